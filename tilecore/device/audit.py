@@ -1,0 +1,171 @@
+"""The device's rules that concern the whole launch: bounds, coverage, races and stale reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from tilecore.device.boxes import (
+    Access,
+    canonical,
+    first_clash,
+    first_miscount,
+    first_outside,
+    rows_of,
+)
+from tilecore.device.dry import record
+from tilecore.device.launch import Launch, Tensor, fault_at
+from tilecore.device.log import Log, Loop
+from tilecore.values import limits
+from tilecore.values.report import Fault, Report, Rule
+
+_MOST_FAULTS = 20
+
+
+@attrs.define
+class _Phase:
+    """What happens to one tensor between two barriers."""
+
+    read: list[Access] = attrs.Factory(list)
+    write: list[Access] = attrs.Factory(list)
+    accumulate: list[Access] = attrs.Factory(list)
+    early: list[Access] = attrs.Factory(list)  # reads and additions before the first write
+
+    @property
+    def all(self) -> list[Access]:
+        return self.read + self.write + self.accumulate
+
+
+def audit_launch(launch: Launch) -> tuple[Report, Log]:
+    """Hold a launch to every rule, without data."""
+    if not 1 <= launch.block_dim <= limits.BLOCKS:
+        fault = Fault("launch", f"block_dim is {launch.block_dim}; it must be 1 to {limits.BLOCKS}")
+        return Report((fault,)), Log(launch, Loop(), launch.tensors, (fault,), (), complete=False)
+    log = record(launch)
+    faults, notes = list(log.faults), list(log.notes)
+    phases: dict[str, dict[int, _Phase]] = defaultdict(lambda: defaultdict(_Phase))
+    for step, batch, place in log.steps():
+        if (transfer := step.transfer) and all(size for size, _ in transfer.box):
+            phase = phases[transfer.tensor][step.phase]
+            access = Access(
+                canonical(transfer.box), batch.offsets_at(place), batch.cores, step.source
+            )
+            if transfer.mode != "write" and not phase.write:
+                phase.early.append(access)
+            getattr(phase, transfer.mode).append(access)
+    for name, tensor in log.tensors.items():
+        in_order = [phase for _, phase in sorted(phases[name].items())]
+        outside = list(_out_of_bounds(tensor, in_order))
+        faults += outside
+        if log.complete and not outside:
+            faults += (
+                _unread(tensor, in_order)
+                if tensor.role == "input"
+                else _written(tensor, in_order, notes)
+            )
+    if wide := [f"'{t.name}'" for t in log.tensors.values() if t.size > 2**31]:
+        notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
+    if launch.block_dim > launch.cores:
+        notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
+    return Report(tuple(dict.fromkeys(faults))[:_MOST_FAULTS], tuple(dict.fromkeys(notes))), log
+
+
+def _out_of_bounds(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
+    rule: Rule = "workspace" if tensor.role == "workspace" else "bounds"
+    reported = set()
+    for access in (access for phase in phases for access in phase.all):
+        highest = max(tensor.size - access.span, -1)
+        outside = (access.offsets < 0) | (access.offsets > highest)
+        if access.source not in reported and outside.any():
+            reported.add(access.source)
+            at = int(np.argmax(outside))
+            start = int(access.offsets[at])
+            message = (
+                f"a transfer spans [{start}, {start + access.span}) of '{tensor.name}', "
+                f"which has {tensor.size} elements"
+            )
+            yield fault_at(rule, int(access.cores[at]), message, access.source)
+
+
+def _unread(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
+    """A stride that is too small stays in bounds, but no longer reaches the tensor's end."""
+    if tensor.read_whole:
+        start, stop = _extent([access for phase in phases for access in phase.read])
+        if (start, stop) != (0, tensor.size):
+            yield Fault(
+                "coverage",
+                f"the loads of '{tensor.name}' span [{start}, {stop}), "
+                f"but the result depends on all of its {tensor.size} elements",
+            )
+
+
+def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iterator[Fault]:
+    writes = [access for phase in phases for access in phase.write]
+    miscount = first_miscount(writes, 0, tensor.size) if tensor.role == "output" else None
+    if miscount is not None:
+        yield _coverage_fault(tensor, writes, *miscount)
+    written_once = tensor.role == "output" and miscount is None
+    earlier: list[Access] = []
+    for phase in phases:
+        pairs = [(phase.write, phase.read + phase.accumulate), (phase.accumulate, phase.read)]
+        if not written_once and not _tile_a_range(phase.write):
+            pairs.append((phase.write, phase.write))
+        for ones, others in pairs:
+            if (
+                ones
+                and others
+                and (element := first_clash(rows_of(ones), rows_of(others))) is not None
+            ):
+                who = _who(ones if ones is others else ones + others, element)
+                yield Fault(
+                    "race", f"'{tensor.name}'[{element}] is shared with no barrier by {who}"
+                )
+        if phase.accumulate and first_clash(*[rows_of(phase.accumulate)] * 2) is not None:
+            notes.append(f"cores add to the same elements of '{tensor.name}' in no fixed order")
+        yield from _stale(tensor, phase.early, earlier)
+        earlier += phase.write
+        if phase.write:
+            yield from _stale(tensor, phase.read + phase.accumulate, earlier)
+
+
+def _stale(tensor: Tensor, reads: list[Access], writes: list[Access]) -> Iterator[Fault]:
+    if not reads:
+        return
+    (start, stop), (low, high) = _extent(reads), _extent(writes)
+    if low <= start and stop <= high and _tile_a_range(writes):
+        return
+    element = first_outside(rows_of(reads), rows_of(writes))
+    if element is not None:
+        who = _who(reads, element)
+        yield Fault("undefined", f"'{tensor.name}'[{element}] is read before any write by {who}")
+
+
+def _extent(accesses: Sequence[Access]) -> tuple[int, int]:
+    start = min((int(access.offsets.min()) for access in accesses), default=0)
+    return start, max((int(access.offsets.max()) + access.span for access in accesses), default=0)
+
+
+def _tile_a_range(accesses: Sequence[Access]) -> bool:
+    """The common case, which needs no list of rows."""
+    start, stop = _extent(accesses)
+    if sum(access.elements for access in accesses) != stop - start:
+        return False
+    return first_miscount(accesses, start, stop) is None
+
+
+def _coverage_fault(tensor: Tensor, writes: list[Access], element: int, twice: bool) -> Fault:
+    place = f"'{tensor.name}'[{element}] of {tensor.size}"
+    if twice:
+        return Fault("coverage", f"{place} is written more than once, by {_who(writes, element)}")
+    hint = f"; the element before it is written by {_who(writes, element - 1)}" if element else ""
+    return Fault("coverage", f"{place} is never written{hint}")
+
+
+def _who(accesses: Sequence[Access], element: int) -> str:
+    found = {
+        f"core {core} ({access.source})": None
+        for access in accesses
+        for core in np.unique(access.touching(element))[:2].tolist()
+    }
+    return " and ".join(list(found)[:4]) or "overlapping rows of one transfer"

@@ -1,0 +1,337 @@
+"""The reading without data: it logs each step, and checks the rules that one step can break."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from operator import index as as_int
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tilecore.device import dma
+from tilecore.device.core import Barrier, Core, Operand
+from tilecore.device.launch import Launch, RuleBroken, Tensor, kernel_line
+from tilecore.device.log import Log, Pipe, Region, Step, Transfer
+from tilecore.device.masks import defined_in_all, first_undefined, mark, region_of
+from tilecore.device.recorder import Recorder
+from tilecore.device.view import Allocation, View
+from tilecore.graph.maps import CAST, MAPS
+from tilecore.graph.primitive import Primitive
+from tilecore.values.arith import align_up, dense_strides
+from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of
+from tilecore.values.errors import PluginError, unknown
+
+_FILL_PIPES: dict[str, Pipe] = {"ub": "V", "reg": "S", "l1": "MTE2", "l0c": "M"}
+
+
+def record(launch: Launch, *, batched: bool = True) -> Log:
+    """Log every step of a launch. Unless `batched`, loops run pass by pass."""
+    return Recorder(launch, batched).run(DryCore)
+
+
+class DryCore(Core):
+    """A class of blocks. Its views hold masks of which lanes are defined."""
+
+    def __init__(self, recorder: Recorder, index: int) -> None:
+        super().__init__(recorder.launch, index)
+        self._recorder = recorder
+        self._hw = recorder.launch.hw
+
+    def loop(self, start: int, stop: int) -> Iterable[int]:
+        return self._recorder.looper.loop(start, stop)
+
+    def barrier(self) -> Barrier:
+        self._outside_loops("core.barrier")
+        launch = self._launch
+        if launch.schedule_mode != 1:
+            message = f"a barrier needs schedule_mode 1, not {launch.schedule_mode}"
+            self._recorder.fault("launch", message)
+        if launch.block_dim > launch.cores:
+            message = f"a barrier among {launch.block_dim} blocks hangs on {launch.cores} cores"
+            self._recorder.fault("launch", message)
+        self._log("barrier", "S")
+        return Barrier()
+
+    def load(
+        self,
+        view: View,
+        tensor: str,
+        offset: int,
+        strides: Sequence[int] | None = None,
+        *,
+        split: bool = True,
+    ) -> None:
+        if view.size:
+            region = region_of(view)
+            pipe, transfer = self._transfer(view, region, tensor, "read", strides, split)
+            mark(view, region, True)
+            self._log("load", pipe, (), (region,), transfer=transfer, offset=offset)
+
+    def store(
+        self,
+        tensor: str,
+        offset: int,
+        view: View,
+        strides: Sequence[int] | None = None,
+        *,
+        accumulate: bool = False,
+        split: bool = True,
+    ) -> None:
+        if view.size:
+            region = region_of(view)
+            mode: dma.Mode = "accumulate" if accumulate else "write"
+            pipe, transfer = self._transfer(view, region, tensor, mode, strides, split)
+            self._need_defined(view, f"stores to '{tensor}' at {offset}")
+            self._log("store", pipe, (region,), transfer=transfer, offset=offset)
+
+    def gather(
+        self, view: View, tensor: str, indices: View, rows: int, pitch: int, offset: int = 0
+    ) -> None:
+        if view.size:
+            region = region_of(view)
+            pipe, transfer = self._indexed(view, region, tensor, "read", indices, rows, pitch)
+            mark(view, region, True)
+            reads = (region_of(indices),)
+            self._log("gather", pipe, reads, (region,), transfer=transfer, offset=offset)
+
+    def scatter(
+        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
+    ) -> None:
+        if view.size:
+            region = region_of(view)
+            pipe, transfer = self._indexed(view, region, tensor, "accumulate", indices, rows, pitch)
+            self._need_defined(view, f"scatters to '{tensor}'")
+            reads = (region, region_of(indices))
+            self._log("scatter", pipe, reads, transfer=transfer, offset=offset)
+
+    def map(self, op: Any, dst: View, *srcs: Operand) -> None:
+        views = [src for src in srcs if isinstance(src, View)]
+        self._on_one_vector_core(dst, views)
+        self._write("map", "V", dst, views, _primitive(op))
+
+    def fold(self, op: Any, dst: View, src: View, axis: int | tuple[int, ...]) -> None:
+        self._on_one_vector_core(dst, [src])
+        axes = [each % len(src.shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
+        kept = tuple(1 if each in axes else size for each, size in enumerate(src.shape))
+        dropped = tuple(size for each, size in enumerate(src.shape) if each not in axes)
+        if dst.shape not in (kept, dropped):
+            raise RuleBroken("bounds", f"folding {src} along {axes} does not give {dst}")
+        defined: Any = bool(src._array.all()) or src._array.all(tuple(axes)).reshape(dst.shape)
+        self._write("fold", "V", dst, [src], _primitive(op), defined)
+
+    def mmad(self, acc: View, a: View, b: View, init: bool) -> None:
+        if [view._buffer.memory for view in (acc, a, b)] != ["l0c", "l0a", "l0b"]:
+            raise RuleBroken("dma", f"the cube works on l0c, l0a and l0b, not {acc}, {a} and {b}")
+        (m, k), (_, n) = a.shape, b.shape
+        if (acc.shape, b.shape) != ((m, n), (k, n)):
+            raise RuleBroken("bounds", f"{a} times {b} does not give {acc}")
+        if a.dtype != b.dtype or a.dtype not in self._hw.cube:
+            raise RuleBroken("launch", f"this cube cannot multiply {a.dtype} by {b.dtype}")
+        if acc.dtype != ("float32" if is_inexact(a.dtype) else "int32"):
+            raise RuleBroken("launch", f"the cube cannot accumulate {a.dtype} in {acc.dtype}")
+        step_m, step_k, step_n = self._hw.cube[a.dtype]
+        for view, steps in ((a, (step_m, step_k)), (b, (step_k, step_n)), (acc, (step_m, step_n))):
+            self._in_whole_fractals(view, steps)
+        defined: Array | bool = True
+        if not (a._array.all() and b._array.all()):
+            defined = np.outer(a._array.all(1), b._array.all(0))
+        if not init:
+            defined = defined & defined_in_all([acc])
+        self._write("mmad", "M", acc, [a, b] if init else [a, b, acc], None, defined)
+
+    def copy(self, dst: View, src: View) -> None:
+        source, target = src._buffer.memory, dst._buffer.memory
+        pipe = self._pipe(source, target)
+        if source == target:
+            self._on_one_vector_core(dst, [src])
+        if src.dtype != dst.dtype and pipe in ("MTE1", "MTE3") and target != "bias":
+            self._recorder.fault("dma", f"{pipe} cannot convert {src.dtype} to {dst.dtype}")
+        self._write("copy", pipe, dst, [src], CAST)
+
+    def fill(self, dst: View, value: complex) -> None:
+        self._write("fill", _FILL_PIPES.get(dst._buffer.memory, "MTE1"), dst, [])
+
+    def iota(self, dst: View, start: float, step: float = 1) -> None:
+        self._on_one_vector_core(dst, [])
+        self._write("iota", "V", dst, [])
+
+    def discard(self, view: View) -> None:
+        view._array[...] = False
+
+    def read(self, view: View, low: int, high: int) -> int:
+        if view.size != 1 or kind_of(view.dtype) != "int":
+            raise RuleBroken("bounds", f"core.read takes one integer, not {view.dtype} {view}")
+        self._need_defined(view, "reads as a bound")
+        self._log("read", "S", (region_of(view),))
+        return high
+
+    def _new_plane(self, memory: str, size: int, dtype: str) -> Array:
+        return np.zeros(size, np.bool_)
+
+    def _admit(self, buffer: Allocation) -> None:
+        self._outside_loops("core.alloc")
+        if buffer.memory not in ("ub", "reg") and not self._launch.uses_cube:
+            raise RuleBroken("launch", f"a vector core has no {buffer.memory}; set uses_cube")
+        if not 0 <= buffer.unit < self.vectors:
+            raise RuleBroken("launch", f"the block has no vector core {buffer.unit}")
+        peers = [b for b in self._allocations if b.unit == buffer.unit and b.memory != "reg"]
+        if sum(each.count for each in peers) > self._hw.max_buffers:
+            self._recorder.note(
+                "buffers",
+                f"the kernel has more than {self._hw.max_buffers} buffers: "
+                "a real one must cut them from fewer allocations",
+            )
+        super()._admit(buffer)
+
+    def _declare(self, tensor: Tensor) -> None:
+        known = self._recorder.tensors.setdefault(tensor.name, tensor)
+        if known != tensor or tensor.size < 0:
+            raise RuleBroken(
+                "workspace", f"blocks disagree about '{tensor.name}': {known}, {tensor}"
+            )
+        parts = [each for each in self._recorder.tensors.values() if each.role == "workspace"]
+        needed = sum(part.size * itemsize(part.dtype) for part in parts)
+        if needed > self._launch.workspace_bytes:
+            self._recorder.fault(
+                "workspace",
+                f"'{tensor.name}' ends at byte {needed}, "
+                f"but workspace_bytes is {self._launch.workspace_bytes}",
+            )
+
+    def _log(
+        self,
+        kind: str,
+        pipe: Pipe,
+        reads: tuple[Region, ...] = (),
+        writes: tuple[Region, ...] = (),
+        op: Primitive | None = None,
+        transfer: Transfer | None = None,
+        offset: Any = None,
+    ) -> None:
+        source, phase = kernel_line(sys._getframe()), self._recorder.phase
+        self._recorder.add(Step(kind, pipe, phase, source, reads, writes, op, transfer), offset)
+
+    def _write(
+        self,
+        kind: str,
+        pipe: Pipe,
+        dst: View,
+        srcs: list[View],
+        op: Primitive | None = None,
+        defined: Array | bool | None = None,
+    ) -> None:
+        """An on-chip step. Unless `defined` says otherwise, its sources broadcast to `dst`."""
+        if defined is None:
+            for src in srcs:
+                sizes = zip(reversed(src.shape), reversed(dst.shape))
+                if len(src.shape) > len(dst.shape) or any(n not in (1, m) for n, m in sizes):
+                    raise RuleBroken("bounds", f"{src} does not broadcast to {dst}")
+            defined = defined_in_all(srcs)
+        if dst.size:
+            region = region_of(dst)
+            mark(dst, region, defined)
+            self._log(kind, pipe, tuple(map(region_of, srcs)), (region,), op)
+
+    def _transfer(
+        self,
+        view: View,
+        region: Region,
+        name: str,
+        mode: dma.Mode,
+        strides: Sequence[int] | None,
+        split: bool,
+    ) -> tuple[Pipe, Transfer]:
+        recorder, hw, reading = self._recorder, self._hw, mode == "read"
+        if (tensor := recorder.tensors.get(name)) is None:
+            raise RuleBroken("bounds", unknown("tensor", name, recorder.tensors))
+        what = f"the {'load' if reading else 'store'} between '{name}' and {view}"
+        pipe = self._pipe(
+            *((dma.GLOBAL, region.memory) if reading else (region.memory, dma.GLOBAL))
+        )
+        steps = dense_strides(view.shape) if strides is None else list(map(as_int, strides))
+        if len(steps) != len(view.shape) or min(steps, default=0) < 0:
+            raise RuleBroken("dma", f"{what} cannot have the strides {steps}")
+        if tensor.dtype != view.dtype and pipe not in ("FIX", "S"):
+            recorder.fault("dma", f"{what} cannot convert between {tensor.dtype} and {view.dtype}")
+        if not reading and tensor.role == "input":
+            recorder.fault("bounds", f"{what} writes to an input")
+        axes = dma.merged_axes(region, steps)
+        if reason := dma.misalignment(axes, region, mode, hw):
+            recorder.fault("alignment", f"{what} {reason}")
+        transfer, excess = dma.describe(name, itemsize(tensor.dtype), mode, axes, region, hw)
+        if excess and not split:
+            recorder.fault("dma", f"{what} is one instruction, but {excess}")
+        elif excess:
+            recorder.note("split", f"{what} is split into several instructions: {excess}")
+        if not hw.dma.byte_exact and transfer.row_bytes % hw.block_bytes and pipe != "S":
+            recorder.note(
+                "byte-exact",
+                f"{hw.name} has no byte-exact copy: a real kernel needs a workaround for rows "
+                f"of {transfer.row_bytes} bytes in '{name}'",
+            )
+        return pipe, transfer
+
+    def _indexed(
+        self,
+        view: View,
+        region: Region,
+        name: str,
+        mode: dma.Mode,
+        indices: View,
+        rows: int,
+        pitch: int,
+    ) -> tuple[Pipe, Transfer]:
+        if (
+            len(view.shape) != 2
+            or indices.shape != view.shape[:1]
+            or kind_of(indices.dtype) != "int"
+        ):
+            raise RuleBroken("bounds", f"{indices} is not one integer for each row of {view}")
+        self._need_defined(indices, "uses as indices")
+        count, width = view.shape
+        # A stride that cannot merge keeps the rows apart, as their indices do.
+        pipe, transfer = self._transfer(view, region, name, mode, (width + 1, 1), True)
+        box = ((as_int(rows), as_int(pitch)), (width, 1))
+        return pipe, attrs.evolve(transfer, box=box, instructions=count, indexed=True)
+
+    def _pipe(self, source: str, target: str) -> Pipe:
+        pipe = dma.pipe_between(source, target, self._hw.dma)
+        if pipe is None:
+            raise RuleBroken("dma", f"{self._hw.name} has no path from {source} to {target}")
+        return pipe
+
+    def _need_defined(self, view: View, use: str) -> None:
+        if lanes := first_undefined(view):
+            self._recorder.fault("undefined", f"{use} {lanes}")
+
+    def _on_one_vector_core(self, dst: View, srcs: list[View]) -> None:
+        home = ("ub", dst._buffer.unit)
+        for view in (dst, *srcs):
+            place = (view._buffer.memory, view._buffer.unit)
+            if place != home and (view is dst or place[0] != "reg"):
+                raise RuleBroken("dma", f"vector core {home[1]} cannot reach {view}")
+
+    def _in_whole_fractals(self, view: View, steps: tuple[int, int]) -> None:
+        """The cube touches whole fractals, so the view must sit on them inside its buffer."""
+        region = region_of(view)
+        outer = 0 if region.strides[0] >= region.strides[1] else 1
+        pitch, lines = region.strides[outer], align_up(view.shape[outer], steps[outer])
+        room = view._buffer.bytes // itemsize(view.dtype)
+        line, lane = divmod(region.start, max(pitch, 1))
+        if pitch % steps[1 - outer] or lane % steps[1 - outer] or (line + lines) * pitch > room:
+            self._recorder.fault(
+                "alignment",
+                f"{view}, with lines of {pitch} from element {region.start} of {room}, "
+                f"does not lie on whole {steps[0]} x {steps[1]} fractals",
+            )
+
+    def _outside_loops(self, call: str) -> None:
+        if len(self._recorder.looper.frames) > 1:
+            raise PluginError(f"a kernel called {call} inside core.loop, or after leaving it early")
+
+
+def _primitive(op: Any) -> Primitive:
+    found = op if isinstance(op, Primitive) else MAPS.get(op)
+    if found is None:
+        raise PluginError(f"{op!r} is neither an elementwise numpy function nor a Primitive")
+    return found

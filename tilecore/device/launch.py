@@ -1,0 +1,91 @@
+"""What the device is asked to run, and how a kernel's mistakes are traced to its source."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from traceback import walk_tb
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal
+
+import attrs
+
+from tilecore.values.hardware import Hardware
+from tilecore.values.report import Fault, Rule
+
+if TYPE_CHECKING:
+    from tilecore.device.core import Core
+
+_ENGINE_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("device", "values"))
+
+
+@attrs.frozen
+class Tensor:
+    """A flat range of global memory."""
+
+    name: str
+    size: int
+    dtype: str
+    role: Literal["input", "output", "workspace"]
+    read_whole: bool = False  # the result depends on every element
+
+
+@attrs.frozen
+class Launch:
+    """A kernel with its record bound, and everything that the host passes with it."""
+
+    kernel: Callable[["Core"], Iterator[Any] | None]
+    hw: Hardware
+    tensors: Mapping[str, Tensor]
+    block_dim: int
+    workspace_bytes: int = 0
+    schedule_mode: int = 0
+    uses_cube: bool = False
+
+    @property
+    def cores(self) -> int:
+        """How many blocks the chip runs at once."""
+        return self.hw.cube_cores if self.uses_cube else self.hw.vector_cores
+
+
+class RuleBroken(Exception):
+    """A kernel broke a rule so that it cannot go on."""
+
+    def __init__(self, rule: Rule, message: str) -> None:
+        super().__init__(message)
+        self.rule = rule
+
+
+@attrs.frozen
+class Source:
+    """A line of a kernel."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{'/'.join(Path(self.file).parts[-2:])}:{self.line}"
+
+
+def kernel_line(frame: FrameType) -> Source:
+    """The innermost line of the kernel itself that led to `frame`."""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_ENGINE_FOLDERS):
+        frame = frame.f_back
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def fault_at(rule: Rule, core: int, message: str, source: Source) -> Fault:
+    return Fault(rule, f"core {core}: {message} ({source})")
+
+
+def fault_from(error: Exception, core: int) -> Fault:
+    """An exception that escaped a kernel. On the board, the same record would hang or trap."""
+    lines = [Source(f.f_code.co_filename, line) for f, line in walk_tb(error.__traceback__)]
+    outside = [
+        source
+        for source in lines
+        if not source.file.startswith(_ENGINE_FOLDERS) and "numpy" not in Path(source.file).parts
+    ]
+    source = (outside or lines)[-1]
+    if isinstance(error, RuleBroken):
+        return fault_at(error.rule, core, str(error), source)
+    message = f"the kernel cannot run with this record: {type(error).__name__}: {error}"
+    return fault_at("record", core, message, source)

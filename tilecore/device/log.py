@@ -1,0 +1,159 @@
+"""What the data-free reading records: every step of every pass, held by class of passes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import attrs
+import numpy as np
+
+from tilecore.device.launch import Launch, Source, Tensor
+from tilecore.graph.primitive import Primitive
+from tilecore.values.dtypes import Array
+from tilecore.values.report import Fault
+
+Pipe = Literal["S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3"]
+
+
+@attrs.frozen
+class Region:
+    """The part of a buffer that a step touches. `start` and `strides` count elements."""
+
+    buffer: str
+    memory: str
+    unit: int
+    copies: int
+    dtype: str
+    start: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def stop(self) -> int:
+        """One past the last element touched."""
+        return self.start + sum((n - 1) * step for n, step in zip(self.shape, self.strides)) + 1
+
+
+@attrs.frozen
+class Transfer:
+    """The global side of a load or a store, but for its offset."""
+
+    tensor: str
+    mode: Literal["read", "write", "accumulate"]
+    box: tuple[tuple[int, int], ...]  # (size, stride) of what it may touch, outermost first
+    rows: int  # contiguous runs that it moves
+    row_bytes: int
+    instructions: int
+    indexed: bool = False  # a gather or a scatter, whose box is every row that it could reach
+
+
+@attrs.frozen
+class Step:
+    """One call of a `Core` method."""
+
+    kind: str  # the method's name
+    pipe: Pipe
+    phase: int  # the barriers before it
+    source: Source
+    reads: tuple[Region, ...] = ()
+    writes: tuple[Region, ...] = ()
+    op: Primitive | None = None
+    transfer: Transfer | None = None
+
+
+@attrs.define(eq=False)
+class Loop:
+    """The passes of one `core.loop`, by class."""
+
+    batches: list["Batch"] = attrs.Factory(list)
+
+
+@attrs.define(eq=False)
+class Batch:
+    """Passes that take the same steps. At the top, a pass is a whole block.
+
+    The arrays have an entry for each pass: its loop value, which pass of the enclosing batch it
+    belongs to, and its block. `offsets` holds the offset of the transfer at each place of `items`.
+    """
+
+    values: Array
+    parents: Array
+    cores: Array
+    items: list[Step | Loop] = attrs.Factory(list)
+    offsets: dict[int, Array | int] = attrs.Factory(dict)
+
+    def offsets_at(self, place: int) -> Array:
+        offsets = self.offsets[place]
+        return np.full(len(self.cores), offsets) if isinstance(offsets, int) else offsets
+
+    def keep(self, chosen: Array) -> None:
+        """Drop the passes where `chosen` is false, with all that they enclose."""
+        if chosen.all():
+            return
+        self.values, self.parents = self.values[chosen], self.parents[chosen]
+        self.cores = self.cores[chosen]
+        for place, offsets in self.offsets.items():
+            if not isinstance(offsets, int):
+                self.offsets[place] = offsets[chosen]
+        for loop in self.items:
+            if isinstance(loop, Loop):
+                renumbered = np.cumsum(chosen) - 1
+                for inner in loop.batches:
+                    inner.keep(chosen[inner.parents])
+                    inner.parents = renumbered[inner.parents]
+                loop.batches = [inner for inner in loop.batches if len(inner.values)]
+
+
+@attrs.frozen
+class Event:
+    """One step of one pass."""
+
+    step: Step
+    passes: tuple[int, ...]  # the value of each enclosing loop
+    offset: int | None
+
+
+@attrs.frozen(eq=False)
+class Log:
+    """A whole launch. It is `complete` unless a fault stopped a kernel."""
+
+    launch: Launch
+    blocks: Loop
+    tensors: Mapping[str, Tensor]  # with the parts of workspace
+    faults: tuple[Fault, ...]
+    notes: tuple[str, ...]
+    complete: bool
+
+    def steps(self) -> Iterator[tuple[Step, Batch, int]]:
+        """Each step once for each class of passes, with its batch and its place there."""
+        return _steps(self.blocks)
+
+    def replay(self, core: int) -> Iterator[Event]:
+        """One block's steps, pass by pass, in the order in which it takes them."""
+        for batch in self.blocks.batches:
+            for member in np.flatnonzero(batch.values == core).tolist():
+                yield from _events(batch, member, ())
+
+
+def _steps(loop: Loop) -> Iterator[tuple[Step, Batch, int]]:
+    for batch in loop.batches:
+        for place, item in enumerate(batch.items):
+            if isinstance(item, Loop):
+                yield from _steps(item)
+            else:
+                yield item, batch, place
+
+
+def _events(batch: Batch, member: int, passes: tuple[int, ...]) -> Iterator[Event]:
+    for place, item in enumerate(batch.items):
+        if isinstance(item, Step):
+            offsets = batch.offsets.get(place)
+            offset = int(offsets[member]) if isinstance(offsets, np.ndarray) else offsets
+            yield Event(item, passes, offset)
+            continue
+        found = []
+        for number, inner in enumerate(item.batches):
+            first, last = np.searchsorted(inner.parents, (member, member + 1)).tolist()
+            values = inner.values[first:last].tolist()
+            found += [(value, number, at) for at, value in enumerate(values, first)]
+        for value, number, at in sorted(found):
+            yield from _events(item.batches[number], at, (*passes, value))

@@ -1,0 +1,213 @@
+"""The reading with data. It trusts that the launch has passed its audit."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tilecore.device.core import Core, Operand
+from tilecore.device.launch import Launch, Tensor, fault_from
+from tilecore.device.view import View
+from tilecore.graph.primitive import Primitive
+from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype, widened
+from tilecore.values.errors import InputError, TilecoreError
+from tilecore.values.report import DeviceError
+
+_CUBE_INPUTS = ("l1", "l0a", "l0b")
+
+
+@attrs.frozen
+class Memory:
+    """Global memory, by tensor.
+
+    If `wide`, 16-bit floats are held as float32 and casts to them do not round, so that results
+    can be compared before narrowing. Arithmetic in 16 bits still rounds.
+    """
+
+    arrays: dict[str, Array]
+    wide: bool = False
+
+    def fresh(self, size: int, dtype: str) -> Array:
+        """Memory that nothing has written: its values spoil any result that uses them."""
+        held = numpy_dtype(widened(dtype) if self.wide else dtype)
+        if kind_of(dtype) == "int":
+            return np.full(size, np.iinfo(held).max // 3 * 2, held)
+        return np.full(size, np.nan if is_inexact(dtype) else True, held)
+
+
+def execute(
+    launch: Launch,
+    inputs: Mapping[str, Array],
+    *,
+    order: Sequence[int] | None = None,
+    wide: bool = False,
+    new_core: Callable[[Launch, int, Memory], Core] | None = None,
+) -> dict[str, Array]:
+    """Run every block, in `order`, from barrier to barrier. Returns each output, flat."""
+    memory = Memory({}, wide)
+    outputs = {}
+    for name, tensor in launch.tensors.items():
+        held = numpy_dtype(widened(tensor.dtype) if wide else tensor.dtype)
+        if tensor.role == "input":
+            memory.arrays[name] = np.ascontiguousarray(inputs[name], held).reshape(-1)
+        else:
+            # The audit has shown that every element gets written.
+            memory.arrays[name] = outputs[name] = np.empty(tensor.size, held)
+    pending: dict[int, Any] = dict.fromkeys(range(launch.block_dim) if order is None else order)
+    with np.errstate(all="ignore"):
+        while pending:
+            for index, block in list(pending.items()):
+                try:
+                    block = block or launch.kernel((new_core or RunningCore)(launch, index, memory))
+                    pending[index] = block
+                    if block is None or next(block, None) is None:
+                        del pending[index]
+                except TilecoreError:
+                    raise
+                except Exception as error:
+                    raise DeviceError(fault_from(error, index)) from error
+    return outputs
+
+
+class RunningCore(Core):
+    """One block, whose views hold data. Each step is about one numpy call."""
+
+    def __init__(self, launch: Launch, index: int, memory: Memory) -> None:
+        super().__init__(launch, index)
+        self._memory = memory
+        self._arrays = memory.arrays
+        self._wide = memory.wide
+
+    def loop(self, start: int, stop: int) -> Iterable[int]:
+        return range(start, stop)
+
+    def load(
+        self,
+        view: View,
+        tensor: str,
+        offset: int,
+        strides: Sequence[int] | None = None,
+        *,
+        split: bool = True,
+    ) -> None:
+        array = view._array
+        if array.size:
+            array[...] = self._window(tensor, offset, array, strides)
+
+    def store(
+        self,
+        tensor: str,
+        offset: int,
+        view: View,
+        strides: Sequence[int] | None = None,
+        *,
+        accumulate: bool = False,
+        split: bool = True,
+    ) -> None:
+        array = view._array
+        if array.size:
+            window = self._window(tensor, offset, array, strides)
+            window[...] = window + array if accumulate else array
+
+    def gather(
+        self, view: View, tensor: str, indices: View, rows: int, pitch: int, offset: int = 0
+    ) -> None:
+        if view.size:
+            table = self._table(tensor, indices, view, rows, pitch, offset)
+            view._array[...] = table[indices._array]
+
+    def scatter(
+        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
+    ) -> None:
+        if view.size:
+            table = self._table(tensor, indices, view, rows, pitch, offset)
+            np.add.at(table, indices._array, view._array)
+
+    def map(self, op: Any, dst: View, *srcs: Operand) -> None:
+        arrays = [src._array if type(src) is View else src for src in srcs]
+        if type(op) is Primitive:
+            op = op.reference
+        if type(op) is np.ufunc:
+            op(*arrays, out=dst._array, casting="unsafe")
+        else:
+            dst._array[...] = op(*arrays)
+        if self._wide:
+            _round(dst)
+
+    def fold(self, op: Any, dst: View, src: View, axis: int | tuple[int, ...]) -> None:
+        out, array = dst._array, src._array
+        op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
+        if self._wide:
+            _round(dst)
+
+    def mmad(self, acc: View, a: View, b: View, init: bool) -> None:
+        out = acc._array
+        if out.dtype.kind == "i":
+            product = (a._array.astype(np.float64) @ b._array.astype(np.float64)).astype(np.int64)
+            out[...] = product if init else out + product
+        elif init:
+            np.matmul(a._array, b._array, out=out)
+        else:
+            out += a._array @ b._array
+
+    def copy(self, dst: View, src: View) -> None:
+        dst._array[...] = src._array
+        if src.dtype != dst.dtype and not self._wide:
+            _round(dst)
+
+    def fill(self, dst: View, value: complex) -> None:
+        dst._array[...] = value
+
+    def iota(self, dst: View, start: float, step: float = 1) -> None:
+        dst._array[...] = start + step * np.arange(dst.size)
+
+    def discard(self, view: View) -> None:
+        """Definedness is the audit's concern, so the stale values simply stay."""
+
+    def read(self, view: View, low: int, high: int) -> int:
+        value = int(view._array.item())
+        if not low <= value <= high:
+            raise InputError(f"'{view._buffer.name}' holds {value}, outside [{low}, {high}]")
+        return value
+
+    def _new_plane(self, memory: str, size: int, dtype: str) -> Array:
+        # The cube's operands are widened once, as they arrive: BLAS has no 16-bit product.
+        return self._memory.fresh(size, widened(dtype) if memory in _CUBE_INPUTS else dtype)
+
+    def _declare(self, tensor: Tensor) -> None:
+        if tensor.name not in self._arrays:
+            self._arrays[tensor.name] = self._memory.fresh(tensor.size, tensor.dtype)
+
+    def _window(
+        self, tensor: str, offset: int, like: Array, strides: Sequence[int] | None
+    ) -> Array:
+        flat = self._arrays[tensor]
+        if strides is None:
+            window = flat[offset : offset + like.size]
+            return window if like.ndim == 1 else window.reshape(like.shape)
+        return _strided(flat, offset, like.shape, strides)
+
+    def _table(
+        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int
+    ) -> Array:
+        check_indices(indices._array, rows, f"'{tensor}'")
+        return _strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
+
+
+def check_indices(indices: Array, rows: int, table: str) -> None:
+    for index in (int(indices.min()), int(indices.max())):
+        if not -rows <= index < rows:
+            raise InputError(f"index {index} is out of range for the {rows} rows of {table}")
+
+
+def _strided(flat: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    width = flat.itemsize
+    return np.ndarray(shape, flat.dtype, flat, offset * width, [step * width for step in strides])
+
+
+def _round(view: View) -> None:
+    """Give a view that is held wider than its dtype the values that its dtype can hold."""
+    dtype = numpy_dtype(view.dtype)
+    if view._array.dtype != dtype:
+        view._array[...] = view._array.astype(dtype)

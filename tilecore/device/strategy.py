@@ -1,0 +1,92 @@
+"""What a strategy is: a match on the graph, a planner, a record and a kernel."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import attrs
+
+from tilecore.device.core import Barrier, Core
+from tilecore.graph.graph import Graph
+from tilecore.values.errors import Decline
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout, layout_of
+from tilecore.values.settings import Settings
+from tilecore.values.shapes import Shapes
+
+
+@attrs.frozen
+class Plan:
+    """A planner's answer: the record, and how to launch the kernel."""
+
+    data: Any
+    block_dim: int
+    tiling_key: int = 0
+    workspace_bytes: int = 0
+    schedule_mode: int = 0
+
+
+@attrs.frozen
+class KeyField:
+    """Part of a tiling key. As in the vendor's encoding, it holds a position in `values`.
+
+    A strategy's fields fill the key from bit 0 upward.
+    """
+
+    name: str
+    values: tuple[int, ...] = (0, 1)
+    bits: int = 1
+
+
+class Strategy:
+    """One way to tile. Subclass it, and return an instance from `tilecore_strategies`.
+
+    A strategy keeps no state. Its docstring's first line is what `tilecore strategies` shows.
+    """
+
+    name: ClassVar[str]  # "family" or "family.variant"
+    priority: ClassVar[int] = 0  # higher is tried first
+    record: ClassVar[type[Any]]  # an attrs class of `c_field`s
+    settings: ClassVar[type[Settings]] = Settings
+    key: ClassVar[tuple[KeyField, ...]] = ()  # what the bits of its tiling key mean
+    uses_cube: ClassVar[bool] = False  # blocks are then cube cores
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(".")[0]
+
+    def match(self, graph: Graph, hw: Hardware, config: Any) -> Any:
+        """The compile-time facts for this graph, or raise `Decline`.
+
+        Facts are a frozen value that holds whatever a C++ kernel would have compiled in: tensor
+        names, dtypes, scheduled programs. They are cached, and serve every size.
+        """
+        return graph
+
+    def plan(self, shapes: Shapes, facts: Any, hw: Hardware, config: Any) -> Plan:
+        """The tiling for these sizes, or raise `Decline`.
+
+        Write it as a pure function, and bind it with `plan = staticmethod(function)`.
+        """
+        raise Decline("it has no planner: it checks records that come from elsewhere")
+
+    def kernel(self, core: Core, r: Any, facts: Any) -> Iterator[Barrier] | None:
+        """One block's work, from the record `r`. It is a generator if it has barriers."""
+        raise NotImplementedError
+
+    def layout(self, facts: Any, tiling_key: int) -> Layout:
+        """The record's C layout. Override it to give named array lengths their values."""
+        return layout_of(self.record)
+
+    def resolved(self, plan: Plan, facts: Any, config: Any) -> Mapping[str, Any]:
+        """What the planner chose for the settings left to it. Pinning these gives `plan` again."""
+        return {}
+
+    def describe(self, r: Any, facts: Any) -> Iterable[str]:
+        """A few lines that tell a person how the record splits the work."""
+        return ()
+
+    def candidates(
+        self, shapes: Shapes, facts: Any, hw: Hardware, config: Any
+    ) -> Iterable[Mapping[str, Any]]:
+        """Changes to `config` that `tune` should try, the most promising first."""
+        return ()

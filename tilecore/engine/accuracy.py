@@ -1,0 +1,55 @@
+"""Comparing a kernel's output with the reference: by our bound, and by the vendor's measure."""
+
+import numpy as np
+
+from tilecore.graph.primitive import Bounded
+from tilecore.graph.reference import in_double
+from tilecore.values.dtypes import Array
+
+# The vendor's threshold T on the mean relative error; the maximum must stay below 10 T.
+_VENDOR_THRESHOLDS = {
+    "float16": 2.0**-10,
+    "bfloat16": 2.0**-7,
+    "float32": 2.0**-13,
+    "float8_e4m3fn": 2.0**-3,
+    "float8_e5m2": 2.0**-2,
+}
+
+
+def wrong_elements(got: Array, want: Bounded) -> Array:
+    """Where `got` is not the rounding of any value within the reference's bound."""
+    value, error = want.value, 0.0 if want.error is None else want.error
+    with np.errstate(all="ignore"):
+        if got.dtype.kind in "iub":
+            right = (got == value) | (np.abs(got.astype(np.float64) - value) < error + 0.5) & (
+                error > 0
+            )
+        elif got.dtype.kind == "c":
+            right = np.abs(got - value) <= error + np.abs(value) * 2.0**-23
+            right |= ~np.isfinite(got) & ~np.isfinite(value)
+        else:
+            actual = in_double(got)
+            low, high = (
+                in_double(np.asarray(value + e).astype(got.dtype)) for e in (-error, error)
+            )
+            right = (low <= actual) & (actual <= high)
+            right |= np.isnan(actual) & (np.isnan(low) | np.isnan(high))
+        return np.asarray(~(right | np.isinf(error)))
+
+
+def vendor_measure(name: str, got: Array, want: Bounded) -> str | None:
+    """The vendor's relative error, for comparison. It fails correct kernels near zero."""
+    threshold = _VENDOR_THRESHOLDS.get(got.dtype.name)
+    if threshold is None:
+        return None
+    with np.errstate(all="ignore"):
+        relative = np.asarray(np.abs(in_double(got) - want.value) / (np.abs(want.value) + 1e-7))
+    relative = relative[np.isfinite(relative)]
+    if not relative.size:
+        return None
+    mean, worst = relative.mean(), relative.max()
+    verdict = "within" if mean < threshold and worst < 10 * threshold else "beyond"
+    return (
+        f"the vendor's relative error of '{name}' has mean {mean:.1e} and maximum {worst:.1e}: "
+        f"{verdict} its thresholds of {threshold:.1e} and {10 * threshold:.1e}"
+    )

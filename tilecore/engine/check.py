@@ -1,0 +1,123 @@
+"""`check`: audit a tiling, run it, and compare the numbers with the reference."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilecore.device.boxes import Access, canonical
+from tilecore.device.log import Log
+from tilecore.engine import execution
+from tilecore.engine.accuracy import vendor_measure, wrong_elements
+from tilecore.engine.samples import sample_inputs, small_integers
+from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.graph.primitive import Bounded
+from tilecore.graph.reference import Evaluation, Inexact
+from tilecore.values import limits
+from tilecore.values.arith import product
+from tilecore.values.dtypes import Array, is_inexact
+from tilecore.values.errors import InputError
+from tilecore.values.report import DeviceError, Fault, Report
+from tilecore.values.shapes import whole_number
+
+
+def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
+    if whole_number(seed, "the seed") < 0:
+        raise InputError(f"the seed must not be negative, but is {seed}")
+    _check_size(tiling)
+    inputs = None if given is None else execution.arrays_for(tiling, given)
+    report, log = execution.audited(tiling)
+    if log is None or not report.ok:
+        return report
+    execution.check_steps(log)
+    rng = np.random.default_rng(seed)
+    inputs = sample_inputs(tiling, rng) if inputs is None else inputs
+    graph, compute = origin_of(tiling).problem.graph, tiling.config.get("compute", "float32")
+    try:
+        outputs = execution.outputs_of(
+            tiling, inputs, order=rng.permutation(tiling.block_dim).tolist()
+        )
+        expected = Evaluation(compute).outputs(graph, inputs)
+        faults = tuple(_mismatches(tiling, log, outputs, expected, ""))
+        notes = tuple(_notes(graph.output_names, outputs, expected))
+        del outputs, expected
+        faults = faults or tuple(_on_integers(tiling, log, inputs, compute, rng))
+    except DeviceError as error:
+        return Report(error.faults, report.notes)
+    return Report(faults, report.notes + notes)
+
+
+def _check_size(tiling: Tiling) -> None:
+    execution.check_size(tiling)
+    problem = origin_of(tiling).problem
+    shapes = problem.graph.shapes(problem.shapes.inputs)
+    largest = max((product(s) for node, s in shapes.items() if node.kind != "input"), default=0)
+    if largest > limits.REFERENCE_ELEMENTS:
+        what = f"the reference would hold {largest} elements at once"
+        raise execution.too_large(what, limits.REFERENCE_ELEMENTS)
+
+
+def _on_integers(
+    tiling: Tiling, log: Log, inputs: Sequence[Array], compute: str, rng: np.random.Generator
+) -> Iterator[Fault]:
+    """No tolerance notices one dropped term in a million, but an exact sum does."""
+    graph = origin_of(tiling).problem.graph
+    sums = [node for node in graph.anchors if node.op.rounding == "sum" and is_inexact(node.dtype)]
+    if not sums or not all(node.op.exact for node in graph.anchors):
+        return
+    integers = small_integers(rng, inputs)
+    try:
+        expected = Evaluation(compute, exact=True).outputs(graph, integers)
+    except Inexact:
+        return
+    outputs = execution.outputs_of(tiling, integers, wide=True)
+    yield from _mismatches(tiling, log, outputs, expected, " on small integers, before narrowing")
+
+
+def _mismatches(
+    tiling: Tiling, log: Log, outputs: Sequence[Array], expected: Sequence[Bounded], data: str
+) -> Iterator[Fault]:
+    names = origin_of(tiling).problem.graph.output_names
+    for name, got, want in zip(names, outputs, expected):
+        wrong = wrong_elements(got, want)
+        if wrong.any():
+            element = int(np.argmax(wrong))
+            at = tuple(map(int, np.unravel_index(element, got.shape)))
+            bound = 0 if want.error is None else np.broadcast_to(want.error, got.shape)[at]
+            yield Fault(
+                "numeric",
+                f"{np.count_nonzero(wrong)} of {got.size} elements of '{name}' are wrong{data}; "
+                f"the first is {list(at)}, which is {got[at]} but should be {want.value[at]} "
+                f"within {bound:.2g}{_writer(log, name, element)}",
+            )
+
+
+def _writer(log: Log, tensor: str, element: int) -> str:
+    """Which core wrote an element, and in which tile."""
+    for step, batch, place in log.steps():
+        if step.transfer and (step.transfer.tensor, step.transfer.mode) == (tensor, "write"):
+            offsets = batch.offsets_at(place)
+            passes = np.arange(len(offsets))
+            found = Access(canonical(step.transfer.box), offsets, passes, step.source).touching(
+                element
+            )
+            for at in found[:1]:
+                tile = f"tile {batch.values[at]}" if batch not in log.blocks.batches else "the tile"
+                return (
+                    f"; core {batch.cores[at]} wrote it, in {tile} "
+                    f"at offset {offsets[at]} ({step.source})"
+                )
+    return ""
+
+
+def _notes(
+    names: Sequence[str], outputs: Sequence[Array], expected: Sequence[Bounded]
+) -> Iterator[str]:
+    for name, got, want in zip(names, outputs, expected):
+        if want.error is not None and (free := np.count_nonzero(np.isinf(want.error))):
+            yield (
+                f"{free} of {got.size} elements of '{name}' were not compared: rounding may "
+                "overflow there, leave a function's domain, or decide a tie"
+            )
+        if measure := vendor_measure(name, got, want):
+            yield measure

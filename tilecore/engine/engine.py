@@ -1,0 +1,104 @@
+"""The engine: plugins, a project's settings, and the verbs that users call."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tilecore.engine import execution
+from tilecore.engine.check import check
+from tilecore.engine.config import operator_layers
+from tilecore.engine.problem import Problem, Problems
+from tilecore.engine.project import Project
+from tilecore.engine.registry import Registry
+from tilecore.engine.selection import Contender, choose, contenders
+from tilecore.engine.tiling import Origin, Tiling, tiling_from
+from tilecore.graph.operator import Operator
+from tilecore.values.dtypes import Array
+from tilecore.values.hardware import Hardware
+from tilecore.values.report import Report
+
+Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
+DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
+_REMEMBERED = 4096
+
+
+class Engine:
+    """A set of plugins and settings of its own. Several threads may share one.
+
+    `plugins` adds to the built-ins and, if `installed`, to the installed ones. Each is a module,
+    its name or its path, an object with hooks, or one operator, strategy or profile.
+    `config_file` is a project's settings.
+    """
+
+    def __init__(
+        self,
+        plugins: Iterable[Any] = (),
+        *,
+        config_file: str | os.PathLike[str] | None = None,
+        installed: bool = True,
+    ) -> None:
+        self._registry = Registry([plugins] if isinstance(plugins, str) else plugins, installed)
+        self._project = None if config_file is None else Project(Path(config_file), self._registry)
+        self._problems = Problems()
+        self._fields: dict[tuple[Any, ...], tuple[Contender, ...]] = {}
+
+    @property
+    def plugin_errors(self) -> tuple[str, ...]:
+        """What was wrong with each plugin that did not register in full."""
+        return tuple(self._registry.problems)
+
+    def hardware(self, chip: Chip = DEFAULT_CHIP, /, **overrides: Any) -> Hardware:
+        """A profile by its name, or from a TOML or platform `.ini` file, with any keys changed."""
+        return self._registry.chips.resolve({"base": chip, **overrides} if overrides else chip)
+
+    def tile(
+        self,
+        op: str | Operator,
+        inputs: Sequence[Any],
+        dtype: Any = None,
+        hw: Chip | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        strategy: str | None = None,
+    ) -> Tiling:
+        """Tile `op` with the first strategy that serves.
+
+        An input is a shape, anything with `.shape` and `.dtype`, or None if it is absent.
+        `dtype` is one name, or one for each input. `strategy` is a full name or a family.
+        """
+        chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
+        problem = self._pose(op, inputs, dtype, attrs)
+        field = self._contenders(problem, chip, strategy, config)
+        return tiling_from(Origin(problem, *choose(problem, chip, field)))
+
+    def run(
+        self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None
+    ) -> tuple[Array, ...]:
+        """The kernel's outputs on the simulated device. Raises if it breaks a device rule."""
+        return execution.run(tiling, inputs, core_order)
+
+    def check(self, tiling: Tiling, inputs: Sequence[Any] | None = None, seed: int = 0) -> Report:
+        """Audit, run on `inputs` or on random data, and compare with the reference."""
+        return check(tiling, inputs, seed)
+
+    def audit(self, tiling: Tiling) -> Report:
+        """The device's rules alone, with no data, so at any size."""
+        return execution.audited(tiling)[0]
+
+    def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
+        return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)
+
+    def _contenders(
+        self, problem: Problem, hw: Hardware, strategy: str | None, config: Any
+    ) -> tuple[Contender, ...]:
+        project = self._project.layers(problem, hw) if self._project else ()
+        key = (problem.signature, hw, project, repr(strategy), repr(config))
+        field = self._fields.get(key)
+        if field is None:
+            layers = [*operator_layers(problem.signature.operator, hw, self._registry), *project]
+            field = contenders(self._registry, problem.signature, hw, layers, strategy, config)
+            if len(self._fields) >= _REMEMBERED:
+                self._fields.clear()
+            self._fields[key] = field
+        return field

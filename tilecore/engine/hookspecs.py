@@ -1,0 +1,32 @@
+"""The three hooks. They only register things; the work happens on the objects they return."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
+
+import pluggy
+
+from tilecore.device.strategy import Strategy
+from tilecore.graph.operator import Operator
+from tilecore.values.hardware import Hardware
+
+PROJECT = "tilecore"  # also the entry-point group
+hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@hookspec
+def tilecore_strategies() -> Iterable[Strategy]:
+    """Instances of `Strategy` subclasses."""
+    return ()
+
+
+@hookspec
+def tilecore_operators() -> Iterable[Operator]:
+    """Functions decorated with `tilecore.operator`."""
+    return ()
+
+
+@hookspec
+def tilecore_hardware() -> Iterable[PathLike[str] | str | Mapping[str, Any] | Hardware]:
+    """Chips: paths of profile files, tables with the same keys, or profiles."""
+    return ()

@@ -1,0 +1,176 @@
+"""What the plugins have registered. A faulty plugin is reported, and the rest keep working."""
+
+import re
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+import attrs
+import pluggy
+
+from tilecore.device.strategy import Strategy
+from tilecore.engine import hookspecs
+from tilecore.engine.chips import Chips
+from tilecore.engine.discovery import Found, discover
+from tilecore.graph.operator import Operator
+from tilecore.values.errors import HardwareError, InputError, PluginError, TilecoreError, unknown
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import field_types
+from tilecore.values.settings import Settings
+
+_HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies")
+_STRATEGY_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9_]+)?")
+
+
+@attrs.define
+class Plugin:
+    """What one plugin brought, and what was wrong with it."""
+
+    name: str
+    origin: str
+    strategies: list[str] = attrs.Factory(list)
+    operators: list[str] = attrs.Factory(list)
+    hardware: list[str] = attrs.Factory(list)
+    errors: list[str] = attrs.Factory(list)
+
+
+class Registry:
+    def __init__(self, given: Iterable[Any], installed: bool) -> None:
+        self.strategies: dict[str, Strategy] = {}
+        self.operators: dict[str, Operator] = {}
+        self.chips = Chips()
+        self.plugins: list[Plugin] = []
+        self._manager = pluggy.PluginManager(hookspecs.PROJECT)
+        self._manager.add_hookspecs(hookspecs)
+        for found in discover(given, installed):
+            self._register(found)
+        ranked = sorted(self.strategies.items(), key=lambda item: (-item[1].priority, item[0]))
+        self.strategies = dict(ranked)
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"plugin {each.name}: {error}" for each in self.plugins for error in each.errors]
+
+    def operator(self, op: Any) -> Operator:
+        if isinstance(op, Operator):
+            return op
+        if not isinstance(op, str):
+            raise InputError(f"an operator is a name or an @tilecore.operator, not {op!r}")
+        found = self.operators.get(op) or self.operators.get(op.strip().lower())
+        if found is None:
+            raise InputError("; ".join([unknown("operator", op, self.operators), *self.problems]))
+        return found
+
+    def named(self, name: str) -> list[Strategy]:
+        """The strategy with this name, or all of this family, by priority."""
+        return [each for each in self.strategies.values() if name in (each.name, each.family)]
+
+    @property
+    def strategy_names(self) -> set[str]:
+        return {name for each in self.strategies.values() for name in (each.name, each.family)}
+
+    def _register(self, found: Found) -> None:
+        plugin = Plugin(found.name, found.origin)
+        try:
+            loaded = found.load()
+            if self._manager.is_registered(loaded):
+                return
+            hardware, operators, strategies = self._offers(loaded)
+        except (Exception, SystemExit) as error:
+            plugin.errors.append(_in_words(error))
+        else:
+            self._add_chips(plugin, hardware)
+            _each(plugin, operators, self._add_operator, plugin.operators)
+            _each(plugin, strategies, self._add_strategy, plugin.strategies)
+        self.plugins.append(plugin)
+
+    def _offers(self, loaded: Any) -> list[list[Any]]:
+        """What each hook returns. A module without hooks offers its operators."""
+        kinds = (Hardware, Operator, Strategy)
+        if isinstance(loaded, kinds):
+            return [[loaded] * isinstance(loaded, kind) for kind in kinds]
+        for name in dir(loaded):
+            marked = self._manager.parse_hookimpl_opts(loaded, name)
+            if marked is not None and (marked.get("specname") or name) not in _HOOKS:
+                raise PluginError(unknown("hook", name, _HOOKS))
+            if marked is None and name in _HOOKS:
+                raise PluginError(f"{name} must be marked with @tilecore.plugin.hookimpl")
+        self._manager.register(loaded, f"plugin {id(loaded)}")
+        if not self._manager.get_hookcallers(loaded):
+            members = vars(loaded).values() if isinstance(loaded, ModuleType) else ()
+            if operators := [each for each in members if isinstance(each, Operator)]:
+                return [[], operators, []]
+            raise PluginError(f"it has no operator and none of the hooks {', '.join(_HOOKS)}")
+        others = [each for each in self._manager.get_plugins() if each is not loaded]
+        answers = (self._manager.subset_hook_caller(hook, others)() for hook in _HOOKS)
+        return [[item for answer in each for item in answer] for each in answers]
+
+    def _add_chips(self, plugin: Plugin, specs: list[Any]) -> None:
+        """A profile may come before its base, so those that fail get another turn."""
+        while specs:
+            waiting, errors = [], []
+            for spec in specs:
+                try:
+                    plugin.hardware.append(self._add_chip(spec))
+                except TilecoreError as error:
+                    waiting.append(spec)
+                    errors.append(str(error))
+            if len(waiting) == len(specs):
+                plugin.errors += errors
+                return
+            specs = waiting
+
+    def _add_chip(self, spec: Any) -> str:
+        hw = self.chips.resolve(spec)
+        for name in (hw.name, *hw.short_names):
+            if name.lower() in self.chips.by_name:
+                raise HardwareError(f"the chip name '{name}' is already in use")
+        self.chips.add(hw)
+        return hw.name
+
+    def _add_operator(self, operator: Any) -> str:
+        if not isinstance(operator, Operator):
+            raise PluginError(f"{operator!r} is not decorated with @tilecore.operator")
+        if self.operators.setdefault(operator.name, operator) is not operator:
+            raise PluginError(f"the operator name '{operator.name}' is already in use")
+        return operator.name
+
+    def _add_strategy(self, strategy: Any) -> str:
+        if isinstance(strategy, type) and issubclass(strategy, Strategy):
+            strategy = strategy()
+        _validate(strategy)
+        if self.strategies.setdefault(strategy.name, strategy) is not strategy:
+            raise PluginError(f"the strategy name '{strategy.name}' is already in use")
+        return str(strategy.name)
+
+
+def _each(plugin: Plugin, items: list[Any], add: Callable[[Any], str], names: list[str]) -> None:
+    for item in items:
+        try:
+            names.append(add(item))
+        except Exception as error:
+            plugin.errors.append(_in_words(error))
+
+
+def _in_words(error: BaseException) -> str:
+    return str(error) if isinstance(error, TilecoreError) else f"{type(error).__name__}: {error}"
+
+
+def _validate(strategy: Any) -> None:
+    if not isinstance(strategy, Strategy):
+        raise PluginError(f"{strategy!r} is not a tilecore.plugin.Strategy")
+    title, name = type(strategy).__name__, getattr(strategy, "name", None)
+    if not isinstance(name, str) or not _STRATEGY_NAME.fullmatch(name):
+        raise PluginError(f"{title}.name must be like 'family' or 'family.variant', not {name!r}")
+    if not isinstance(strategy.priority, int):
+        raise PluginError(f"{title}.priority must be an integer, not {strategy.priority!r}")
+    if type(strategy).kernel is Strategy.kernel:
+        raise PluginError(f"strategy {name} has no kernel")
+    if not hasattr(strategy, "record"):
+        raise PluginError(f"strategy {name} has no record")
+    field_types(strategy.record)
+    settings = strategy.settings
+    if not (isinstance(settings, type) and issubclass(settings, Settings)) or not all(
+        "setting" in field.metadata for field in attrs.fields(settings)
+    ):
+        raise PluginError(f"the settings of {name} must subclass Settings, with setting() fields")

@@ -1,0 +1,70 @@
+"""Inputs for `check`, when the user brings none."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilecore.engine.execution import arrays_for
+from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.graph.operator import Spec
+from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
+from tilecore.values.errors import PluginError, TilecoreError
+from tilecore.values.shapes import Shape
+
+
+def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
+    """The operator's own sample, with random data wherever it gives None or has no sampler."""
+    problem = origin_of(tiling).problem
+    signature, sample = problem.signature, problem.signature.operator.sample
+    specs = [
+        None if shape is None else Spec(shape, str(dtype))
+        for shape, dtype in zip(problem.inputs, signature.dtypes)
+    ]
+    try:
+        made = [] if sample is None else list(sample(rng, specs, signature.attrs))
+        made += [None] * (len(specs) - len(made))
+        arrays = [
+            random_array(rng, spec)
+            if own is None
+            else np.asarray(own).astype(numpy_dtype(spec.dtype))
+            for spec, own in zip(specs, made)
+            if spec is not None
+        ]
+    except TilecoreError:
+        raise
+    except Exception as error:
+        raise PluginError(f"the sample of {tiling.op} failed: {error!r}") from error
+    return arrays_for(tiling, arrays)
+
+
+def random_array(rng: np.random.Generator, spec: Spec) -> Array:
+    """Floats in [-2, 2), integers within 100 of zero, or coin tosses."""
+    kind, dtype = kind_of(spec.dtype), numpy_dtype(spec.dtype)
+    if kind == "bool":
+        return np.asarray(rng.integers(2, size=spec.shape, dtype=np.bool_))
+    if kind == "int":
+        return np.asarray(rng.integers(-100 * (dtype.kind == "i"), 101, spec.shape, dtype))
+    values = _uniform(rng, spec.shape)
+    return np.asarray(
+        values + 1j * _uniform(rng, spec.shape) if kind == "complex" else values, dtype
+    )
+
+
+def small_integers(rng: np.random.Generator, inputs: Sequence[Array]) -> list[Array]:
+    """The same inputs with each float one of -2, -1, 1 and 2, so that every term counts."""
+    choices = np.array([-2, -1, 1, 2], np.float32)
+    return [
+        np.asarray(choices[rng.integers(4, size=x.shape, dtype=np.uint8)]).astype(
+            np.complex64 if x.dtype.kind == "c" else np.float32, copy=False
+        )
+        if is_inexact(x.dtype.name)
+        else x
+        for x in inputs
+    ]
+
+
+def _uniform(rng: np.random.Generator, shape: Shape) -> Array:
+    values = np.asarray(rng.random(shape, np.float32))
+    values *= 4
+    values -= 2
+    return values

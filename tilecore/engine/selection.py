@@ -1,0 +1,158 @@
+"""Choosing a strategy: each in turn may decline, and every reason is kept."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from tilecore.device.strategy import Plan, Strategy
+from tilecore.engine.config import Layer, flat_settings, in_order, strategies_named
+from tilecore.engine.problem import Problem, Signature
+from tilecore.engine.registry import Registry
+from tilecore.graph.graph import Graph
+from tilecore.values.errors import (
+    ConfigError,
+    Decline,
+    HardwareError,
+    InputError,
+    NoTilingError,
+    PluginError,
+    TilecoreError,
+)
+from tilecore.values.hardware import Hardware
+from tilecore.values.settings import Settings, keys_of, parse_settings
+from tilecore.values.shapes import Shapes
+
+
+@attrs.frozen(eq=False)
+class Match:
+    """A strategy that serves a graph, with its settings and its compile-time facts."""
+
+    strategy: Strategy
+    settings: Settings
+    facts: Any
+    hw: Hardware
+
+    def plan(self, shapes: Shapes) -> Plan:
+        """Raises Decline if the planner does, or if its record cannot hold the result."""
+        strategy = self.strategy
+        try:
+            plan = strategy.plan(shapes, self.facts, self.hw, self.settings)
+            layout = strategy.layout(self.facts, plan.tiling_key)
+            try:
+                layout.pack(plan.data)
+            except InputError as error:
+                raise Decline(str(error)) from error
+        except (Decline, TilecoreError):
+            raise
+        except Exception as error:
+            raise crashed(strategy, "planner", error) from error
+        return plan
+
+
+@attrs.frozen
+class Refusal:
+    strategy: str
+    reason: str
+    stage: str  # "graph", "settings" or "plan": how far it got
+
+
+def crashed(strategy: Strategy, part: str, error: Exception) -> PluginError:
+    return PluginError(f"the {part} of {strategy.name} failed: {type(error).__name__}: {error}")
+
+
+def match(
+    strategy: Strategy, graph: Graph, hw: Hardware, layers: Sequence[Mapping[str, Any]]
+) -> Match | Refusal:
+    try:
+        settings = parse_settings(strategy.settings, *layers)
+        if strategy.uses_cube and not hw.cube_cores:
+            raise Decline(f"{hw.name} has no cube cores")
+        return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
+    except Decline as reason:
+        return Refusal(strategy.name, str(reason), "graph")
+    except ConfigError as error:
+        plain = match(strategy, graph, hw, ()) if any(layers) else None
+        return (
+            plain if isinstance(plain, Refusal) else Refusal(strategy.name, str(error), "settings")
+        )
+    except TilecoreError:
+        raise
+    except Exception as error:
+        raise crashed(strategy, "match", error) from error
+
+
+@attrs.frozen(eq=False)
+class Contender:
+    """A strategy under one call's settings. It is matched only when its turn comes, and once."""
+
+    strategy: Strategy
+    graph: Graph
+    hw: Hardware
+    layers: tuple[Mapping[str, Any], ...]  # the last is the call's
+
+    @cached_property
+    def outcome(self) -> Match | Refusal:
+        found = match(self.strategy, self.graph, self.hw, self.layers)
+        lacking = [key for key in self.layers[-1] if key not in keys_of(self.strategy.settings)]
+        if lacking and isinstance(found, Match):
+            return Refusal(self.strategy.name, f"it has no setting {', '.join(lacking)}", "plan")
+        return found
+
+
+def contenders(
+    registry: Registry,
+    signature: Signature,
+    hw: Hardware,
+    layers: Sequence[Layer],
+    strategy: str | None,
+    config: Mapping[str, Any] | None,
+) -> tuple[Contender, ...]:
+    """The strategies to try, in order."""
+    for node in signature.graph.nodes:
+        if node.dtype not in hw.dtypes:
+            raise HardwareError(f"{hw.name} has no {node.dtype}; it has {', '.join(hw.dtypes)}")
+    allowed = list(registry.strategies.values())
+    if strategy is not None:
+        allowed = strategies_named(strategy, registry)
+    call = flat_settings({} if config is None else config, allowed, "config")
+    return tuple(
+        Contender(
+            each,
+            signature.graph,
+            hw,
+            (*(section for layer in layers for section in layer.settings_for(each)), call),
+        )
+        for each in in_order(allowed, layers)
+    )
+
+
+def choose(
+    problem: Problem, hw: Hardware, field: Sequence[Contender]
+) -> tuple[Match, Plan, tuple[Refusal, ...]]:
+    """The first strategy that serves, its plan, and why those before it did not."""
+    refusals = []
+    for contender in field:
+        outcome = contender.outcome
+        if isinstance(outcome, Refusal):
+            refusals.append(outcome)
+            continue
+        try:
+            return outcome, outcome.plan(problem.shapes), tuple(refusals)
+        except Decline as reason:
+            refusals.append(Refusal(outcome.strategy.name, str(reason), "plan"))
+    raise _no_tiling(problem, hw, refusals)
+
+
+def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> TilecoreError:
+    for refusal in refusals:
+        if refusal.stage == "settings":
+            return ConfigError(f"{refusal.strategy}: {refusal.reason}")
+    by_reason: dict[str, list[str]] = {}
+    for refusal in sorted(refusals, key=lambda refusal: refusal.stage == "graph"):
+        by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
+    shapes = ", ".join(str(list(shape)) for shape in problem.shapes.inputs)
+    head = f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"
+    lines = [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+    return NoTilingError("\n".join([head, *lines]))

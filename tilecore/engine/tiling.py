@@ -1,0 +1,190 @@
+"""The result: a record, its launch values, and everything that is needed to run it again."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from tilecore.device.launch import Launch, Tensor
+from tilecore.device.sizing import Buffer, buffers_of
+from tilecore.device.strategy import Plan
+from tilecore.engine.problem import Problem
+from tilecore.engine.selection import Match, Refusal
+from tilecore.values.arith import product
+from tilecore.values.errors import InputError
+from tilecore.values.frozen import FrozenMap, plain
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout
+from tilecore.values.settings import declared
+from tilecore.values.shapes import Shape
+from tilecore.values.version import FORMAT
+
+if TYPE_CHECKING:
+    from tilecore.engine.engine import Engine
+
+
+@attrs.frozen(eq=False)
+class Origin:
+    """How a tiling came about."""
+
+    problem: Problem
+    match: Match
+    plan: Plan
+    refusals: tuple[Refusal, ...] = ()
+
+
+@attrs.frozen(eq=False, repr=False)
+class Tiling:
+    """How one operator call is cut, on one chip. Equal tilings have equal `to_dict()`."""
+
+    data: Any
+    block_dim: int
+    tiling_key: int
+    workspace_bytes: int
+    schedule_mode: int
+    _origin: Origin
+
+    @property
+    def op(self) -> str:
+        return self._origin.problem.signature.operator.name
+
+    @property
+    def inputs(self) -> tuple[Shape | None, ...]:
+        return self._origin.problem.inputs
+
+    @property
+    def outputs(self) -> tuple[Shape, ...]:
+        return self._origin.problem.shapes.outputs
+
+    @property
+    def dtype(self) -> str | tuple[str | None, ...]:
+        return self._origin.problem.dtype
+
+    @property
+    def hw(self) -> Hardware:
+        return self._origin.match.hw
+
+    @property
+    def strategy(self) -> str:
+        return self._origin.match.strategy.name
+
+    @cached_property
+    def config(self) -> Mapping[str, Any]:
+        """Every setting, with the planner's choice for those that were left to it."""
+        match, hw = self._origin.match, self.hw
+        chosen = {"max_cores": hw.cube_cores if match.strategy.uses_cube else hw.vector_cores}
+        chosen |= match.strategy.resolved(self._origin.plan, match.facts, match.settings)
+        given = {name: getattr(match.settings, name) for name in declared(type(match.settings))}
+        return FrozenMap({k: chosen.get(k) if v is None else v for k, v in given.items()})
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """The on-chip budget of one core, as the kernel allocates it."""
+        return buffers_of(launch_of(self))
+
+    def pack(self) -> bytes:
+        """The record's bytes, as the kernel reads them."""
+        return layout_for(self).pack(self.data)
+
+    def with_data(self, raw: bytes) -> "Tiling":
+        """This tiling with another record, such as one that a C++ tiler wrote."""
+        if not isinstance(raw, bytes | bytearray | memoryview):
+            raise InputError(f"with_data takes a record's bytes, not a {type(raw).__name__}")
+        return attrs.evolve(self, data=layout_for(self).unpack(bytes(raw)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tilecore tile --json` prints."""
+        return {
+            "format": FORMAT,
+            "op": self.op,
+            "inputs": plain(self.inputs),
+            "outputs": plain(self.outputs),
+            "dtype": plain(self.dtype),
+            "attrs": plain(self.attrs),
+            "hw": self.hw.to_dict(),
+            "strategy": self.strategy,
+            "config": plain(self.config),
+            "block_dim": self.block_dim,
+            "tiling_key": self.tiling_key,
+            "workspace_bytes": self.workspace_bytes,
+            "schedule_mode": self.schedule_mode,
+            "buffers": [attrs.asdict(buffer, recurse=False) for buffer in self.buffers],
+            "data": layout_for(self).to_dict(self.data),
+        }
+
+    @staticmethod
+    def from_dict(d: Mapping[str, Any], engine: "Engine | None" = None) -> "Tiling":
+        """The tiling that `to_dict` described. Its record is taken as given, not planned again."""
+        from tilecore.engine.default import default_engine
+        from tilecore.engine.stored import restore
+
+        return restore(d, engine or default_engine())
+
+    def _identity(self) -> tuple[Any, ...]:
+        launch = (self.block_dim, self.tiling_key, self.workspace_bytes, self.schedule_mode)
+        call = (self.op, self.inputs, self.dtype, self.attrs, self.hw, self.strategy, self.config)
+        return (self.data, *launch, *call)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tiling) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        return (
+            f"Tiling({self.op} of {list(self.inputs)} on {self.hw.name}: {self.strategy}, "
+            f"block_dim={self.block_dim}, data={self.data})"
+        )
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self._origin.problem.signature.attrs
+
+
+def tiling_from(origin: Origin) -> Tiling:
+    plan = origin.plan
+    return Tiling(
+        plan.data, plan.block_dim, plan.tiling_key, plan.workspace_bytes, plan.schedule_mode, origin
+    )
+
+
+def origin_of(tiling: Tiling) -> Origin:
+    if not isinstance(tiling, Tiling):
+        raise InputError(f"expected a Tiling, as tile() returns, not a {type(tiling).__name__}")
+    return tiling._origin
+
+
+def layout_for(tiling: Tiling) -> Layout:
+    match = origin_of(tiling).match
+    return match.strategy.layout(match.facts, tiling.tiling_key)
+
+
+def launch_of(tiling: Tiling) -> Launch:
+    """What the device sees: the kernel with its record, and flat tensors. No shape gets through."""
+    problem, match = origin_of(tiling).problem, origin_of(tiling).match
+    graph, shapes = problem.graph, problem.shapes
+    whole = set(graph.outputs)
+    if all(map(all, shapes.inputs + shapes.outputs)):
+        for node in reversed(graph.nodes):
+            if node in whole and (node.kind == "map" or node.op.reads_all):
+                whole.update(node.sources)
+    else:
+        whole.clear()
+    tensors = [
+        Tensor(node.name, product(shape), node.dtype, "input", node in whole)
+        for node, shape in zip(graph.inputs, shapes.inputs)
+    ] + [
+        Tensor(name, product(shape), node.dtype, "output")
+        for name, node, shape in zip(graph.output_names, graph.outputs, shapes.outputs)
+    ]
+    return Launch(
+        lambda core: match.strategy.kernel(core, tiling.data, match.facts),
+        match.hw,
+        {tensor.name: tensor for tensor in tensors},
+        tiling.block_dim,
+        tiling.workspace_bytes,
+        tiling.schedule_mode,
+        match.strategy.uses_cube,
+    )

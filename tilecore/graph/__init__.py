@@ -1,0 +1,1 @@
+"""Operators as traced numpy functions, their references, and the buffer scheduler."""

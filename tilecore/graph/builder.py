@@ -1,0 +1,119 @@
+"""Adding nodes to a graph: the dtype rules, and the rewrites that change no result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.folds import FOLDS
+from tilecore.graph.graph import INPUT, Graph, Node, Number, result_shape
+from tilecore.graph.maps import CAST, MAPS, WHERE
+from tilecore.graph.primitive import Primitive
+from tilecore.values import limits
+from tilecore.values.dtypes import is_inexact, kind_of, numpy_dtype, promote, promote_with_number
+from tilecore.values.errors import InputError, LimitError
+from tilecore.values.frozen import FrozenMap
+from tilecore.values.shapes import Shape
+
+# An operation, and the second operand that makes it return its first.
+_IDENTITIES = {"multiply": 1, "divide": 1, "power": 1, "subtract": 0}
+
+
+class Builder:
+    """A graph in the making, with the shapes of the call that is being traced."""
+
+    def __init__(self) -> None:
+        self.shapes: dict[Node, Shape] = {}
+        self.read_shapes = False
+        self._known: dict[tuple[Any, ...], Node] = {}
+
+    def add_input(self, name: str, shape: Shape, dtype: str) -> Node:
+        node = Node(name, INPUT, dtype, len(shape), single=all(size == 1 for size in shape))
+        self.shapes[node] = shape
+        return node
+
+    def add(self, op: Primitive, args: Sequence[Node | Number], given: dict[str, Any]) -> Node:
+        params = FrozenMap({key: frozen(value) for key, value in given.items()})
+        if op is MAPS[np.power] and args[1] == 2 and type(args[1]) is int:
+            return self.add(MAPS[np.multiply], (args[0], args[0]), {})
+        key = (op, tuple(map(repr, args)), repr(params))
+        if key not in self._known:
+            self._known[key] = self._new_node(op, tuple(args), params)
+        return self._known[key]
+
+    def finish(self, outputs: Sequence[Node]) -> Graph:
+        """The graph, without the nodes that no output needs."""
+        needed = set(outputs)
+        for node in reversed(self.shapes):
+            if node in needed:
+                needed.update(node.operands)
+        inputs = tuple(node for node in self.shapes if node.op is INPUT)
+        rest = tuple(node for node in self.shapes if node in needed and node.op is not INPUT)
+        return Graph(inputs + rest, inputs, tuple(outputs))
+
+    def _new_node(
+        self, op: Primitive, args: tuple[Node | Number, ...], params: FrozenMap[Any]
+    ) -> Node:
+        operands = [arg for arg in args if isinstance(arg, Node)]
+        common = None
+        if op.shape is None or FOLDS.get(op.name) is op:
+            common = _operand_dtype(op, args)
+            dtype = op.dtype(*[common] * len(args), **params) if op.dtype else common
+        elif len(operands) < len(args):
+            raise InputError(f"the operands of {op.name} must be tensors, not numbers")
+        else:
+            dtypes = [operand.dtype for operand in operands]
+            dtype = op.dtype(*dtypes, **params) if op.dtype else promote(*dtypes)
+        if operands[0].dtype == dtype and _changes_nothing(op, args):
+            return operands[0]
+        if len(self.shapes) >= limits.GRAPH_NODES:
+            raise LimitError(f"the graph has more than {limits.GRAPH_NODES} nodes, the limit")
+        shape = result_shape(op, [self.shapes[operand] for operand in operands], params)
+        node = Node(f"%{len(self.shapes)}", op, dtype, len(shape), args, params, common)
+        self.shapes[node] = shape
+        return node
+
+
+def frozen(value: Any) -> Any:
+    """An attribute or a parameter as plain Python that can be hashed."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple | range) else value
+
+
+def _changes_nothing(op: Primitive, args: tuple[Node | Number, ...]) -> bool:
+    if op is CAST or op is MAPS[np.positive]:
+        return True
+    if op is MAPS[np.multiply] and args[0] == 1:
+        return True
+    return MAPS.get(op.reference) is op and args[-1] == _IDENTITIES.get(op.name)
+
+
+def _operand_dtype(op: Primitive, args: tuple[Node | Number, ...]) -> str:
+    if op.takes == "bool":
+        return "bool"
+    values = args[1:] if op is WHERE else args
+    common = promote("bool", *(arg.dtype for arg in values if isinstance(arg, Node)))
+    numbers = [arg for arg in values if not isinstance(arg, Node)]
+    for number in numbers:
+        common = promote_with_number(common, number)
+    if op.takes == "float" and not is_inexact(common):
+        common = "float32"
+    if op.name in ("sum", "prod") and common == "bool":
+        common = "int64"
+    _check_support(op, common, numbers)
+    return common
+
+
+def _check_support(op: Primitive, dtype: str, numbers: list[Number]) -> None:
+    if kind_of(dtype) == "int":
+        span = np.iinfo(numpy_dtype(dtype))
+        for number in numbers:
+            if not span.min <= number.real <= span.max:
+                raise InputError(f"the constant {number} in {op.name} does not fit {dtype}")
+    if isinstance(op.reference, np.ufunc):
+        probe = np.empty(0, "float32" if kind_of(dtype) == "float" else dtype)
+        try:
+            op.reference(*[probe] * op.reference.nin)
+        except TypeError as error:
+            raise InputError(f"{op.name} is not defined for {dtype}") from error

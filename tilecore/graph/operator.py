@@ -1,0 +1,199 @@
+"""An operator: a numpy function, with its dtypes, an example and its ALG_CONFIG."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, overload
+
+import attrs
+import numpy as np
+
+from tilecore.graph.builder import Builder, frozen
+from tilecore.graph.graph import Graph
+from tilecore.graph.tracer import Tracer
+from tilecore.values.dtypes import dtype_name
+from tilecore.values.errors import InputError, PluginError, TilecoreError, brief, unknown
+from tilecore.values.frozen import FrozenMap
+from tilecore.values.shapes import Shape, as_shape
+
+REQUIRED = inspect.Parameter.empty
+_ATTRIBUTE_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
+    bool: ((bool,), "true or false"),
+    int: ((int, float, tuple), "a number or a list"),
+    float: ((int, float), "a number"),
+    str: ((str,), "text"),
+}
+
+
+@attrs.frozen
+class Spec:
+    """A tensor without its values."""
+
+    shape: Shape
+    dtype: str
+
+
+Sampler = Callable[[np.random.Generator, Sequence[Spec | None], Mapping[str, Any]], Sequence[Any]]
+
+
+@attrs.frozen(eq=False, repr=False)
+class Operator:
+    """What `@operator` makes. Calling it calls the function."""
+
+    function: Callable[..., Any]
+    name: str
+    inputs: tuple[str, ...]
+    optional: frozenset[str]
+    defaults: FrozenMap[Any]  # by attribute; REQUIRED where there is none
+    dtypes: tuple[str, ...] | None
+    input_dtypes: FrozenMap[str]
+    example: tuple[Shape | None, ...]
+    example_attrs: FrozenMap[Any]
+    alg_config: Mapping[str, Any]
+    sample: Sampler | None
+
+    def __call__(self, *args: Any, **attributes: Any) -> Any:
+        return self.function(*args, **attributes)
+
+    def __repr__(self) -> str:
+        return f"Operator({self.name})"
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").split("\n")[0]
+
+    def attributes(self, given: Mapping[str, Any] | None) -> FrozenMap[Any]:
+        """Every attribute's value, checked against the function's signature."""
+        if given is not None and not isinstance(given, Mapping):
+            raise InputError(f"attrs must map names to values, not {brief(given)}")
+        values = dict(self.defaults)
+        for name, value in (given or {}).items():
+            if name not in values:
+                raise InputError(unknown(f"attribute of {self.name}", name, values))
+            values[name] = self._typed(name, frozen(value))
+        for name, value in values.items():
+            if value is REQUIRED:
+                raise InputError(f"{self.name} needs the attribute '{name}'")
+        return FrozenMap(values)
+
+    def _typed(self, name: str, value: Any) -> Any:
+        if isinstance(value, np.dtype | type):
+            value = dtype_name(value)
+        default = self.defaults[name]
+        if type(default) is bool and type(value) is int and value in (0, 1):
+            return bool(value)
+        allowed, words = _ATTRIBUTE_TYPES.get(type(default), (None, ""))
+        if value is None:
+            return None if type(default) is int else default
+        if allowed is not None and type(value) not in allowed:
+            raise InputError(f"attribute {name} of {self.name} must be {words}, not {brief(value)}")
+        if isinstance(value, dict | set):
+            raise InputError(f"attribute {name} of {self.name} cannot be {brief(value)}")
+        return value
+
+    def trace(self, specs: Sequence[Spec | None], values: Mapping[str, Any]) -> tuple[Graph, bool]:
+        """The graph for these inputs, and whether it holds for their sizes alone."""
+        builder = Builder()
+        tracers = [
+            None
+            if spec is None
+            else Tracer(builder, builder.add_input(name, spec.shape, spec.dtype))
+            for name, spec in zip(self.inputs, specs)
+        ]
+        try:
+            result = self.function(*tracers, **values)
+        except TilecoreError as error:
+            raise type(error)(f"{self.name}: {error}") from error
+        except Exception as error:
+            given = f" with attributes {brief(dict(values))}" if values else ""
+            raise InputError(
+                f"{self.name} failed{given}: {type(error).__name__}: {error}"
+            ) from error
+        results = result if isinstance(result, tuple | list) else [result]
+        if not results or not all(isinstance(each, Tracer) for each in results):
+            raise InputError(
+                f"{self.name} must return tensors computed from its inputs, not {brief(result)}"
+            )
+        return builder.finish([each.node for each in results]), builder.read_shapes
+
+
+@overload
+def operator(function: Callable[..., Any], /) -> Operator: ...
+
+
+@overload
+def operator(
+    *,
+    name: str | None = None,
+    dtypes: Sequence[Any] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    example: Sequence[Sequence[int] | None] = (),
+    example_attrs: Mapping[str, Any] | None = None,
+    alg_config: Mapping[str, Any] | None = None,
+    sample: Sampler | None = None,
+) -> Callable[[Callable[..., Any]], Operator]: ...
+
+
+def operator(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    dtypes: Sequence[Any] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    example: Sequence[Sequence[int] | None] = (),
+    example_attrs: Mapping[str, Any] | None = None,
+    alg_config: Mapping[str, Any] | None = None,
+    sample: Sampler | None = None,
+) -> Any:
+    """Make an operator of a numpy function.
+
+    Positional parameters are inputs (optional if they default to None); keyword-only ones are
+    attributes. `dtypes` lists what the inputs may be; the default is whatever the chip has.
+    `input_dtypes` gives the dtype of inputs such as indices, for calls that name one dtype only.
+    `example` and `example_attrs` are a typical call. `sample(rng, specs, attrs)` makes valid
+    inputs for `check` where random ones would not do.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Operator:
+        title = name or function.__name__
+        inputs, optional, defaults = _signature(title, function)
+        for key in input_dtypes or {}:
+            if key not in inputs:
+                raise PluginError(f"input_dtypes of {title}: {unknown('input', key, inputs)}")
+        return Operator(
+            function,
+            title,
+            tuple(inputs),
+            frozenset(optional),
+            FrozenMap(defaults),
+            None if dtypes is None else tuple(map(dtype_name, dtypes)),
+            FrozenMap({key: dtype_name(each) for key, each in (input_dtypes or {}).items()}),
+            tuple(None if shape is None else as_shape(shape) for shape in example),
+            FrozenMap(example_attrs or {}),
+            alg_config or {},
+            sample,
+        )
+
+    return decorate if function is None else decorate(function)
+
+
+def _signature(
+    title: str, function: Callable[..., Any]
+) -> tuple[list[str], list[str], dict[str, Any]]:
+    inputs, optional, defaults = [], [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            defaults[name] = frozen(parameter.default)
+        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise PluginError(f"operator {title} must name each input and attribute, not *{name}")
+        elif parameter.default is None or parameter.default is REQUIRED:
+            inputs.append(name)
+            optional += [name] * (parameter.default is None)
+        else:
+            raise PluginError(
+                f"input {name} of {title} defaults to {brief(parameter.default)}; "
+                "put `*` before it to make it an attribute"
+            )
+    if not inputs:
+        raise PluginError(f"operator {title} has no inputs")
+    return inputs, optional, defaults

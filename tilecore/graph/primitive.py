@@ -1,0 +1,66 @@
+"""The operations that graphs are made of."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import attrs
+
+from tilecore.values.dtypes import Array
+from tilecore.values.shapes import Shape
+
+
+@attrs.frozen
+class Bounded:
+    """A reference value, and how far a correct kernel's may lie from it (None: not at all)."""
+
+    value: Array
+    error: Array | None
+    dtype: str
+
+
+class Symbolic:
+    """What a primitive looks for in its arguments: something that records it instead."""
+
+    def record(self, op: "Primitive", args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+@attrs.frozen(eq=False, repr=False)
+class Primitive:
+    """One operation. Called on arrays it is `reference`; called on tracers it adds a node.
+
+    Positional arguments are tensors (None for an absent one, which is dropped), and keywords are
+    parameters, which each of the functions below also receives.
+
+    reference: computes the result; `check` calls it on float64.
+    shape: maps operand shapes to the result's, raising InputError if they are wrong. Without it
+        the primitive is elementwise: it broadcasts, takes numbers too, and fuses like a ufunc.
+    dtype: maps operand dtypes to the result's. The default promotes them.
+    takes: what the operands of an elementwise primitive or a fold are converted to.
+    rounding: how errors pass through a primitive that is not elementwise. "sum" suits sums of
+        products of the float operands, and "select" one that only moves or picks elements.
+        A function gets the result and each operand as a `Bounded`, and returns the bound.
+    exact: small integers give an exact result, so `check` can compare without tolerance.
+    reads_all: every element of every operand matters, so `audit` expects all to be loaded.
+    cost: vector instructions for one elementwise application.
+    """
+
+    name: str
+    reference: Callable[..., Any]
+    shape: Callable[..., Shape] | None = None
+    dtype: Callable[..., str] | None = None
+    takes: Literal["any", "float", "bool"] = "any"
+    rounding: Literal["sum", "select"] | Callable[..., Array] = "sum"
+    exact: bool = False
+    reads_all: bool = False
+    cost: float = 1.0
+
+    def __call__(self, *args: Any, **params: Any) -> Any:
+        present = tuple(arg for arg in args if arg is not None)
+        for arg in present:
+            if isinstance(arg, Symbolic):
+                return arg.record(self, present, params)
+        return self.reference(*present, **params)
+
+    def __repr__(self) -> str:
+        return f"Primitive({self.name})"

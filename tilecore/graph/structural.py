@@ -1,0 +1,67 @@
+"""numpy's matrix product and its ways of rearranging a tensor, as primitives."""
+
+import numpy as np
+
+from tilecore.graph.primitive import Primitive
+from tilecore.values.dtypes import Array, kind_of, promote
+from tilecore.values.errors import InputError
+from tilecore.values.shapes import Shape, broadcast
+
+
+def _expanded(source: Shape, *, shape: Shape) -> Shape:
+    if broadcast(source, shape) != shape:
+        raise InputError(f"shape {list(source)} does not broadcast to {list(shape)}")
+    return shape
+
+
+def _product_shape(a: Shape, b: Shape) -> Shape:
+    if not a or not b:
+        raise InputError(f"a matrix product takes no scalar, but got {list(a)} and {list(b)}")
+    inner = b[-2] if len(b) > 1 else b[0]
+    if a[-1] != inner:
+        raise InputError(
+            f"cannot multiply {list(a)} by {list(b)}: the inner sizes are {a[-1]} and {inner}"
+        )
+    return broadcast(a[:-2], b[:-2]) + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+
+
+def _product_dtype(a: str, b: str) -> str:
+    common = promote(a, b)
+    return promote(common, "int32") if kind_of(common) in ("int", "bool") else common
+
+
+def _product(a: Array, b: Array) -> Array:
+    if a.dtype.kind in "iub" and b.dtype.kind in "iub":
+        # Bytes are exact in float64, where BLAS multiplies them far faster than numpy's loop.
+        through = np.float64 if max(a.itemsize, b.itemsize) == 1 else np.int64
+        total = np.matmul(a.astype(through), b.astype(through)).astype(np.int64)
+        return np.asarray(total).astype(_product_dtype(a.dtype.name, b.dtype.name))
+    return np.asarray(np.matmul(a, b))
+
+
+BROADCAST = Primitive(
+    "broadcast_to",
+    lambda x, *, shape: np.broadcast_to(x, shape),
+    _expanded,
+    rounding="select",
+    exact=True,
+    reads_all=True,
+)
+# Its first operand, at the shape that all of them broadcast to.
+BROADCAST_LIKE = Primitive(
+    "broadcast_like",
+    lambda x, *others: np.broadcast_to(x, np.broadcast(x, *others).shape),
+    broadcast,
+    lambda dtype, *others: dtype,
+    rounding="select",
+    exact=True,
+)
+TRANSPOSE = Primitive(
+    "transpose",
+    lambda x, *, axes: np.transpose(x, axes),
+    lambda shape, *, axes: tuple(shape[axis] for axis in axes),
+    rounding="select",
+    exact=True,
+    reads_all=True,
+)
+MATMUL = Primitive("matmul", _product, _product_shape, _product_dtype, exact=True, reads_all=True)

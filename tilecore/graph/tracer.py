@@ -1,0 +1,188 @@
+"""The stand-in for an array that turns a numpy function into a graph."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tilecore.graph.builder import Builder
+from tilecore.graph.folds import COMBINE, FOLDS
+from tilecore.graph.graph import Node, Number
+from tilecore.graph.maps import CAST, MAPS, WHERE
+from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, MATMUL, TRANSPOSE
+from tilecore.values.arith import product
+from tilecore.values.dtypes import dtype_name, numpy_dtype
+from tilecore.values.errors import InputError
+from tilecore.values.shapes import Shape, as_shape, normal_axes
+
+
+def _fold(name: str) -> Callable[..., Any]:
+    def fold(x: "Tracer", axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+        if name.startswith("arg") and isinstance(axis, tuple | list):
+            raise InputError(f"{name} takes one axis, not {list(axis)}")
+        source = x if dtype is None else x.astype(dtype)
+        return FOLDS[name](source, axes=normal_axes(axis, x.ndim), keepdims=bool(keepdims))
+
+    return fold
+
+
+def _variance(x: "Tracer", axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    centred = x - x.mean(axis, keepdims=True)
+    variance = (centred * centred).mean(axis, keepdims=keepdims)
+    if not ddof:
+        return variance
+    count = product([x.shape[each] for each in normal_axes(axis, x.ndim)])
+    return variance * (count / (count - ddof))
+
+
+def _deviation(x: "Tracer", axis: Any = None, **options: Any) -> Any:
+    return np.sqrt(_variance(x, axis, **options))
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+def _transpose(x: "Tracer", axes: Any = None) -> Any:
+    order = range(x.ndim - 1, -1, -1) if axes is None else axes
+    if len(normal_axes(order, x.ndim)) != x.ndim:
+        raise InputError(f"axes {list(order)} are not a permutation of {x.ndim} axes")
+    order = tuple(axis % x.ndim for axis in order)
+    return x if order == tuple(range(x.ndim)) else TRANSPOSE(x, axes=order)
+
+
+def _swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
+    if not x.ndim:
+        raise InputError("a scalar has no axes to swap")
+    (first,), (second,) = normal_axes(axis1, x.ndim), normal_axes(axis2, x.ndim)
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return _transpose(x, order)
+
+
+def _astype(x: "Tracer", dtype: Any, *, copy: bool = True) -> Any:
+    return CAST(x, to=dtype_name(dtype))
+
+
+def _broadcast_to(x: "Tracer", shape: Any) -> Any:
+    return BROADCAST(x, shape=as_shape([shape] if isinstance(shape, int) else shape))
+
+
+class Tracer(NDArrayOperatorsMixin, Symbolic):
+    """A tensor without values. numpy calls on it add nodes to a graph."""
+
+    def __init__(self, builder: Builder, node: Node) -> None:
+        self._builder = builder
+        self.node = node
+
+    @property
+    def shape(self) -> Shape:
+        """Reading this ties the trace to these sizes, so prefer `ndim`."""
+        self._builder.read_shapes = True
+        return self._builder.shapes[self.node]
+
+    @property
+    def size(self) -> int:
+        return product(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.node.rank
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self.node.dtype)
+
+    T = property(_transpose)
+    mT = property(lambda self: _swapaxes(self, -1, -2))
+    real = property(MAPS[np.real])
+    imag = property(MAPS[np.imag])
+    sum, mean, prod = _fold("sum"), _fold("mean"), _fold("prod")
+    max, min, any, all = _fold("max"), _fold("min"), _fold("any"), _fold("all")
+    argmax, argmin = _fold("argmax"), _fold("argmin")
+    var, std, clip, swapaxes, astype = _variance, _deviation, _clip, _swapaxes, _astype
+
+    def transpose(self, *axes: Any) -> Any:
+        return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
+        operands = [_operand(op, arg) for arg in args]
+        return Tracer(self._builder, self._builder.add(op, operands, params))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if method == "reduce" and ufunc in COMBINE.values():
+            name = next(name for name, combine in COMBINE.items() if combine is ufunc)
+            return _fold(name)(*args, **{"axis": 0} | options)
+        op = MATMUL if ufunc is np.matmul else MAPS.get(ufunc)
+        if op is None or method != "__call__":
+            _untraceable(f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__"))
+        (target,) = options.pop("out", (None,))
+        if options:
+            _untraceable(f"the argument '{next(iter(options))}' of np.{ufunc.__name__}")
+        result = self.record(op, args, {})
+        if target is None:
+            return result
+        if not isinstance(target, Tracer):
+            _untraceable("writing into an array")
+        # `x += y` changes x for everyone who holds it, and keeps its dtype, as in numpy.
+        target.node = _astype(result, target.node.dtype).node
+        return target
+
+    def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
+        if func not in _FUNCTIONS:
+            _untraceable(f"np.{func.__name__}")
+        return _FUNCTIONS[func](*args, **options)
+
+    def __bool__(self) -> NoReturn:
+        raise InputError("an operator cannot branch on a tensor's values; use np.where")
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise InputError("a traced tensor has no values, so it cannot become an array")
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise InputError(
+            "indexing cannot be traced; to keep a folded axis use keepdims=True, "
+            "and for anything else define a Primitive"
+        )
+
+
+def _operand(op: Primitive, arg: Any) -> Node | Number:
+    if isinstance(arg, Tracer):
+        return arg.node
+    if isinstance(arg, np.ndarray | np.generic) and arg.ndim == 0:
+        arg = arg.item()
+    if isinstance(arg, bool | int | float | complex):
+        return arg
+    raise InputError(
+        f"{op.name} got a {type(arg).__name__}; an operand is an input or a number, "
+        "so pass a constant array as an input"
+    )
+
+
+def _untraceable(what: str) -> NoReturn:
+    raise InputError(f"{what} cannot be traced; use other numpy calls, or define a Primitive")
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, name): _fold(name) for name in FOLDS},
+    np.amax: _fold("max"),
+    np.amin: _fold("min"),
+    np.var: _variance,
+    np.std: _deviation,
+    np.where: WHERE,
+    np.real: MAPS[np.real],
+    np.imag: MAPS[np.imag],
+    np.clip: _clip,
+    np.astype: _astype,
+    np.broadcast_to: _broadcast_to,
+    np.broadcast_arrays: lambda *xs: tuple(BROADCAST_LIKE(x, *xs) for x in xs),
+    np.transpose: _transpose,
+    np.swapaxes: _swapaxes,
+    np.matrix_transpose: lambda x: x.mT,
+    np.ndim: lambda x: x.ndim,
+    np.shape: lambda x: x.shape,
+}

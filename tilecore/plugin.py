@@ -1,0 +1,114 @@
+"""What plugin authors import. The built-in strategies, operators and chips use nothing else."""
+
+import pluggy
+
+from tilecore.device.core import Barrier, Core
+from tilecore.device.passes import lookup
+from tilecore.device.runner import Runner
+from tilecore.device.strategy import KeyField, Plan, Strategy
+from tilecore.device.view import View
+from tilecore.graph.folds import COMBINE, neutral
+from tilecore.graph.graph import Graph, Node, region
+from tilecore.graph.lowering import on_chip
+from tilecore.graph.operator import Operator, Spec, operator
+from tilecore.graph.ordering import Switches
+from tilecore.graph.primitive import Bounded, Primitive
+from tilecore.graph.reference import unit_roundoff
+from tilecore.graph.schedule import Program, schedule
+from tilecore.values.arith import (
+    align_down,
+    align_up,
+    broadcast_shape,
+    broadcast_strides,
+    ceil_div,
+    dense_strides,
+    float32,
+    offset_of,
+    padded,
+    product,
+    share,
+    unravel,
+    usable_cores,
+    with_rank,
+)
+from tilecore.values.dtypes import (
+    FLOATS,
+    INTEGERS,
+    Array,
+    dtype_name,
+    itemsize,
+    kind_of,
+    numpy_dtype,
+    promote,
+    widened,
+)
+from tilecore.values.errors import ConfigError, Decline, InputError
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout, c_field, layout_of
+from tilecore.values.settings import Settings, VectorSettings, setting
+from tilecore.values.shapes import Shape, Shapes, normal_axes
+
+hookimpl = pluggy.HookimplMarker("tilecore")
+
+__all__ = [
+    "COMBINE",
+    "FLOATS",
+    "INTEGERS",
+    "Array",
+    "Barrier",
+    "Bounded",
+    "ConfigError",
+    "Core",
+    "Decline",
+    "Graph",
+    "Hardware",
+    "InputError",
+    "KeyField",
+    "Layout",
+    "Node",
+    "Operator",
+    "Plan",
+    "Primitive",
+    "Program",
+    "Runner",
+    "Settings",
+    "Shape",
+    "Shapes",
+    "Spec",
+    "Strategy",
+    "Switches",
+    "VectorSettings",
+    "View",
+    "align_down",
+    "align_up",
+    "broadcast_shape",
+    "broadcast_strides",
+    "c_field",
+    "ceil_div",
+    "dense_strides",
+    "dtype_name",
+    "float32",
+    "hookimpl",
+    "itemsize",
+    "kind_of",
+    "layout_of",
+    "lookup",
+    "neutral",
+    "normal_axes",
+    "numpy_dtype",
+    "offset_of",
+    "on_chip",
+    "operator",
+    "padded",
+    "product",
+    "promote",
+    "region",
+    "schedule",
+    "setting",
+    "share",
+    "unit_roundoff",
+    "unravel",
+    "usable_cores",
+    "widened",
+    "with_rank",
+]

@@ -1,0 +1,21 @@
+"""The stated limits. Input beyond one is refused before any work is done on it."""
+
+RANK = 32
+ELEMENTS = 2**59  # of one tensor, so that its size in bytes fits int64
+GRAPH_NODES = 1024
+FILE_BYTES = 16 * 2**20  # of a file that is read whole, or of one line of a case file
+MEMORY_BYTES = 2**30  # of one on-chip memory in a profile
+BLOCKS = 65535
+
+# `run` and `check`
+DATA_ELEMENTS = 2**28  # all inputs and outputs together
+REFERENCE_ELEMENTS = 2**27  # the largest value that the float64 reference computes
+DATA_STEPS = 20_000_000
+
+# `audit` and `estimate`
+LOOP_PASSES = 20_000_000  # of one loop, over all cores and enclosing loops
+BATCHED_PASSES = 600_000_000  # summed over every class of passes
+LOGGED_STEPS = 1_000_000  # one for each step of each class of passes
+INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
+
+SCHEDULE_STATES = 20_000  # beyond this the scheduler keeps the best order that it has found

@@ -1,0 +1,62 @@
+"""The verdict of `check` and `audit`."""
+
+from typing import Any, Literal
+
+import attrs
+
+from tilecore.values.errors import TilecoreError
+
+Rule = Literal[
+    "capacity",
+    "alignment",
+    "bounds",
+    "dma",
+    "undefined",
+    "coverage",
+    "race",
+    "launch",
+    "workspace",
+    "record",
+    "numeric",
+]
+
+
+@attrs.frozen
+class Fault:
+    """One broken rule. The message names the core, the place and the kernel's source line."""
+
+    rule: Rule
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+
+@attrs.frozen
+class Report:
+    """Faults, and notes on what is legal but worth knowing."""
+
+    faults: tuple[Fault, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        faults = [attrs.asdict(fault) for fault in self.faults]
+        return {"ok": self.ok, "faults": faults, "notes": list(self.notes)}
+
+
+class DeviceError(TilecoreError):
+    """`run` or `estimate` met a tiling that breaks a device rule."""
+
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__(*faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))

@@ -1,0 +1,96 @@
+"""Shapes as users give them, and the rules that every graph applies to them."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from tilecore.values import limits
+from tilecore.values.errors import InputError, LimitError, brief
+
+Shape = tuple[int, ...]
+
+
+@attrs.frozen
+class Shapes:
+    """What a planner learns at launch: the shapes of the inputs that are present, and outputs."""
+
+    inputs: tuple[Shape, ...]
+    outputs: tuple[Shape, ...]
+
+
+def as_shape(given: Any) -> Shape:
+    """A checked shape from any sequence of integers."""
+    if isinstance(given, str | bytes | dict | set) or not hasattr(given, "__iter__"):
+        raise InputError(f"a shape is a list of sizes, such as [8, 1024], not {brief(given)}")
+    shape = tuple(given)
+    if len(shape) > limits.RANK:
+        raise LimitError(f"a shape has rank {len(shape)}; the limit is {limits.RANK}")
+    extent = 1
+    for size in shape:
+        if type(size) is not int:
+            return as_shape([whole_number(size, f"a size in {brief(given)}") for size in shape])
+        if size < 0:
+            raise InputError(f"shape {list(shape)} has the negative size {size}")
+        extent *= size or 1
+    if extent > limits.ELEMENTS:
+        check_extent(shape)
+    return shape
+
+
+def check_extent(shape: Shape) -> None:
+    """Refuse a shape whose strides would overflow, even if a zero makes it empty."""
+    extent = math.prod(size or 1 for size in shape)
+    if extent > limits.ELEMENTS:
+        raise LimitError(
+            f"shape {brief(list(shape))} spans at least 2^{extent.bit_length() - 1} elements; "
+            f"the limit is 2^{limits.ELEMENTS.bit_length() - 1}"
+        )
+
+
+def whole_number(value: Any, what: str) -> int:
+    """`value` as an int, or an error that calls it `what`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise InputError(f"{what} must be a whole number, not {brief(value)}")
+    return operator.index(value)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """The shape that these broadcast to, as in numpy."""
+    result = shapes[0]
+    for shape in shapes:
+        if shape == result or not shape:
+            continue
+        longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
+        sizes = list(longer)
+        for axis, size in enumerate(shorter, -len(shorter)):
+            if sizes[axis] == 1:
+                sizes[axis] = size
+            elif size != 1 and size != sizes[axis]:
+                raise InputError(
+                    f"shapes {list(result)} and {list(shape)} do not broadcast: "
+                    f"axis {axis} is {result[axis]} in one and {shape[axis]} in the other"
+                )
+        result = tuple(sizes)
+    return result
+
+
+def normal_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
+    """Sorted, non-negative axes; None is all of them. A scalar counts as shape [1]."""
+    if axes is None:
+        return tuple(range(rank))
+    listed = list(axes) if isinstance(axes, Iterable) and not isinstance(axes, str) else [axes]
+    given = [whole_number(axis, "an axis") for axis in listed]
+    span = max(rank, 1)
+    for axis in given:
+        if not -span <= axis < span:
+            raise InputError(
+                f"axis {axis} is out of range for rank {rank}: use {-span} to {span - 1}"
+            )
+    found = sorted(axis % span for axis in given)
+    for axis, following in zip(found, found[1:]):  # noqa: RUF007
+        if axis == following:
+            raise InputError(f"axes {given} name axis {axis} twice")
+    return tuple(found) if rank else ()
