@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy figures. Each `bench_*.py` has a `figures()`."""

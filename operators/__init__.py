@@ -1,0 +1,16 @@
+"""The built-in operators: one file a family. They hold no tiling code."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from pkgutil import iter_modules
+
+from tilecore.plugin import Operator, hookimpl
+
+
+@hookimpl
+def tilecore_operators() -> Iterator[Operator]:
+    for family in iter_modules(__path__):
+        module = import_module(f"{__name__}.{family.name}")
+        for member in vars(module).values():
+            if isinstance(member, Operator) and member.function.__module__ == module.__name__:
+                yield member

@@ -1,0 +1,68 @@
+"""Elementwise graphs whose tensors all have the same number of elements."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tilecore.plugin import ConfigError, Graph, Hardware, Plan, Program, Strategy, schedule
+from tilecore.strategies.elementwise.kernel import elementwise_kernel
+from tilecore.strategies.elementwise.planner import (
+    ElementwiseFacts,
+    ElementwiseSettings,
+    EleWiseParam,
+    plan_elementwise,
+)
+from tilecore.strategies.matching import require_only_maps
+
+
+class Elementwise(Strategy):
+    """Flat tiles of tensors that all have the same size.
+
+    for tile in this core's run of full tiles:      # then the short one, on the last core
+        load every input; compute; store every output
+    """
+
+    name = "elementwise"
+    priority = 100
+    record = EleWiseParam
+    settings = ElementwiseSettings
+    plan = staticmethod(plan_elementwise)
+    kernel = staticmethod(elementwise_kernel)
+
+    def match(self, graph: Graph, hw: Hardware, config: ElementwiseSettings) -> ElementwiseFacts:
+        require_only_maps(graph)
+        low, middle, high = config.split_data_shape
+        if not low < middle < high:
+            raise ConfigError(f"split_data_shape {[low, middle, high]} must rise strictly")
+        program = schedule(graph.outputs, compute=config.compute, dedicated=True)
+        io_bytes = sum(each.element_bytes for each in program.buffers if each.transferred)
+        needed = sum(each.element_bytes for each in program.buffers) - io_bytes
+        if config.temp_bytes is not None and config.temp_bytes < needed:
+            raise ConfigError(f"temp_bytes is {config.temp_bytes}, but the schedule needs {needed}")
+        names = _buffer_names(program, graph)
+        temp_bytes = max(needed, config.temp_bytes or 0)
+        return ElementwiseFacts(program, graph.output_names, names, io_bytes, temp_bytes)
+
+    def resolved(self, plan: Plan, facts: ElementwiseFacts, config: Any) -> dict[str, int]:
+        return {"temp_bytes": facts.temp_bytes, "tiled_cnt": plan.data.tiled_cnt}
+
+    def describe(self, r: EleWiseParam, facts: ElementwiseFacts) -> Iterator[str]:
+        tiles = r.num_per_block * r.block_num + r.tail_block_cnt
+        tail = f", and a short one of {r.tail_elem_cnt}" if r.tail_elem_cnt else ""
+        yield f"{r.total_cnt} elements in {tiles} tiles of {r.tiled_cnt}{tail}"
+        extra = f", and the first {r.tail_block_cnt} take one more" if r.tail_block_cnt else ""
+        yield f"each core takes {r.num_per_block} tiles{extra}"
+
+
+def _buffer_names(program: Program, graph: Graph) -> tuple[str, ...]:
+    names = {}
+    for step in program.instructions:
+        if step.kind == "load":
+            names[step.slot.buffer] = step.value
+        elif step.kind == "store":
+            names[step.slot.buffer] = graph.output_names[step.port]
+        else:
+            names.setdefault(step.slot.buffer, f"temp{step.slot.buffer}.{step.slot.dtype}")
+    return tuple(name for _, name in sorted(names.items()))
+
+
+STRATEGIES = (Elementwise(),)

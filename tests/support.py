@@ -1,0 +1,49 @@
+"""What many test files share."""
+
+import json
+from pathlib import Path
+
+import tilecore as tc
+
+ROOT = Path(__file__).parents[1]
+VECTORS = ROOT / "tests" / "data" / "vectors"
+# One of each kind of core and DMA.
+CHIPS = ["ascend950", "ascend910b", "ascend910", "ascend310p", "ascend310b"]
+
+
+def vectors(name):
+    return [json.loads(line) for line in (VECTORS / f"{name}.jsonl").read_text().splitlines()]
+
+
+def tile_case(case):
+    keys = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy")
+    return tc.tile(**{key: case[key] for key in keys if key in case})
+
+
+def assert_matches(case):
+    """The case's tiling, which has every value that the case expects."""
+    tiling = tile_case(case)
+    result, expect = tiling.to_dict(), dict(case["expect"])
+    data = expect.pop("data", {})
+    assert {key: result[key] for key in expect} == expect, case
+    assert {key: result["data"][key] for key in data} == data, case
+    return tiling
+
+
+def assert_right(tiling, inputs=None):
+    """It passes `check`, which audits too, and its record survives packing."""
+    report = tc.check(tiling, inputs)
+    assert report.ok, (tiling, report.faults)
+    assert tiling.with_data(tiling.pack()) == tiling
+
+
+def edited(tiling, **changes):
+    """The tiling with other launch values or record fields."""
+    stored = tiling.to_dict()
+    for key, value in changes.items():
+        (stored["data"] if key in stored["data"] else stored)[key] = value
+    return tc.Tiling.from_dict(stored)
+
+
+def rules(report):
+    return {fault.rule for fault in report.faults}
