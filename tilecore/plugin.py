@@ -9,12 +9,14 @@ from tilecore.device.strategy import KeyField, Plan, Strategy
 from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
+from tilecore.graph.indexing import TAKE
 from tilecore.graph.lowering import on_chip
 from tilecore.graph.operator import Operator, Spec, operator
 from tilecore.graph.ordering import Switches
 from tilecore.graph.primitive import Bounded, Primitive
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
+from tilecore.graph.spectral import FFT
 from tilecore.values.arith import (
     align_down,
     align_up,
@@ -52,8 +54,10 @@ hookimpl = pluggy.HookimplMarker("tilecore")
 
 __all__ = [
     "COMBINE",
+    "FFT",
     "FLOATS",
     "INTEGERS",
+    "TAKE",
     "Array",
     "Barrier",
     "Bounded",

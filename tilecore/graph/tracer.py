@@ -1,6 +1,7 @@
 """The stand-in for an array that turns a numpy function into a graph."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
+from tilecore.graph.indexing import take
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.spectral import fft
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, MATMUL, TRANSPOSE
 from tilecore.values.arith import product
 from tilecore.values.dtypes import dtype_name, numpy_dtype
@@ -105,6 +108,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     max, min, any, all = _fold("max"), _fold("min"), _fold("any"), _fold("all")
     argmax, argmin = _fold("argmax"), _fold("argmin")
     var, std, clip, swapaxes, astype = _variance, _deviation, _clip, _swapaxes, _astype
+    take = take
 
     def transpose(self, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -143,7 +147,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         raise InputError("a traced tensor has no values, so it cannot become an array")
 
-    def __getitem__(self, key: Any) -> NoReturn:
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Tracer):
+            return take(self, key, axis=0)
         raise InputError(
             "indexing cannot be traced; to keep a folded axis use keepdims=True, "
             "and for anything else define a Primitive"
@@ -183,6 +189,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.transpose: _transpose,
     np.swapaxes: _swapaxes,
     np.matrix_transpose: lambda x: x.mT,
+    np.take: take,
+    np.fft.fft: fft,
+    np.fft.ifft: partial(fft, inverse=True),
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
 }

@@ -1,0 +1,51 @@
+"""numpy's `take`, as a primitive."""
+
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.primitive import Primitive
+from tilecore.values.arith import product
+from tilecore.values.dtypes import Array, kind_of
+from tilecore.values.errors import InputError
+from tilecore.values.shapes import Shape, normal_axes, whole_number
+
+
+def check_indices(indices: Array, rows: int, table: str) -> None:
+    for index in (int(indices.min()), int(indices.max())) if indices.size else ():
+        if not -rows <= index < rows:
+            raise InputError(f"index {index} is out of range for the {rows} rows of {table}")
+
+
+def _shape(table: Shape, indices: Shape, *, start: int, stop: int) -> Shape:
+    if not product(table[start:stop]) and product(indices):
+        raise InputError(f"no index is in range: axis {start} of {list(table)} is empty")
+    return table[:start] + indices + table[stop:]
+
+
+def _dtype(table: str, indices: str, **axes: int) -> str:
+    if kind_of(indices) != "int":
+        raise InputError(f"indices must be integers, not {indices}")
+    return table
+
+
+def _take(table: Array, indices: Array, *, start: int, stop: int) -> Array:
+    rows = product(table.shape[start:stop])
+    joined = table.reshape(*table.shape[:start], rows, *table.shape[stop:])
+    return np.asarray(joined[(slice(None),) * start + (indices,)])
+
+
+# The indices count along the table's axes [start, stop), joined: one axis, or all of them.
+TAKE = Primitive("take", _take, _shape, _dtype, rounding="select", exact=True, reads_all=True)
+
+
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+    """`np.take` of tracers."""
+    if mode != "raise":
+        raise InputError(f"np.take cannot be traced with mode={mode!r}")
+    if axis is None:
+        return TAKE(a, indices, start=0, stop=np.ndim(a))
+    if not np.ndim(a):
+        raise InputError("a scalar has no axis to take from")
+    (start,) = normal_axes(whole_number(axis, "the axis"), np.ndim(a))
+    return TAKE(a, indices, start=start, stop=start + 1)

@@ -1,0 +1,54 @@
+"""numpy's one-dimensional Fourier transform, as a primitive."""
+
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.primitive import Bounded, Primitive
+from tilecore.values.dtypes import Array
+from tilecore.values.errors import InputError
+from tilecore.values.shapes import Shape, normal_axes
+
+_ROUNDINGS_A_BIT = 2  # of float32, for each doubling of the length
+_FLOAT32_ROUNDOFF = 2.0**-24
+
+
+def _transform(x: Array, *, axis: int, inverse: bool) -> Array:
+    return np.fft.ifft(x, axis=axis) if inverse else np.fft.fft(x, axis=axis)
+
+
+def _shape(shape: Shape, *, axis: int, inverse: bool) -> Shape:
+    if not shape[axis]:
+        raise InputError(f"a Fourier transform needs at least 1 point, but got {list(shape)}")
+    return shape
+
+
+def _error(value: Array, x: Bounded, *, axis: int, inverse: bool) -> Array:
+    """Rounding spreads over a whole row, in step with its typical and its largest result."""
+    length, sizes = value.shape[axis], np.abs(value)
+    level = np.sqrt(np.mean(sizes**2, axis, keepdims=True)) + sizes.max(axis, keepdims=True)
+    error = level * (_ROUNDINGS_A_BIT * length.bit_length() * _FLOAT32_ROUNDOFF)
+    scale = length if inverse else 1
+    if x.error is not None:
+        error = error + np.broadcast_to(x.error, value.shape).sum(axis, keepdims=True) / scale
+    # The sums are not scaled until the end, and an infinity in a row spoils all of it.
+    return np.where(level * scale < np.finfo(np.float32).max, error, np.inf) + np.zeros_like(sizes)
+
+
+FFT = Primitive(
+    "fft", _transform, _shape, lambda *_, **__: "complex64", rounding=_error, reads_all=True
+)
+
+
+def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None, *, inverse: bool = False) -> Any:
+    """`np.fft.fft` or `np.fft.ifft` of a tracer."""
+    if not a.ndim:
+        raise InputError("a Fourier transform takes no scalar")
+    if norm not in (None, "backward", "ortho", "forward"):
+        raise InputError(f"norm must be backward, ortho or forward, not {norm!r}")
+    (axis,) = normal_axes(axis, a.ndim)
+    if n is not None and n != a.shape[axis]:
+        raise InputError(f"a transform cannot pad or crop its {a.shape[axis]} points to n={n}")
+    result = FFT(a, axis=axis, inverse=inverse)
+    power = {"ortho": 0.5, "forward": 1.0}.get(norm)
+    return result if power is None else result * a.shape[axis] ** (power if inverse else -power)
