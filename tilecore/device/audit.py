@@ -106,7 +106,7 @@ def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iter
     if miscount is not None:
         yield _coverage_fault(tensor, writes, *miscount)
     written_once = tensor.role == "output" and miscount is None
-    earlier: list[Access] = []
+    earlier: list[list[Access]] = []  # the writes of each phase
     for phase in phases:
         pairs = [(phase.write, phase.read + phase.accumulate), (phase.accumulate, phase.read)]
         if not written_once and not _tile_a_range(phase.write):
@@ -121,20 +121,38 @@ def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iter
                 yield Fault(
                     "race", f"'{tensor.name}'[{element}] is shared with no barrier by {who}"
                 )
-        if phase.accumulate and first_clash(*[rows_of(phase.accumulate)] * 2) is not None:
-            notes.append(f"cores add to the same elements of '{tensor.name}' in no fixed order")
+        if phase.accumulate and _shared(phase.accumulate):
+            notes.append(f"cores may add to the same elements of '{tensor.name}' in no fixed order")
         yield from _stale(tensor, phase.early, earlier)
-        earlier += phase.write
         if phase.write:
+            earlier.append(phase.write)
             yield from _stale(tensor, phase.read + phase.accumulate, earlier)
 
 
-def _stale(tensor: Tensor, reads: list[Access], writes: list[Access]) -> Iterator[Fault]:
+def _shared(accesses: Sequence[Access]) -> bool:
+    """Whether two cores reach one element. Rows are listed only if whole boxes leave it open."""
+    distinct = []
+    for box in {access.box for access in accesses}:
+        alike = [access for access in accesses if access.box == box]
+        cores = np.concatenate([access.cores for access in alike])
+        offsets, first, group = np.unique(
+            np.concatenate([access.offsets for access in alike]), True, True
+        )
+        if (cores != cores[first][group]).any():
+            return True
+        distinct.append(attrs.evolve(alike[0], offsets=offsets, cores=cores[first]))
+    return not _tile_a_range(distinct) and first_clash(*[rows_of(distinct)] * 2) is not None
+
+
+def _stale(tensor: Tensor, reads: list[Access], phases: list[list[Access]]) -> Iterator[Fault]:
     if not reads:
         return
-    (start, stop), (low, high) = _extent(reads), _extent(writes)
-    if low <= start and stop <= high and _tile_a_range(writes):
-        return
+    start, stop = _extent(reads)
+    writes = [access for phase in phases for access in phase]
+    for cover in [*phases, writes]:
+        low, high = _extent(cover)
+        if low <= start and stop <= high and _tile_a_range(cover):
+            return
     element = first_outside(rows_of(reads), rows_of(writes))
     if element is not None:
         who = _who(reads, element)

@@ -134,6 +134,10 @@ class Core(ABC):
         """The mirror of `gather`: add each row to the tensor, in order. It claims all `rows`."""
 
     @abstractmethod
+    def take(self, dst: View, src: View, indices: View) -> None:
+        """`dst[i] = src[indices[i]]` in UB, for 1-D indices in the range that `gather` allows."""
+
+    @abstractmethod
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         """`dst = op(*srcs)` in UB, for a ufunc, `np.where` or an elementwise `Primitive`."""
 

@@ -104,6 +104,16 @@ class DryCore(Core):
             reads = (region, region_of(indices))
             self._log("scatter", pipe, reads, transfer=transfer, offset=offset)
 
+    def take(self, dst: View, src: View, indices: View) -> None:
+        self._on_one_vector_core(dst, [src, indices])
+        taken = (indices.size, *src.shape[1:])
+        if (dst.shape, dst.dtype, indices.shape) != (taken, src.dtype, taken[:1]):
+            raise RuleBroken("bounds", f"the rows of {src} at {indices} do not give {dst}")
+        if kind_of(indices.dtype) != "int":
+            raise RuleBroken("bounds", f"{indices} holds {indices.dtype}, not integers")
+        self._need_defined(indices, "uses as indices")
+        self._write("take", "V", dst, [src, indices], None, src._array.all(0))
+
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         views = [src for src in srcs if isinstance(src, View)]
         self._on_one_vector_core(dst, views)

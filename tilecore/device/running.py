@@ -9,6 +9,7 @@ import numpy as np
 from tilecore.device.core import Core, Operand
 from tilecore.device.launch import Launch, Tensor, fault_from
 from tilecore.device.view import View
+from tilecore.graph.indexing import check_indices
 from tilecore.graph.primitive import Primitive
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype, widened
 from tilecore.values.errors import InputError, TilecoreError
@@ -124,6 +125,11 @@ class RunningCore(Core):
             table = self._table(tensor, indices, view, rows, pitch, offset)
             np.add.at(table, indices._array, view._array)
 
+    def take(self, dst: View, src: View, indices: View) -> None:
+        if dst.size:
+            check_indices(indices._array, src.shape[0], f"'{src._buffer.name}'")
+            dst._array[...] = src._array[indices._array]
+
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         arrays = [src._array if type(src) is View else src for src in srcs]
         if type(op) is Primitive:
@@ -193,12 +199,6 @@ class RunningCore(Core):
     ) -> Array:
         check_indices(indices._array, rows, f"'{tensor}'")
         return _strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
-
-
-def check_indices(indices: Array, rows: int, table: str) -> None:
-    for index in (int(indices.min()), int(indices.max())):
-        if not -rows <= index < rows:
-            raise InputError(f"index {index} is out of range for the {rows} rows of {table}")
 
 
 def _strided(flat: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:

@@ -48,7 +48,8 @@ class _SizingCore(Core):
     def _skip(self, *args: Any, **options: Any) -> None:
         return None
 
-    load = store = gather = scatter = map = fold = mmad = copy = fill = iota = discard = _skip
+    load = store = gather = scatter = _skip
+    take = map = fold = mmad = copy = fill = iota = discard = _skip
 
     def loop(self, start: int, stop: int) -> Iterable[int]:
         return ()
