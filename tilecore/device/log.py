@@ -65,6 +65,7 @@ class Loop:
     """The passes of one `core.loop`, by class."""
 
     batches: list["Batch"] = attrs.Factory(list)
+    source: Source | None = None  # None for the loop over blocks
 
 
 @attrs.define(eq=False)

@@ -6,11 +6,13 @@ the loop offers the others again. So a body runs once for each class, and every 
 """
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from tilecore.device.launch import kernel_line
 from tilecore.device.log import Batch, Loop
 from tilecore.values import limits
 from tilecore.values.dtypes import Array
@@ -156,7 +158,7 @@ class Looper:
         if count <= 0:
             return
         repeats = bool(count > 1)
-        outer, loop = frame.batch, Loop()
+        outer, loop = frame.batch, Loop(source=kernel_line(sys._getframe()))
         outer.items.append(loop)
         parents = np.arange(len(outer.cores)) if frame.alive is None else frame.alive.nonzero()[0]
         starts = self.each_pass(start)[parents]

@@ -18,4 +18,10 @@ BATCHED_PASSES = 600_000_000  # summed over every class of passes
 LOGGED_STEPS = 1_000_000  # one for each step of each class of passes
 INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
 
+# synchronisation
+LISTED_STEPS = 2000  # statements of one listing
+LISTED_DEPTH = 12  # of its blocks
+LISTED_COPIES = 64  # of one buffer, or passes that one flag skips
+HAZARD_WORK = 3_000_000  # statements that the hazard checker follows, over all paths
+
 SCHEDULE_STATES = 20_000  # beyond this the scheduler keeps the best order that it has found
