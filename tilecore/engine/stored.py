@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 _LAUNCH = ("block_dim", "tiling_key", "workspace_bytes", "schedule_mode")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
-_OPTIONAL = ("format", "dtype", "attrs", "config", "outputs", "buffers", "id", "note", "expect")
+_OPTIONAL = ("format", "dtype", "attrs", "config", "outputs", "buffers")
+_REMARKS = ("id", "note", "expect", "time_us", "mismatches")
 
 
 def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
@@ -26,7 +27,7 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     check_format(stored.get("format", FORMAT), "the tiling", InputError)
     if missing := [key for key in _REQUIRED if key not in stored]:
         raise InputError(f"the tiling lacks {', '.join(missing)}")
-    known = {*_REQUIRED, *_LAUNCH, *_OPTIONAL}
+    known = {*_REQUIRED, *_LAUNCH, *_OPTIONAL, *_REMARKS}
     for stray in sorted(stored.keys() - known):
         raise InputError(unknown("key of a tiling", stray, known))
     if not isinstance(stored["data"], Mapping):

@@ -45,6 +45,12 @@ class PluginError(TilecoreError):
     kind = "plugin"
 
 
+class Unsupported(TilecoreError):
+    """A row of a table that is skipped, since we lack its operator, dtype or attribute."""
+
+    kind = "unsupported"
+
+
 class Decline(Exception):
     """Raised by a strategy that cannot serve. The message is the reason, with its numbers."""
 

@@ -4,7 +4,8 @@ import codecs
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,16 +92,28 @@ def check_format(found: object, what: str, failure: Failure) -> None:
         raise failure(f"{what} has format {brief(found)}; this release reads format {FORMAT}")
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace `path` in one step, through any link and keeping its permissions."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that replaces `path` in one step, through any link and with its mode."""
     target = path.resolve()
     scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-        if target.exists():
-            scratch.chmod(target.stat().st_mode)
-        scratch.replace(target)
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        scratch.touch()
+        try:
+            yield scratch
+            if target.exists():
+                scratch.chmod(target.stat().st_mode)
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)

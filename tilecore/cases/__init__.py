@@ -1,0 +1,1 @@
+"""Case files and tables: reading them, and working through them at any scale."""

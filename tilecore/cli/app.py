@@ -1,0 +1,94 @@
+"""Finding the command, and turning every failure into one message and an exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from tilecore.cli.answers import error_object, in_words
+from tilecore.values.version import VERSION
+
+# Each is a module here, with a `command`: a function, or a `typer.Typer` of several.
+COMMANDS = (
+    *("tile", "check", "audit", "estimate", "tune", "explain", "export"),
+    *("sweep", "hazards", "decode", "calibrate"),
+    *("hw", "ops", "strategies", "plugins", "new-plugin"),
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tilecore {VERSION}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+) -> None:
+    """Tilings for Huawei Ascend NPU operators, checked on a simulated device."""
+
+
+def application(names: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_top)
+    for name in names:
+        module = f"tilecore.cli.{name.replace('-', '_')}"
+        if find_spec(module) is None:
+            continue
+        command = import_module(module).command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    words = _normalised(arguments)
+    # Only the command that is asked for gets imported.
+    names = words[:1] if words[0] in COMMANDS else () if words == ["--version"] else COMMANDS
+    try:
+        try:
+            application(names)(words, prog_name="tilecore", obj="--debug" in arguments)
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        if "--json" in words:
+            print(json.dumps(error_object(error)))
+        print(f"error: {in_words(error)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _normalised(arguments: Sequence[str]) -> list[str]:
+    """`--debug` may stand anywhere, `--plugin` before the command, and `--csv` without a file."""
+    words = [word for word in arguments if word != "--debug"] or ["--help"]
+    while words[0] == "--plugin" and len(set(words[2:]) & set(COMMANDS)):
+        words = words[2:] + words[:2]
+    return [
+        "--csv=-" if word == "--csv" and following.startswith("--") else word
+        for word, following in zip(words, [*words[1:], "--"])
+    ]

@@ -1,0 +1,171 @@
+"""The options that several commands share."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from functools import lru_cache, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+from typer import Argument, Option
+
+from tilecore.cases.case import Case, Defaults
+from tilecore.cases.entries import Entry, Example, Given
+from tilecore.cases.literals import assignments, shape_from
+from tilecore.engine.engine import Engine
+from tilecore.values.errors import InputError
+
+Many = list[str] | None
+
+
+def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return Option(flag, metavar=metavar, help=text, show_default=False, **more)
+
+
+Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
+Plugins = Annotated[Many, option("--plugin", "MODULE_OR_FILE", "Load a plugin; repeatable.")]
+HwSet = Annotated[Many, option("--hw-set", "KEY=VALUE", "Change a key of the chip's profile.")]
+
+
+@attrs.frozen
+class EngineRecipe:
+    """What a worker needs to build the same engine."""
+
+    plugins: tuple[str, ...] = ()
+    config_file: Path | None = None
+    # Workers outlive a run, and must not keep the files as an earlier run saw them.
+    run: bytes = attrs.Factory(lambda: os.urandom(8))
+
+    def engine(self) -> Engine:
+        return _built(self)
+
+
+@lru_cache(maxsize=4)
+def _built(recipe: EngineRecipe) -> Engine:
+    return Engine(recipe.plugins, config_file=recipe.config_file)
+
+
+def recipe_for(plugins: Many, config_file: Path | None = None) -> EngineRecipe:
+    """The recipe of this run's engine. Each faulty plugin is reported, and the rest work on."""
+    whole = [str(Path(each).resolve()) if _is_file(each) else each for each in plugins or ()]
+    recipe = EngineRecipe(tuple(dict.fromkeys(whole)), config_file and config_file.absolute())
+    for problem in recipe.engine().plugin_errors:
+        print(f"warning: {problem}", file=sys.stderr)
+    return recipe
+
+
+def _is_file(plugin: str) -> bool:
+    return (plugin.endswith(".py") or "/" in plugin) and Path(plugin).exists()
+
+
+@attrs.frozen
+class Common:
+    """Which cases a command works on, with which engine, and how it prints."""
+
+    op: Annotated[
+        str | None,
+        Argument(metavar="OP", help="An operator; without one, all.", show_default=False),
+    ] = None
+    shape: Annotated[
+        Many,
+        option("--shape", "SHAPE", "One for each input: 8,1024, 8x1024, scalar or none."),
+    ] = None
+    dtype: Annotated[Many, option("--dtype", "NAME", "One for all inputs, or one for each.")] = None
+    attr: Annotated[Many, option("--attr", "KEY=VALUE", "An attribute of the operator.")] = None
+    hw: Annotated[Many, option("--hw", "CHIP", "A name, or a .toml or .ini profile.")] = None
+    hw_set: HwSet = None
+    settings: Annotated[Many, option("--set", "KEY=VALUE", "A setting of the strategy.")] = None
+    strategy: Annotated[str | None, option("--strategy", "NAME", "A strategy or family.")] = None
+    cases: Annotated[
+        Path | None, option("--cases", "FILE", "Cases: JSON Lines, a JSON list, or a CSV table.")
+    ] = None
+    tiling: Annotated[
+        Path | None, option("--tiling", "FILE", "What `tile --json` printed, perhaps edited.")
+    ] = None
+    config_file: Annotated[
+        Path | None, option("--config-file", "FILE", "A project's settings.")
+    ] = None
+    plugin: Plugins = None
+    json: Json = False
+    csv: Annotated[Path | None, option("--csv", "[FILE]", "Write the results as a table.")] = None
+    jobs: Annotated[int, option("--jobs", "N", "Work in N processes.", min=1, max=256)] = 1
+    scheduler: Annotated[
+        str | None, option("--scheduler", "ADDRESS", "Work on a Dask cluster.")
+    ] = None
+    debug: bool = False
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether the cases are many, so that each gets a row and not a page."""
+        return self.cases is not None or (self.op is None and self.tiling is None)
+
+    def defaults(self) -> Defaults:
+        if len(self.hw or ()) > 1:
+            raise InputError("--hw is given more than once; `explain` compares chips")
+        dtypes = [name for each in self.dtype or () for name in each.split(",")]
+        call = {
+            "op": self.op,
+            "inputs": [shape_from(each) for each in self.shape or ()],
+            "dtype": dtypes[0] if len(dtypes) == 1 else dtypes,
+            "attrs": assignments(self.attr or (), "--attr"),
+            "hw": self.hw and self.hw[0],
+            "config": assignments(self.settings or (), "--set"),
+            "strategy": self.strategy,
+        }
+        given = {key: value for key, value in call.items() if value not in (None, [], {})}
+        if self.tiling is not None and (given or self.hw_set or self.cases):
+            raise InputError(
+                "--tiling holds the whole problem: give no operator, --shape, --dtype, --attr, "
+                "--hw, --hw-set, --set, --strategy or --cases with it"
+            )
+        if self.shape and (self.op is None or self.cases):
+            raise InputError("--shape needs an operator, and cannot be given with --cases")
+        folders = (Path.cwd(), *([self.cases.absolute().parent] if self.cases else []))
+        return Defaults(given, assignments(self.hw_set or (), "--hw-set"), folders)
+
+    def entries(self, engine: Engine) -> Iterator[Entry]:
+        """The cases, not yet understood. With no shapes, they are the operators' examples."""
+        if source := self.tiling or self.cases:
+            from tilecore.cases.reading import read_entries
+
+            return read_entries(source, tilings=self.tiling is not None)
+        if self.op is None:
+            return (Example(name, among_all=True) for name in sorted(engine._registry.operators))
+        return iter([Given(self.op, {}) if self.shape else Example(self.op)])
+
+    def load(self) -> tuple[Engine, Iterator[Case]]:
+        """For a command that needs all of its cases together: the first bad one stops it."""
+        engine, defaults = recipe_for(self.plugin, self.config_file).engine(), self.defaults()
+        return engine, (entry.case(engine, defaults) for entry in self.entries(engine))
+
+
+def with_common(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Any]:
+    """Give a command the fields of `Common` as options, gathered in its first argument."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        kind = inspect.Parameter.KEYWORD_ONLY
+        shared = [
+            inspect.Parameter(field.name, kind, default=field.default, annotation=field.type)
+            for field in attrs.fields(Common)
+            if field.name not in (*without, "debug")
+        ]
+        own = [each.replace(kind=kind) for each in inspect.signature(command).parameters.values()]
+        parameters = [
+            inspect.Parameter("context", kind, annotation=typer.Context),
+            *shared,
+            *own[1:],
+        ]
+
+        @wraps(command)
+        def wrapper(context: typer.Context, **given: Any) -> None:
+            values = {each.name: given.pop(each.name) for each in shared}
+            command(Common(**values, debug=bool(context.obj)), **given)
+
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate

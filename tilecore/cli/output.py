@@ -1,0 +1,131 @@
+"""Where the rows of many cases go: a table on the terminal, a CSV file, a progress bar."""
+
+import csv
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, Self
+
+from tilecore.cli.text import aligned, cell_text, printable, widths_of
+from tilecore.values.errors import InputError
+from tilecore.values.files import replacing
+
+_SIZED_BY = 200  # rows
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+class RowPrinter:
+    """Prints a table as its rows arrive. The first rows decide the columns and their widths."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Mapping[str, Any], list[str]]] = []
+        self._columns: dict[str, int] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._flush()
+
+    def add(self, where: str, row: Mapping[str, Any], status: str, messages: Sequence[str]) -> None:
+        place = " ".join(map(str, dict.fromkeys((where, row.get("id", where)))))
+        self._waiting.append((row, [f"  {status}: {place}: {each}" for each in messages]))
+        if self._columns is not None or len(self._waiting) >= _SIZED_BY:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._columns is None:
+            rows = [row for row, _ in self._waiting]
+            names = [name for name in _names(rows) if name != "note"]
+            cells = [names, *([cell_text(row.get(name)) for name in names] for row in rows)]
+            self._columns = dict(zip(names, widths_of(cells)))
+            if names:
+                print(aligned(names, list(self._columns.values())))
+        widths = list(self._columns.values())
+        for row, messages in self._waiting:
+            if row:
+                print(aligned([cell_text(row.get(name)) for name in self._columns], widths))
+            for message in messages:
+                print(printable(message).replace("\n", "\n  "))
+        self._waiting.clear()
+
+
+def _names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+    return sorted(names, key=lambda name: (name != "id", name == "note"))
+
+
+class CsvTable:
+    """Results for a spreadsheet, written whole or not at all. The path `-` is standard output."""
+
+    def __init__(self, path: Path, source: Path | None) -> None:
+        if source and path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"--csv would overwrite the cases in {source}")
+        self._path, self._stack = path, ExitStack()
+        self._names: dict[str, None] = {}
+
+    def __enter__(self) -> Self:
+        self._out: IO[str] = sys.stdout
+        if str(self._path) != "-":
+            scratch = self._stack.enter_context(replacing(self._path))
+            # The mark makes Excel read it as UTF-8.
+            file = scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
+            self._out = self._stack.enter_context(file)
+        # The header needs every row's columns, so the rows wait on disk.
+        self._spool = self._stack.enter_context(tempfile.TemporaryFile("w+"))
+        return self
+
+    def add(self, row: Mapping[str, Any], status: str, messages: Sequence[str]) -> None:
+        self._names |= dict.fromkeys(row)
+        whole = {**row, "status": status, "message": "\n".join(messages)}
+        self._spool.write(json.dumps(whole) + "\n")
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
+        if error is not None:
+            self._stack.__exit__(kind, error, trace)
+            return
+        with self._stack:
+            names = [*_names([self._names]), "status", "message"]
+            writer = csv.writer(self._out)
+            writer.writerow(names)
+            self._spool.seek(0)
+            for row in map(json.loads, self._spool):
+                writer.writerow([_as_cell(row.get(name)) for name in names])
+
+
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula; a quote keeps it text."""
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")
+    ):
+        return f"'{value}"
+    return value
+
+
+@contextmanager
+def progress(source: Path | None) -> Iterator[Callable[[], None]]:
+    """A bar on standard error, if that is a terminal. It yields what to call after each case."""
+    if source is None or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    total = None
+    if source.is_file() and source.suffix != ".json":
+        with source.open("rb") as file:
+            total = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+    with Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("cases", total=total)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,136 @@
+"""Working through a command's cases, and printing an answer for each, in order."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any, Literal
+
+import attrs
+import typer
+
+from tilecore.cases.case import Case, Defaults
+from tilecore.cases.entries import Entry
+from tilecore.cases.workers import in_order
+from tilecore.cli.answers import Answer, error_object
+from tilecore.cli.options import Common, EngineRecipe, recipe_for
+from tilecore.cli.output import CsvTable, RowPrinter, progress
+from tilecore.cli.text import printable, shapes_text
+from tilecore.engine.engine import Engine
+from tilecore.values.errors import InputError
+
+Work = Callable[[Engine, Case], Answer]
+_EXIT_STATUS = {"ok": 0, "skipped": 0, "failed": 1, "error": 2}
+
+
+@attrs.frozen
+class Outcome:
+    """A finished case, as plain values that can cross between processes."""
+
+    where: str
+    status: str
+    printed: str = ""
+    row: Mapping[str, Any] = attrs.Factory(dict)
+    messages: tuple[str, ...] = ()
+    payload: Any = None
+
+
+@attrs.frozen
+class Job:
+    """What is done to each entry. It pickles, if `work` does."""
+
+    work: Work
+    recipe: EngineRecipe
+    defaults: Defaults
+    form: Literal["json", "text", "none"]
+    wants_row: bool
+    debug: bool
+
+    def __call__(self, entry: Entry) -> Outcome:
+        case = None
+        try:
+            engine = self.recipe.engine()
+            case = entry.case(engine, self.defaults)
+            return self._answered(entry, case, self.work(engine, case))
+        except Exception as error:
+            found = error_object(error)
+            skipped = found["error"]["kind"] == "unsupported"
+            if self.debug and not skipped:
+                raise
+            named = {} if entry.id is None else {"id": entry.id}
+            printed = json.dumps(found | named) if self.form == "json" else ""
+            row = named | (_call_columns(case) if case else {})
+            status = "skipped" if skipped else "error"
+            return Outcome(entry.where, status, printed, row, (found["error"]["message"],))
+
+    def _answered(self, entry: Entry, case: Case, answer: Answer) -> Outcome:
+        remarks = {k: v for k, v in (("id", case.id), ("note", case.note)) if v is not None}
+        printed = ""
+        if self.form == "json":
+            printed = json.dumps({**answer.to_dict(), **remarks})
+        elif self.form == "text":
+            printed = answer.to_text()
+        row = {**remarks, **answer.columns()} if self.wants_row else {}
+        status = "failed" if answer.problems else "ok"
+        return Outcome(entry.where, status, printed, row, answer.problems, answer.payload)
+
+
+def _call_columns(case: Case) -> dict[str, Any]:
+    inputs = case.call.get("inputs")
+    try:
+        return {"op": case.call.get("op"), "inputs": shapes_text(inputs)}  # type: ignore[arg-type]
+    except TypeError:
+        return {"op": case.call.get("op"), "inputs": inputs}
+
+
+def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None = None) -> int:
+    """Answer every case, give `collect` each payload, and return the exit status.
+
+    `work` must pickle: a module's function, or a `partial` of one.
+    """
+    recipe, defaults = recipe_for(common.plugin, common.config_file), common.defaults()
+    if common.hw or (common.hw_set and not common.cases):
+        recipe.engine().hardware(defaults.fill({})["hw"])  # said once, not for each case
+    csv_only = str(common.csv) == "-"
+    if csv_only and common.json:
+        raise InputError("--json and --csv both want standard output; give --csv a file")
+    as_rows = common.is_batch and not (common.json or common.csv)
+    silent = csv_only or common.is_batch
+    form: Any = "json" if common.json else "none" if silent else "text"
+    job = Job(work, recipe, defaults, form, as_rows or common.csv is not None, common.debug)
+    entries, counts = common.entries(recipe.engine()), Counter[str]()
+    with ExitStack() as stack:
+        table = common.csv and stack.enter_context(CsvTable(common.csv, common.cases))
+        advance = stack.enter_context(progress(common.cases))
+        rows = stack.enter_context(RowPrinter()) if as_rows else None
+        for outcome in in_order(job, entries, common.jobs, common.scheduler):
+            counts[outcome.status] += 1
+            if outcome.printed:
+                print(outcome.printed)
+            if table:
+                table.add(outcome.row, outcome.status, outcome.messages)
+            if rows:
+                rows.add(outcome.where, outcome.row, outcome.status, outcome.messages)
+            elif form != "text" or outcome.status != "failed":
+                _complain(outcome, common.is_batch)
+            if collect and outcome.payload is not None:
+                collect(outcome.payload)
+            advance()
+    if common.is_batch:
+        parts = [f"{counts[status]} {status}" for status in _EXIT_STATUS if counts[status]]
+        sys.stdout.flush()
+        total = counts.total()
+        print(f"{total} case{'s' * (total != 1)}: {', '.join(parts)}", file=sys.stderr)
+    return max(_EXIT_STATUS[status] for status in counts)
+
+
+def run_cases(common: Common, work: Work) -> None:
+    """`answer_all`, and then exit with its status."""
+    raise typer.Exit(answer_all(common, work))
+
+
+def _complain(outcome: Outcome, is_batch: bool) -> None:
+    place = f"{outcome.where}: " if is_batch else ""
+    for message in outcome.messages:
+        print(f"{outcome.status}: {place}{printable(message)}", file=sys.stderr)

@@ -1,0 +1,37 @@
+"""`tilecore tile`."""
+
+from typing import Any
+
+from tilecore.cases.case import Case
+from tilecore.cli.answers import Answer
+from tilecore.cli.options import Common, with_common
+from tilecore.cli.runner import run_cases
+from tilecore.cli.text import problem_columns, tiling_text, used_bytes
+from tilecore.engine.engine import Engine
+from tilecore.engine.tiling import Tiling
+
+
+@with_common()
+def command(common: Common) -> None:
+    """Compute a tiling. With no operator, tile every operator's example."""
+    run_cases(common, _tile)
+
+
+def _tile(engine: Engine, case: Case) -> Answer:
+    tiling = case.tiling(engine)
+    mismatches = case.mismatches(tiling.to_dict()) if case.expect else []
+    return Answer(
+        lambda: tiling.to_dict() | ({"mismatches": mismatches} if mismatches else {}),
+        lambda: "\n".join([tiling_text(tiling), *(f"failed: {each}" for each in mismatches)]),
+        lambda: tiling_columns(tiling),
+        tuple(mismatches),
+    )
+
+
+def tiling_columns(tiling: Tiling) -> dict[str, Any]:
+    return problem_columns(tiling) | {
+        "block_dim": tiling.block_dim,
+        "tiling_key": tiling.tiling_key,
+        "ub_bytes": used_bytes(tiling, "ub"),
+        "workspace_bytes": tiling.workspace_bytes,
+    }
