@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from tilecore.graph import shifts
 from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
@@ -113,6 +114,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def transpose(self, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    def copy(self) -> "Tracer":
+        return Tracer(self._builder, self.node)
+
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
         operands = [_operand(op, arg) for arg in args]
         return Tracer(self._builder, self._builder.add(op, operands, params))
@@ -150,10 +154,10 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, Tracer):
             return take(self, key, axis=0)
-        raise InputError(
-            "indexing cannot be traced; to keep a folded axis use keepdims=True, "
-            "and for anything else define a Primitive"
-        )
+        index = shifts.spelled_out(key, self.ndim)
+        if index and not any(isinstance(part, slice) for part in index):
+            return shifts.element(self, index)
+        return shifts.crop(self, shifts.slice_widths(self, index))
 
 
 def _operand(op: Primitive, arg: Any) -> Node | Number:
@@ -192,6 +196,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.take: take,
     np.fft.fft: fft,
     np.fft.ifft: partial(fft, inverse=True),
+    np.pad: shifts.pad,
+    np.roll: shifts.roll,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
 }

@@ -1,0 +1,126 @@
+"""Padding and slicing, which is how numpy code reaches an element's neighbours.
+
+Both are held as `widths`: for each axis, the elements added or removed before and after. So a
+graph serves any size, even if its function wrote `padded[i : i + height]`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.primitive import Primitive
+from tilecore.values.dtypes import Array
+from tilecore.values.errors import InputError, brief
+from tilecore.values.shapes import Shape, normal_axes, whole_number
+
+Widths = tuple[tuple[int, int], ...]
+PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def _crop(x: Array, *, widths: Widths) -> Array:
+    return x[tuple(slice(a, max(0, size - b)) for size, (a, b) in zip(x.shape, widths))]
+
+
+def _cropped(shape: Shape, *, widths: Widths) -> Shape:
+    return tuple(max(0, size - sum(pair)) for size, pair in zip(shape, widths))
+
+
+def _pad(x: Array, *, widths: Widths, mode: Any, value: complex) -> Any:
+    options: dict[str, Any] = {"constant_values": value} if mode == "constant" else {}
+    return np.pad(x, widths, mode, **options)
+
+
+def _padded(shape: Shape, *, widths: Widths, mode: str, value: complex) -> Shape:
+    if mode != "constant" and any(any(pair) and not size for size, pair in zip(shape, widths)):
+        raise InputError(f"the empty shape {list(shape)} has no elements to pad with as '{mode}'")
+    return tuple(size + sum(pair) for size, pair in zip(shape, widths))
+
+
+CROP = Primitive("crop", _crop, _cropped, rounding="select", exact=True)
+PAD = Primitive("pad", _pad, _padded, rounding="select", exact=True)
+# One element, by its row-major position.
+ELEMENT = Primitive(
+    "element", lambda x, *, at: x.flat[at], lambda _, *, at: (), rounding="select", exact=True
+)
+
+
+def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
+    if mode not in PAD_MODES:
+        raise InputError(
+            f"np.pad can be traced with the modes {', '.join(PAD_MODES)}, not {brief(mode)}"
+        )
+    values = np.unique(constant_values)
+    if len(values) != 1:
+        raise InputError(f"np.pad can be traced with one constant, not {brief(constant_values)}")
+    widths = _pad_widths(pad_width, array.ndim)
+    if not any(map(any, widths)):
+        return array.copy()
+    return PAD(array, widths=widths, mode=mode, value=values.astype(array.dtype).item())
+
+
+def _pad_widths(given: Any, rank: int) -> Widths:
+    try:
+        pairs = np.broadcast_to(given, (rank, 2)).tolist()
+    except ValueError:
+        raise InputError(f"the pad widths {brief(given)} do not suit {rank} axes") from None
+    if any(whole_number(width, "a pad width") < 0 for pair in pairs for width in pair):
+        raise InputError(f"the pad widths {brief(given)} must not be negative")
+    return tuple(map(tuple, pairs))
+
+
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None and a.ndim != 1:
+        raise InputError("np.roll can be traced only with an axis")
+    shifts = [0] * a.ndim
+    for amount, each in np.broadcast(shift, 0 if axis is None else axis):
+        shifts[normal_axes(each, a.ndim)[0]] += whole_number(amount, "a shift")
+    widths = tuple((max(amount, 0), max(-amount, 0)) for amount in shifts)
+    return crop(pad(a, widths, "wrap"), tuple(pair[::-1] for pair in widths))
+
+
+def crop(x: Any, widths: Widths) -> Any:
+    return CROP(x, widths=widths) if any(map(any, widths)) else x.copy()
+
+
+def spelled_out(key: Any, rank: int) -> tuple[Any, ...]:
+    """An index with one part for each axis."""
+    parts = key if isinstance(key, tuple) else (key,)
+    gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
+    given = parts[:gap] + parts[gap + 1 :]
+    if not all(isinstance(part, slice | int | np.integer) for part in given):
+        raise _untraceable_index()
+    if len(given) > rank:
+        raise InputError(f"the index {brief(key)} has more parts than the tensor's {rank} axes")
+    return given[:gap] + (slice(None),) * (rank - len(given)) + given[gap:]
+
+
+def element(x: Any, index: tuple[Any, ...]) -> Any:
+    at = 0
+    for position, size in zip(index, x.shape):
+        if not -size <= position < size:
+            raise InputError(f"the index {list(index)} is outside the shape {list(x.shape)}")
+        at = at * size + int(position) % size
+    return ELEMENT(x, at=at)
+
+
+def slice_widths(x: Any, index: tuple[Any, ...]) -> Widths:
+    """What slices cut off. Sizes are read only for a bound that counts from the far end."""
+    widths = []
+    for axis, part in enumerate(index):
+        if not isinstance(part, slice) or part.step not in (None, 1):
+            raise _untraceable_index()
+        start = whole_number(part.start or 0, "a slice bound")
+        stop = None if part.stop is None else whole_number(part.stop, "a slice bound")
+        if start >= 0 and (stop is None or stop < 0):
+            widths.append((start, -(stop or 0)))
+        else:
+            start, stop, _ = part.indices(x.shape[axis])
+            widths.append((start, x.shape[axis] - max(start, stop)))
+    return tuple(widths)
+
+
+def _untraceable_index() -> InputError:
+    return InputError(
+        "this indexing cannot be traced, only slices with a step of 1 and single elements; "
+        "to keep a folded axis use keepdims=True, and for anything else define a Primitive"
+    )
