@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from pkgutil import iter_modules
 
-from tilecore.plugin import Operator, hookimpl
+from tilecore.operators.vendor_names import ALIASES
+from tilecore.plugin import Alias, Operator, hookimpl
 
 
 @hookimpl
@@ -14,3 +15,8 @@ def tilecore_operators() -> Iterator[Operator]:
         for member in vars(module).values():
             if isinstance(member, Operator) and member.function.__module__ == module.__name__:
                 yield member
+
+
+@hookimpl
+def tilecore_aliases() -> tuple[Alias, ...]:
+    return ALIASES

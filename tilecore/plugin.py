@@ -17,6 +17,7 @@ from tilecore.graph.primitive import Bounded, Primitive
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
+from tilecore.values.alias import Alias, TableCall
 from tilecore.values.arith import (
     align_down,
     align_up,
@@ -58,6 +59,7 @@ __all__ = [
     "FLOATS",
     "INTEGERS",
     "TAKE",
+    "Alias",
     "Array",
     "Barrier",
     "Bounded",
@@ -81,6 +83,7 @@ __all__ = [
     "Spec",
     "Strategy",
     "Switches",
+    "TableCall",
     "VectorSettings",
     "View",
     "align_down",

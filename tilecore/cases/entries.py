@@ -86,7 +86,7 @@ class Example:
         refusals: list[TilecoreError] = []
         for dtype in [call["dtype"]] if "dtype" in call else [None, *others]:
             try:
-                engine.tile(**call | {"dtype": dtype})
+                Case(call | {"dtype": dtype}).tiling(engine)
             except (HardwareError, NoTilingError) as error:
                 refusals.append(error)
             except TilecoreError as error:

@@ -58,7 +58,8 @@ def shape_from(text: str) -> list[int] | None:
         bare = bare[1:-1].strip() or "scalar"
     if bare == "scalar":
         return []
-    if len(bare) > 1000 or not _SIZES.fullmatch(bare):
+    # A leading zero betrays a thousands separator, as in 1,024.
+    if len(bare) > 1000 or not _SIZES.fullmatch(bare) or re.search(r"(?<!\d)0\d", bare):
         raise InputError(f"{brief(text)} is not a shape; write 8,1024 or 8x1024 or scalar")
     return [int(size) for size in re.findall(r"-?\d+", bare)]
 

@@ -31,8 +31,9 @@ class RowPrinter:
         self._flush()
 
     def add(self, where: str, row: Mapping[str, Any], status: str, messages: Sequence[str]) -> None:
-        place = " ".join(map(str, dict.fromkeys((where, row.get("id", where)))))
-        self._waiting.append((row, [f"  {status}: {place}: {each}" for each in messages]))
+        place = f"{where} ({row['id']})" if "id" in row else where
+        lines = [f"{status}: {place}: {message}" for message in messages]
+        self._waiting.append((row if status in ("ok", "failed") else {}, lines))
         if self._columns is not None or len(self._waiting) >= _SIZED_BY:
             self._flush()
 
@@ -49,7 +50,7 @@ class RowPrinter:
             if row:
                 print(aligned([cell_text(row.get(name)) for name in self._columns], widths))
             for message in messages:
-                print(printable(message).replace("\n", "\n  "))
+                print(printable(message))
         self._waiting.clear()
 
 

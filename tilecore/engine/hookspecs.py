@@ -1,4 +1,4 @@
-"""The three hooks. They only register things; the work happens on the objects they return."""
+"""The hooks. They only register things; the work happens on the objects they return."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -8,6 +8,7 @@ import pluggy
 
 from tilecore.device.strategy import Strategy
 from tilecore.graph.operator import Operator
+from tilecore.values.alias import Alias
 from tilecore.values.hardware import Hardware
 
 PROJECT = "tilecore"  # also the entry-point group
@@ -29,4 +30,10 @@ def tilecore_operators() -> Iterable[Operator]:
 @hookspec
 def tilecore_hardware() -> Iterable[PathLike[str] | str | Mapping[str, Any] | Hardware]:
     """Chips: paths of profile files, tables with the same keys, or profiles."""
+    return ()
+
+
+@hookspec
+def tilecore_aliases() -> Iterable[Alias]:
+    """What other tools' case tables call the operators."""
     return ()

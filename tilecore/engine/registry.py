@@ -13,12 +13,13 @@ from tilecore.engine import hookspecs
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.graph.operator import Operator
+from tilecore.values.alias import Alias, squashed
 from tilecore.values.errors import HardwareError, InputError, PluginError, TilecoreError, unknown
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import field_types
 from tilecore.values.settings import Settings
 
-_HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies")
+_HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies", "tilecore_aliases")
 _STRATEGY_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9_]+)?")
 
 
@@ -38,6 +39,7 @@ class Registry:
     def __init__(self, given: Iterable[Any], installed: bool) -> None:
         self.strategies: dict[str, Strategy] = {}
         self.operators: dict[str, Operator] = {}
+        self.aliases: dict[str, Alias] = {}  # by squashed name; every operator has one
         self.chips = Chips()
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
@@ -75,18 +77,19 @@ class Registry:
             loaded = found.load()
             if self._manager.is_registered(loaded):
                 return
-            hardware, operators, strategies = self._offers(loaded)
+            hardware, operators, strategies, aliases = self._offers(loaded)
         except (Exception, SystemExit) as error:
             plugin.errors.append(_in_words(error))
         else:
             self._add_chips(plugin, hardware)
             _each(plugin, operators, self._add_operator, plugin.operators)
             _each(plugin, strategies, self._add_strategy, plugin.strategies)
+            _each(plugin, aliases, self._add_alias, [])
         self.plugins.append(plugin)
 
     def _offers(self, loaded: Any) -> list[list[Any]]:
         """What each hook returns. A module without hooks offers its operators."""
-        kinds = (Hardware, Operator, Strategy)
+        kinds = (Hardware, Operator, Strategy, Alias)
         if isinstance(loaded, kinds):
             return [[loaded] * isinstance(loaded, kind) for kind in kinds]
         for name in dir(loaded):
@@ -99,7 +102,7 @@ class Registry:
         if not self._manager.get_hookcallers(loaded):
             members = vars(loaded).values() if isinstance(loaded, ModuleType) else ()
             if operators := [each for each in members if isinstance(each, Operator)]:
-                return [[], operators, []]
+                return [[], operators, [], []]
             raise PluginError(f"it has no operator and none of the hooks {', '.join(_HOOKS)}")
         others = [each for each in self._manager.get_plugins() if each is not loaded]
         answers = (self._manager.subset_hook_caller(hook, others)() for hook in _HOOKS)
@@ -133,7 +136,17 @@ class Registry:
             raise PluginError(f"{operator!r} is not decorated with @tilecore.operator")
         if self.operators.setdefault(operator.name, operator) is not operator:
             raise PluginError(f"the operator name '{operator.name}' is already in use")
+        self.aliases.setdefault(squashed(operator.name), Alias(operator.name))
         return operator.name
+
+    def _add_alias(self, alias: Any) -> str:
+        if not isinstance(alias, Alias):
+            raise PluginError(f"{alias!r} is not a tilecore.plugin.Alias")
+        for name in (alias.op, *alias.names):
+            if self.aliases.get(squashed(name), alias).op != alias.op:
+                raise PluginError(f"the name '{name}' already stands for another operator")
+            self.aliases[squashed(name)] = alias
+        return alias.op
 
     def _add_strategy(self, strategy: Any) -> str:
         if isinstance(strategy, type) and issubclass(strategy, Strategy):
