@@ -64,7 +64,7 @@ class SingleSplit(Strategy):
             inputs=graph.inputs,
             outputs=graph.output_names,
             registers=registers,
-            single=tuple(position for position, _ in registers),
+            single=tuple(sorted(position for position, _ in registers)),
             phys_nodes=phys_nodes,
             copies=copies,
             buffer_count=phys_nodes + (copies - 1) * doubled,

@@ -49,6 +49,7 @@ class Strategy:
     settings: ClassVar[type[Settings]] = Settings
     key: ClassVar[tuple[KeyField, ...]] = ()  # what the bits of its tiling key mean
     uses_cube: ClassVar[bool] = False  # blocks are then cube cores
+    searches: ClassVar[bool] = False  # `export` then writes a table of cases, not the planner
 
     @property
     def family(self) -> str:
