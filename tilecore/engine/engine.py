@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilecore.engine import execution
+from tilecore.cost.estimate import Estimate
+from tilecore.engine import execution, timing
 from tilecore.engine.check import check
 from tilecore.engine.config import operator_layers
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
+from tilecore.engine.search import BUDGET, Search, search
 from tilecore.engine.selection import Contender, choose, contenders
 from tilecore.engine.tiling import Origin, Tiling, tiling_from
 from tilecore.graph.operator import Operator
@@ -85,6 +87,43 @@ class Engine:
     def audit(self, tiling: Tiling) -> Report:
         """The device's rules alone, with no data, so at any size."""
         return execution.audited(tiling)[0]
+
+    def estimate(self, tiling: Tiling) -> Estimate:
+        """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule."""
+        return timing.estimate(tiling)
+
+    def tune(
+        self,
+        op: str | Operator,
+        inputs: Sequence[Any],
+        dtype: Any = None,
+        hw: Chip | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        strategy: str | None = None,
+        *,
+        budget: int = BUDGET,
+    ) -> Tiling:
+        """As `tile`, but the best by `estimate` of its tiling and up to `budget` others.
+
+        It may override the operator's and the project's settings, but never `config`.
+        """
+        return self._search(op, inputs, dtype, hw, attrs, config, strategy, budget).best.tiling
+
+    def _search(
+        self,
+        op: str | Operator,
+        inputs: Sequence[Any],
+        dtype: Any = None,
+        hw: Chip | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        strategy: str | None = None,
+        budget: int = BUDGET,
+    ) -> Search:
+        chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
+        problem = self._pose(op, inputs, dtype, attrs)
+        return search(problem, chip, self._contenders(problem, chip, strategy, config), budget)
 
     def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
         return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)

@@ -43,6 +43,7 @@ class Primitive:
     exact: small integers give an exact result, so `check` can compare without tolerance.
     reads_all: every element of every operand matters, so `audit` expects all to be loaded.
     cost: vector instructions for one elementwise application.
+    products: maps operand shapes to the multiplications that no kernel can avoid, for `bound_us`.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Primitive:
     exact: bool = False
     reads_all: bool = False
     cost: float = 1.0
+    products: Callable[..., int] | None = None
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         present = tuple(arg for arg in args if arg is not None)

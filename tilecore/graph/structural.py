@@ -1,5 +1,7 @@
 """numpy's matrix product and its ways of rearranging a tensor, as primitives."""
 
+import math
+
 import numpy as np
 
 from tilecore.graph.primitive import Primitive
@@ -64,4 +66,12 @@ TRANSPOSE = Primitive(
     exact=True,
     reads_all=True,
 )
-MATMUL = Primitive("matmul", _product, _product_shape, _product_dtype, exact=True, reads_all=True)
+MATMUL = Primitive(
+    "matmul",
+    _product,
+    _product_shape,
+    _product_dtype,
+    exact=True,
+    reads_all=True,
+    products=lambda a, b: math.prod(_product_shape(a, b)) * a[-1],
+)

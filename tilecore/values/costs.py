@@ -1,13 +1,55 @@
 """The constants of the cost model: a profile's `[costs]` table."""
 
+from typing import Any
+
 import attrs
 
-from tilecore.values.schema import number
+from tilecore.values.frozen import FrozenMap
+
+
+def _constant(default: Any, low: float = 0, high: float = 1e9, *, doubt: float = 0) -> Any:
+    """`calibrate` fits the constants that have a `doubt`: how far off, as a log, they may be."""
+    return attrs.field(default=default, metadata={"range": (low, high), "doubt": doubt})
+
+
+def _rate(default: float, *, doubt: float = 0) -> Any:
+    return _constant(default, 1e-3, doubt=doubt)
 
 
 @attrs.frozen(kw_only=True)
 class Costs:
-    """Rates and overheads of one chip."""
+    """Rates and overheads of one chip. The defaults are round figures from the vendor's guides."""
 
-    launch_us: float = number(2.0, low=0)
-    hbm_gb_per_s: float = number(1000.0, low=1e-3)
+    measured_on: str = ""  # the chip whose times these were fitted to
+
+    launch_us: float = _constant(1.5, doubt=0.3)
+    block_us: float = _constant(0.012, doubt=0.5)  # to start each block
+    mixed_launch_us: float = _constant(2.0, doubt=1.0)  # more, if cube and vector cores both work
+    barrier_us: float = _constant(1.5)
+    handover_us: float = _constant(0.5, doubt=1.0)  # a flag between cube and vector cores
+
+    hbm_gb_per_s: float = _rate(1500.0, doubt=0.3)
+    l2_gb_per_s: float = _rate(5200.0, doubt=0.2)
+    l2_share: float = _constant(0.7, 0, 1, doubt=0.3)  # of L2 that holds data until its next use
+    overlap: float = _constant(3.0, 1, 64, doubt=0.3)  # 1 adds core and memory time; more hides one
+    line_bytes: int = _constant(512, 1, 2**20)
+    unaligned_row_bytes: float = _constant(512.0)  # for a row that starts in a line and leaves it
+
+    latency_us: float = _constant(0.35, doubt=0.3)  # from a transfer's end to its data's arrival
+    transfer_cycles: float = _constant(20.0)
+    row_cycles: float = _constant(2.0, doubt=0.7)
+    read_bytes_per_cycle: float = _rate(80.0, doubt=0.3)
+    write_bytes_per_cycle: float = _rate(64.0, doubt=0.3)
+    l0a_bytes_per_cycle: float = _rate(512.0)
+    l0b_bytes_per_cycle: float = _rate(256.0)
+    link_bytes_per_cycle: float = _rate(128.0)  # any other copy between on-chip memories
+
+    issue_cycles: float = _constant(16.0, doubt=0.5)  # to start a vector or cube instruction
+    vector_cycles: float = _rate(1.0, doubt=0.5)  # an instruction, for each vector of elements
+    fold_cycles: float = _constant(8.0, doubt=1.0)  # more, to fold one vector into one element
+    int64_factor: float = _constant(4.0, 1, doubt=1.5)
+    cube_cycles: float = _constant(1.0, 1e-3, doubt=0.1)  # one step of the cube
+    cube_float32_factor: float = _constant(2.0, 1)
+
+    # Vector instructions by primitive, in place of the primitive's own `cost`.
+    instructions: FrozenMap[float] = attrs.field(factory=FrozenMap, metadata={"range": (1e-3, 1e9)})

@@ -1,0 +1,148 @@
+"""The result of `estimate`, and the sentence that says what limits a tiling."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tilecore.cost.model import Model, Phase
+from tilecore.cost.orders import CUBE
+from tilecore.values.frozen import FrozenMap, plain
+from tilecore.values.hardware import Hardware
+
+PIPES = {
+    "MTE2": "loads from global memory",
+    "MTE1": "copies from L1 to L0",
+    "M": "cube",
+    "FIX": "results out of L0C",
+    "V": "vector",
+    "MTE3": "stores from UB",
+    "S": "scalar",
+}
+_MOSTLY = 0.7
+
+
+@attrs.frozen
+class Estimate:
+    """A modelled time, in microseconds. Nothing in it was measured for this tiling.
+
+    `pipes` is the time that each pipe of the busiest core works. Where the core has a pipe more
+    than once, as a cube core with its vector cores has, it is that of the busiest.
+    """
+
+    time_us: float
+    bound_us: float  # the problem's roofline: no tiling is estimated below it
+    launch_us: float
+    pipes: Mapping[str, float]
+    busiest_core: int
+    core_us: tuple[float, ...] = attrs.field(repr=False)  # of each core in use
+    core_efficiency: float  # the share of the chip's core time, after the launch, that is used
+    read_bytes: int
+    written_bytes: int
+    hbm_bytes: int  # those of both that L2 does not serve
+    limit: str
+    basis: str  # where the chip's constants come from
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each pipe's share of the whole time."""
+        return {pipe: us / self.time_us for pipe, us in self.pipes.items() if self.time_us}
+
+    @property
+    def idle_us(self) -> dict[str, float]:
+        """How long each pipe waits, after the launch."""
+        running = self.time_us - self.launch_us
+        return {pipe: max(0.0, running - us) for pipe, us in self.pipes.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tilecore estimate --json` prints."""
+        fields = attrs.asdict(self, recurse=False)
+        del fields["core_us"]
+        return {**plain(fields), "shares": self.shares, "idle_us": self.idle_us}
+
+
+def estimate_of(model: Model, bound_us: float) -> Estimate:
+    launch, hw = model.log.launch, model.log.launch.hw
+    phases = model.phases(hw)
+    slowdowns = [model.slowdown(number, phase, hw) for number, phase in enumerate(phases)]
+    core_us = np.sum([model.core_times(n, hw, each) for n, each in enumerate(slowdowns)], axis=0)
+    busiest = int(core_us.argmax())
+    by_lane: dict[int, float] = defaultdict(float)
+    for (phase, order), count in model.counts(busiest).items():
+        by_lane[order.lane] += count * order.price(hw, slowdowns[phase])[0]
+    pipes = {
+        name: max(times)
+        for name in PIPES
+        if (times := [by_lane[at] for (pipe, _), at in model.orders.lanes.items() if pipe == name])
+    }
+    time_us, launch_us = model.start_times(phases, hw)[-1], model.launch_us(hw)
+    available = launch.cores * (time_us - launch_us)
+    found = Estimate(
+        time_us=time_us,
+        bound_us=bound_us,
+        launch_us=launch_us,
+        pipes=FrozenMap(pipes),
+        busiest_core=busiest,
+        core_us=tuple(core_us.tolist()),
+        core_efficiency=min(1.0, float(core_us.sum() / available)) if available else 0.0,
+        read_bytes=sum(model.memory.read.values()),
+        written_bytes=sum(model.memory.written.values()),
+        hbm_bytes=round(sum(phase.traffic.hbm_bytes for phase in phases)),
+        limit="",
+        basis=basis_of(hw),
+    )
+    return attrs.evolve(found, limit=_limit(found, phases, model))
+
+
+def basis_of(hw: Hardware) -> str:
+    measured = hw.costs.measured_on
+    if not measured:
+        return (
+            f"{hw.name} has no measurements: its constants are unfitted, so this is a rough guide."
+        )
+    if measured == hw.name:
+        return f"The constants were fitted to times measured on {measured}."
+    return f"{hw.name} has no measurements of its own: its constants were fitted on {measured}."
+
+
+def _limit(found: Estimate, phases: Sequence[Phase], model: Model) -> str:
+    launch = model.log.launch
+    running = sum(phase.us for phase in phases)
+    fixed = found.time_us - running
+    if fixed >= running:
+        what = "Launch and barriers take" if len(phases) > 1 else "The launch takes"
+        return f"{what} {fixed:.3g} of the {found.time_us:.3g} us: there is little work."
+    if sum(p.traffic.us for p in phases) >= sum(p.alone_us for p in phases):
+        return _memory_limit(found, phases, launch.hw)
+    if found.core_efficiency < _MOSTLY:
+        working = sum(us > 0 for us in found.core_us)
+        if working < _MOSTLY * launch.cores:
+            return f"Only {working} of the {launch.cores} cores have work."
+        return (
+            f"The work is uneven: core {found.busiest_core} has the most, "
+            f"and the cores idle {1 - found.core_efficiency:.0%} of the time."
+        )
+    pipe = max(found.pipes, key=lambda pipe: found.pipes[pipe])
+    share = found.pipes[pipe] / running
+    if share >= _MOSTLY:
+        return f"Pipe {pipe} ({PIPES[pipe]}) limits it: it is busy {share:.0%} of the time."
+    mixed = len({unit == CUBE for _, unit in model.orders.lanes}) > 1
+    return (
+        f"The {'cube and vector cores' if mixed else 'pipes'} wait for each other: "
+        f"the busiest pipe, {pipe} ({PIPES[pipe]}), works only {share:.0%} of the time."
+    )
+
+
+def _memory_limit(found: Estimate, phases: Sequence[Phase], hw: Hardware) -> str:
+    us = sum(phase.traffic.us for phase in phases)
+    waste = sum(phase.traffic.waste_us for phase in phases) / us
+    moved = found.read_bytes + found.written_bytes
+    if waste > 1 - _MOSTLY:
+        return f"Memory bandwidth limits it, and short or unaligned rows waste {waste:.0%} of that."
+    source = "HBM" if found.hbm_bytes / hw.costs.hbm_gb_per_s / 1000 > us / 2 else "L2"
+    return (
+        f"{source} bandwidth limits it: it moves {moved / 1e6:,.1f} MB, "
+        f"{found.hbm_bytes / 1e6:,.1f} MB of them to or from HBM."
+    )

@@ -1,0 +1,64 @@
+"""The time that no tiling of a problem can beat."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from tilecore.cost.memory import memory_us, spilled_share
+from tilecore.cost.work import cube_step_cycles, instructions_of
+from tilecore.device.launch import Tensor
+from tilecore.graph.graph import Graph, Node, region
+from tilecore.graph.maps import CAST
+from tilecore.values.dtypes import itemsize
+from tilecore.values.hardware import Hardware
+from tilecore.values.shapes import Shape
+
+
+def bound_us(
+    graph: Graph, shapes: Mapping[Node, Shape], tensors: Iterable[Tensor], hw: Hardware
+) -> float:
+    """One launch, then the longest of: moving each byte once, the products, the vector work."""
+    read = written = 0
+    for tensor in tensors:
+        read += tensor.size * itemsize(tensor.dtype) * tensor.read_whole
+        written += tensor.size * itemsize(tensor.dtype) * (tensor.role == "output")
+    # At best all of L2 is of use, and it works while HBM does.
+    missed = read + written * spilled_share(read + written, hw.l2_bytes)
+    moving = max(memory_us(missed, missed, hw), memory_us(read + written, 0, hw))
+    cycles = 0.0
+    if all(map(math.prod, shapes.values())):
+        cycles = max(_product_cycles(graph, shapes, hw), _vector_cycles(graph, shapes, hw))
+    return hw.costs.launch_us + hw.costs.block_us + max(moving, cycles / hw.clock_mhz)
+
+
+def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) -> float:
+    """On the cube cores or the vector cores, whichever are faster."""
+    cycles = 0.0
+    for node in graph.anchors:
+        if node.op.products is not None:
+            # A kernel may multiply what the graph first widens, so take the narrowest source.
+            dtypes = {each.dtype for each in region(node.operands)[0] + list(node.operands)}
+            rates = [_lanes(min(map(itemsize, dtypes)), hw)] + [
+                hw.cube_cores * math.prod(hw.cube[dtype]) / cube_step_cycles(dtype, hw.costs)
+                for dtype in dtypes & hw.cube.keys()
+            ]
+            count = node.op.products(*(shapes[each] for each in node.operands), **node.params)
+            cycles += count / max(rates)
+    return cycles
+
+
+def _vector_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) -> float:
+    """Half of the graph's instructions, since two may fuse. Beside a cube, none is certain."""
+    if any(node.kind == "other" for node in graph.anchors):
+        return 0.0
+    cycles = 0.0
+    for node in graph.nodes:
+        if node.kind == "map" and node.op.shape is None and node.op is not CAST:
+            width = min(itemsize(each.dtype) for each in (node, *node.operands))
+            count = math.prod(shapes[node]) * instructions_of(node.op, hw.costs) / 2
+            cycles += count / _lanes(width, hw)
+    return cycles
+
+
+def _lanes(width: int, hw: Hardware) -> float:
+    """Elements a cycle, on all vector cores."""
+    return hw.vector_cores * hw.vector_bytes / width / hw.costs.vector_cycles

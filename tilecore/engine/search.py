@@ -1,0 +1,164 @@
+"""`tune`: the candidates of every strategy that applies, ranked by their estimated times."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import attrs
+
+from tilecore.cost.model import Model
+from tilecore.device.dry import record
+from tilecore.engine.execution import audited
+from tilecore.engine.problem import Problem
+from tilecore.engine.selection import Contender, Match, choose, crashed, match
+from tilecore.engine.tiling import Origin, Tiling, launch_of, origin_of, tiling_from
+from tilecore.engine.timing import model_of
+from tilecore.values.errors import (
+    ConfigError,
+    Decline,
+    InputError,
+    LimitError,
+    NoTilingError,
+    PluginError,
+    TilecoreError,
+    unknown,
+)
+from tilecore.values.files import lower_keys
+from tilecore.values.hardware import Hardware
+from tilecore.values.settings import VectorSettings, keys_of
+from tilecore.values.shapes import whole_number
+
+BUDGET = 16
+_OFFERS_PER_TRIAL = 16  # candidates may repeat a plan or not fit, and there may be no end to them
+_WORTHWHILE = 0.999  # a smaller gain is not worth leaving the default for
+
+
+@attrs.frozen
+class Trial:
+    tiling: Tiling
+    time_us: float
+
+
+@attrs.frozen
+class Search:
+    """`trials` has the best first. There is no `default` if `tile` finds no tiling."""
+
+    default: Trial | None
+    trials: tuple[Trial, ...]
+
+    @property
+    def best(self) -> Trial:
+        return self.trials[0]
+
+
+def search(problem: Problem, hw: Hardware, field: Sequence[Contender], budget: int) -> Search:
+    """Estimate the default and up to `budget` other tilings."""
+    if whole_number(budget, "budget") < 0:
+        raise InputError(f"budget counts the candidates to estimate, so it cannot be {budget}")
+    default, refusal = None, None
+    try:
+        tiling = tiling_from(Origin(problem, *choose(problem, hw, field)))
+    except (NoTilingError, ConfigError) as error:
+        refusal = error
+    else:
+        default = Trial(tiling, model_of(tiling).time_us(hw))
+    trials = [default] if default else []
+    seen = {_identity(each.tiling) for each in trials}
+    streams = [
+        _unseen(_tilings(problem, each, layers, budget), seen)
+        for each in field
+        if isinstance(each.outcome, Match)
+        for layers in _starting_points(each, each.outcome)
+    ]
+    trials += filter(None, map(_trial, islice(_in_turn(streams), min(budget, 2**31))))
+    trials.sort(key=lambda each: each.time_us * (_WORTHWHILE if each is default else 1))
+    while trials and trials[0] is not default and not _is_sound(trials[0].tiling):
+        del trials[0]
+    if refusal and not trials:
+        raise refusal
+    return Search(default, tuple(trials))
+
+
+def _starting_points(contender: Contender, found: Match) -> list[Sequence[Mapping[str, Any]]]:
+    """The operator's and the project's settings, then none but the precision that they ask for."""
+    layers = contender.layers[:-1]
+    if not any(layers):
+        return [layers]
+    settings = found.settings
+    return [layers, [{"compute": settings.compute} if isinstance(settings, VectorSettings) else {}]]
+
+
+def _tilings(
+    problem: Problem, contender: Contender, layers: Sequence[Mapping[str, Any]], budget: int
+) -> Iterator[Tiling]:
+    """The strategy's own plan, then its candidates. The call's settings go on top of each."""
+    strategy, call = contender.strategy, contender.layers[-1]
+    start = match(strategy, contender.graph, contender.hw, [*layers, call])
+    if not isinstance(start, Match):
+        return
+    for changes in islice(_candidates(start, problem), min(budget * _OFFERS_PER_TRIAL, 2**31)):
+        found = match(strategy, contender.graph, contender.hw, [*layers, changes, call])
+        if isinstance(found, Match):
+            try:
+                yield tiling_from(Origin(problem, found, found.plan(problem.shapes)))
+            except (Decline, ConfigError):
+                continue
+
+
+def _candidates(start: Match, problem: Problem) -> Iterator[Mapping[str, Any]]:
+    strategy, known = start.strategy, keys_of(start.strategy.settings)
+    yield {}
+    try:
+        for each in strategy.candidates(problem.shapes, start.facts, start.hw, start.settings):
+            changes = lower_keys(each, f"a candidate of {strategy.name}", PluginError)
+            for key in changes.keys() - known.keys():
+                raise PluginError(
+                    f"a candidate of {strategy.name}: {unknown('setting', key, known)}"
+                )
+            yield changes
+    except Decline:
+        return
+    except TilecoreError:
+        raise
+    except Exception as error:
+        raise crashed(strategy, "candidates", error) from error
+
+
+def _identity(tiling: Tiling) -> tuple[Any, ...]:
+    """Settings that differ often give the same kernel."""
+    launch = tiling.block_dim, tiling.tiling_key, tiling.workspace_bytes
+    facts = origin_of(tiling).match.facts
+    return tiling.strategy, tiling.pack(), launch, facts if facts.__hash__ else repr(facts)
+
+
+def _unseen(tilings: Iterator[Tiling], seen: set[tuple[Any, ...]]) -> Iterator[Tiling]:
+    for tiling in tilings:
+        if (identity := _identity(tiling)) not in seen:
+            seen.add(identity)
+            yield tiling
+
+
+def _in_turn(streams: Sequence[Iterator[Tiling]]) -> Iterator[Tiling]:
+    waiting = deque(streams)
+    while waiting:
+        stream = waiting.popleft()
+        if (tiling := next(stream, None)) is not None:
+            waiting.append(stream)
+            yield tiling
+
+
+def _trial(tiling: Tiling) -> Trial | None:
+    """The audit of the whole launch costs as much again, so only a winner gets one."""
+    try:
+        log = record(launch_of(tiling))
+    except LimitError:
+        return None
+    return None if log.faults else Trial(tiling, Model(log).time_us(tiling.hw))
+
+
+def _is_sound(tiling: Tiling) -> bool:
+    try:
+        return audited(tiling)[0].ok
+    except LimitError:
+        return False
