@@ -21,6 +21,7 @@ INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
 # synchronisation
 LISTED_STEPS = 2000  # statements of one listing
 LISTED_DEPTH = 12  # of its blocks
+LISTED_LINE = 2000  # characters
 LISTED_COPIES = 64  # of one buffer, or passes that one flag skips
 HAZARD_WORK = 3_000_000  # statements that the hazard checker follows, over all paths
 

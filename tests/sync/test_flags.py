@@ -1,0 +1,149 @@
+import re
+from functools import partial
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilecore as tc
+from tests.support import ROOT
+from tests.sync.oracle import is_sound, paths, unrolled
+from tilecore.engine.execution import sound_log
+from tilecore.sync import Listing, hazards, parse, synchronised
+from tilecore.sync.flags import with_flags
+from tilecore.sync.from_log import _Reader, listing_of
+from tilecore.sync.listing import Barrier, Block, Next, Signal, Step, walk
+from tilecore.sync.locks import with_locks
+from tilecore.values.frozen import FrozenMap
+
+
+def without_flag(listing, flag):
+    return listing.without(lambda each: isinstance(each, Signal) and each.number == flag.number)
+
+
+def assert_just_enough(listing, event_ids):
+    assert hazards(listing, event_ids) == [], str(listing)
+    for flag in listing.flags:
+        kinds = {hazard.kind for hazard in hazards(without_flag(listing, flag), event_ids)}
+        assert kinds == {"race"}, (flag, str(listing))
+
+
+def step(pipe, target, sources):
+    text = f"{target} = op({', '.join(sources)})"
+    return Step(pipe, text, tuple(sources), (target,))
+
+
+def turned(step, turn):
+    return (Next(step.writes[0]), step) if turn else (step,)
+
+
+def joined(parts):
+    return tuple(item for part in parts for item in part)
+
+
+names = st.sampled_from("abcd")
+pipes = st.sampled_from(["MTE2", "V", "MTE3", "V"])
+steps = st.builds(step, pipes, names, st.lists(names, max_size=2, unique=True))
+calls = st.builds(turned, steps, st.booleans())
+
+
+def bodies(depth):
+    if not depth:
+        return st.lists(calls, min_size=1, max_size=6).map(joined)
+    kinds = st.sampled_from(["loop", "loop", "maybe"])
+    block = st.tuples(st.builds(Block, kinds, bodies(depth - 1)))
+    parts = st.one_of(calls, calls, calls, block, block, st.just((Barrier(),)))
+    return st.lists(parts, min_size=1, max_size=4).map(joined)
+
+
+copies = st.fixed_dictionaries({"a": st.just(2), "b": st.integers(1, 3)}).map(FrozenMap)
+listings = st.builds(Listing, bodies(2), copies)
+
+
+@given(listings, st.sampled_from([1, 2, 8]), st.randoms(use_true_random=False))
+def test_derived_flags_are_enough_and_all_needed(bare, event_ids, random):
+    def count_of(block):
+        return random.randint(1, 5) if block.kind == "loop" else random.randint(0, 1)
+
+    listing = with_flags(bare, event_ids)
+    assert_just_enough(listing, event_ids)
+    locked = with_locks(bare)
+    assert hazards(locked, event_ids) == []
+    for each in (listing, locked) * 3:
+        assert is_sound(unrolled(each.items, count_of), each.copies, event_ids)
+
+
+@given(bodies(0), bodies(0), copies, st.randoms(use_true_random=False))
+def test_checker_agrees_with_plain_unrolling(before, body, copies, random):
+    listing = with_flags(Listing((*before, Block("loop", body), *before), copies), 8)
+    dropped = {flag.number for flag in listing.flags if random.random() < 0.15}
+    listing = listing.without(lambda each: isinstance(each, Signal) and each.number in dropped)
+    sound = all(is_sound(path, copies, 8) for path in paths(listing, 7))
+    assert sound == (not hazards(listing, 8)) == (not dropped)
+
+
+def test_flags_of_the_vendors_adam_loop():
+    vendors = parse((ROOT / "examples" / "adam_loop.txt").read_text())
+    listing = with_flags(vendors.without(lambda each: isinstance(each, Signal)), 8)
+    assert_just_enough(listing, 8)
+    assert re.search(
+        r"4\+=0\*2\n\s*set V_MTE2 (\d)\n(.*\n)*\s*wait V_MTE2 \1\n\s*load eps", str(listing)
+    )
+
+
+def test_double_buffering_waits_two_passes_back():
+    listing = synchronised(tc.tile("exp", [(10**9,)]))
+    carried = {(flag.kind, flag.skip, len(flag.ids)) for flag in listing.flags if flag.skip}
+    assert carried == {("V_MTE2", 2, 2), ("MTE3_V", 2, 2)}
+    single = synchronised(tc.tile("exp", [(10**9,)], config={"n_buffer_num": 1}))
+    assert {flag.skip for flag in single.flags} == {0, 1}
+
+
+@pytest.mark.parametrize("event_ids", [1, 2, 4, 8])
+def test_many_inputs_stay_within_the_ids(event_ids):
+    hw = tc.hardware("ascend910", event_ids=event_ids)
+    tiling = tc.tile("adam_apply_one_assign", [(10**6,)] * 10, hw=hw, strategy="elementwise")
+    listing = synchronised(tiling)
+    assert max(flag.ids.stop for flag in listing.flags) == event_ids
+    assert_just_enough(listing, event_ids)
+
+
+def pattern(items, letter):
+    parts = (
+        f"(?:{pattern(item.items, letter)}){'+' if item.kind == 'loop' else '?'}"
+        if isinstance(item, Block)
+        else letter(item)
+        for item in items
+    )
+    return "".join(parts)
+
+
+def letter_of(letters, statement):
+    return letters.setdefault(statement, chr(0x100 + len(letters)))
+
+
+@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("name", sorted(tc.Engine(installed=False)._registry.operators))
+def test_every_built_in_kernel(name, hw):
+    operator = tc.Engine(installed=False)._registry.operator(name)
+    tiling = tc.tile(name, operator.example, hw=hw, attrs=operator.example_attrs)
+    listing, locked = synchronised(tiling), synchronised(tiling, locks=True)
+    assert_just_enough(listing, tiling.hw.event_ids)
+    assert hazards(locked, tiling.hw.event_ids) == []
+    assert parse(str(listing)) == listing
+    assert parse(str(locked)) == locked
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"), [("sinh", [(70001,)]), ("add", [(3, 7, 9001), (7, 1)]), ("relu", [(5,)])]
+)
+def test_the_listing_can_run_as_each_block_does(name, shapes):
+    tiling = tc.tile(name, shapes, "float16", tc.hardware("ascend910b", ub_bytes=8192))
+    log, letter = sound_log(tiling), partial(letter_of, {})
+    listing = listing_of(log).without(lambda each: isinstance(each, Next))
+    allowed = re.compile(pattern(listing.items, letter))
+    assert any(isinstance(each, Step) for each in walk(listing.items))
+    for core in range(tiling.block_dim):
+        reader = _Reader(log)
+        taken = [each for event in log.replay(core) for each in reader._statements(event.step)]
+        assert allowed.fullmatch("".join(letter(s) for s in taken if not isinstance(s, Next)))
