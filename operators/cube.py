@@ -1,0 +1,67 @@
+"""Matrix products."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilecore.operators.activations import gelu, relu, sigmoid, silu
+from tilecore.plugin import FLOATS, Array, InputError, dtype_name, numpy_dtype, operator
+
+_ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
+    "none": lambda x: x,
+    "relu": relu,
+    "gelu": gelu,
+    "silu": silu,
+    "sigmoid": sigmoid,
+}
+_EXAMPLE = [(512, 1024), (1024, 768)]
+
+
+def _product(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+    """As numpy's, except that bytes are summed in int32. A vector is its own transpose."""
+    a = a.mT if transpose_a and a.ndim > 1 else a
+    b = b.mT if transpose_b and b.ndim > 1 else b
+    if a.dtype.kind == b.dtype.kind == "i":
+        a, b = a.astype("int32"), b.astype("int32")
+    return a @ b
+
+
+@operator(dtypes=(*FLOATS, "int8", "int32"), example=_EXAMPLE)
+def matmul(
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    activation: str = "none",
+) -> Any:
+    """activation(a @ b + bias), with batches that broadcast; int8 gives int32"""
+    if activation not in _ACTIVATIONS:
+        raise InputError(f"activation must be one of {', '.join(_ACTIVATIONS)}, not {activation!r}")
+    y = _product(a, b, transpose_a, transpose_b)
+    return _ACTIVATIONS[activation](y if bias is None else y + bias)
+
+
+@operator(dtypes=FLOATS, example=[*_EXAMPLE, (512, 768)])
+def gemm(
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+) -> Any:
+    """alpha * a @ b + beta * c"""
+    y = _product(a, b, transpose_a, transpose_b) * alpha
+    return y if c is None or beta == 0 else y + c * beta
+
+
+@operator(dtypes=["int8"], input_dtypes={"scale": "float32"}, example=[*_EXAMPLE, (768,)])
+def quant_matmul(a: Array, b: Array, scale: Array, *, out_dtype: str = "float16") -> Any:
+    """(a @ b) * scale for int8 operands; the scale is for the tensor, each column or each row"""
+    name = dtype_name(out_dtype)
+    if name not in FLOATS:
+        raise InputError(f"out_dtype must be one of {', '.join(FLOATS)}, not {name}")
+    return (_product(a, b).astype("float32") * scale).astype(numpy_dtype(name))

@@ -1,0 +1,67 @@
+"""The record and the settings of the matmul family."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from tilecore.plugin import Settings, c_field, setting
+
+BATCH_AXES = 6
+RESIDENTS = ("none", "a", "b")
+NEITHER, A_RESIDENT, B_RESIDENT = range(3)
+
+
+@attrs.frozen
+class MatmulTilingData:
+    """The fields up to `dbL0C` mean what those of the vendor's TCubeTiling do."""
+
+    M: int = c_field("int64", doc="rows of the product, with any batch that is folded into them")
+    N: int = c_field("int64", doc="columns of the product")
+    Ka: int = c_field("int64", doc="the inner size in A")
+    Kb: int = c_field("int64", doc="the inner size in B")
+    singleCoreM: int = c_field("int64", doc="rows of the largest work item")
+    singleCoreN: int = c_field("int64", doc="columns of the largest work item")
+    singleCoreK: int = c_field("int64", doc="the inner size of the largest work item")
+    BatchNum: int = c_field("int64", doc="products in the batch")
+    usedCoreNum: int = c_field("int32", doc="blocks")
+    baseM: int = c_field("int32", doc="rows of a tile: bm")
+    baseN: int = c_field("int32", doc="columns of a tile: bn")
+    baseK: int = c_field("int32", doc="the inner size of a block in L0: bk0")
+    depthA1: int = c_field("int32", doc="L0 blocks of A that L1 holds, in all copies")
+    depthB1: int = c_field("int32", doc="L0 blocks of B that L1 holds, in all copies")
+    stepKa: int = c_field("int32", doc="L0 blocks in one load of A; the last may be short")
+    stepKb: int = c_field("int32", doc="L0 blocks in one load of B")
+    isBias: int = c_field("int32", doc="1 if a bias starts the sums, through the bias table")
+    iterateOrder: int = c_field("int32", doc="0: bands of rows, along M first; 1: of columns")
+    dbL0A: int = c_field("int32", doc="copies of the buffer in L0A")
+    dbL0B: int = c_field("int32", doc="copies of the buffer in L0B")
+    dbL0C: int = c_field("int32", doc="copies of the buffer in L0C")
+    l1K: int = c_field("int32", doc="the inner size of a load into L1: bk")
+    splitK: int = c_field("int32", doc="slices of the inner axis")
+    swizzle: int = c_field("int32", doc="tiles across a band")
+    resident: int = c_field("int32", doc="what stays in L1 whole: 0 neither, 1 A, 2 B")
+    ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")
+    ubN: int = c_field("int32", doc="columns of such a pass")
+    batchDims: Sequence[int] = c_field("int64", BATCH_AXES, doc="the batch, with like axes joined")
+    inputDims: Sequence[Sequence[int]] = c_field(
+        "int64",
+        "inputs",
+        BATCH_AXES + 2,
+        doc="the sizes of A, B and the epilogue's tensors along the batch, M and N; 1 to broadcast",
+    )
+
+
+@attrs.frozen
+class MatmulSettings(Settings):
+    bm: int | None = setting(None, "rows of a tile, in L1 and L0C")
+    bn: int | None = setting(None, "columns of a tile, in L1 and L0C")
+    bk: int | None = setting(None, "the inner size of a load into L1")
+    bk0: int | None = setting(None, "the inner size of a block in L0A and L0B")
+    split_k: int | None = setting(None, "slices of the inner axis, summed in order", high=4096)
+    use_double_buffer: bool | None = setting(
+        None, "two copies of each buffer; on, unless no blocks would then fit", kind=bool
+    )
+    swizzle: int | None = setting(
+        None, "tiles across a band of the grid; 0 or 1 walks it line by line", low=0, high=65535
+    )
+    resident: str | None = setting(None, "the operand that stays in L1 whole", choices=RESIDENTS)

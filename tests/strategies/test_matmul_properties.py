@@ -1,0 +1,99 @@
+"""Any product that the family accepts is right, on every chip and in tiny memories."""
+
+import numpy as np
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import tilecore as tc
+from tests.support import assert_right
+
+ALL_CHIPS = [
+    *("ascend310b1", "ascend310p3", "ascend910a", "ascend910_9382"),
+    *(f"ascend910b{model}" for model in range(1, 5)),
+    *(f"ascend950pr_{model}" for model in (9579, 9589, 9599)),
+]
+sizes = st.sampled_from([1, 1, 2, 15, 16, 17, 33, 48, 100, 130]) | st.integers(0, 200)
+
+
+@st.composite
+def chips(draw):
+    """A built-in chip, often with tiny memories, few cores or another cube."""
+    name, changes = draw(st.sampled_from(ALL_CHIPS)), {}
+    if draw(st.booleans()):
+        for key in ("l0a_bytes", "l0b_bytes", "l0c_bytes"):
+            changes[key] = draw(st.sampled_from([4096, 5000, 16384]))
+        changes["l1_bytes"] = draw(st.sampled_from([20000, 32768, 65536]))
+        changes["ub_bytes"] = draw(st.sampled_from([17000, 32768, 65536]))
+    if draw(st.booleans()):
+        changes["cube_cores"] = draw(st.integers(1, 5))
+        changes["vector_cores"] = changes["cube_cores"] * draw(st.integers(1, 3))
+    if draw(st.integers(0, 5)) == 5:
+        changes["cube"] = {"float16": [32, 32, 32]}
+    return tc.hardware(name, **changes)
+
+
+def pins(**choices):
+    return st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in choices.items()})
+
+
+configs = pins(
+    bm=[32, 64],
+    bn=[32, 96],
+    bk=[32, 64, 160],
+    bk0=[32, 64],
+    split_k=[1, 2, 3, 7],
+    use_double_buffer=[True, False],
+    swizzle=[0, 1, 2, 3],
+    resident=["none", "a", "b"],
+    max_cores=[1, 3],
+)
+
+
+@st.composite
+def products(draw):
+    m, n, k = draw(sizes), draw(sizes), draw(sizes)
+    batch = draw(st.lists(st.integers(1, 3), max_size=2))
+    flips = {"transpose_a": draw(st.booleans()), "transpose_b": draw(st.booleans())}
+
+    def part_of(shape):
+        kept = shape[draw(st.integers(0, len(shape))) :]
+        return [size if draw(st.booleans()) else 1 for size in kept]
+
+    a = part_of(batch) + ([k, m] if flips["transpose_a"] else [m, k])
+    b = part_of(batch) + ([n, k] if flips["transpose_b"] else [k, n])
+    output = [*batch, m, n]
+    if draw(st.integers(0, 5)) == 5:
+        a, output = [k], output[:-2] + output[-1:]
+    if draw(st.integers(0, 5)) == 5:
+        b, output = [k], output[:-1]
+    bias = draw(st.sampled_from([None, output[-1:], part_of(output)]))
+    activation = draw(st.sampled_from(["none", "none", "relu", "gelu", "silu", "sigmoid"]))
+    return [a, b, bias], {**flips, "activation": activation}
+
+
+def tile_or_skip(*args, config, **options):
+    """With nothing set there must be a tiling. Pins may be refused, with a way out."""
+    try:
+        return tc.tile(*args, config=config, **options)
+    except tc.TilecoreError as error:
+        assert config and ("nearest valid" in str(error) or "smallest blocks" in str(error))
+        assume(False)
+
+
+@given(products(), chips(), st.sampled_from(["float16", "bfloat16", "float32", "int8"]), configs)
+def test_any_product_is_right_and_keeps_its_pins(problem, hw, dtype, config):
+    assume(dtype in hw.dtypes and (dtype in hw.cube or hw.ub_bytes > 2**16 or dtype == "float32"))
+    inputs, attrs = problem
+    tiling = tile_or_skip("matmul", inputs, dtype, hw, attrs, config=config)
+    assert_right(tiling)
+    assert config.items() <= dict(tiling.config).items()
+    assert tc.tile("matmul", inputs, dtype, hw, attrs, tiling.config, tiling.strategy) == tiling
+
+
+@given(chips(), st.integers(2, 9), st.integers(0, 2**32))
+def test_split_k_gives_the_same_bits_in_any_core_order(hw, split, seed):
+    rng = np.random.default_rng(seed)
+    a, b = (rng.standard_normal(shape).astype("float16") for shape in ((20, 700), (700, 40)))
+    tiling = tc.tile("matmul", [a, b], hw=hw, config={"split_k": split})
+    (shuffled,) = tc.run(tiling, a, b, core_order=rng.permutation(tiling.block_dim).tolist())
+    assert shuffled.tobytes() == tc.run(tiling, a, b)[0].tobytes()
