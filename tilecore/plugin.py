@@ -17,6 +17,7 @@ from tilecore.graph.primitive import Bounded, Primitive
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
+from tilecore.graph.tracer import check_shapes
 from tilecore.values.alias import Alias, TableCall
 from tilecore.values.arith import (
     align_down,
@@ -92,6 +93,7 @@ __all__ = [
     "broadcast_strides",
     "c_field",
     "ceil_div",
+    "check_shapes",
     "dense_strides",
     "dtype_name",
     "float32",

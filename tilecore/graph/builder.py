@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilecore.graph.folds import FOLDS
-from tilecore.graph.graph import INPUT, Graph, Node, Number, result_shape
+from tilecore.graph.graph import INPUT, Graph, Node, Number, ShapeRule, result_shape
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive
 from tilecore.values import limits
@@ -25,6 +25,7 @@ class Builder:
     def __init__(self) -> None:
         self.shapes: dict[Node, Shape] = {}
         self.read_shapes = False
+        self.rules: list[ShapeRule] = []
         self._known: dict[tuple[Any, ...], Node] = {}
 
     def add_input(self, name: str, shape: Shape, dtype: str) -> Node:
@@ -49,7 +50,7 @@ class Builder:
                 needed.update(node.operands)
         inputs = tuple(node for node in self.shapes if node.op is INPUT)
         rest = tuple(node for node in self.shapes if node in needed and node.op is not INPUT)
-        return Graph(inputs + rest, inputs, tuple(outputs))
+        return Graph(inputs + rest, inputs, tuple(outputs), tuple(self.rules))
 
     def _new_node(
         self, op: Primitive, args: tuple[Node | Number, ...], params: FrozenMap[Any]

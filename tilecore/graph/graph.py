@@ -1,6 +1,6 @@
 """An operator's dataflow graph. It holds dtypes and ranks, and serves any sizes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -88,6 +88,10 @@ def region(outputs: Iterable[Node], stop: Collection[Node] = ()) -> tuple[list[N
     return leaves, maps
 
 
+# A function of the shapes of some inputs, which raises InputError if they are wrong.
+ShapeRule = tuple[Callable[..., None], tuple[Node, ...]]
+
+
 @attrs.frozen(eq=False)
 class Graph:
     """`nodes` begins with the inputs that are present, and has each node after its operands."""
@@ -95,6 +99,7 @@ class Graph:
     nodes: tuple[Node, ...]
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
+    rules: tuple[ShapeRule, ...] = ()
 
     @cached_property
     def output_names(self) -> tuple[str, ...]:
@@ -123,6 +128,8 @@ class Graph:
     def shapes(self, inputs: Sequence[Shape]) -> dict[Node, Shape]:
         """Every node's shape. Raises InputError if the inputs do not go together."""
         found = dict(zip(self.inputs, inputs))
+        for rule, nodes in self.rules:
+            rule(*[found[node] for node in nodes])
         for node in self.nodes[len(inputs) :]:
             found[node] = result_shape(node.op, [found[n] for n in node.operands], node.params)
         return found

@@ -160,6 +160,19 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return shifts.crop(self, shifts.slice_widths(self, index))
 
 
+def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
+    """Call `rule` on the shapes of an operator's inputs; it raises InputError if they are wrong.
+
+    Unlike reading `.shape`, this leaves one trace good for every size.
+    """
+    if not all(isinstance(each, Tracer) and each.node.kind == "input" for each in inputs):
+        rule(*map(np.shape, inputs))
+        return
+    builder, nodes = inputs[0]._builder, tuple(each.node for each in inputs)
+    rule(*(builder.shapes[node] for node in nodes))
+    builder.rules.append((rule, nodes))
+
+
 def _operand(op: Primitive, arg: Any) -> Node | Number:
     if isinstance(arg, Tracer):
         return arg.node
