@@ -78,6 +78,11 @@ def kind_of(dtype: str) -> Kind:
     return DTYPES[dtype].kind
 
 
+def largest(dtype: str) -> float:
+    """The greatest finite value of a float dtype."""
+    return DTYPES[dtype].largest
+
+
 def is_inexact(dtype: str) -> bool:
     return DTYPES[dtype].precision > 0
 

@@ -1,0 +1,166 @@
+"""Graphs that fold along some axes and use the result along the same ones: softmax, the norms."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from tilecore.plugin import (
+    Decline,
+    Graph,
+    Hardware,
+    Layout,
+    Plan,
+    Shapes,
+    Strategy,
+    ceil_div,
+    itemsize,
+    layout_of,
+)
+from tilecore.strategies.rowwise.axes import align
+from tilecore.strategies.rowwise.kernel import resident_kernel, split_kernel, streamed_kernel
+from tilecore.strategies.rowwise.partials import SCRATCH, partials_of
+from tilecore.strategies.rowwise.planner import plan_resident, plan_split, plan_streamed
+from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseSettings, RowwiseTilingData
+from tilecore.strategies.rowwise.space import (
+    FOLDED,
+    KEPT,
+    count_along,
+    is_parameter,
+    space_of,
+    tile_of,
+)
+from tilecore.strategies.rowwise.sweeps import Compiler
+
+
+class Rowwise(Strategy):
+    """What the three regimes share."""
+
+    record = RowwiseTilingData
+    settings = RowwiseSettings
+    in_chunks: ClassVar[bool] = True
+    tuned: ClassVar[tuple[str, ...]]
+
+    def match(self, graph: Graph, hw: Hardware, config: RowwiseSettings) -> RowwiseFacts:
+        alignment = align(graph)
+        compiler = Compiler(graph, alignment, config.compute)
+        sweeps = compiler.streamed() if self.in_chunks else compiler.resident()
+        partials = partials_of(sweeps) if self.in_chunks else {}
+        nodes = graph.inputs + graph.outputs
+        names = [node.name for node in graph.inputs] + list(graph.output_names)
+        widths = tuple(itemsize(node.dtype) * (node in alignment.axes) for node in nodes)
+        return RowwiseFacts(
+            folded=tuple(int(axis in alignment.folded) for axis in range(-alignment.rank, 0)),
+            tensor_bytes=widths,
+            dropped=tuple(int(alignment.drops_axes(node)) for node in nodes),
+            single=tuple(index for index, node in enumerate(graph.inputs) if node.single),
+            feeds=tuple(int(node.name in feed) for feed in compiler.feeds for node in graph.inputs),
+            temp_bytes=tuple(compiler.temps),
+            statistic_bytes=tuple(compiler.statistics.values()),
+            partial_bytes=tuple(map(itemsize, partials.values())),
+            shared_bytes=tuple(itemsize(partials[name]) for name in partials if name != SCRATCH),
+            narrowest=min(filter(None, widths)),
+            inputs=len(graph.inputs),
+            block_bytes=hw.block_bytes,
+            tensors={name: node.dtype for name, node in zip(names, nodes)},
+            statistics=tuple(compiler.statistics),
+            partials=partials,
+            sweeps=sweeps,
+        )
+
+    def layout(self, facts: RowwiseFacts, tiling_key: int) -> Layout:
+        return layout_of(self.record, tensors=len(facts.tensors))
+
+    def resolved(self, plan: Plan, facts: RowwiseFacts, config: Any) -> dict[str, Any]:
+        r = plan.data
+        return {
+            "tile_rows": count_along(r.tile, r.folded, KEPT),
+            "chunk": count_along(r.tile, r.folded, FOLDED),
+            "splits": r.splits,
+            "n_buffer_num": r.n_buffer_num,
+            "keep_parameters": bool(r.keep_parameters),
+        }
+
+    def describe(self, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[str]:
+        shape, tile = list(r.shape[: r.rank]), list(r.tile[: r.rank])
+        axes = [axis for axis, flag in enumerate(r.folded) if flag == FOLDED]
+        yield f"{r.rows} rows of {r.row_length}: {shape} is folded along axes {axes}"
+        cores = f"at most {ceil_div(r.row_tiles, max(1, r.used_cores))} a core"
+        if r.splits > 1:
+            cores = f"each shared by {r.splits} cores"
+        yield f"{r.row_tiles} tiles of {count_along(r.tile, r.folded, KEPT)} rows, {cores}"
+        if self.in_chunks:
+            yield f"{len(facts.sweeps)} sweeps over {r.chunks} chunks of shape {tile}"
+        shapes = zip(facts.tensors, r.tensor_shapes[: facts.inputs], facts.tensor_bytes)
+        kept = [name for name, own, used in shapes if used and is_parameter(own, r.folded)]
+        if kept and r.keep_parameters:
+            yield f"loaded once by each core: {', '.join(kept)}"
+
+    def candidates(
+        self, shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
+    ) -> Iterator[dict[str, Any]]:
+        """The planner's own choice scaled up and down, one setting at a time."""
+        space = space_of(shapes, facts)
+        try:
+            chosen = self.resolved(self.plan(shapes, facts, hw, config), facts, config)
+        except Decline:
+            chosen = {"tile_rows": 1, "chunk": space.length, "splits": 2, "n_buffer_num": 2}
+        for scale in (2, 0.5, 4, 0.25, 8, 0.125, 1):
+            for name in self.tuned:
+                value = max(1, int(chosen[name] * scale))
+                if name != "splits":
+                    group = KEPT if name == "tile_rows" else FOLDED
+                    value = count_along(tile_of(space, value, value), space.folded, group)
+                yield {name: value}
+        yield {"n_buffer_num": 3 - chosen["n_buffer_num"]}
+        if self.in_chunks:
+            yield {"keep_parameters": not chosen.get("keep_parameters")}
+
+
+class Resident(Rowwise):
+    """Whole rows in UB, so that every element is loaded once.
+
+    load gamma, and any other input that all rows share
+    for tile in this core's run:            # as many whole rows as suit UB and the cores
+        load; fold and compute, level by level; store
+    """
+
+    name = "rowwise.resident"
+    priority = 41
+    in_chunks = False
+    tuned = ("tile_rows",)
+    plan = staticmethod(plan_resident)
+    kernel = staticmethod(resident_kernel)
+
+
+class Streamed(Rowwise):
+    """Rows longer than UB, read chunk by chunk in as few sweeps as the folds allow.
+
+    for tile of rows in this core's run:
+        for each level of folds:            # a mean and its variance are one, as are softmax's two
+            for chunk in the row: load; fold; merge into the running result
+        for chunk in the row: load; compute; store
+    """
+
+    name = "rowwise.streamed"
+    priority = 40
+    tuned = ("tile_rows", "chunk")
+    plan = staticmethod(plan_streamed)
+    kernel = staticmethod(streamed_kernel)
+
+
+class Split(Rowwise):
+    """Few, long rows, each shared among cores that exchange partial results.
+
+    for each level of folds:                # this core has one tile of rows, and a run of chunks
+        for chunk in the run: load; fold; merge into the running result
+        store it to workspace; barrier; load and merge those of the row's other cores
+    for chunk in the run: load; compute; store      # a run of one chunk is loaded only once
+    """
+
+    name = "rowwise.split"
+    priority = 42
+    tuned = ("splits", "chunk")
+    plan = staticmethod(plan_split)
+    kernel = staticmethod(split_kernel)
+
+
+STRATEGIES = (Split(), Resident(), Streamed())

@@ -1,0 +1,141 @@
+"""The kernels of the row-wise strategies."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tilecore.plugin import COMBINE, Barrier, Core, neutral, product, share
+from tilecore.strategies.rowwise.partials import Partials
+from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts, RowwiseTilingData
+from tilecore.strategies.rowwise.space import FOLDED, KEPT, count_along, tiles_along
+from tilecore.strategies.rowwise.steps import Fold, Step, Sweep
+from tilecore.strategies.rowwise.tiles import Place, Tiles
+
+
+def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
+    core.require(
+        r.chunks == r.splits == 1,
+        f"it holds whole rows, not {r.chunks} chunks and {r.splits} splits",
+    )
+    if not _has_work(core, r, facts):
+        return
+    tiles, (sweep,) = Tiles(core, r, facts), facts.sweeps
+    tiles.load_kept()
+    loaded = [name for name in tiles.inputs if name not in tiles.kept]
+    for row_tile in core.loop(*share(r.row_tiles, r.used_cores, core.index)):
+        place = tiles.place(row_tile, 0)
+        tiles.load(loaded, place)
+        for step in sweep.body:
+            if not isinstance(step, Fold):
+                tiles.run(step, sweep, place)
+                continue
+            result, combine = tiles.view(step.result, sweep, place), COMBINE[step.kind]
+            if r.row_length:
+                terms = tiles.view(step.operand, sweep, place, spread=True)
+                core.fold(combine, result, terms, tiles.axes)
+            else:
+                core.fill(result, neutral(combine, result.dtype))
+            if step.kind == "mean":
+                core.map(np.divide, result, result, r.row_length)
+
+
+def streamed_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
+    core.require(r.splits == 1, f"it gives each row to one core, not {r.splits}")
+    if not _has_work(core, r, facts):
+        return
+    walk = _Walk(core, r, facts, 0, r.chunks)
+    for row_tile in core.loop(*share(r.row_tiles, r.used_cores, core.index)):
+        place = walk.begin(row_tile)
+        for sweep in facts.sweeps:
+            walk.sweep(sweep, row_tile, place)
+            walk.partials.finish(sweep, place)
+
+
+def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Barrier]:
+    core.require(2 <= r.splits <= r.chunks, f"{r.splits} cores cannot share {r.chunks} chunks")
+    needed = r.row_tiles * r.splits
+    core.require(
+        r.used_cores == needed, f"used_cores is {r.used_cores}, but {needed} share the rows"
+    )
+    if not _has_work(core, r, facts):
+        yield from (core.barrier() for _ in facts.sweeps[:-1])
+        return
+    row_tile, part = divmod(core.index, r.splits)
+    walk = _Walk(core, r, facts, *share(r.chunks, r.splits, part))
+    place = walk.begin(row_tile)
+    for sweep in facts.sweeps:
+        walk.sweep(sweep, row_tile, place)
+        if sweep.folds:
+            walk.partials.publish(sweep, place)
+            yield core.barrier()
+            walk.partials.collect(sweep, place, row_tile)
+            walk.partials.finish(sweep, place)
+
+
+class _Walk:
+    """A core's walk over the chunks [first, stop) of its rows."""
+
+    def __init__(
+        self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts, first: int, stop: int
+    ) -> None:
+        self._core, self._first, self._stop = core, first, stop
+        self._tiles = tiles = Tiles(core, r, facts)
+        self.partials = Partials(core, r, facts, tiles)
+        tiles.load_kept()
+        loaded = [name for name in tiles.inputs if name not in tiles.kept]
+        # A core with a single chunk holds it through every sweep.
+        several = bool(stop - first > 1)
+        self._streamed = [name for name in loaded if several and tiles.moves_with_chunks(name)]
+        self._held = [name for name in loaded if name not in self._streamed]
+
+    def begin(self, row_tile: int) -> Place:
+        place = self._tiles.place(row_tile, self._first)
+        self._tiles.load(self._held, place)
+        return place
+
+    def sweep(self, sweep: Sweep, row_tile: int, start: Place) -> None:
+        self._run(sweep.before, sweep, start, 0)
+        streamed = [name for name in sweep.inputs if name in self._streamed]
+        for chunk in self._core.loop(self._first, self._stop) if sweep.body else ():
+            place = self._tiles.place(row_tile, chunk)
+            self._tiles.load(streamed, place)
+            slot = 0 if chunk == self._first else 1
+            self._run(sweep.body, sweep, place, slot)
+            if slot:
+                self.partials.merge(sweep, place, 2)
+
+    def _run(self, steps: Sequence[Step], sweep: Sweep, place: Place, slot: int) -> None:
+        for step in steps:
+            if isinstance(step, Fold):
+                self.partials.fold(step, sweep, place, slot)
+            else:
+                self._tiles.run(step, sweep, place)
+
+
+def _has_work(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> bool:
+    _require_agreement(core, r)
+    outputs = r.tensor_shapes[facts.inputs :]
+    return any(map(product, outputs)) and bool(core.index < r.used_cores)
+
+
+def _require_agreement(core: Core, r: RowwiseTilingData) -> None:
+    """The record says several things twice, and a kernel on the board may rely on either."""
+    core.require(1 <= r.rank <= MAX_RANK, f"rank is {r.rank}, not 1 to {MAX_RANK}")
+    core.require(1 <= r.used_cores <= core.blocks, f"used_cores is {r.used_cores} of {core.blocks}")
+    core.require(r.n_buffer_num in (1, 2), f"n_buffer_num is {r.n_buffer_num}, not 1 or 2")
+    core.require(r.keep_parameters in (0, 1), f"keep_parameters is {r.keep_parameters}, not 0 or 1")
+    core.require({*r.folded} <= {KEPT, FOLDED}, f"folded is {list(r.folded)}, not 0s and 1s")
+    unused = {*r.shape[r.rank :], *r.tile[r.rank :]} - {1} or any(r.folded[r.rank :])
+    core.require(not unused, f"axes beyond the rank of {r.rank} are in use")
+    for shape in r.tensor_shapes:
+        fits = all(size in (1, whole) for size, whole in zip(shape, r.shape))
+        core.require(fits, f"the shape {list(shape)} does not broadcast to {list(r.shape)}")
+    inside = all(1 <= step <= max(1, size) for step, size in zip(r.tile, r.shape))
+    core.require(inside, f"{list(r.tile)} is no tile of {list(r.shape)}")
+    for name, given, implied in (
+        ("rows", r.rows, count_along(r.shape, r.folded, KEPT)),
+        ("row_length", r.row_length, count_along(r.shape, r.folded, FOLDED)),
+        ("row_tiles", r.row_tiles, tiles_along(r.shape, r.tile, r.folded, KEPT)),
+        ("chunks", r.chunks, tiles_along(r.shape, r.tile, r.folded, FOLDED)),
+    ):
+        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")

@@ -1,0 +1,158 @@
+"""Partial results of folds, and how those of chunks or of cores merge."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilecore.plugin import COMBINE, Core, View, itemsize, largest, product
+from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
+from tilecore.strategies.rowwise.space import row_shape
+from tilecore.strategies.rowwise.steps import Fold, Sweep
+from tilecore.strategies.rowwise.tiles import Place, Tiles
+
+_COUNT = "partial count"
+SCRATCH = "partial scratch"
+
+
+def partials_of(sweeps: Sequence[Sweep]) -> dict[str, str]:
+    """The dtype of each buffer of partial results, by name."""
+    found = {}
+    for sweep in sweeps:
+        found |= {name: dtype for name, (dtype, _) in _states(sweep).items()}
+        if any(fold.leader for fold in sweep.folds):
+            found[SCRATCH] = "float32"
+    return found
+
+
+def _name(fold: Fold) -> str:
+    return f"partial {fold.result.name}"
+
+
+def _states(sweep: Sweep) -> dict[str, tuple[str, np.ufunc]]:
+    """What a sweep carries from chunk to chunk: its dtype, and how two of it combine."""
+    states = {_name(fold): (fold.result.dtype, COMBINE[fold.kind]) for fold in sweep.folds}
+    for fold in sweep.folds:
+        if fold.leads and fold.kind == "mean":
+            states[f"{_COUNT} {fold.result.name}"] = ("float32", np.add)
+    return states
+
+
+class Partials:
+    """Each partial result has slots: 0 for the chunks so far, 1 for the next, or one a core."""
+
+    def __init__(self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts, tiles: Tiles) -> None:
+        self._core, self._tiles, self._r = core, tiles, r
+        self._slots = max(2, r.splits)
+        self._buffers: dict[str, View] = {}
+        self._views: dict[tuple[str, tuple[int, ...]], View] = {}
+        for name, dtype in facts.partials.items():
+            pitch = tiles.row_bytes(itemsize(dtype)) // itemsize(dtype)
+            self._buffers[name] = core.alloc(name, "ub", (self._slots, pitch), dtype)
+            if r.splits > 1 and name != SCRATCH:
+                core.workspace(name, r.used_cores * pitch, dtype)
+
+    def fold(self, fold: Fold, sweep: Sweep, place: Place, slot: int) -> None:
+        """Fold one chunk. A leader also gets its provisional result."""
+        core, tiles = self._core, self._tiles
+        partial = self._all(_name(fold), place)[slot]
+        terms = tiles.view(fold.operand, sweep, place, spread=True)
+        core.fold(COMBINE[fold.kind], partial, terms, tiles.axes)
+        if not fold.leads:
+            return
+        provisional = tiles.view(fold.result, sweep, place)
+        if fold.kind == "max":
+            # A chunk that is all -inf must add exp(-inf) = 0, not exp(-inf + inf).
+            core.map(np.maximum, provisional, partial, _lowest(fold))
+        else:
+            count = product([place.sizes[axis] for axis in tiles.axes])
+            core.fill(self._counts(fold, place)[slot], count)
+            core.map(np.divide, provisional, partial, count)
+
+    def merge(self, sweep: Sweep, place: Place, slots: int) -> None:
+        """Merge the first `slots` slots into slot 0."""
+        for fold in sweep.folds:
+            if fold.leader is not None:
+                rebase = self._rescale if fold.leader.kind == "max" else self._recentre
+                rebase(fold, fold.leader, sweep, place, slots)
+        for name, (_, combine) in _states(sweep).items():
+            partials = self._all(name, place)
+            if slots == 2:
+                self._core.map(combine, partials[0], partials[0], partials[1])
+            else:
+                self._core.fold(combine, partials[0], partials[:slots], 0)
+
+    def publish(self, sweep: Sweep, place: Place) -> None:
+        """Put this core's results in its slot of workspace."""
+        for name in _states(sweep):
+            pitch, *strides = self._strides(name)
+            self._core.store(name, self._core.index * pitch, self._all(name, place)[0], strides)
+
+    def collect(self, sweep: Sweep, place: Place, row_tile: int) -> None:
+        """Merge the results of all the cores that share these rows. Each gets the same bits."""
+        splits = self._r.splits
+        for name in _states(sweep):
+            strides = self._strides(name)
+            self._core.load(self._all(name, place), name, row_tile * splits * strides[0], strides)
+        self.merge(sweep, place, splits)
+
+    def finish(self, sweep: Sweep, place: Place) -> None:
+        """Turn slot 0 into each fold's result."""
+        core = self._core
+        for fold in sweep.folds:
+            result = self._tiles.view(fold.result, sweep, place)
+            total = self._all(_name(fold), place)[0]
+            if fold.leader is not None and fold.leader.kind == "max":
+                # As in numpy, a row that is all -inf sums to NaN.
+                top = self._all(_name(fold.leader), place)[0]
+                core.map(np.subtract, result, top, top)
+                core.map(np.add, total, total, result)
+            if fold.kind == "mean":
+                core.map(np.divide, result, total, self._r.row_length)
+            else:
+                core.copy(result, total)
+
+    def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
+        """Online softmax: make each sum of exponentials one about the greatest maximum."""
+        core, top = self._core, self._tiles.view(leader.result, sweep, place)
+        sums, tops, factors = (
+            self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
+        )
+        core.fold(np.maximum, top, tops, 0)
+        core.map(np.maximum, top, top, _lowest(leader))
+        core.map(np.subtract, factors, tops, top)
+        core.map(np.exp, factors, factors)
+        core.map(np.multiply, sums, sums, factors)
+
+    def _recentre(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
+        """Welford's method, by chunks: make each sum of squares one about the common mean."""
+        core, counts = self._core, self._counts(leader, place)[:slots]
+        mean, count = (self._tiles.view(each.result, sweep, place) for each in (leader, fold))
+        squares, sums, shifts = (
+            self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
+        )
+        core.fold(np.add, mean, sums, 0)
+        core.fold(np.add, count, counts, 0)
+        core.map(np.divide, mean, mean, count)
+        core.map(np.divide, shifts, sums, counts)
+        core.map(np.subtract, shifts, shifts, mean)
+        core.map(np.multiply, shifts, shifts, shifts)
+        core.map(np.multiply, shifts, shifts, counts)
+        core.map(np.add, squares, squares, shifts)
+
+    def _counts(self, leader: Fold, place: Place) -> View:
+        return self._all(f"{_COUNT} {leader.result.name}", place)
+
+    def _all(self, name: str, place: Place) -> View:
+        """Every slot, for the rows of this tile."""
+        if (name, place.sizes) not in self._views:
+            shape = [self._slots, *row_shape(place.sizes, self._tiles.folded)]
+            self._views[name, place.sizes] = self._buffers[name].strided(shape, self._strides(name))
+        return self._views[name, place.sizes]
+
+    def _strides(self, name: str) -> list[int]:
+        buffer = self._buffers[name]
+        return [buffer.shape[1], *self._tiles.row_pitches(itemsize(buffer.dtype))]
+
+
+def _lowest(leader: Fold) -> float:
+    return -largest(leader.operand.dtype)

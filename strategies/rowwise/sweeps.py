@@ -1,0 +1,185 @@
+"""From a graph to sweeps: the scheduler orders each region, and regions share their values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tilecore.plugin import Graph, Node, Switches, itemsize, on_chip, region, schedule, widened
+from tilecore.strategies.rowwise.axes import Alignment
+from tilecore.strategies.rowwise.levels import fold_levels, folds_a_row, online_leaders
+from tilecore.strategies.rowwise.steps import (
+    ROWS,
+    TILE,
+    Fold,
+    Map,
+    Step,
+    Store,
+    Sweep,
+    Value,
+    reads,
+)
+
+# A later region may need the addend that a fused multiply-add would overwrite.
+_SWITCHES = Switches(mul_add=False)
+
+
+class Compiler:
+    """Makes the sweeps of one graph, and counts the buffers that they need."""
+
+    def __init__(self, graph: Graph, alignment: Alignment, compute: str) -> None:
+        self._graph, self._alignment, self._compute = graph, alignment, compute
+        self._folds: dict[Node, Fold] = {}
+        self._steps: list[Step] = []
+        self._known: dict[str, Value] = {}
+        self._homes: dict[Value, str] = {}
+        self.inputs = {
+            node: Value(node.name, node.dtype, frozenset([node.name]), node in alignment.per_row)
+            for node in graph.inputs
+            if node in alignment.axes
+        }
+        # The inputs that each fold's terms are made of. Between them they must span a row.
+        self.feeds = [
+            frozenset(leaf.name for leaf in region(fold.operands)[0] if leaf.kind == "input")
+            for fold in graph.anchors
+            if fold in alignment.axes and folds_a_row(fold, alignment)
+        ]
+        self.temps: list[int] = []  # element bytes of each buffer for tile-sized values
+        self.statistics: dict[str, int] = {}  # and of the buffer of each per-row value
+
+    def resident(self) -> tuple[Sweep, ...]:
+        """One sweep, in which nothing is loaded or computed twice."""
+        for level in fold_levels(self._graph, self._alignment, {}):
+            self._add_folds(level, {})
+        self._add_outputs()
+        return (self._finish(hoist=False),)
+
+    def streamed(self) -> tuple[Sweep, ...]:
+        """A sweep for each level of folds, and one for the outputs."""
+        leaders, sweeps = online_leaders(self._graph, self._alignment), []
+        for level in fold_levels(self._graph, self._alignment, leaders):
+            self._add_folds([node for node in level if node not in leaders], leaders)
+            self._add_folds([node for node in level if node in leaders], leaders)
+            sweeps.append(self._finish(hoist=True))
+        self._add_outputs()
+        return (*sweeps, self._finish(hoist=True))
+
+    def _add_folds(self, nodes: Sequence[Node], leaders: dict[Node, Node]) -> None:
+        for node in nodes:
+            dtype = on_chip(node.operand_dtype or node.dtype, self._compute)
+            (operand,) = self._region(node.operands, [dtype], self._compute)
+            result = Value(node.name, widened(node.dtype), frozenset([ROWS]), per_row=True)
+            leader = self._folds[leaders[node]] if node in leaders else None
+            fold = Fold(node.op.name, result, operand, node in leaders.values(), leader)
+            self._folds[node] = fold
+            self._steps.append(fold)
+
+    def _add_outputs(self) -> None:
+        outputs = self._graph.outputs
+        values = self._region(outputs, [node.dtype for node in outputs], self._compute)
+        for name, value in zip(self._graph.output_names, values):
+            makers = [step for step in self._steps if isinstance(step, Map)]
+            maker = next((step for step in makers if step.result is value), None)
+            if maker is None or value in self._homes:
+                maker = Map(None, Value(name, value.dtype, value.like, value.per_row), (value,))
+                self._steps.append(maker)
+            self._homes[maker.result] = name
+            self._steps.insert(self._steps.index(maker) + 1, Store(name, maker.result))
+
+    def _per_row(self, node: Node) -> Value:
+        """A per-row value. It is computed in float32, whatever the `compute` setting."""
+        if node in self.inputs:
+            return self.inputs[node]
+        if node in self._folds:
+            return self._folds[node].result
+        if node.kind == "fold":
+            return self._region(node.operands, [widened(node.dtype)], "float32")[0]
+        return self._region([node], [widened(node.dtype)], "float32", within_rows=True)[0]
+
+    def _region(
+        self, nodes: Sequence[Node], dtypes: Sequence[str], compute: str, within_rows: bool = False
+    ) -> list[Value]:
+        """Add the steps that compute `nodes`, but for those that this sweep already has."""
+        leaves, _ = region(nodes, () if within_rows else self._alignment.per_row)
+        held = {leaf: self._per_row(leaf) for leaf in leaves if leaf in self._alignment.per_row}
+        program = schedule(
+            nodes,
+            compute=compute,
+            dtypes=dtypes,
+            held={leaf: value.dtype for leaf, value in held.items()},
+            switches=_SWITCHES,
+        )
+        places: dict[Any, Value] = dict(held)
+        results = {}
+        for step in program.instructions:
+            if step.leaf is not None:
+                places[step.slot] = self.inputs[step.leaf]
+            elif step.op is None:
+                results[step.port] = places[step.slot]
+            else:
+                args = tuple(places.get(arg, arg) for arg in step.args)
+                op = None if step.op.name == "cast" else step.op
+                places[step.slot] = self._map(step.value, step.slot.dtype, op, args)
+        return [results[port] for port in range(len(nodes))]
+
+    def _map(self, name: str, dtype: str, op: Any, args: tuple[Any, ...]) -> Value:
+        if op is None and args[0].dtype == dtype:
+            return args[0]  # type: ignore[no-any-return]
+        if name not in self._known:
+            values = [arg for arg in args if isinstance(arg, Value)]
+            per_row = all(value.per_row for value in values)
+            like = frozenset[str]().union(*(value.like for value in values))
+            if per_row:
+                like = frozenset([ROWS])
+            elif TILE in like or any(like >= feed for feed in self.feeds):
+                like = frozenset([TILE])
+            self._known[name] = Value(name, dtype, like, per_row)
+            self._steps.append(Map(op, self._known[name], args))
+        return self._known[name]
+
+    def _finish(self, hoist: bool) -> Sweep:
+        steps, homes = self._steps, self._homes
+        self._steps, self._known, self._homes = [], {}, {}
+        by_chunk: set[Value] = set()
+        before: list[Step] = []
+        body: list[Step] = []
+        for step in steps:
+            varies = any(not value.per_row or value in by_chunk for value in reads(step))
+            (body if varies or not hoist else before).append(step)
+            if varies and not isinstance(step, Store):
+                by_chunk.add(step.result)
+        homes |= {value: value.name for value in self.inputs.values()}
+        self._assign(before + body, homes)
+        used = {value for step in steps for value in reads(step)}
+        inputs = tuple(value.name for value in self.inputs.values() if value in used)
+        folds = tuple(step for step in steps if isinstance(step, Fold))
+        return Sweep(inputs, tuple(before), tuple(body), folds, homes)
+
+    def _assign(self, steps: Sequence[Step], homes: dict[Value, str]) -> None:
+        """Give each value a buffer: one of its own if it is per-row, else any that is free."""
+        last_use = {value: step for step in steps for value in reads(step)}
+        taken: dict[Value, int] = {}
+        for step in steps:
+            dying = [v for v in dict.fromkeys(reads(step)) if v in taken and last_use[v] is step]
+            for value in reads(step) + ([] if isinstance(step, Store) else [step.result]):
+                if value in homes:
+                    continue
+                if value.per_row:
+                    homes[value] = f"row {value.name}"
+                    self.statistics[homes[value]] = itemsize(value.dtype)
+                else:
+                    taken[value] = self._temp(value, dying, taken)
+                    homes[value] = f"temp{taken[value]}"
+            for value in dying:
+                del taken[value]
+
+    def _temp(self, value: Value, dying: list[Value], taken: dict[Value, int]) -> int:
+        width = itemsize(value.dtype)
+        for source in dying:
+            if source.like == value.like and itemsize(source.dtype) == width:
+                return taken[source]
+        free = [index for index in range(len(self.temps)) if index not in taken.values()]
+        if not free:
+            self.temps.append(width)
+            return len(self.temps) - 1
+        index = min(free, key=lambda index: abs(self.temps[index] - width))
+        self.temps[index] = max(self.temps[index], width)
+        return index
