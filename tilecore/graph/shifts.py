@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.graph.primitive import Primitive
-from tilecore.values.dtypes import Array
+from tilecore.graph.maps import CAST
+from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.structural import BROADCAST_LIKE
+from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
 from tilecore.values.errors import InputError, brief
 from tilecore.values.shapes import Shape, normal_axes, whole_number
 
@@ -42,6 +44,17 @@ PAD = Primitive("pad", _pad, _padded, rounding="select", exact=True)
 ELEMENT = Primitive(
     "element", lambda x, *, at: x.flat[at], lambda _, *, at: (), rounding="select", exact=True
 )
+FULL_LIKE = Primitive(
+    "full_like",
+    lambda x, *, value, to: CAST.reference(np.full(np.shape(x), value), to=to),
+    dtype=lambda _, *, value, to: to,
+    exact=True,
+)
+
+
+def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    to = dtype_name(a.dtype if dtype is None else dtype)
+    return FULL_LIKE(a, value=np.asarray(fill_value).astype(numpy_dtype(to)).item(), to=to)
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
@@ -80,6 +93,18 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 def crop(x: Any, widths: Widths) -> Any:
     return CROP(x, widths=widths) if any(map(any, widths)) else x.copy()
+
+
+def assigned(x: Any, widths: Widths, value: Any) -> Any:
+    """`x`, with `value` in place of its slice."""
+    old = crop(x, widths)
+    if isinstance(value, Symbolic):
+        new = BROADCAST_LIKE(CAST(value, to=dtype_name(x.dtype)), old)
+    else:
+        new = full_like(old, value)
+    if not any(map(any, widths)):
+        return new
+    return np.where(pad(full_like(old, True, bool), widths), pad(new, widths), x)
 
 
 def spelled_out(key: Any, rank: int) -> tuple[Any, ...]:

@@ -1,13 +1,13 @@
 """The stand-in for an array that turns a numpy function into a graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilecore.graph import shifts
+from tilecore.graph import shifts, stacks
 from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
@@ -17,7 +17,7 @@ from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.spectral import fft
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, MATMUL, TRANSPOSE
 from tilecore.values.arith import product
-from tilecore.values.dtypes import dtype_name, numpy_dtype
+from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
@@ -68,7 +68,7 @@ def _swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
     return _transpose(x, order)
 
 
-def _astype(x: "Tracer", dtype: Any, *, copy: bool = True) -> Any:
+def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return CAST(x, to=dtype_name(dtype))
 
 
@@ -118,10 +118,13 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return Tracer(self._builder, self.node)
 
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
+        args = tuple(self._in_place_of(a) if type(a) is np.ndarray and a.ndim else a for a in args)
         operands = [_operand(op, arg) for arg in args]
         return Tracer(self._builder, self._builder.add(op, operands, params))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if any(isinstance(arg, stacks.Stack) for arg in args):
+            return NotImplemented
         if method == "reduce" and ufunc in COMBINE.values():
             name = next(name for name, combine in COMBINE.items() if combine is ufunc)
             return _fold(name)(*args, **{"axis": 0} | options)
@@ -135,12 +138,17 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         if target is None:
             return result
         if not isinstance(target, Tracer):
-            _untraceable("writing into an array")
+            if target is not args[0] or target.base is not None:
+                _untraceable("writing into an array")
+            self._builder.overwritten.append(target)  # `total += y` now names the result instead
+            return _astype(result, _chip_dtype(target))
         # `x += y` changes x for everyone who holds it, and keeps its dtype, as in numpy.
         target.node = _astype(result, target.node.dtype).node
         return target
 
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
+        if stacks.Stack in types:
+            return NotImplemented
         if func not in _FUNCTIONS:
             _untraceable(f"np.{func.__name__}")
         return _FUNCTIONS[func](*args, **options)
@@ -149,7 +157,10 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         raise InputError("an operator cannot branch on a tensor's values; use np.where")
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        raise InputError("a traced tensor has no values, so it cannot become an array")
+        raise InputError(
+            "a traced tensor has no values, so it cannot become an array; "
+            "np.stack joins tensors, and np.zeros_like makes one to write into"
+        )
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, Tracer):
@@ -157,7 +168,54 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         index = shifts.spelled_out(key, self.ndim)
         if index and not any(isinstance(part, slice) for part in index):
             return shifts.element(self, index)
-        return shifts.crop(self, shifts.slice_widths(self, index))
+        return _Slice(self, shifts.slice_widths(self, index))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, Tracer) and key.dtype == bool and not np.ndim(value):
+            self.node = _astype(np.where(key, value, self), self.dtype).node
+            return
+        target = _Slice(self, shifts.slice_widths(self, shifts.spelled_out(key, self.ndim)))
+        # After `x[1:] += y`, Python stores the slice that has already written through.
+        if not (isinstance(value, _Slice) and value.base is self and value.widths == target.widths):
+            target.assign(value)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def _in_place_of(self, array: Array) -> Any:
+        """A tensor like this one for a constant array, such as the zeros that a sum starts from."""
+        if any(array is each for each in self._builder.overwritten):
+            _untraceable("reading an array after a tensor was written into it")
+        if array.shape != self.shape or np.any(array != array.flat[:1]):
+            return array
+        return shifts.full_like(self, array.flat[0] if array.size else 0, _chip_dtype(array))
+
+
+class _Slice(Tracer):
+    """As in numpy, a view: it sees later writes to its base, and writes through to it."""
+
+    def __init__(self, base: Tracer, widths: shifts.Widths) -> None:
+        self._builder, self.base, self.widths = base._builder, base, widths
+
+    @property
+    def node(self) -> Node:
+        node: Node = shifts.crop(self.base, self.widths).node
+        return node
+
+    @node.setter
+    def node(self, node: Node) -> None:
+        self.assign(Tracer(self._builder, node))
+
+    def assign(self, value: Any) -> None:
+        self.base.node = shifts.assigned(self.base, self.widths, value).node
+
+
+def _chip_dtype(array: Array) -> str:
+    """`np.zeros(shape)` is float64 by numpy's default, not by its author's wish."""
+    return "float32" if array.dtype == np.float64 else dtype_name(array.dtype)
 
 
 def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
@@ -211,6 +269,13 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.fft.ifft: partial(fft, inverse=True),
     np.pad: shifts.pad,
     np.roll: shifts.roll,
+    np.copy: lambda x: x.copy(),
+    np.full_like: shifts.full_like,
+    np.empty_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
+    np.zeros_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
+    np.ones_like: lambda x, dtype=None: shifts.full_like(x, 1, dtype),
+    np.stack: stacks.stack,
+    np.lib.stride_tricks.sliding_window_view: stacks.sliding_window_view,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
 }

@@ -198,17 +198,16 @@ def require_fit(
     columns = tile_w + facts.halo_columns
     if rows <= cells // columns:
         return
-    if rows > UINT32_MAX // columns:
+    widest = align_down(cells // (1 + facts.halo_rows) - facts.halo_columns, facts.unit)
+    if widest <= 0 or rows > UINT32_MAX // columns:
         raise Decline(
-            f"a tile of {tile_h} x {tile_w} needs windows of {rows} x {columns} cells, "
-            f"but UB has room for {cells} cells"
+            f"a tile of {tile_h} x {tile_w} needs windows of {rows} x {columns} cells with its "
+            f"halo, but {hw.usable_ub_bytes} bytes of UB hold {cells} cells of {cell_bytes} bytes"
         )
-    fit_w = min(tile_w, align_down(cells // (1 + facts.halo_rows) - facts.halo_columns, facts.unit))
-    fit_h = 0
-    if fit_w > 0:
-        fit_h = min(tile_h, cells // (fit_w + facts.halo_columns) - facts.halo_rows)
+    fit_w = min(tile_w, widest)
+    fit_h = min(tile_h, cells // (fit_w + facts.halo_columns) - facts.halo_rows)
     raise Decline(
         f"a tile of {tile_h} x {tile_w} needs {rows * columns * cell_bytes} bytes of UB (windows "
         f"of {rows} x {columns} cells, {cell_bytes} bytes a cell over all buffers), but there are "
-        f"{hw.usable_ub_bytes}; the nearest tile that fits is {fit_h} x {max(fit_w, 0)}"
+        f"{hw.usable_ub_bytes}; the nearest tile that fits is {fit_h} x {fit_w}"
     )

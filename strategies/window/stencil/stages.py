@@ -45,10 +45,12 @@ class Reach:
             )
         return Reach(min(self.low, other.low), max(self.high, other.high), self.extra)
 
-    def mirrored(self) -> "Reach":
-        """With the elements that a border copies from."""
-        low = min(self.low, self.extra, 2 * self.extra - self.high)
-        return Reach(low, max(self.high, 0, -self.low), self.extra)
+    def with_origins(self, mode: str) -> "Reach":
+        """With the elements that a border in this mode copies from."""
+        low, high = min(self.low, self.extra), max(self.high, 0)
+        if mode != "edge":
+            low, high = min(low, 2 * self.extra - self.high), max(high, -self.low)
+        return Reach(low, high, self.extra)
 
 
 @attrs.frozen
@@ -111,7 +113,10 @@ def stages_of(graph: Graph, compute: str) -> list[Stage]:
             raise Decline(f"it cannot broadcast {node.rank} axes to {graph.outputs[0].rank}")
         for border, reach in wanted.get(node, {}).items():
             if border is not None and border.mode != "constant":
-                reach = tuple(r.mirrored() if a in border.axes else r for a, r in enumerate(reach))
+                reach = tuple(
+                    r.with_origins(border.mode) if a in border.axes else r
+                    for a, r in enumerate(reach)
+                )
             loaded = node.kind == "input"
             stages.append(
                 Stage((node,), border, reach) if loaded else computed([node], border, reach)
