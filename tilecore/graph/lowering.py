@@ -46,10 +46,15 @@ def on_chip(dtype: str, compute: str) -> str:
 
 
 def lower(
-    outputs: Sequence[Node], dtypes: Sequence[str], held: Mapping[Node, str], compute: str
+    outputs: Sequence[Node],
+    dtypes: Sequence[str],
+    held: Mapping[Node, str],
+    compute: str,
+    loaded_as: Mapping[Node, str] | None = None,
 ) -> Lowered:
     leaves, maps = region(outputs, stop=held)
-    values = {n: Value(n.name, held.get(n, n.dtype), n, n in held) for n in leaves}
+    given = {**(loaded_as or {}), **held}
+    values = {n: Value(n.name, given.get(n, n.dtype), n, n in held) for n in leaves}
     operations: list[Operation] = []
     casts: dict[tuple[Value, str], Value] = {}
 

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from tilecore.graph.lowering import Lowered, Operation, Value
-from tilecore.graph.maps import MAPS, MUL_ADD
+from tilecore.graph.maps import CAST, MAPS, MUL_ADD
 from tilecore.values import limits
 from tilecore.values.dtypes import itemsize
 
@@ -18,6 +18,13 @@ class Switches:
     mul_add: bool = True  # d = a*b + d in one step, in d's buffer
     early_stores: bool = True  # an output is stored as soon as it is final
     in_place: bool = True  # an operation overwrites a source that dies there
+    narrow_in_place: bool = False  # and so does a cast to a narrower dtype
+
+    def may_overwrite(self, operation: Operation, source: Value) -> bool:
+        """Whether the result may take the buffer of a source that dies there."""
+        saved = itemsize(source.dtype) - itemsize(operation.result.dtype)
+        narrows = self.narrow_in_place and operation.op is CAST and saved > 0
+        return self.in_place and (saved == 0 or narrows)
 
 
 LOGICAL = Switches(mul_add=False, early_stores=False, in_place=False)
@@ -126,7 +133,7 @@ def _moves(lowered: Lowered, switches: Switches, expanded: Collection[Value]) ->
             if operation.op is MUL_ADD:
                 fits = value is operation.args[2]
             else:
-                fits = switches.in_place and itemsize(value.dtype) == itemsize(result.dtype)
+                fits = switches.may_overwrite(operation, value)
             loaded = value.leaf is not None
             operands.append((users[value], loaded, value in expanded, value not in lasting, fits))
         keeps_result = result in users or result in lasting

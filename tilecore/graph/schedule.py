@@ -74,6 +74,7 @@ def schedule(
     compute: str = "float32",
     dtypes: Sequence[str] | None = None,
     held: Mapping[Node, str] | None = None,
+    loaded_as: Mapping[Node, str] | None = None,
     expand: Collection[Node] = (),
     dedicated: bool = False,
     switches: Switches = Switches(),  # noqa: B008
@@ -81,15 +82,18 @@ def schedule(
     """Schedule the elementwise region that ends in `outputs`, which come out as `dtypes`.
 
     A leaf is loaded just before its first use, unless it is `held`: kept on chip by the kernel,
-    in the given dtype, as a register or a fold's result is. Loads of the leaves in `expand`
-    get a spare buffer, for chips whose loads cannot broadcast. With `dedicated`, each load and
-    each output has a buffer of its own, all loads come first and all stores last.
+    in the given dtype, as a register or a fold's result is. A load gives the leaf's own dtype, or
+    the one in `loaded_as`. Loads of the leaves in `expand` get a spare buffer, for chips whose
+    loads cannot broadcast. With `dedicated`, each load and each output has a buffer of its own,
+    all loads come first and all stores last.
     """
     wanted = tuple(dtypes or (node.dtype for node in outputs))
     if dedicated:
         switches = attrs.evolve(switches, mul_add=False)
-    kept = tuple((held or {}).items())
-    return _schedule(tuple(outputs), compute, wanted, kept, frozenset(expand), dedicated, switches)
+    kept, loaded = tuple((held or {}).items()), tuple((loaded_as or {}).items())
+    return _schedule(
+        tuple(outputs), compute, wanted, kept, loaded, frozenset(expand), dedicated, switches
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -98,11 +102,12 @@ def _schedule(
     compute: str,
     dtypes: tuple[str, ...],
     held: tuple[tuple[Node, str], ...],
+    loaded_as: tuple[tuple[Node, str], ...],
     expand: frozenset[Node],
     dedicated: bool,
     switches: Switches,
 ) -> Program:
-    lowered = lower(outputs, dtypes, dict(held), compute)
+    lowered = lower(outputs, dtypes, dict(held), compute, dict(loaded_as))
     expanded = {v for each in lowered.operations for v in each.buffered if v.leaf in expand}
     order = best_order(lowered, switches, expanded)
     assigner = _Assigner(order.operations, lowered.outputs, expanded, switches, dedicated)
@@ -205,10 +210,9 @@ class _Assigner:
         """The source whose buffer the result takes over, if any."""
         if operation.op is MUL_ADD:
             return next(value for value in dying if value is operation.args[2])
-        if not self.switches.in_place or (self.dedicated and operation.result in self.outputs):
+        if self.dedicated and operation.result in self.outputs:
             return None
-        size = itemsize(operation.result.dtype)
-        return next((value for value in dying if itemsize(value.dtype) == size), None)
+        return next((v for v in dying if self.switches.may_overwrite(operation, v)), None)
 
     def operand(self, arg: Value | Number) -> Slot | Node | Number:
         if not isinstance(arg, Value):
