@@ -8,6 +8,7 @@ from tilecore.plugin import COMBINE, Decline, Graph, Node, region
 from tilecore.strategies.matching import anchor_names
 
 Axes = tuple[int, ...]  # counted from the end, since that is how numpy lines shapes up
+_HINT = "is keepdims=True missing?"
 
 
 @attrs.frozen(eq=False)
@@ -30,7 +31,7 @@ def align(graph: Graph) -> Alignment:
 
     def place(node: Node, where: Axes) -> None:
         if axes.setdefault(node, where) != where and not node.single:
-            raise Decline(f"{node.name} is used both with and without the folded axes")
+            raise Decline(f"{node.name} is used both with and without the folded axes; {_HINT}")
 
     for output in graph.outputs:
         leaves, _ = region([output])
@@ -41,8 +42,7 @@ def align(graph: Graph) -> Alignment:
             continue
         if _is_fold(node) and axes[node] != _result_axes(node):
             raise Decline(
-                f"the result of {node.op.name} is broadcast across rows, not along them; "
-                "is keepdims=True missing?"
+                f"the result of {node.op.name} is broadcast across rows, not along them; {_HINT}"
             )
         for source in node.sources:
             own = _last(source.rank) if _is_fold(node) else axes[node]

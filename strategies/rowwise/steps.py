@@ -67,3 +67,7 @@ def reads(step: Step) -> list[Value]:
     if isinstance(step, Map):
         return [arg for arg in step.args if isinstance(arg, Value)]
     return [step.operand if isinstance(step, Fold) else step.value]
+
+
+def touched(step: Step) -> list[Value]:
+    return reads(step) if isinstance(step, Store) else [*reads(step), step.result]

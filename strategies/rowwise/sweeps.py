@@ -16,6 +16,7 @@ from tilecore.strategies.rowwise.steps import (
     Sweep,
     Value,
     reads,
+    touched,
 )
 
 # A later region may need the addend that a fused multiply-add would overwrite.
@@ -75,11 +76,12 @@ class Compiler:
     def _add_outputs(self) -> None:
         outputs = self._graph.outputs
         values = self._region(outputs, [node.dtype for node in outputs], self._compute)
-        for name, value in zip(self._graph.output_names, values):
+        for name, node, value in zip(self._graph.output_names, outputs, values):
+            per_row = node in self._alignment.per_row
             makers = [step for step in self._steps if isinstance(step, Map)]
             maker = next((step for step in makers if step.result is value), None)
-            if maker is None or value in self._homes:
-                maker = Map(None, Value(name, value.dtype, value.like, value.per_row), (value,))
+            if maker is None or value in self._homes or value.per_row != per_row:
+                maker = Map(None, Value(name, value.dtype, value.like, per_row), (value,))
                 self._steps.append(maker)
             self._homes[maker.result] = name
             self._steps.insert(self._steps.index(maker) + 1, Store(name, maker.result))
@@ -142,7 +144,7 @@ class Compiler:
         before: list[Step] = []
         body: list[Step] = []
         for step in steps:
-            varies = any(not value.per_row or value in by_chunk for value in reads(step))
+            varies = any(not value.per_row or value in by_chunk for value in touched(step))
             (body if varies or not hoist else before).append(step)
             if varies and not isinstance(step, Store):
                 by_chunk.add(step.result)
@@ -159,7 +161,7 @@ class Compiler:
         taken: dict[Value, int] = {}
         for step in steps:
             dying = [v for v in dict.fromkeys(reads(step)) if v in taken and last_use[v] is step]
-            for value in reads(step) + ([] if isinstance(step, Store) else [step.result]):
+            for value in touched(step):
                 if value in homes:
                     continue
                 if value.per_row:
