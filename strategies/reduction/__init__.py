@@ -1,0 +1,187 @@
+"""Folds along any axes, with the maps before and after them."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from tilecore.plugin import (
+    Decline,
+    Graph,
+    Hardware,
+    KeyField,
+    Layout,
+    Plan,
+    Shapes,
+    Strategy,
+    layout_of,
+)
+from tilecore.strategies.reduction.facts import ReductionFacts, match_reduction
+from tilecore.strategies.reduction.kernel import (
+    arg_kernel,
+    base_kernel,
+    empty_kernel,
+    group_kernel,
+)
+from tilecore.strategies.reduction.planner import (
+    BASE_KEY,
+    EMPTY_KEY,
+    GROUP_KEY,
+    plan_arg,
+    plan_base,
+    plan_empty,
+    plan_group,
+)
+from tilecore.strategies.reduction.records import (
+    BALANCE_THRESHOLD,
+    ReduceEmptyTilingData,
+    ReduceTilingData,
+    ReductionSettings,
+)
+from tilecore.strategies.reduction.tiles import MOST_LANES
+
+
+class Reduction(Strategy):
+    """What the reductions share: their match, their settings and their tiling key."""
+
+    record: ClassVar[type[Any]] = ReduceTilingData
+    settings = ReductionSettings
+    key = (KeyField("is_group"), KeyField("is_empty_tensor"))
+    keys: ClassVar[tuple[int, ...]]  # those that its kernel is built for
+    searches: ClassVar[bool | None] = False  # whether its graphs have an arg-reduce; None: any
+
+    def match(self, graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
+        facts = match_reduction(graph, hw, config)
+        if self.searches not in (None, facts.searches):
+            wanted = "positions" if self.searches else "values"
+            raise Decline(f"it folds to {wanted}, and this graph does not")
+        return facts
+
+    def layout(self, facts: ReductionFacts, tiling_key: int) -> Layout:
+        if tiling_key not in self.keys:
+            keys = " or ".join(map(str, self.keys))
+            raise Decline(f"the tiling key of {self.name} is {keys}, not {tiling_key}")
+        return layout_of(
+            self.record,
+            axes=facts.axis_slots,
+            means=facts.means,
+            pre_inputs=len(facts.pre_inputs),
+            post_inputs=len(facts.post_inputs),
+        )
+
+    def resolved(self, plan: Plan, facts: ReductionFacts, config: Any) -> dict[str, float]:
+        """A cap that was left unset reads as the one that holds anyway."""
+        return {
+            "p_pre": facts.p_pre,
+            "p_post": facts.p_post,
+            "basic_block": facts.ub_bytes,
+            "max_inner_a": max(MOST_LANES, plan.data.a_ub_factor),
+            "balance_threshold": BALANCE_THRESHOLD,
+        }
+
+    def describe(self, r: Any, facts: ReductionFacts) -> Iterator[str]:
+        shape = r.axis_shape[: r.axis_num]
+        axes = ", ".join(f"{'AR'[axis % 2]} {size}" for axis, size in enumerate(shape))
+        lanes = r.a_ub_factor * r.inner_a_prod_align
+        slots = r.r_ub_factor_align * r.inner_r_prod_align
+        yield f"the axes, kept (A) and folded (R), are [{axes}]"
+        yield (
+            f"a tile has {lanes} outputs by {slots} values: axis {r.a_split_idx} is cut into "
+            f"chunks of {r.a_ub_factor}, and axis {r.r_split_idx} into chunks of {r.r_ub_factor}"
+        )
+        jobs = f"{r.a_loop_cnt_total} jobs of {r.r_loop_cnt_total} tiles"
+        if r.r_group_cnt:
+            yield f"{jobs}; {r.r_group_cnt} cores share each, and combine through workspace"
+        else:
+            yield f"{jobs}, at most {r.a_big_core_loop_cnt} jobs a core"
+
+    def candidates(
+        self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
+    ) -> Iterator[dict[str, Any]]:
+        """Closer balance, the vendor's rule, then fewer cores and smaller tiles."""
+        for threshold in (0.95, 1.0, 0.7):
+            yield {"fill_cores": True, "balance_threshold": threshold}
+        yield {"fill_cores": False}
+        cores = hw.vector_cores
+        while cores := cores // 2:
+            yield {"fill_cores": True, "max_cores": cores}
+        for parts in (8, 16):
+            yield {"fill_cores": True, "basic_block": max(1, hw.usable_ub_bytes // parts)}
+
+
+class Base(Reduction):
+    """Folds whose outputs the cores divide among them.
+
+    for job in this core's run:             # a tile of the outputs
+        for k in the job's pairs of tiles:  # short chunks and padding are made neutral after pre
+            load two tiles; pre; combine them; fold the slots; merge into the cache tree
+        post; store
+    """
+
+    name = "reduction.base"
+    priority = 79
+    keys = (BASE_KEY,)
+    plan = staticmethod(plan_base)
+    kernel = staticmethod(base_kernel)
+
+
+class Group(Reduction):
+    """Folds with few outputs, where groups of cores divide the folded axes too.
+
+    fold this core's share of its job's tiles, as reduction.base does; store them in workspace
+    barrier
+    for chunk in this core's run of outputs:
+        load a row from each core of the group; fold the rows; post; store
+    """
+
+    name = "reduction.group"
+    priority = 80
+    keys = (GROUP_KEY,)
+    plan = staticmethod(plan_group)
+    kernel = staticmethod(group_kernel)
+
+
+class Arg(Reduction):
+    """Folds to the position of the largest or smallest value; the lowest position wins a tie.
+
+    for job in this core's run:             # or its share of one job, as in reduction.group
+        for tile in order:
+            load; pre; find each lane's best value and its first slot
+            keep the earlier position unless this value is better
+        post; store
+    """
+
+    name = "reduction.arg"
+    priority = 78
+    keys = (BASE_KEY, GROUP_KEY)
+    searches = True
+    plan = staticmethod(plan_arg)
+    kernel = staticmethod(arg_kernel)
+
+
+class Empty(Reduction):
+    """Folds of nothing, whose neutral value still passes through the maps after them.
+
+    for chunk in this core's run of outputs:    # none, if there are no outputs
+        fill with the neutral value; post; store
+    """
+
+    name = "reduction.empty"
+    priority = 77
+    record = ReduceEmptyTilingData
+    keys = (EMPTY_KEY,)
+    searches = None
+    plan = staticmethod(plan_empty)
+    kernel = staticmethod(empty_kernel)
+
+    def describe(self, r: ReduceEmptyTilingData, facts: ReductionFacts) -> Iterator[str]:
+        if r.a_total:
+            yield f"{r.a_total} outputs fold nothing, in chunks of at most {r.a_ub_factor}"
+        else:
+            yield "there are no outputs, so the one block returns at once"
+
+    def candidates(
+        self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
+    ) -> Iterator[dict[str, Any]]:
+        yield {"max_cores": 1}
+
+
+STRATEGIES = (Base(), Group(), Arg(), Empty())

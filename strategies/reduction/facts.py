@@ -1,0 +1,271 @@
+"""The match: a graph of maps, folds and maps, as the facts that a kernel has compiled in."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import attrs
+import numpy as np
+
+from tilecore.plugin import (
+    COMBINE,
+    ConfigError,
+    Decline,
+    Graph,
+    Hardware,
+    Node,
+    Program,
+    Switches,
+    broadcast_shape,
+    itemsize,
+    kind_of,
+    on_chip,
+    region,
+    schedule,
+    widened,
+)
+from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.reduction.records import AXIS_SLOTS, BALANCE_THRESHOLD, ReductionSettings
+
+SEARCHES = {"argmax": np.maximum, "argmin": np.minimum}
+POSITION = "int64"
+LEAST_PRICE = 4  # bytes reserved for an element, however narrow it is
+
+
+@attrs.frozen
+class Fold:
+    node: Node
+    combine: np.ufunc
+    dtype: str  # of the values that it combines
+    pre: Program
+
+    @property
+    def searches(self) -> bool:
+        """Whether its result is the position of the winner, not its value."""
+        return self.node.op.name in SEARCHES
+
+    @property
+    def averages(self) -> bool:
+        return self.node.op.name == "mean"
+
+    @property
+    def partials(self) -> tuple[str, ...]:
+        """The dtypes of what it knows about each output part of the way."""
+        return (self.dtype, POSITION) if self.searches else (self.dtype,)
+
+
+@attrs.frozen
+class Sweep:
+    """One run of the kernel from start to finish: outputs, and the folds that they share."""
+
+    folds: tuple[Fold, ...]
+    post: Program
+    outputs: tuple[str, ...]
+
+
+@attrs.frozen(kw_only=True)
+class ReductionFacts:
+    # What the kernel runs.
+    sweeps: tuple[Sweep, ...]
+    inputs: tuple[Node, ...]
+    registers: tuple[tuple[Node, str], ...]  # each one-element input, and its dtype on chip
+    partials: tuple[str, ...]  # the dtype of each matrix of workspace, widest first
+    searches: bool
+    means: bool
+    block_bytes: int
+
+    # How the shapes at launch give the pattern. Inputs are named by their positions.
+    ranks: tuple[int, ...]
+    plain: bool  # one input is all there is, so it has the operands' shape and sets the outputs'
+    folded: tuple[bool, ...]  # for each axis of the folds' operands
+    keepdims: bool
+    single: tuple[int, ...]
+    pre_inputs: tuple[int, ...]  # those with strides in the record
+    post_inputs: tuple[int, ...]
+    fold_count: int
+    feeds: tuple[bool, ...]  # [fold][input]: whether the operand's shape depends on the input
+    least_shapes: tuple[int, ...]  # [fold][axis]: what `broadcast_to` makes of the operand
+    axis_slots: int
+
+    # The budget.
+    ub_bytes: int
+    p_pre: int
+    p_pre_ext: int
+    p_post: int
+    p_post_ext: int
+    post_in_use: int  # those of p_post that the schedule needs
+    load_bytes: int  # the narrowest element that is loaded into a tile
+    transfer_bytes: int  # the narrowest of any transfer
+    pre_bytes: int  # reserved for an element of a tile
+    post_bytes: int  # and for an output
+    level_bytes: int  # of a partial result in the cache; 0 if no fold uses the cache
+    partial_bytes: int  # of the widest element in workspace
+    workspace_bytes: int  # for each output and each core that shares it
+    balance_permille: int
+
+
+def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
+    nodes = _fold_nodes(graph)
+    folded = _folded_axes(nodes)
+    operands = [node.operands[0] for node in nodes]
+    before = region(operands)[0]
+    after = [leaf for leaf in region(graph.outputs)[0] if leaf.kind == "input"]
+    shapers = [_ancestors(operand) for operand in operands]
+    broadcasts = any(node.kind == "map" and node.op.shape for node in graph.nodes)
+    plain = len(graph.inputs) == 1 and not after and not broadcasts
+    single = [] if plain else [leaf for leaf in graph.inputs if leaf.single]
+    held = {leaf: on_chip(leaf.dtype, config.compute) for leaf in single}
+    before, after = ([leaf for leaf in leaves if leaf not in held] for leaves in (before, after))
+    spared = not hw.dma.nddma_axes
+    folds = [_fold(node, config, held, before if spared and not plain else ()) for node in nodes]
+    sweeps = tuple(_sweeps(graph, folds, config, held, after if spared else ()))
+
+    searches = any(fold.searches for fold in folds)
+    pre, post = [fold.pre for fold in folds], [sweep.post for sweep in sweeps]
+    partials = _partials(sweeps)
+    load_bytes = min((itemsize(leaf.dtype) for leaf in before), default=LEAST_PRICE)
+    transferred = [*partials, *(node.dtype for node in (*after, *graph.outputs))]
+    levels = [_price(fold.dtype) for fold in folds if not fold.searches]
+    threshold = BALANCE_THRESHOLD if config.balance_threshold is None else config.balance_threshold
+    return ReductionFacts(
+        sweeps=sweeps,
+        inputs=graph.inputs,
+        registers=tuple(held.items()),
+        partials=partials,
+        searches=searches,
+        means=any(fold.averages for fold in folds),
+        block_bytes=hw.block_bytes,
+        ranks=tuple(leaf.rank for leaf in graph.inputs),
+        plain=plain,
+        folded=folded,
+        keepdims=_keepdims(graph, folded),
+        single=tuple(map(graph.inputs.index, single)),
+        pre_inputs=() if plain else tuple(map(graph.inputs.index, before)),
+        post_inputs=tuple(map(graph.inputs.index, after)),
+        fold_count=len(folds),
+        feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
+        least_shapes=tuple(size for each in shapers for size in _least_shape(each, len(folded))),
+        axis_slots=AXIS_SLOTS if plain else max(AXIS_SLOTS, 2 * len(folded) + 1),
+        ub_bytes=hw.usable_ub_bytes,
+        p_pre=_reserved("p_pre", config.p_pre, pre),
+        p_pre_ext=3 if searches else 1,
+        p_post=_reserved("p_post", config.p_post, post),
+        p_post_ext=3 if searches else 0,
+        post_in_use=max(len(program.buffers) for program in post),
+        load_bytes=load_bytes,
+        transfer_bytes=min(load_bytes, *map(itemsize, transferred)),
+        pre_bytes=max(LEAST_PRICE, *(program.widest for program in pre)),
+        post_bytes=max(_price(partials[0]), *(program.widest for program in post)),
+        level_bytes=max(levels, default=0),
+        partial_bytes=_price(partials[0]),
+        workspace_bytes=sum(map(_price, partials)),
+        balance_permille=math.ceil(threshold * 1000),
+    )
+
+
+def _fold_nodes(graph: Graph) -> tuple[Node, ...]:
+    nodes = graph.anchors
+    if not nodes or any(node.kind != "fold" for node in nodes):
+        raise Decline(f"it serves folds among maps, and this graph has {anchor_names(graph)}")
+    for node in nodes:
+        if any(each.kind == "fold" for each in _ancestors(node.operands[0])):
+            raise Decline(f"its {node.op.name} needs the result of another fold")
+    for name, output in zip(graph.output_names, graph.outputs):
+        if not _folds_under(output):
+            raise Decline(f"the output {name} depends on no fold")
+    return nodes
+
+
+def _ancestors(node: Node) -> set[Node]:
+    """The node, and all that its value or its shape depends on."""
+    found, pending = {node}, [node]
+    while pending:
+        fresh = set(pending.pop().operands) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def _folds_under(output: Node) -> set[Node]:
+    return {leaf for leaf in region([output])[0] if leaf.kind == "fold"}
+
+
+def _folded_axes(nodes: Sequence[Node]) -> tuple[bool, ...]:
+    """Operands line up from the right, as when they broadcast."""
+    ranks = [node.operands[0].rank for node in nodes]
+    axes = [[axis - rank for axis in node.params["axes"]] for node, rank in zip(nodes, ranks)]
+    for each in axes:
+        if each != axes[0]:
+            raise Decline(f"its folds must share their axes, but have {axes[0]} and {each}")
+    return tuple(axis in axes[0] for axis in range(-max(ranks), 0))
+
+
+def _keepdims(graph: Graph, folded: Sequence[bool]) -> bool:
+    """Whether values that meet a fold's result line up with its operand, or with the kept axes."""
+    if list(folded) == sorted(folded, reverse=True):
+        return True  # with no kept axis before a folded one, both are the same
+    meeting = [output for output in graph.outputs if len(region([output])[0]) > 1]
+    choices = {fold.params["keepdims"] for output in meeting for fold in _folds_under(output)}
+    if len(choices) > 1:
+        raise Decline("folds whose results meet other values must agree on keepdims")
+    return True in choices
+
+
+def _least_shape(shapers: Iterable[Node], rank: int) -> list[int]:
+    fixed = [node.params["shape"] for node in shapers if node.op.name == "broadcast_to"]
+    return broadcast_shape([[1] * rank, *fixed])
+
+
+def _fold(
+    node: Node, config: ReductionSettings, held: dict[Node, str], expand: Sequence[Node]
+) -> Fold:
+    name, operand = node.op.name, node.operands[0]
+    dtype = widened(node.operand_dtype or node.dtype)
+    if name == "mean" and kind_of(operand.dtype) in ("int", "bool") and itemsize(operand.dtype) < 8:
+        dtype = "int64"  # so that the sum is exact, and only the division rounds
+    pre = schedule([operand], compute=config.compute, dtypes=[dtype], held=held, expand=expand)
+    return Fold(node, SEARCHES.get(name) or COMBINE[name], dtype, pre)
+
+
+def _sweeps(
+    graph: Graph,
+    folds: Sequence[Fold],
+    config: ReductionSettings,
+    held: dict[Node, str],
+    expand: Sequence[Node],
+) -> Iterable[Sweep]:
+    """Outputs that share no fold take turns, so that they can share buffers and workspace."""
+    groups: list[set[Node]] = []
+    for needed in map(_folds_under, graph.outputs):
+        linked = [group for group in groups if group & needed]
+        groups = [*(group for group in groups if group not in linked), needed.union(*linked)]
+    for group in groups:
+        named = zip(graph.output_names, graph.outputs)
+        outputs = {name: output for name, output in named if _folds_under(output) & group}
+        post = schedule(
+            list(outputs.values()),
+            compute=config.compute,
+            held=held,
+            loaded_as={node: widened(node.dtype) for node in group},
+            expand=expand,
+            switches=Switches(narrow_in_place=True),
+        )
+        yield Sweep(tuple(fold for fold in folds if fold.node in group), post, tuple(outputs))
+
+
+def _partials(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
+    most: Counter[str] = Counter()
+    for sweep in sweeps:
+        most |= Counter(dtype for fold in sweep.folds for dtype in fold.partials)
+    return tuple(sorted(most.elements(), key=itemsize, reverse=True))
+
+
+def _price(dtype: str) -> int:
+    return max(LEAST_PRICE, itemsize(dtype))
+
+
+def _reserved(name: str, given: int | None, programs: Sequence[Program]) -> int:
+    needed = max(len(program.buffers) for program in programs)
+    if given is not None and given < needed:
+        raise ConfigError(f"{name} is {given}, but the schedule needs {needed}")
+    return given or needed

@@ -1,0 +1,233 @@
+"""The vendor's rule for the shape of a tile, held to the budgets that the vendor does not check."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from tilecore.plugin import Decline, Hardware, align_down, align_up, ceil_div, usable_cores
+from tilecore.strategies.reduction.facts import LEAST_PRICE, ReductionFacts
+from tilecore.strategies.reduction.pattern import FOLDED, KEPT, label_size
+from tilecore.strategies.reduction.records import ReductionSettings
+
+CACHE_BYTES = 16384
+MOST_LANES = CACHE_BYTES // LEAST_PRICE
+LEVEL_ALIGNMENT = 8  # elements
+
+
+@attrs.frozen
+class Space:
+    """A pattern, and the room that its tiles have."""
+
+    shape: list[int]
+    width: list[int]  # the shape on chip, where the last axis is padded
+    lane_unit: int  # a tile's lanes are a multiple of this
+    slot_unit: int  # and its slots of this; one of the two is 1
+    line: int  # elements in a cache line
+    cores: int
+    cache_bytes: int
+    buffer_bytes: int  # the rest of UB
+    most_lanes: int
+    most_elements: int
+
+
+@attrs.frozen
+class Cut:
+    """A tile takes `factor` indices of `axis`, and all of each later axis with its label."""
+
+    axis: int
+    factor: int
+    inner: int  # the later axes, on chip
+    size: int  # the tile's lanes (A) or slots (R)
+    pieces: int  # tiles that cover the axes with this label
+
+
+@attrs.frozen
+class Tile:
+    a: Cut
+    r: Cut
+    groups: int  # cores that share each job; 0 if none do
+
+
+def row_unit(axes: int, facts: ReductionFacts) -> int:
+    """The elements that keep every row on a block. Rows of outputs are padded too in tail-A."""
+    return facts.block_bytes // (facts.transfer_bytes if axes % 2 == 1 else facts.load_bytes)
+
+
+def space_of(
+    shape: list[int], facts: ReductionFacts, hw: Hardware, config: ReductionSettings
+) -> Space:
+    unit = row_unit(len(shape), facts)
+    lane_unit = unit if len(shape) % 2 == 1 else 1
+    slot_unit = unit // lane_unit
+    width = list(shape)
+    width[len(shape) - 1] = align_up(shape[len(shape) - 1], unit)
+    ub = hw.usable_ub_bytes
+    most_lanes, most_elements = MOST_LANES, ub
+    if config.max_inner_a is not None:
+        if config.max_inner_a < lane_unit:
+            raise Decline(
+                f"max_inner_a is {config.max_inner_a}, but the last axis is kept, "
+                f"so a tile has at least {lane_unit} outputs"
+            )
+        most_lanes = min(most_lanes, config.max_inner_a)
+    if config.basic_block is not None:
+        most_elements = config.basic_block // facts.pre_bytes
+        if most_elements < unit:
+            raise Decline(
+                f"basic_block is {config.basic_block}, "
+                f"but the smallest tile takes {unit * facts.pre_bytes} bytes"
+            )
+        most_lanes = min(most_lanes, most_elements // slot_unit)
+    least = tile_bytes(lane_unit, slot_unit, facts)
+    cache = CACHE_BYTES if facts.level_bytes > 0 else 0
+    if config.fill_cores and least + cache > ub:
+        cache = min(cache, align_down(max(0, ub - least) // 2, facts.block_bytes))
+    if least + cache > ub:
+        raise Decline(
+            f"its smallest tile needs {least} bytes and the cache {cache}, but UB has {ub}"
+        )
+    return Space(
+        shape,
+        width,
+        lane_unit,
+        slot_unit,
+        max(unit, align_down(hw.cache_line_bytes // facts.load_bytes, unit)),
+        usable_cores(hw.vector_cores, config.max_cores),
+        cache,
+        ub - cache,
+        align_down(most_lanes, lane_unit),
+        most_elements,
+    )
+
+
+def post_buffer_bytes(lanes: int, facts: ReductionFacts) -> int:
+    return align_up(lanes * facts.post_bytes, facts.block_bytes)
+
+
+def tile_bytes(lanes: int, slots: int, facts: ReductionFacts) -> int:
+    """All buffers but the cache."""
+    before = (facts.p_pre + facts.p_pre_ext) * lanes * slots * facts.pre_bytes
+    return before + (facts.p_post + facts.p_post_ext) * post_buffer_bytes(lanes, facts)
+
+
+def largest_cut(
+    shape: Sequence[int], width: Sequence[int], first: int, step: int, budget: int
+) -> tuple[int, int]:
+    """The axis and factor of the largest tile within `budget`, on every `step`-th axis."""
+    axis = first + (len(shape) - 1 - first) // step * step
+    inner = 1
+    while axis > first and width[axis] * inner <= budget:
+        inner *= width[axis]
+        axis -= step
+    return axis, min(shape[axis], budget // inner)
+
+
+def cut_at(space: Space, axis: int, factor: int) -> Cut:
+    shape = space.shape
+    inner, pieces = 1, ceil_div(shape[axis], factor)
+    for later in range(axis + 2, len(shape), 2):
+        inner *= space.width[later]
+    for earlier in range(axis - 2, -1, -2):
+        pieces *= shape[earlier]
+    slots = align_up(factor, space.slot_unit) if axis == len(shape) - 1 else factor
+    return Cut(axis, factor, inner, slots * inner, pieces)
+
+
+def cut_within(space: Space, label: int, budget: int) -> Cut:
+    """The largest cut of one label within a budget, which is at least that label's unit."""
+    unit = space.lane_unit if label == KEPT else space.slot_unit
+    axis, factor = largest_cut(space.shape, space.width, label, 2, align_down(budget, unit))
+    return cut_at(space, axis, factor)
+
+
+def line_cut(space: Space, line: int) -> Cut:
+    """The fewest lanes whose loads take runs of `line` elements."""
+    axis, factor = largest_cut(space.shape, space.width, 0, 1, line)
+    return cut_at(space, axis, factor) if axis % 2 == KEPT else cut_at(space, axis - 1, 1)
+
+
+def slot_room(space: Space, lanes: int, facts: ReductionFacts) -> int:
+    """The slots that each of these lanes has room for; 0 if that is less than a row."""
+    free = max(0, space.buffer_bytes - tile_bytes(lanes, 0, facts))
+    elements = min(space.most_elements, free // ((facts.p_pre + facts.p_pre_ext) * facts.pre_bytes))
+    return align_down(elements // lanes, space.slot_unit)
+
+
+def tree_levels(tiles: int) -> int:
+    """The partial results that folding this many tiles keeps at once."""
+    levels = 1
+    pairs = 1
+    while 2 * pairs < tiles:
+        pairs *= 2
+        levels += 1
+    return levels
+
+
+def cache_need(tile: Tile, facts: ReductionFacts) -> int:
+    levels = tree_levels(ceil_div(tile.r.pieces, max(1, tile.groups)))
+    return levels * align_up(tile.a.size, LEVEL_ALIGNMENT) * facts.level_bytes
+
+
+def with_groups(a: Cut, r: Cut, wanted: int, facts: ReductionFacts) -> Tile:
+    """Phase 2 loads a block from each core of a group into one buffer, which limits the group."""
+    groups = min(wanted, r.pieces, a.size * r.size * facts.pre_bytes // facts.block_bytes)
+    return Tile(a, r, groups if groups > 1 else 0)
+
+
+def vendor_tile(space: Space, facts: ReductionFacts, may_group: bool, may_shrink: bool) -> Tile:
+    """The vendor's tile, with fewer lanes wherever that one would overflow UB or the cache.
+
+    Where the vendor finds no room for a cache line of lanes, it declines unless `may_shrink`.
+    """
+    a = line_cut(space, space.line)
+    most_lanes = space.most_lanes
+    while True:
+        if a.size > most_lanes:
+            a = cut_within(space, KEPT, most_lanes)
+        room = slot_room(space, a.size, facts)
+        if room == 0 and not may_shrink:
+            raise Decline(
+                f"a tile of {a.size} outputs needs {tile_bytes(a.size, space.slot_unit, facts)} "
+                f"bytes, and the cache leaves {space.buffer_bytes}; fill_cores would shrink it"
+            )
+        lanes = a.size
+        if room > 0:
+            tile = completed(space, a, cut_within(space, FOLDED, room), most_lanes, facts)
+            if may_group:
+                tile = with_groups(tile.a, tile.r, vendor_groups(tile, space.cores), facts)
+            if cache_need(tile, facts) <= space.cache_bytes:
+                return tile
+            lanes = tile.a.size
+            if lanes == space.lane_unit:
+                raise Decline(
+                    f"folding {tile.r.pieces} tiles needs a cache of {cache_need(tile, facts)} "
+                    f"bytes, and it has {space.cache_bytes}"
+                )
+        most_lanes = max(space.lane_unit, lanes // 2)
+
+
+def completed(space: Space, a: Cut, r: Cut, most_lanes: int, facts: ReductionFacts) -> Tile:
+    """Where one tile holds all of R, the rest of UB goes to more lanes."""
+    if r.pieces > 1:
+        return Tile(a, r, 0)
+    lane_bytes = (facts.p_pre + facts.p_pre_ext) * r.size * facts.pre_bytes
+    lane_bytes += (facts.p_post + facts.p_post_ext) * facts.post_bytes
+    lanes = min(space.buffer_bytes // lane_bytes, space.most_elements // r.size)
+    lanes = min(lanes, most_lanes, label_size(space.shape, KEPT))
+    if facts.level_bytes > 0:
+        lanes = min(lanes, space.cache_bytes // facts.level_bytes)
+    while align_down(lanes, space.lane_unit) > a.size:
+        wider = cut_within(space, KEPT, lanes)
+        if tile_bytes(wider.size, r.size, facts) <= space.buffer_bytes:
+            return Tile(wider, r, 0)
+        lanes = wider.size - 1  # the output buffers were priced before their rounding
+    return Tile(a, r, 0)
+
+
+def vendor_groups(tile: Tile, cores: int) -> int:
+    jobs = tile.a.pieces
+    if jobs > cores // 2:
+        return 0
+    tiles = jobs * tile.r.pieces
+    busy = ceil_div(tiles, ceil_div(tiles, cores))
+    return min(ceil_div(busy, jobs), cores // jobs)
