@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 
 from tilecore.cost.model import Model, Phase
-from tilecore.cost.orders import CUBE
+from tilecore.cost.orders import Order
+from tilecore.cost.pipeline import Prices
 from tilecore.values.frozen import FrozenMap, plain
 from tilecore.values.hardware import Hardware
 
@@ -66,24 +67,17 @@ class Estimate:
 def estimate_of(model: Model, bound_us: float) -> Estimate:
     launch, hw = model.log.launch, model.log.launch.hw
     phases = model.phases(hw)
-    slowdowns = [model.slowdown(number, phase, hw) for number, phase in enumerate(phases)]
-    core_us = np.sum([model.core_times(n, hw, each) for n, each in enumerate(slowdowns)], axis=0)
+    prices = [model.contended(phase, hw) for phase in phases]
+    core_us = np.sum([model.core_times(*each) for each in enumerate(prices)], axis=0)
     busiest = int(core_us.argmax())
-    by_lane: dict[int, float] = defaultdict(float)
-    for (phase, order), count in model.counts(busiest).items():
-        by_lane[order.lane] += count * order.price(hw, slowdowns[phase])[0]
-    pipes = {
-        name: max(times)
-        for name in PIPES
-        if (times := [by_lane[at] for (pipe, _), at in model.orders.lanes.items() if pipe == name])
-    }
-    time_us, launch_us = model.start_times(phases, hw)[-1], model.launch_us(hw)
+    counts = model.counts(busiest)
+    launch_us, *_, time_us = model.start_times(phases, hw)
     available = launch.cores * (time_us - launch_us)
     found = Estimate(
         time_us=time_us,
         bound_us=bound_us,
         launch_us=launch_us,
-        pipes=FrozenMap(pipes),
+        pipes=FrozenMap(_pipes(model, counts, prices)),
         busiest_core=busiest,
         core_us=tuple(core_us.tolist()),
         core_efficiency=min(1.0, float(core_us.sum() / available)) if available else 0.0,
@@ -93,7 +87,19 @@ def estimate_of(model: Model, bound_us: float) -> Estimate:
         limit="",
         basis=basis_of(hw),
     )
-    return attrs.evolve(found, limit=_limit(found, phases, model))
+    alone = _pipes(model, counts, [phase.prices for phase in phases])
+    return attrs.evolve(found, limit=_limit(found, phases, alone, model))
+
+
+def _pipes(
+    model: Model, counts: Mapping[tuple[int, Order], int], prices: Sequence[Prices]
+) -> dict[str, float]:
+    by_lane: dict[int, float] = defaultdict(float)
+    for (phase, order), count in counts.items():
+        by_lane[order.lane] += count * prices[phase][order][0]
+    lanes = model.orders.lanes.items()
+    times = {name: [by_lane[at] for (pipe, _), at in lanes if pipe == name] for name in PIPES}
+    return {name: max(each) for name, each in times.items() if each}
 
 
 def basis_of(hw: Hardware) -> str:
@@ -107,32 +113,32 @@ def basis_of(hw: Hardware) -> str:
     return f"{hw.name} has no measurements of its own: its constants were fitted on {measured}."
 
 
-def _limit(found: Estimate, phases: Sequence[Phase], model: Model) -> str:
+def _limit(
+    found: Estimate, phases: Sequence[Phase], alone: Mapping[str, float], model: Model
+) -> str:
+    """`alone` is each pipe's time if no other core were using the memory."""
     launch = model.log.launch
-    running = sum(phase.us for phase in phases)
-    fixed = found.time_us - running
-    if fixed >= running:
+    fixed = found.time_us - sum(phase.us for phase in phases)
+    if 2 * fixed >= found.time_us:
         what = "Launch and barriers take" if len(phases) > 1 else "The launch takes"
         return f"{what} {fixed:.3g} of the {found.time_us:.3g} us: there is little work."
-    if sum(p.traffic.us for p in phases) >= sum(p.alone_us for p in phases):
+    alone_us = sum(phase.alone_us for phase in phases)
+    if sum(phase.traffic.us for phase in phases) >= alone_us:
         return _memory_limit(found, phases, launch.hw)
     if found.core_efficiency < _MOSTLY:
         working = sum(us > 0 for us in found.core_us)
         if working < _MOSTLY * launch.cores:
-            return f"Only {working} of the {launch.cores} cores have work."
+            return f"Only {working} of the {launch.cores} cores {'has' if working == 1 else 'have'} work."
         return (
             f"The work is uneven: core {found.busiest_core} has the most, "
             f"and the cores idle {1 - found.core_efficiency:.0%} of the time."
         )
-    pipe = max(found.pipes, key=lambda pipe: found.pipes[pipe])
-    share = found.pipes[pipe] / running
-    if share >= _MOSTLY:
-        return f"Pipe {pipe} ({PIPES[pipe]}) limits it: it is busy {share:.0%} of the time."
-    mixed = len({unit == CUBE for _, unit in model.orders.lanes}) > 1
-    return (
-        f"The {'cube and vector cores' if mixed else 'pipes'} wait for each other: "
-        f"the busiest pipe, {pipe} ({PIPES[pipe]}), works only {share:.0%} of the time."
-    )
+    pipe = max(alone, key=lambda pipe: alone[pipe])
+    busy = f"{pipe} ({PIPES[pipe]}), is busy {found.shares[pipe]:.0%} of the time"
+    if alone[pipe] >= _MOSTLY * alone_us:
+        return f"One pipe limits it: the busiest, {busy}."
+    who = "cube and vector cores" if model.is_mixed else "pipes"
+    return f"The {who} wait for each other: even the busiest pipe, {busy}."
 
 
 def _memory_limit(found: Estimate, phases: Sequence[Phase], hw: Hardware) -> str:

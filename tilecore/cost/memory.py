@@ -5,7 +5,7 @@ fits (Denning's working set), so a tile that is read again later than that comes
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import attrs
@@ -28,6 +28,7 @@ class Traffic:
     us: float
     hbm_bytes: float
     waste_us: float  # the part that is due to short and unaligned rows
+    missed: Mapping[str, float]  # the share of each tensor's reads that come from HBM
 
 
 def spilled_share(footprint: float, capacity: float) -> float:
@@ -44,14 +45,14 @@ def memory_us(moved: float, missed: float, hw: Hardware) -> float:
 class Memory:
     def __init__(self, log: Log, orders: Orders) -> None:
         self._log, self._orders = log, orders
-        self._moves: Counter[tuple[int, str, Move]] = Counter()
+        self._moves: Counter[tuple[int, Move]] = Counter()
         self.read: Counter[str] = Counter()
         self.written: Counter[str] = Counter()
         self._indexed: set[str] = set()
         for step, batch, _ in log.steps():
             if step.transfer and (move := self._move(step)):
                 name, count = step.transfer.tensor, len(batch.cores)
-                self._moves[step.phase, name, move] += count
+                self._moves[step.phase, move] += count
                 (self.read if move.reads else self.written)[name] += count * move.bytes
                 if step.transfer.indexed:
                     self._indexed.add(name)
@@ -63,24 +64,29 @@ class Memory:
             )
             self._distinct[name] = size if tensor.read_whole else min(size, touched)
 
-    def traffic(self, hw: Hardware, phases: int) -> list[Traffic]:
+    def _misses(self, hw: Hardware) -> tuple[dict[str, float], dict[str, float]]:
+        """For each tensor, the shares of its reads and of its writes that reach HBM."""
         capacity = hw.l2_bytes * hw.costs.l2_share
         spilled = spilled_share(sum(self._distinct.values()), capacity)
-        again = self._missed_again(capacity) if spilled else {}
-        totals = np.zeros((phases, 3))
-        for (phase, name, move), count in self._moves.items():
-            distinct = self._distinct[name]
-            if move.reads:
-                repeated = max(0, self.read[name] - distinct * (name not in self.written))
-                cold = 0 if name in self.written else distinct
-                share = spilled if name in self._indexed else again.get(name, 0)
-                misses = (cold + repeated * share) / self.read[name]
-            else:
-                misses = distinct * spilled / self.written[name]
-            us = count * memory_us(1, misses, hw)
-            bus = move.bus_bytes(hw.costs)
-            totals[phase] += us * bus, count * move.bytes * misses, us * (bus - move.bytes)
-        return [Traffic(*row) for row in totals.tolist()]
+        late = self._missed_again(capacity) if spilled else {}
+        reads = {}
+        for name, total in self.read.items():
+            cold = 0 if name in self.written else self._distinct[name]
+            share = spilled if name in self._indexed else late.get(name, 0)
+            reads[name] = (cold + max(0, total - cold) * share) / total
+        written = self.written.items()
+        return reads, {name: self._distinct[name] * spilled / total for name, total in written}
+
+    def traffic(self, hw: Hardware, phases: int) -> list[Traffic]:
+        reads, writes = self._misses(hw)
+        totals = [[0.0] * 3 for _ in range(phases)]
+        for (phase, move), count in self._moves.items():
+            missed = (reads if move.reads else writes)[move.tensor]
+            each_us, bus_bytes = count * memory_us(1, missed, hw), move.bus_bytes(hw.costs)
+            totals[phase][0] += each_us * bus_bytes
+            totals[phase][1] += count * move.bytes * missed
+            totals[phase][2] += each_us * (bus_bytes - move.bytes)
+        return [Traffic(us, hbm_bytes, waste_us, reads) for us, hbm_bytes, waste_us in totals]
 
     def _move(self, step: Step) -> Move | None:
         work = self._orders[step].work if step.transfer else None
@@ -110,7 +116,7 @@ class Memory:
         if not reused:
             return {}
         found = defaultdict(list)
-        total = sum(count for (_, name, _), count in self._moves.items() if name in reused)
+        total = sum(count for (_, move), count in self._moves.items() if move.tensor in reused)
         thinning = max(1, total // _MOST_ACCESSES)
         for step, offsets, times in _Progress(self._log).accesses():
             if step.transfer and step.transfer.tensor in reused and (move := self._move(step)):

@@ -7,7 +7,7 @@ arrived, and when each of its copies was last used.
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -21,6 +21,7 @@ from tilecore.values.hardware import Hardware
 CUBE = -1  # the unit of a cube core that is apart from its vector cores
 _MOST_PARTS = 4  # of a buffer that a kernel uses in turn by itself
 
+Price = tuple[float, float]  # an order's time on its pipe, and its latency after that
 Lane = tuple[str, int]  # a pipe, and the unit that it belongs to
 Part = tuple[str, str, int, int]  # a buffer's name, memory and unit, and which part of it
 
@@ -41,14 +42,14 @@ class Order:
     def clocks(self) -> set[int]:
         return {self.lane, *self.waits, *self.holds, *self.delivers}.union(*self.turns)
 
-    def price(self, hw: Hardware, slowdown: float) -> tuple[float, float]:
-        """Its time on the pipe and its latency, when contention slows transfers down."""
-        costs = hw.costs
-        duration = self.work.cycles(costs) / hw.clock_mhz
+    def price(self, hw: Hardware, missed: Mapping[str, float], slowdown: float) -> Price:
+        """`missed` is each tensor's share of reads from HBM; `slowdown` is that of transfers."""
+        work, costs = self.work, hw.costs
         latency = costs.handover_us * self.hands_over
-        if isinstance(self.work, Move):
-            return duration * slowdown, latency + costs.latency_us
-        return duration, latency
+        if isinstance(work, Move):
+            cycles = work.cycles(costs, missed.get(work.tensor, 0)) * slowdown
+            return cycles / hw.clock_mhz, latency + costs.latency_us
+        return work.cycles(costs) / hw.clock_mhz, latency
 
     def advance(
         self, clocks: Any, duration: float, latency: float, later: Callable[..., Any] = max

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilecore.cost.orders import Order
+from tilecore.cost.orders import Order, Price
 from tilecore.cost.programs import Programs
 from tilecore.values.dtypes import Array
 
-Prices = Mapping[Order, tuple[float, float]]
+Prices = Mapping[Order, Price]
 _MOST_CLOCKS = 160  # beyond this a product of matrices is formed row by row, to save memory
 
 

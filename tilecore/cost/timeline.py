@@ -7,6 +7,7 @@ import attrs
 
 from tilecore.cost.model import Model
 from tilecore.cost.orders import CUBE
+from tilecore.cost.pipeline import Prices
 from tilecore.device.log import Event, Step
 
 
@@ -41,16 +42,16 @@ class Timeline:
 def timeline_of(model: Model, core: int, max_steps: int) -> Timeline:
     hw = model.log.launch.hw
     phases = model.phases(hw)
-    slowdowns = [model.slowdown(number, phase, hw) for number, phase in enumerate(phases)]
-    replayed = replay(model, core, model.start_times(phases, hw), slowdowns)
+    prices = [model.contended(phase, hw) for phase in phases]
+    replayed = replay(model, core, model.start_times(phases, hw), prices)
     spans = tuple(islice(replayed, max_steps + 1))
     return Timeline(core, spans[:max_steps], len(spans) <= max_steps)
 
 
 def replay(
-    model: Model, core: int, starts: Sequence[float], slowdowns: Sequence[float]
+    model: Model, core: int, starts: Sequence[float], prices: Sequence[Prices]
 ) -> Iterator[Span]:
-    """The core's steps, given when each phase starts and how much its transfers are slowed."""
+    """The core's steps, given when each phase starts and the prices in it."""
     launch, orders = model.log.launch, model.orders
     clocks = [starts[0]] * max(1, orders.clock_count)
     for block in range(core, launch.block_dim, launch.cores):
@@ -62,7 +63,7 @@ def replay(
                 yield _span(event, block, 0, arrival, max(0.0, release - arrival), 0.0)
                 clocks = [release] * len(clocks)
             else:
-                price = orders[step].price(launch.hw, slowdowns[step.phase])
+                price = prices[step.phase][orders[step]]
                 start = orders[step].advance(clocks, *price)
                 yield _span(event, block, orders.lane_of(step)[1], start, *price)
 

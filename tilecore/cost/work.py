@@ -17,6 +17,7 @@ from tilecore.values.hardware import Hardware
 class Move:
     """A transfer between global memory and a core."""
 
+    tensor: str
     reads: bool
     instructions: int
     rows: int
@@ -29,12 +30,17 @@ class Move:
         """The aligned bytes that would keep the memory system as busy."""
         return self.padded_bytes + self.unaligned_rows * costs.unaligned_row_bytes
 
-    def cycles(self, costs: Costs) -> float:
-        rate = costs.read_bytes_per_cycle if self.reads else costs.write_bytes_per_cycle
-        streaming = max(self.bus_bytes(costs), self.local_bytes) / rate
-        return self.instructions * costs.transfer_cycles + max(
-            streaming, self.rows * costs.row_cycles
+    def cycles(self, costs: Costs, missed: float) -> float:
+        """`missed` is the share of the tensor's reads that come from HBM."""
+        each = 1 / costs.write_bytes_per_cycle
+        if self.reads:
+            each = missed / costs.cold_bytes_per_cycle + (1 - missed) / costs.read_bytes_per_cycle
+        streaming = max(
+            self.bus_bytes(costs) * each,
+            self.local_bytes / costs.read_bytes_per_cycle,
+            self.rows * costs.row_cycles,
         )
+        return self.instructions * costs.transfer_cycles + streaming
 
 
 @attrs.frozen
@@ -105,6 +111,7 @@ def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
         instructions += rows  # the workaround moves each row's last block by itself
     passes = 2 if transfer.mode == "accumulate" else 1
     return Move(
+        tensor=transfer.tensor,
         reads=transfer.mode == "read",
         instructions=instructions,
         rows=rows,
@@ -131,7 +138,10 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
     int64 = step.kind != "fill" and any(each.dtype in ("int64", "uint64") for each in regions)
     if step.kind == "fold":
         return attrs.evolve(_fold(step.op, step.reads[0], target, width, hw), int64=int64)
-    *outer, row = _loop_nest(regions)
+    if step.kind == "take":  # each row has an address of its own
+        outer, row = [target.shape[0]], math.prod(target.shape[1:])
+    else:
+        *outer, row = _loop_nest(regions)
     issues = math.prod(sorted(outer)[:-1])  # one instruction repeats along one axis
     vectors = math.prod(outer) * align_up(row * width, hw.block_bytes) / hw.vector_bytes
     return Compute(step.op if step.kind == "map" else None, issues, vectors, int64=int64)

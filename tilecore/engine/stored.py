@@ -19,7 +19,7 @@ _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 _LAUNCH = ("block_dim", "tiling_key", "workspace_bytes", "schedule_mode")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
 _OPTIONAL = ("format", "dtype", "attrs", "config", "outputs", "buffers")
-_REMARKS = ("id", "note", "expect", "time_us", "mismatches")
+_REMARKS = ("id", "note", "expect", "time_us", "mismatches", "estimates")
 
 
 def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:

@@ -35,10 +35,11 @@ class Costs:
     line_bytes: int = _constant(512, 1, 2**20)
     unaligned_row_bytes: float = _constant(512.0)  # for a row that starts in a line and leaves it
 
-    latency_us: float = _constant(0.35, doubt=0.3)  # from a transfer's end to its data's arrival
+    latency_us: float = _constant(0.2, doubt=0.3)  # from a transfer's end to its data's arrival
     transfer_cycles: float = _constant(20.0)
     row_cycles: float = _constant(2.0, doubt=0.7)
-    read_bytes_per_cycle: float = _rate(80.0, doubt=0.3)
+    read_bytes_per_cycle: float = _rate(90.0, doubt=0.3)  # of one core, from L2
+    cold_bytes_per_cycle: float = _rate(45.0, doubt=0.2)  # and from HBM
     write_bytes_per_cycle: float = _rate(64.0, doubt=0.3)
     l0a_bytes_per_cycle: float = _rate(512.0)
     l0b_bytes_per_cycle: float = _rate(256.0)

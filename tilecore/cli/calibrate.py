@@ -1,0 +1,113 @@
+"""`tilecore calibrate`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import attrs
+import numpy as np
+import typer
+from typer import Argument, Option
+
+from tilecore.cases.case import Defaults
+from tilecore.cli.options import Common, HwSet, Json, Plugins, option, recipe_for
+from tilecore.cli.text import printable, table
+from tilecore.engine.engine import Engine
+from tilecore.engine.timing import model_of
+from tilecore.tuning.calibration import Sample, errors, fit, held_out_errors, unfitted
+from tilecore.tuning.saving import profile_text
+from tilecore.values.errors import InputError, TilecoreError
+from tilecore.values.files import write_atomically
+from tilecore.values.frozen import plain
+from tilecore.values.hardware import Hardware
+
+
+def command(
+    times: Annotated[
+        Path | None,
+        Argument(metavar="FILE", help="Cases, each with its time_us.", show_default=False),
+    ] = None,
+    cases: Annotated[Path | None, option("--cases", "FILE", "The same, as an option.")] = None,
+    hw: Annotated[str | None, option("--hw", "CHIP", "The chip that was measured.")] = None,
+    hw_set: HwSet = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "--output", "-o", metavar="FILE", help="The profile to write or update."),
+    ] = None,
+    fresh: Annotated[
+        bool, option("--fresh", None, "Start from round defaults, not from the chip's constants.")
+    ] = False,
+    folds: Annotated[
+        int | None, option("--folds", "N", "Cross-validate in N folds.", min=2, max=100)
+    ] = None,
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Fit the cost model's constants to measured times, and write a profile of that board."""
+    source = times or cases
+    if source is None or (times and cases):
+        raise InputError("give one file of measured times")
+    if out and out.suffix.lower() != ".toml":
+        raise InputError(f"a profile is written as a .toml file, not as {out}")
+    common = Common(hw=[hw] if hw else None, hw_set=hw_set, cases=source)
+    engine = recipe_for(plugin).engine()
+    chip, samples, status = _samples(engine, common, common.defaults())
+    start = unfitted(chip.costs) if fresh else chip.costs
+    costs = fit(samples, start)
+    found = {"before": errors(samples, start), "fitted": errors(samples, costs)}
+    if folds:
+        found["held_out"] = held_out_errors(
+            samples, start, [n % folds for n in range(len(samples))]
+        )
+    text = profile_text(out, chip, costs, engine._registry)
+    if out:
+        write_atomically(out, text)
+    spread = {name: _spread(each) for name, each in found.items()}
+    if as_json:
+        fitted = plain(attrs.asdict(attrs.evolve(costs, measured_on=chip.name)))
+        print(json.dumps({"hw": chip.name, "times": len(samples), **spread, "costs": fitted}))
+    else:
+        rows = [(name, *(f"{each:.1%}" for each in two.values())) for name, two in spread.items()]
+        print(f"{len(samples)} times on {printable(chip.name)}", file=sys.stderr)
+        print(table([("error", "median", "90th percentile"), *rows]), file=sys.stderr)
+        print(f"wrote {out}; use it with --hw" if out else text.rstrip())
+    raise typer.Exit(status)
+
+
+def _spread(found: Sequence[float]) -> dict[str, float]:
+    return {"median_error": float(np.median(found)), "p90_error": float(np.quantile(found, 0.9))}
+
+
+def _samples(
+    engine: Engine, common: Common, defaults: Defaults
+) -> tuple[Hardware, list[Sample], int]:
+    """The chip, its timed cases, and the exit status. A bad case is reported and left out."""
+    asked = engine.hardware(defaults.fill({})["hw"]) if common.hw else None
+    samples, passed_over, status = [], Counter[str](), 0
+    for entry in common.entries(engine):
+        try:
+            case = entry.case(engine, defaults)
+            name = engine.hardware(case.call["hw"]).name
+            if case.time_us is None:
+                passed_over["without time_us"] += 1
+            elif asked and not engine._registry.chips.means(name, asked):
+                passed_over[f"on {name}"] += 1
+            else:
+                samples.append(Sample(model_of(case.tiling(engine)), case.time_us))
+        except TilecoreError as error:
+            label = "skipped" if error.kind == "unsupported" else "error"
+            status = status if label == "skipped" else 2
+            print(printable(f"{label}: {entry.where}: {error}"), file=sys.stderr)
+    others = ", ".join(f"{count} {why}" for why, count in passed_over.items())
+    if not samples:
+        what = f"{common.cases} has no usable time{f' for {asked.name}' if asked else ''}"
+        raise InputError(f"{what}; its cases are {others}" if others else what)
+    if others:
+        print(printable(f"passed over: {others}"), file=sys.stderr)
+    chips = {(hw := sample.model.log.launch.hw).name: hw for sample in samples}
+    if asked is None and len(chips) > 1:
+        raise InputError(f"{common.cases} has times of {', '.join(chips)}; choose one with --hw")
+    return asked or next(iter(chips.values())), samples, status

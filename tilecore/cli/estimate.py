@@ -1,0 +1,57 @@
+"""`tilecore estimate`."""
+
+from collections.abc import Iterator
+
+from tilecore.cases.case import Case
+from tilecore.cli.answers import Answer
+from tilecore.cli.options import Common, with_common
+from tilecore.cli.runner import run_cases
+from tilecore.cli.text import cell_text, headline, printable, problem_columns, table
+from tilecore.cost.estimate import PIPES, Estimate
+from tilecore.engine.engine import Engine
+from tilecore.engine.tiling import Tiling
+
+
+@with_common()
+def command(common: Common) -> None:
+    """Estimate a tiling's time from a model of the chip, and say what limits it."""
+    run_cases(common, _estimate)
+
+
+def _estimate(engine: Engine, case: Case) -> Answer:
+    tiling = case.tiling(engine)
+    found = engine.estimate(tiling)
+    measured = {} if case.time_us is None else {"measured_us": case.time_us}
+    times = {"estimated_us": found.time_us, "bound_us": found.bound_us, **measured}
+    return Answer(
+        lambda: found.to_dict() | measured,
+        lambda: printable("\n".join(_lines(tiling, found, case.time_us))),
+        lambda: problem_columns(tiling) | times | {"limit": found.limit},
+    )
+
+
+def _lines(tiling: Tiling, found: Estimate, measured_us: float | None) -> Iterator[str]:
+    yield f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}\n"
+    moved = f"{found.read_bytes:,} bytes read, {found.written_bytes:,} written"
+    yield table(
+        [
+            ("estimate", f"{_us(found.time_us)}, with {_us(found.launch_us)} to launch"),
+            *([] if measured_us is None else [("measured", _us(measured_us))]),
+            ("roofline", f"{_us(found.bound_us)}, which no tiling can beat"),
+            ("limit", found.limit),
+            ("memory", f"{moved}; {found.hbm_bytes:,} of these reach HBM"),
+            ("cores", f"{found.core_efficiency:.0%} in use; core {found.busiest_core} is busiest"),
+        ]
+    )
+    shares, idle = found.shares, found.idle_us
+    rows = [
+        (pipe, PIPES[pipe], _us(us), f"{shares[pipe]:.0%}", _us(idle[pipe]))
+        for pipe, us in found.pipes.items()
+    ]
+    if rows:
+        yield "\n" + table([("pipe", "", "busy", "share", "idle"), *rows])
+    yield f"\n{found.basis}"
+
+
+def _us(time: float) -> str:
+    return f"{cell_text(time)} us"

@@ -1,0 +1,103 @@
+"""`tilecore tune`."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tilecore.cases.case import Case
+from tilecore.cli.answers import Answer
+from tilecore.cli.options import Common, option, recipe_for, with_common
+from tilecore.cli.runner import answer_all
+from tilecore.cli.text import (
+    headline,
+    printable,
+    problem_columns,
+    settings_text,
+    table,
+    tiling_text,
+)
+from tilecore.cost.estimate import basis_of
+from tilecore.engine.engine import Engine
+from tilecore.engine.search import BUDGET, Search, Trial
+from tilecore.engine.tiling import Tiling
+from tilecore.tuning.saving import entry_for, save_entries
+
+_RUNNERS_UP = 4
+
+
+@with_common()
+def command(
+    common: Common,
+    budget: Annotated[
+        int, option("--budget", "N", f"Estimate up to N candidates (default {BUDGET}).", min=0)
+    ] = BUDGET,
+    save: Annotated[
+        Path | None, option("--save", "FILE", "Merge the winners into a project's config file.")
+    ] = None,
+) -> None:
+    """Search the strategies' candidates for the tiling with the least estimated time."""
+    entries: list[dict[str, Any]] = []
+    status = answer_all(common, partial(_tune, budget, save is not None), entries.append)
+    if save and entries:
+        save_entries(save, entries, recipe_for(common.plugin).engine()._registry)
+        print(f"saved {len(entries)} to {save}; use it with --config-file", file=sys.stderr)
+    raise typer.Exit(status)
+
+
+def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
+    call = dict(case.call)
+    if case.stored is not None:  # its settings are one tiling's, and would pin every candidate
+        del call["strategy"], call["config"]
+    found = engine._search(**call, budget=budget)
+    best, default = found.best, found.default
+    times = {"default_estimate_us": default and default.time_us, "best_estimate_us": best.time_us}
+    runners_up = [_summary(each) for each in found.trials[1 : 1 + _RUNNERS_UP]]
+    tuning = {
+        "time_us": best.time_us,
+        "default": default and _summary(default),
+        "runners_up": runners_up,
+    }
+    return Answer(
+        lambda: best.tiling.to_dict() | {"estimates": tuning},
+        lambda: printable("\n".join(_lines(found))),
+        lambda: problem_columns(best.tiling) | times | {"changes": _changes(best.tiling, found)},
+        payload=entry_for(best.tiling) if saves else None,
+    )
+
+
+def _summary(trial: Trial) -> dict[str, Any]:
+    stored = trial.tiling.to_dict()
+    return {"time_us": trial.time_us, **{k: stored[k] for k in ("strategy", "block_dim", "config")}}
+
+
+def _lines(found: Search) -> Iterator[str]:
+    best, default = found.best, found.default
+    yield tiling_text(best.tiling)
+    yield f"\nThe best of {len(found.trials)} for {headline(best.tiling)}, by estimated time:"
+    named = [("default", default)] if default else []
+    named += [("best", best), *(("", each) for each in found.trials[1 : 1 + _RUNNERS_UP])]
+    rows = [
+        (
+            name,
+            trial.time_us,
+            f"{default.time_us / trial.time_us:.2f}x" if default else "",
+            trial.tiling.strategy,
+            trial.tiling.block_dim,
+            _changes(trial.tiling, found),
+        )
+        for name, trial in named
+        if name or trial is not default
+    ]
+    yield table([("", "us", "gain", "strategy", "blocks", "settings changed"), *rows])
+    if default is None:
+        yield "No strategy serves this problem with its default settings."
+    yield basis_of(best.tiling.hw)
+
+
+def _changes(tiling: Tiling, found: Search) -> str:
+    before = found.default.tiling.config if found.default else {}
+    return settings_text({k: v for k, v in tiling.config.items() if v not in (None, before.get(k))})

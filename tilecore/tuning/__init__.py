@@ -1,0 +1,1 @@
+"""Keeping what `tune` finds, and fitting the cost model to measured times."""

@@ -1,0 +1,121 @@
+"""Writing results into TOML files that people also edit. Their comments and other keys stay."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import AoT
+
+from tilecore.engine.project import SELECTORS, Entry, Project, read_entry
+from tilecore.engine.registry import Registry
+from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.values.costs import Costs
+from tilecore.values.errors import ConfigError, HardwareError
+from tilecore.values.files import Failure, read_text, write_atomically
+from tilecore.values.frozen import plain
+from tilecore.values.hardware import Hardware
+from tilecore.values.version import FORMAT
+
+
+def entry_for(tiling: Tiling) -> dict[str, Any]:
+    """The entry of a project file under which `tile` gives this tiling for its problem."""
+    entry = {
+        "op": tiling.op,
+        "hw": tiling.hw.name,
+        "inputs": origin_of(tiling).problem.shapes.inputs,
+        "dtype": tiling.dtype if isinstance(tiling.dtype, str) else [*filter(None, tiling.dtype)],
+        "attrs": _without_none(tiling.attrs) or None,
+        "prefer": [tiling.strategy],
+        tiling.strategy: _without_none(tiling.config),
+    }
+    found: dict[str, Any] = plain(_without_none(entry))
+    return found
+
+
+def save_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Registry) -> None:
+    """Add the entries to a project file. Each takes over any that has the same selectors."""
+    if path.exists():
+        Project(path, registry)  # a faulty file is left as it is
+    document = _document(path, ConfigError)
+    tables = document.setdefault(_spelling(document, "entry"), tomlkit.aot())
+    known = {_selection(table.unwrap(), registry): table for table in tables}
+    for entry in entries:
+        selection = _selection(entry, registry)
+        if selection not in known:
+            tables.append(tomlkit.table() if isinstance(tables, AoT) else tomlkit.inline_table())
+            known[selection] = tables[-1]
+        table = known[selection]
+        for key, value in entry.items():
+            spelt = _spelling(table, key)
+            if key not in SELECTORS:
+                _merge(table, {key: value})
+            elif spelt not in table:
+                table[key] = _inline(value) if isinstance(value, dict) else value
+    write_atomically(path, tomlkit.dumps(document))
+
+
+def profile_text(path: Path | None, hw: Hardware, costs: Costs, registry: Registry) -> str:
+    """The profile at `path` with these costs, or if there is none, a new one based on `hw`."""
+    document = _document(path, HardwareError)
+    if path and path.exists():
+        existing = registry.chips.resolve(path)
+        if existing.npu_arch != hw.npu_arch:
+            raise HardwareError(f"{path} describes {existing.name}, which is unlike {hw.name}")
+        name = hw.name if existing.name in registry.chips.by_name else existing.name
+    else:
+        name = path.stem.lower() if path else f"{hw.name}_calibrated"
+        whole = registry.chips.by_name.get(hw.name) != hw
+        known = next((n for n in (hw.name, hw.base) if n in registry.chips.by_name), None)
+        keys = (hw.to_dict() if whole else {}) | {"name": name, "base": known, "short_names": None}
+        _merge(document, _without_none(keys))
+    _merge(document, {"costs": plain(attrs.asdict(attrs.evolve(costs, measured_on=name)))})
+    return tomlkit.dumps(document)
+
+
+def _document(path: Path | None, failure: Failure) -> tomlkit.TOMLDocument:
+    text = read_text(path, failure) if path and path.exists() else ""
+    try:
+        return tomlkit.parse(text if text.strip() else f"format = {FORMAT}\n")
+    except TOMLKitError as error:
+        raise failure(f"{path} is not valid TOML: {error}") from error
+
+
+def _merge(table: Any, changes: Mapping[str, Any]) -> None:
+    """Key by key, so that the comments beside the old values stay."""
+    for key, value in changes.items():
+        spelt = _spelling(table, key)
+        if isinstance(value, dict) and spelt in table:
+            _merge(table[spelt], value)
+        elif table.get(spelt) != value:
+            table[spelt] = value
+
+
+def _selection(table: Mapping[str, Any], registry: Registry) -> tuple[Any, ...]:
+    entry: Entry = read_entry(table, "the entry to save", registry)
+    chip = registry.chips.by_name.get(entry.hw or "")
+    dtypes = entry.dtype and (entry.dtype[:1] if len(set(entry.dtype)) == 1 else entry.dtype)
+    return (
+        entry.op,
+        chip.name if chip else entry.hw,
+        entry.inputs,
+        dtypes,
+        *sorted(entry.attrs.items()),
+    )
+
+
+def _spelling(table: Mapping[str, Any], key: str) -> str:
+    """Keys ignore case."""
+    return next((each for each in table if each.strip().lower() == key), key)
+
+
+def _inline(values: Mapping[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table
+
+
+def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
