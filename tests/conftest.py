@@ -1,4 +1,11 @@
+import json
+import shlex
+
+import attrs
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tilecore.cli.app import run
 
 settings.register_profile(
     "seeded",
@@ -13,3 +20,26 @@ settings.register_profile(
     "deep", settings.get_profile("seeded"), derandomize=False, max_examples=1000
 )
 settings.load_profile("seeded")
+
+
+@attrs.frozen
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a `tilecore` command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more):
+        status = run([*shlex.split(line), *map(str, more)])
+        return Finished(status, *capsys.readouterr())
+
+    return call

@@ -3,7 +3,10 @@
 import json
 from pathlib import Path
 
+import attrs
+
 import tilecore as tc
+from tilecore.plugin import Plan, Strategy, c_field
 
 ROOT = Path(__file__).parents[1]
 VECTORS = ROOT / "tests" / "data" / "vectors"
@@ -47,3 +50,23 @@ def edited(tiling, **changes):
 
 def rules(report):
     return {fault.rule for fault in report.faults}
+
+
+def as_strategy(kernel, blocks=1, cube=False, **launch):
+    """A strategy that runs this kernel whatever the graph, for kernels that break a rule."""
+
+    class Fixed(Strategy):
+        name, record, uses_cube = "fixed", Nothing, cube
+
+        def plan(self, shapes, facts, hw, config):
+            return Plan(Nothing(unused=0), blocks, **launch)
+
+        def kernel(self, core, r, facts):
+            return kernel(core)
+
+    return Fixed()
+
+
+@attrs.frozen
+class Nothing:
+    unused: int = c_field("int32")
