@@ -1,10 +1,15 @@
 """What every benchmark shares: a figure, and how it is timed."""
 
+import itertools
 import time
 from collections.abc import Callable
 from statistics import median
+from typing import Any
 
 import attrs
+import numpy as np
+
+import tilecore as tc
 
 
 @attrs.frozen
@@ -41,3 +46,29 @@ def side_by_side(*works: Callable[[], object], rounds: int = 5) -> list[float]:
     """The median seconds of each, after one warm-up. They take turns, so noise hits all alike."""
     times = [[seconds(work) for work in works] for _ in range(rounds + 1)]
     return [median(column) for column in zip(*times[1:])]
+
+
+def tile_time(
+    name: str, op: str, shapes: Callable[[int], list[Any]], most_us: float = 100, **options: Any
+) -> Figure:
+    """One `tile` of a shape that it has not seen, beside numpy's check of one shape."""
+    sizes, calls = itertools.count(1000), 300
+
+    def tile() -> None:
+        for size in itertools.islice(sizes, calls):
+            tc.tile(op, shapes(size), **options)
+
+    def baseline() -> None:
+        for size in range(calls):
+            np.broadcast_shapes((size, 4096), (4096,))
+
+    ours, theirs = (each / calls * 1e6 for each in side_by_side(tile, baseline))
+    return Figure(f"`tile`, {name}", ours, "us", "`np.broadcast_shapes`", theirs, most_us)
+
+
+def run_against_numpy(
+    name: str, tiling: tc.Tiling, plain: Callable[..., object], arrays: list[Any], most: float
+) -> Figure:
+    """`run`, its audit included, beside the same work in plain numpy."""
+    ours, theirs = side_by_side(lambda: tc.run(tiling, *arrays), lambda: plain(*arrays))
+    return Figure(f"`run`, {name}", ours * 1e3, "ms", "numpy", theirs * 1e3, most, relative=True)

@@ -53,7 +53,15 @@ def test_any_way_of_saving_reads_alike(cli, raw):
 def test_a_ttk_table(cli):
     done = tile_rows(
         cli,
-        ["testcase_name", "op_name", "input_shapes", "input_dtypes", "input_formats", "attributes", "is_enabled"],
+        [
+            "testcase_name",
+            "op_name",
+            "input_shapes",
+            "input_dtypes",
+            "input_formats",
+            "attributes",
+            "is_enabled",
+        ],
         ["a", "real_div", "((3, 5), (5,))", "('bf16', 'float')", "('ND',)", "{}", "True"],
         ["b", "cast", "((7,),)", "('float32',)", "('ND',)", "{'dst_type': 1}", "True"],
         ["c", "add", "((3,), (3,))", "('complex32',)", "('ND',)", "{}", "True"],

@@ -80,7 +80,7 @@ def indexes_with_garbage(core):
 def drops_the_tail(core):
     view = tile(core)
     core.load(view, "x", 0)
-    core.store("out0", 0, view[:-1])
+    core.store("out0", 0, view[: N - 1])
 
 
 def writes_twice(core):
