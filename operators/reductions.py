@@ -30,7 +30,7 @@ def _values_in_each(spec: Spec, attrs: Mapping[str, Any]) -> int:
     return max(1, product([spec.shape[axis] for axis in axes]))
 
 
-def _factors(rng: np.random.Generator, specs: Sequence[Spec], attrs: Mapping[str, Any]) -> Any:
+def _factors(rng: np.random.Generator, specs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
     """Values whose product neither vanishes nor overflows, so that each of them counts."""
     spec = specs[0]
     if kind_of(spec.dtype) == "int":
@@ -122,10 +122,10 @@ def sum_and_square_sum(x: Array, *, axes: Axes = None, keepdims: bool = False) -
 @operator(dtypes=_ORDERED, example=[(32, 151936)], example_attrs={"axis": -1})
 def argmax(x: Array, *, axis: int | None = 0, keepdims: bool = False) -> Any:
     """The first position of the largest value along an axis, or of the first NaN."""
-    return x.argmax(axis, keepdims=keepdims)
+    return np.argmax(x, axis, keepdims=keepdims)
 
 
 @operator(dtypes=_ORDERED, example=[(4096, 1024)], example_attrs={"axis": 0})
 def argmin(x: Array, *, axis: int | None = 0, keepdims: bool = False) -> Any:
     """The first position of the smallest value along an axis, or of the first NaN."""
-    return x.argmin(axis, keepdims=keepdims)
+    return np.argmin(x, axis, keepdims=keepdims)

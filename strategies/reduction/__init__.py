@@ -46,12 +46,12 @@ class Reduction(Strategy):
     settings = ReductionSettings
     key = (KeyField("is_group"), KeyField("is_empty_tensor"))
     keys: ClassVar[tuple[int, ...]]  # those that its kernel is built for
-    searches: ClassVar[bool | None] = False  # whether its graphs have an arg-reduce; None: any
+    positions: ClassVar[bool | None] = False  # whether its graphs have an arg-reduce; None: either
 
     def match(self, graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
         facts = match_reduction(graph, hw, config)
-        if self.searches not in (None, facts.searches):
-            wanted = "positions" if self.searches else "values"
+        if self.positions not in (None, facts.searches):
+            wanted = "positions" if self.positions else "values"
             raise Decline(f"it folds to {wanted}, and this graph does not")
         return facts
 
@@ -152,7 +152,7 @@ class Arg(Reduction):
     name = "reduction.arg"
     priority = 78
     keys = (BASE_KEY, GROUP_KEY)
-    searches = True
+    positions = True
     plan = staticmethod(plan_arg)
     kernel = staticmethod(arg_kernel)
 
@@ -168,7 +168,7 @@ class Empty(Reduction):
     priority = 77
     record = ReduceEmptyTilingData
     keys = (EMPTY_KEY,)
-    searches = None
+    positions = None
     plan = staticmethod(plan_empty)
     kernel = staticmethod(empty_kernel)
 
