@@ -39,6 +39,7 @@ class Launch:
     workspace_bytes: int = 0
     schedule_mode: int = 0
     uses_cube: bool = False
+    thrift: int = 1  # divides the limits on reading it without data, for those who read many
 
     @property
     def cores(self) -> int:

@@ -143,8 +143,10 @@ def lookup(table: Any, index: int) -> int:
 class Looper:
     """The stack of running loops. Unless `batched`, every pass is a class of its own."""
 
-    def __init__(self, batched: bool) -> None:
+    def __init__(self, batched: bool, thrift: int = 1) -> None:
         self.batched = batched
+        self._most_passes = limits.LOOP_PASSES // thrift
+        self._most_work = limits.BATCHED_PASSES // thrift
         self.frames: list[Frame] = []
         self._work = 0
 
@@ -167,10 +169,10 @@ class Looper:
         if repeats:
             counts = self.each_pass(count)[parents] - 1
             total = counts.sum(dtype=np.float64)
-            if total > limits.LOOP_PASSES:
+            if total > self._most_passes:
                 raise LimitError(
                     f"a loop of the kernel makes {total:.0f} passes; "
-                    f"the limit without data is {limits.LOOP_PASSES}"
+                    f"the limit without data is {self._most_passes}"
                 )
             bases = starts + 1 - (np.cumsum(counts) - counts)
             parents = np.repeat(parents, counts)
@@ -187,9 +189,9 @@ class Looper:
         while len(values):
             many = len(values) if self.batched else 1
             self._work += many
-            if self._work > limits.BATCHED_PASSES:
+            if self._work > self._most_work:
                 raise LimitError(
-                    f"the kernel's loops take more than {limits.BATCHED_PASSES} passes, "
+                    f"the kernel's loops take more than {self._most_work} passes, "
                     "the limit without data"
                 )
             frame = Frame(self, Batch(values[:many], parents[:many], cores[:many]))

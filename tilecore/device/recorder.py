@@ -23,7 +23,7 @@ class Recorder:
 
     def __init__(self, launch: Launch, batched: bool) -> None:
         self.launch = launch
-        self.looper = Looper(batched)
+        self.looper = Looper(batched, launch.thrift)
         self.tensors: dict[str, Tensor] = dict(launch.tensors)
         self.phase = 0
         self._faults: dict[tuple[Rule, Source | str], Fault] = {}
@@ -37,10 +37,8 @@ class Recorder:
 
     def add(self, step: Step, offset: Any = None) -> None:
         self._steps += 1
-        if self._steps > limits.LOGGED_STEPS:
-            raise LimitError(
-                f"the kernel takes more than {limits.LOGGED_STEPS} distinct steps, the limit"
-            )
+        if self._steps > (most := limits.LOGGED_STEPS // self.launch.thrift):
+            raise LimitError(f"the kernel takes more than {most} distinct steps, the limit")
         frame = self.looper.frames[-1]
         if offset is not None:
             at = (
