@@ -11,9 +11,11 @@ from tilecore.plugin import (
     KeyField,
     Layout,
     Plan,
+    Shapes,
     Strategy,
     layout_of,
     on_chip,
+    product,
     region,
     schedule,
 )
@@ -24,9 +26,11 @@ from tilecore.strategies.broadcast.planner import (
     BroadcastFacts,
     BroadcastSettings,
     BroadcastTilingData,
+    output_shape,
     plan_broadcast,
 )
 from tilecore.strategies.matching import require_only_maps
+from tilecore.strategies.pacing import promising_splits
 
 
 class SingleSplit(Strategy):
@@ -81,6 +85,21 @@ class SingleSplit(Strategy):
 
     def resolved(self, plan: Plan, facts: BroadcastFacts, config: Any) -> dict[str, int]:
         return {"phys_nodes": facts.phys_nodes, "n_buffer_num": facts.copies}
+
+    def candidates(
+        self, shapes: Shapes, facts: BroadcastFacts, hw: Hardware, config: BroadcastSettings
+    ) -> Iterator[dict[str, int]]:
+        """Dividing UB among more buffers than the schedule needs makes smaller tiles."""
+        ours = {"merge_axes": True, "fill_cores": True}
+        needed = len(facts.program.buffers)
+        doubled = sum(buffer.transferred for buffer in facts.program.buffers)
+        yield {**ours, "phys_nodes": needed, "n_buffer_num": 2}
+        yield {**ours, "phys_nodes": needed, "n_buffer_num": 1}
+        size = max(1, product(output_shape(shapes))) * facts.element_bytes
+        for cores, tiles in promising_splits(size * doubled, hw, config.max_cores):
+            buffers = min(hw.max_buffers, hw.usable_ub_bytes * cores * tiles // size)
+            nodes = max(needed, buffers - doubled)
+            yield {**ours, "max_cores": cores, "phys_nodes": nodes, "n_buffer_num": 2}
 
     def describe(self, r: BroadcastTilingData, facts: BroadcastFacts) -> Iterator[str]:
         shape = list(r.max_bro_shape[: r.rank])

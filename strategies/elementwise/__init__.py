@@ -3,15 +3,30 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tilecore.plugin import ConfigError, Graph, Hardware, Plan, Program, Strategy, schedule
+from tilecore.plugin import (
+    ConfigError,
+    Graph,
+    Hardware,
+    Plan,
+    Program,
+    Shapes,
+    Strategy,
+    align_down,
+    align_up,
+    ceil_div,
+    schedule,
+)
 from tilecore.strategies.elementwise.kernel import elementwise_kernel
 from tilecore.strategies.elementwise.planner import (
+    TILE_UNIT,
     ElementwiseFacts,
     ElementwiseSettings,
     EleWiseParam,
+    common_size,
     plan_elementwise,
 )
 from tilecore.strategies.matching import require_only_maps
+from tilecore.strategies.pacing import promising_splits
 
 
 class Elementwise(Strategy):
@@ -44,6 +59,28 @@ class Elementwise(Strategy):
 
     def resolved(self, plan: Plan, facts: ElementwiseFacts, config: Any) -> dict[str, int]:
         return {"temp_bytes": facts.temp_bytes, "tiled_cnt": plan.data.tiled_cnt}
+
+    def candidates(
+        self, shapes: Shapes, facts: ElementwiseFacts, hw: Hardware, config: ElementwiseSettings
+    ) -> Iterator[dict[str, int]]:
+        """The vendor's rule leaves tiles off the memory's lines, and one core with a tile more."""
+        total = common_size(shapes)
+        narrowest = min(each.element_bytes for each in facts.program.buffers if each.transferred)
+        for cores, tiles in promising_splits(total * facts.io_bytes, hw, config.max_cores):
+            for copies in (2,) if tiles > 1 else (1, 2):
+                room = hw.usable_ub_bytes // (facts.io_bytes * copies + facts.temp_bytes)
+                unit = max(TILE_UNIT, hw.block_bytes)
+                if min(room, total // cores) >= 4 * hw.costs.line_bytes // narrowest:
+                    unit = max(unit, align_down(hw.costs.line_bytes // narrowest, unit))
+                needed = ceil_div(total, cores * max(unit, align_down(room, unit)))
+                tile = align_up(ceil_div(max(total, 1), cores * max(tiles, needed)), unit)
+                yield {
+                    "max_cores": min(cores, max(1, ceil_div(total, tile))),
+                    "single_core_base_line": 256,
+                    "tiled_cnt": tile,
+                    "n_buffer_num": copies,
+                    "rsv_live_cnt": 0,
+                }
 
     def describe(self, r: EleWiseParam, facts: ElementwiseFacts) -> Iterator[str]:
         tiles = r.num_per_block * r.block_num + r.tail_block_cnt

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import attrs
 
@@ -50,11 +51,15 @@ class Compute:
     op: Primitive | None
     issues: int
     vectors: float
-    folds: float = 0
+    kind: Literal["plain", "broadcast", "fold"] = "plain"
+    lane_folds: float = 0
     int64: bool = False
 
     def cycles(self, costs: Costs) -> float:
-        each = self.vectors * costs.vector_cycles + self.folds * costs.fold_cycles
+        factor = {"broadcast": costs.broadcast_factor, "fold": costs.fold_factor}.get(self.kind, 1)
+        each = (
+            self.vectors * costs.vector_cycles * factor + self.lane_folds * costs.lane_fold_cycles
+        )
         each *= costs.int64_factor if self.int64 else 1
         return instructions_of(self.op, costs) * (self.issues * costs.issue_cycles + each)
 
@@ -144,7 +149,10 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
         *outer, row = _loop_nest(regions)
     issues = math.prod(sorted(outer)[:-1])  # one instruction repeats along one axis
     vectors = math.prod(outer) * align_up(row * width, hw.block_bytes) / hw.vector_bytes
-    return Compute(step.op if step.kind == "map" else None, issues, vectors, int64=int64)
+    size = math.prod(target.shape)
+    repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in step.reads)
+    op = step.op if step.kind == "map" else None
+    return Compute(op, issues, vectors, "broadcast" if repeats else "plain", int64=int64)
 
 
 def _block_bytes(region: Region, hw: Hardware) -> int:
@@ -167,7 +175,7 @@ def _fold(
     run = min(run, results if across else elements // results)
     run_vectors = align_up(max(run, 1) * width, hw.block_bytes) / hw.vector_bytes
     vectors = elements / max(run, 1) * run_vectors
-    return Compute(op, 2, vectors, 0 if across else results * min(1, run_vectors))
+    return Compute(op, 2, vectors, "fold", 0 if across else results * min(1, run_vectors))
 
 
 def _loop_nest(regions: Sequence[Region]) -> list[int]:

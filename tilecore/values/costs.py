@@ -47,7 +47,9 @@ class Costs:
 
     issue_cycles: float = _constant(16.0, doubt=0.5)  # to start a vector or cube instruction
     vector_cycles: float = _rate(1.0, doubt=0.5)  # an instruction, for each vector of elements
-    fold_cycles: float = _constant(8.0, doubt=1.0)  # more, to fold one vector into one element
+    fold_factor: float = _constant(2.0, 1, doubt=1.0)  # on that, if each waits for the one before
+    broadcast_factor: float = _constant(1.5, 1, doubt=0.7)  # or if an operand is repeated
+    lane_fold_cycles: float = _constant(8.0, doubt=1.0)  # to fold one vector into one element
     int64_factor: float = _constant(4.0, 1, doubt=1.5)
     cube_cycles: float = _constant(1.0, 1e-3, doubt=0.1)  # one step of the cube
     cube_float32_factor: float = _constant(2.0, 1)
