@@ -113,8 +113,7 @@ def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iter
             pairs.append((phase.write, phase.write))
         for ones, others in pairs:
             if (
-                ones
-                and others
+                _ranges_meet(ones, others)
                 and (element := first_clash(rows_of(ones), rows_of(others))) is not None
             ):
                 who = _who(ones if ones is others else ones + others, element)
@@ -162,6 +161,11 @@ def _stale(tensor: Tensor, reads: list[Access], phases: list[list[Access]]) -> I
 def _extent(accesses: Sequence[Access]) -> tuple[int, int]:
     start = min((int(access.offsets.min()) for access in accesses), default=0)
     return start, max((int(access.offsets.max()) + access.span for access in accesses), default=0)
+
+
+def _ranges_meet(ones: Sequence[Access], others: Sequence[Access]) -> bool:
+    (start, stop), (low, high) = _extent(ones), _extent(others)
+    return max(start, low) < min(stop, high)
 
 
 def _tile_a_range(accesses: Sequence[Access]) -> bool:

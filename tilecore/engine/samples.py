@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilecore.engine.execution import arrays_for
+from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.graph.graph import Node
 from tilecore.graph.operator import Spec
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
 from tilecore.values.errors import PluginError, TilecoreError
@@ -23,18 +25,34 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
     try:
         made = [] if sample is None else list(sample(rng, specs, signature.attrs))
         made += [None] * (len(specs) - len(made))
+        present = [(spec, own) for spec, own in zip(specs, made) if spec is not None]
+        valid = _valid_operands(problem, rng)
         arrays = [
-            random_array(rng, spec)
-            if own is None
-            else np.asarray(own).astype(numpy_dtype(spec.dtype))
-            for spec, own in zip(specs, made)
-            if spec is not None
+            _as_input(rng, spec, valid.get(node) if own is None else own)
+            for node, (spec, own) in zip(problem.graph.inputs, present)
         ]
     except TilecoreError:
         raise
     except Exception as error:
         raise PluginError(f"the sample of {tiling.op} failed: {error!r}") from error
     return arrays_for(tiling, arrays)
+
+
+def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Array]:
+    """What the graph's primitives ask of their operands, such as indices in range."""
+    shapes, found = problem.graph.shapes(problem.shapes.inputs), {}
+    for node in problem.graph.anchors:
+        if node.op.sample is not None:
+            specs = [Spec(shapes[each], each.dtype) for each in node.operands]
+            made = node.op.sample(rng, *specs, **node.params)
+            found |= {each: own for each, own in zip(node.operands, made) if own is not None}
+    return found
+
+
+def _as_input(rng: np.random.Generator, spec: Spec, own: Array | None) -> Array:
+    if own is None:
+        return random_array(rng, spec)
+    return np.asarray(own).astype(numpy_dtype(spec.dtype))
 
 
 def random_array(rng: np.random.Generator, spec: Spec) -> Array:

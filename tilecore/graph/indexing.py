@@ -35,8 +35,18 @@ def _take(table: Array, indices: Array, *, start: int, stop: int) -> Array:
     return np.asarray(joined[(slice(None),) * start + (indices,)])
 
 
+def _sample(
+    rng: np.random.Generator, table: Any, indices: Any, *, start: int, stop: int
+) -> list[Array | None]:
+    """Indices of both signs, over all the rows that their dtype reaches."""
+    rows, span = max(1, product(table.shape[start:stop])), np.iinfo(indices.dtype)
+    return [None, rng.integers(max(-rows, span.min), min(rows, span.max + 1), indices.shape)]
+
+
 # The indices count along the table's axes [start, stop), joined: one axis, or all of them.
-TAKE = Primitive("take", _take, _shape, _dtype, rounding="select", exact=True, reads_all=True)
+TAKE = Primitive(
+    "take", _take, _shape, _dtype, rounding="select", exact=True, reads_all=True, sample=_sample
+)
 
 
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:

@@ -1,6 +1,6 @@
 """The operations that graphs are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -44,6 +44,8 @@ class Primitive:
     reads_all: every element of every operand matters, so `audit` expects all to be loaded.
     cost: vector instructions for one elementwise application.
     products: maps operand shapes to the multiplications that no kernel can avoid, for `bound_us`.
+    sample: gets a random generator and each operand's `Spec`, and makes valid operands (None for
+        any) where random ones would not do. `check` uses those that are inputs of the operator.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Primitive:
     reads_all: bool = False
     cost: float = 1.0
     products: Callable[..., int] | None = None
+    sample: Callable[..., Sequence[Array | None]] | None = None
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         present = tuple(arg for arg in args if arg is not None)
