@@ -1,0 +1,107 @@
+"""`np.fft.fft` and `ifft` along one axis, and the elementwise work that follows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, Strategy, itemsize
+from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
+from tilecore.strategies.fft.planner import (
+    MAX_PASSES,
+    FftData,
+    FftFacts,
+    FftSettings,
+    PassSettings,
+    plan_bluestein,
+    plan_four_step,
+    plan_resident,
+)
+from tilecore.strategies.finish import match_finish, only_anchor
+from tilecore.strategies.pieces import halves
+
+
+class Transform(Strategy):
+    record = FftData
+
+    def match(self, graph: Graph, hw: Hardware, config: FftSettings) -> FftFacts:
+        anchor = only_anchor(graph, FFT)
+        (source,), finish = anchor.operands, match_finish(graph, anchor, config.compute)
+        return FftFacts(
+            source=source.name,
+            source_dtype=source.dtype,
+            position=graph.inputs.index(source),
+            axis=anchor.params["axis"],
+            inverse=anchor.params["inverse"],
+            lanes=hw.block_bytes // finish.narrowest,
+            source_lanes=hw.block_bytes // itemsize(source.dtype),
+            finish=finish,
+        )
+
+    def resolved(self, plan: Plan, facts: FftFacts, config: Any) -> dict[str, int]:
+        return {key: getattr(plan.data, key) for key in ("tile_points", "n_buffer_num", "passes")}
+
+    def describe(self, r: FftData, facts: FftFacts) -> Iterator[str]:
+        direction = "inverse" if facts.inverse else "forward"
+        padding = f", as convolutions of {r.size}" if r.size != r.length else ""
+        yield f"{r.outer * r.inner} {direction} transforms of {r.length} points{padding}"
+        for length, width in zip(r.pass_lengths[: r.passes], r.pass_widths):
+            yield f"a pass of {length} points, {width} transforms a tile"
+        yield f"stages of radix {[radix for radix in r.radices if radix]}"
+
+    def candidates(
+        self, shapes: Shapes, facts: FftFacts, hw: Hardware, config: FftSettings
+    ) -> Iterator[dict[str, Any]]:
+        with suppress(Decline):
+            r = self.plan(shapes, facts, hw, config).data
+            if isinstance(config, PassSettings):
+                yield from ({"passes": n} for n in (r.passes + 1, r.passes + 2) if n <= MAX_PASSES)
+            yield {"n_buffer_num": 3 - r.n_buffer_num}
+            yield from ({"tile_points": points} for points in halves(r.tile_points))
+
+
+class Resident(Transform):
+    """Whole transforms in UB, several to a tile.
+
+    for tile of transforms in this core's run:      # the last may be short
+        load; for radix in the stages: butterflies and twiddles; finish; store
+    """
+
+    name = "fft.resident"
+    priority = 22
+    settings = FftSettings
+    plan = staticmethod(plan_resident)
+    kernel = staticmethod(direct_kernel)
+
+
+class FourStep(Transform):
+    """Transforms too long for UB, as passes of shorter ones through workspace.
+
+    for length in the passes:                       # with a barrier between them
+        for strip of columns in this core's run:    # the last may be short
+            load; transform each column in UB; twiddle; store transposed
+    """
+
+    name = "fft.four_step"
+    priority = 21
+    settings = PassSettings
+    plan = staticmethod(plan_four_step)
+    kernel = staticmethod(direct_kernel)
+
+
+class Bluestein(Transform):
+    """Any length, as a convolution with a chirp at a power of two.
+
+    transform the filter
+    for tile of transforms in this core's run:      # or, if that is too long for UB, step by
+        multiply by the chirp; pad; transform       # step through workspace, with barriers
+        multiply by the filter; transform back; multiply by the chirp; finish; store
+    """
+
+    name = "fft.bluestein"
+    priority = 20
+    settings = PassSettings
+    plan = staticmethod(plan_bluestein)
+    kernel = staticmethod(bluestein_kernel)
+
+
+STRATEGIES = (Resident(), FourStep(), Bluestein())

@@ -1,0 +1,115 @@
+"""Taking a tensor through UB: one block's tiles, and the passes that a record names."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from tilecore.plugin import Core, View, align_up, product, unravel
+from tilecore.strategies.fft.planner import FftData, FftFacts, tile_counts, tile_shape
+from tilecore.strategies.fft.stages import COMPLEX, Stages
+from tilecore.strategies.finish import Finisher
+from tilecore.strategies.pieces import dealt, piece_at, require_copies
+
+OUTPUTS = ""  # as a target: the finish, and then the outputs
+
+
+@attrs.frozen
+class Pass:
+    """(outer, length, groups, done, inner) becomes (outer, groups, length, done, inner)."""
+
+    length: int
+    groups: int  # the points that are left to later passes
+    done: int  # and those that earlier ones took
+    width: int
+    radices: tuple[int, ...]
+
+
+def passes_of(core: Core, r: FftData) -> list[Pass]:
+    lengths = r.pass_lengths[: r.passes]
+    core.require(
+        len(lengths) == r.passes > 0 and product(lengths) == r.size,
+        f"{r.passes} passes of {list(lengths)} do not make {r.size} points",
+    )
+    found, radices, done = [], list(r.radices), 1
+    for length, width in zip(lengths, r.pass_widths):
+        stages: list[int] = []
+        while product(stages) < length and radices and radices[0] > 1:
+            stages.append(radices.pop(0))
+        core.require(product(stages) == length, f"the radices {stages} do not make {length}")
+        core.require(
+            all(radix in (2, 4) or radix % 2 for radix in stages) and width > 0,
+            f"a pass has the radices {stages} and the width {width}",
+        )
+        found.append(Pass(length, r.size // (done * length), done, width, tuple(stages)))
+        done *= length
+    spare = [*radices, *r.pass_lengths[r.passes :], *r.pass_widths[r.passes :]]
+    core.require(not any(spare), f"the arrays have entries beyond the {r.passes} passes")
+    return found
+
+
+class Block:
+    """One block's buffers, and the ways in which tiles go through them."""
+
+    def __init__(self, core: Core, r: FftData, facts: FftFacts) -> None:
+        self.core, self.r, self.facts = core, r, facts
+        self.passes = passes_of(core, r)
+        self.sign = 1 if facts.inverse else -1
+        copies = require_copies(core, r.n_buffer_num)
+        odd_radix = max((radix for radix in r.radices if radix % 2), default=0)
+        self.stages = Stages(core, r.tile_points, copies, max(r.pass_lengths), odd_radix)
+        self._finisher = Finisher(core, facts.finish, r.tile_points, copies)
+
+    def tiles(self, grid: Sequence[int], width: int) -> Iterator[tuple[tuple[int, ...], ...]]:
+        """The corner and the shape of each of this block's boxes of `grid`."""
+        shape, counts = tile_shape(grid, width), tile_counts(grid, width)
+        for job in dealt(self.core, product(counts), self.r.used_cores):
+            yield tuple(zip(*map(piece_at, unravel(job, counts), shape, grid)))
+
+    def load(self, tensor: str, offset: int, rows: int, width: int, stride: int) -> View:
+        facts, dtype, lanes = self.facts, COMPLEX, self.facts.lanes
+        if tensor == facts.source:
+            dtype, lanes = facts.source_dtype, facts.source_lanes
+        tile = self.stages.incoming.carve(_padded(rows, width, stride, lanes), dtype)[:, :width]
+        self.core.load(tile, tensor, offset, (stride, 1))
+        return tile
+
+    def store(self, target: str, offset: int, result: View, stride: int, scale: float = 1) -> None:
+        """The last axis of `result` is a row, and the rows go `stride` apart."""
+        *leading, width = result.shape
+        tile = self.stages.outgoing.carve(
+            _padded(product(leading), width, stride, self.facts.lanes)
+        )
+        place = tile[:, :width].reshape(*result.shape)
+        if scale == 1:
+            self.core.copy(place, result)
+        else:
+            self.core.map(np.multiply, place, result, scale)
+        if target == OUTPUTS:
+            self._finisher.store(tile, width, offset, stride)
+        else:
+            self.core.store(target, offset, tile[:, :width], (stride, 1))
+
+    def run_pass(
+        self, step: Pass, source: str, target: str, outer: int, inner: int, scale: float = 1
+    ) -> None:
+        """One pass, in the direction that `stages` was prepared for."""
+        stages, length, lanes = self.stages, step.length, step.done * inner
+        columns = step.groups * lanes
+        for (at, group, lane), shape in self.tiles((outer, step.groups, lanes), step.width):
+            start, span = at * length * columns + lane, shape[1] * shape[2]
+            x = self.load(source, start + group * lanes, shape[0] * length, span, columns)
+            x = x.reshape(shape[0], length, span).transpose(1, 0, 2)
+            self.core.copy(stages.work.carve(x.shape), x)
+            full, free = stages.transform(stages.work, stages.incoming, product(shape))
+            y = full.carve((length, *shape))
+            if step.groups > 1:
+                stages.twiddle(y, free, group, step.groups)
+            self.store(
+                target, start + group * length * lanes, y.transpose(1, 2, 0, 3), lanes, scale
+            )
+
+
+def _padded(rows: int, width: int, stride: int, lanes: int) -> tuple[int, int]:
+    """A tile's shape in UB, where rows that lie apart in their tensor must each start a block."""
+    return rows, width if width == stride or rows == 1 else align_up(width, lanes)
