@@ -47,13 +47,14 @@ class Finish:
     narrowest: int = 1  # bytes of the narrowest element that is stored or loaded
 
 
-def match_finish(graph: Graph, anchor: Node, compute: str) -> Finish:
-    if graph.outputs == (anchor,):
+def match_finish(graph: Graph, anchor: Node, compute: str, dtype: str | None = None) -> Finish:
+    """`dtype` is that of the anchor's tiles, if they are wider than the anchor."""
+    dtype = dtype or anchor.dtype
+    if graph.outputs == (anchor,) and dtype == anchor.dtype:
         return Finish(anchor, graph.output_names, narrowest=itemsize(anchor.dtype))
     leaves = [leaf for leaf in region(graph.outputs)[0] if leaf is not anchor]
     registers = {leaf: on_chip(leaf.dtype, compute) for leaf in leaves if leaf.single}
-    held = {anchor: anchor.dtype, **registers}
-    program = schedule(graph.outputs, compute=compute, held=held)
+    program = schedule(graph.outputs, compute=compute, held={anchor: dtype, **registers})
     return Finish(
         anchor,
         graph.output_names,

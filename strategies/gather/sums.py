@@ -34,7 +34,8 @@ class SumFacts:
 
 def match_sums(graph: Graph, op: Primitive, compute: str) -> SumFacts:
     anchor = only_anchor(graph, op)
-    finish, wide = match_finish(graph, anchor, compute), widened(anchor.dtype)
+    wide = widened(anchor.dtype)
+    finish = match_finish(graph, anchor, compute, wide)
     return SumFacts(
         operands=anchor.operands,
         positions=tuple(map(graph.inputs.index, anchor.operands)),
@@ -42,7 +43,7 @@ def match_sums(graph: Graph, op: Primitive, compute: str) -> SumFacts:
         dtype=anchor.dtype,
         sum_dtype=wide,
         sum_bytes=itemsize(wide),
-        stores_sums=finish.program is None and wide == anchor.dtype,
+        stores_sums=finish.program is None,
         finish=finish,
     )
 
@@ -99,7 +100,4 @@ class SumTiles:
             for part in core.loop(1, parts):
                 core.load(term, tensor, part * size + start)
                 core.map(np.add, total, total, term)
-            if self._facts.dtype != total.dtype:
-                total, wide = self.arrival(total.shape), total
-                core.copy(total, wide)
             self._finisher.store(total, length, start, length)

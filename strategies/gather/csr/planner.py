@@ -96,7 +96,7 @@ def csr_budget(facts: SumFacts, hw: Hardware, copies: int) -> Budget:
         ub_bytes=hw.usable_ub_bytes,
         lanes=lanes_of(hw, facts.finish.narrowest),
         element_bytes=sum_tile_bytes(facts, copies),
-        index_lanes=lanes_of(hw, min(facts.sizes[0], facts.sizes[1], offset_bytes)),
+        index_lanes=1,
         index_bytes=loaded + facts.sum_bytes + (1 + SEARCH_BUFFERS) * offset_bytes,
-        fixed_bytes=2 * hw.block_bytes,  # the cursor, and the window's extra entry
+        fixed_bytes=(2 * copies + SEARCH_BUFFERS + 3) * hw.block_bytes,  # padding, and the cursor
     )
