@@ -1,9 +1,11 @@
-"""Matrix products."""
+"""Matrix products and attention."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 from tilecore.operators.activations import gelu, relu, sigmoid, silu
+from tilecore.operators.attention import ATTENTION
 from tilecore.plugin import FLOATS, Array, InputError, dtype_name, numpy_dtype, operator
 
 _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
@@ -65,3 +67,26 @@ def quant_matmul(a: Array, b: Array, scale: Array, *, out_dtype: str = "float16"
     if name not in FLOATS:
         raise InputError(f"out_dtype must be one of {', '.join(FLOATS)}, not {name}")
     return (_product(a, b).astype("float32") * scale).astype(numpy_dtype(name))
+
+
+@operator(dtypes=FLOATS, example=[(1, 8, 256, 64), (1, 2, 256, 64), (1, 2, 256, 64)])
+def flash_attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    layout: str = "bnsd",
+) -> Any:
+    """softmax(q @ k.T * scale) @ v for each head; query heads may share a key and value head
+
+    `scale` defaults to 1 / sqrt(head size). `causal` aligns the last query with the last key.
+    `layout` orders the batch, the heads (n), the sequence and the head size: bnsd or bsnd.
+    """
+    if layout.lower() not in ("bnsd", "bsnd"):
+        raise InputError(f"layout must be bnsd or bsnd, not {layout!r}")
+    is_number = isinstance(scale, Real) and not isinstance(scale, bool)
+    if scale is not None and not (is_number and abs(scale) < 2.0**127):
+        raise InputError(f"scale must be a number that float32 holds, not {scale!r}")
+    return ATTENTION(q, k, v, causal=causal, scale=scale, layout=layout.lower())

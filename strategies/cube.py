@@ -20,9 +20,11 @@ from tilecore.plugin import (
     ceil_div,
     itemsize,
     kind_of,
+    usable_cores,
 )
 
 FRACTAL_BYTES = 512  # what every buffer of L0 is a multiple of
+STAGES = 2  # tiles that a block may have in workspace, on their way to its vector cores
 
 
 @attrs.frozen
@@ -149,6 +151,42 @@ def vector_rules(
         linked=True,
         stores_sums=False,
     )
+
+
+def rules_for(
+    hw: Hardware,
+    on_cube: bool,
+    a: str,
+    b: str,
+    accumulator: str,
+    *,
+    copies: int = 2,
+    **options: bool,
+) -> CubeRules:
+    """`cube_rules` with these options, or `vector_rules`. Just one of them serves any dtypes."""
+    reason = None
+    if not hw.cube_cores:
+        reason = f"{hw.name} has no cube cores"
+    elif a != b or a not in hw.cube:
+        reason = f"the cube of {hw.name} cannot multiply {a} by {b}"
+    elif accumulator != accumulator_of(a):
+        reason = f"the cube sums {a} in {accumulator_of(a)}, not in {accumulator}"
+    if on_cube and reason:
+        raise Decline(reason)
+    if on_cube:
+        return cube_rules(hw, a, copies=copies, **options)
+    if not reason:
+        raise Decline(f"it serves what the cube cannot multiply, and the cube takes {a}")
+    return vector_rules(hw, (a, b), accumulator, copies=copies)
+
+
+def cores_of(rules: CubeRules, hw: Hardware, max_cores: int | None) -> int:
+    return usable_cores(hw.cube_cores if rules.on_cube else hw.vector_cores, max_cores)
+
+
+def staged_elements(rules: CubeRules, blocks: int, tile: int) -> int:
+    """The workspace that tiles of `tile` elements pass through between cube and vector cores."""
+    return 0 if rules.linked else blocks * STAGES * tile
 
 
 def l0_room(rules: CubeRules, memory_bytes: int) -> int:

@@ -5,21 +5,25 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tilecore.plugin import Core, View, ceil_div
-from tilecore.strategies.cube import Blocks, CubeRules
+from tilecore.strategies.cube import STAGES, Blocks, CubeRules, staged_elements
 
 Fetch = Callable[[View, int, int], None]  # fills a view of UB from this row and column of a tile
-STAGES = 2  # tiles that a block may have in workspace, on their way to its vector cores
 
 
 class Multiplier:
-    """A block's L0 buffers. `sums` is the accumulator, of `bm` x `bn`."""
+    """A block's L0 buffers. `sums` is the accumulator, of `bm` x `bn`.
 
-    def __init__(self, core: Core, rules: CubeRules, blocks: Blocks, l0c_copies: int = 1) -> None:
+    `widest` makes room in L0B for a second product that has more columns than `bn`.
+    """
+
+    def __init__(
+        self, core: Core, rules: CubeRules, blocks: Blocks, l0c_copies: int = 1, widest: int = 0
+    ) -> None:
         self._core, self._rules, self._depth = core, rules, blocks.bk0
-        bm, bn, bk0 = blocks.bm, blocks.bn, blocks.bk0
+        bm, bn, bk0 = blocks.bm, max(blocks.bn, widest), blocks.bk0
         self._left = self._alloc("left", "l0a", (bm, bk0), rules.operand, rules.copies)
         self._right = self._alloc("right", "l0b", (bk0, bn), rules.operand, rules.copies)
-        self.sums = self._alloc("sums", "l0c", (bm, bn), rules.accumulator, l0c_copies)
+        self.sums = self.accumulator("sums", (bm, blocks.bn), l0c_copies)
         if not rules.on_cube:
             room = rules.l1 // rules.accumulator_bytes
             rows = max(1, min(bm, room // ((bk0 + 1) * bn)))
@@ -29,6 +33,10 @@ class Multiplier:
     def operand(self, name: str, shape: Sequence[int], dtype: str, copies: int) -> View:
         """Reserve a buffer of L1."""
         return self._alloc(name, "l1", shape, dtype, copies)
+
+    def accumulator(self, name: str, shape: Sequence[int], copies: int = 1) -> View:
+        """Reserve a buffer of L0C."""
+        return self._alloc(name, "l0c", shape, self._rules.accumulator, copies)
 
     def multiply(self, sums: View, a: View, b: View, init: bool) -> None:
         """`sums = a @ b` if `init`, else `sums += a @ b`, for operands in L1, `bk0` at a time."""
@@ -68,6 +76,12 @@ class Handover:
 
     def send(self, sums: View, turn: int) -> Fetch:
         """Offer the block's `turn`-th tile. Returns what the vector cores read it with."""
+        if not self._linked:
+            self._core.store(self._name, stage_start(self._core, self._tile, turn), sums)
+        return self.fetcher(sums, turn)
+
+    def fetcher(self, sums: View, turn: int) -> Fetch:
+        """The same, for a tile that an earlier pass has sent."""
         core, pitch = self._core, sums.shape[1]
 
         def copy(view: View, row: int, column: int) -> None:
@@ -75,18 +89,10 @@ class Handover:
             core.copy(view, sums[row : row + rows, column : column + columns])
 
         def load(view: View, row: int, column: int) -> None:
+            start = stage_start(core, self._tile, turn)
             core.load(view, self._name, start + row * pitch + column, (pitch, 1))
 
-        if self._linked:
-            return copy
-        start = stage_start(core, self._tile, turn)
-        core.store(self._name, start, sums)
-        return load
-
-
-def staged_elements(rules: CubeRules, blocks: int, tile: int) -> int:
-    """The workspace that tiles of `tile` elements pass through between cube and vector cores."""
-    return 0 if rules.linked else blocks * STAGES * tile
+        return copy if self._linked else load
 
 
 def stage_start(core: Core, tile: int, turn: int) -> int:
@@ -111,3 +117,24 @@ def banded(number: int, rows: int, columns: int, band: int) -> tuple[int, int, i
     # Arithmetic in place of `min`, so that the last band needs no class of passes of its own.
     height = band - (index == rows // band) * (band - rows % band)
     return index, index * band + rest % height, rest // height
+
+
+def require_fields(core: Core, r: object, **implied: float) -> None:
+    """A record says several things twice, and a kernel on the board may rely on either."""
+    for name, value in implied.items():
+        given = getattr(r, name)
+        core.require(given == value, f"{name} is {given}, but the other fields imply {value}")
+
+
+def require_multiples(core: Core, r: object, **units: int) -> None:
+    for name, unit in units.items():
+        size = getattr(r, name)
+        core.require(
+            size > 0 and size % unit == 0, f"{name} is {size}: no positive multiple of {unit}"
+        )
+
+
+def require_ranges(core: Core, r: object, **ranges: tuple[int, int]) -> None:
+    for name, (low, high) in ranges.items():
+        size = getattr(r, name)
+        core.require(low <= size <= high, f"{name} is {size}, outside [{low}, {high}]")

@@ -14,9 +14,10 @@ from tilecore.plugin import (
     ceil_div,
     layout_of,
 )
+from tilecore.strategies.cube import cores_of
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
 from tilecore.strategies.matmul.kernel import matmul_kernel
-from tilecore.strategies.matmul.planner import cores_of, plan_matmul, shortlist
+from tilecore.strategies.matmul.planner import plan_matmul, shortlist
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData
 from tilecore.strategies.matmul.sizes import sizes_of
 
@@ -79,7 +80,9 @@ class CubeMatmul(Strategy):
     def candidates(
         self, shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
     ) -> Iterator[dict[str, Any]]:
-        choices = shortlist(sizes_of(shapes, facts), facts, cores_of(facts, hw, config), config)
+        choices = shortlist(
+            sizes_of(shapes, facts), facts, cores_of(facts.rules, hw, config.max_cores), config
+        )
         for each in sorted(set(choices), key=lambda each: (each.cycles, each.bm, each.bn)):
             if each.cycles >= 0:
                 yield {

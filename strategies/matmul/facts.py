@@ -1,6 +1,7 @@
 """Reading `epilogue(a @ b)` from a graph."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import lcm
 
 import attrs
@@ -23,12 +24,10 @@ from tilecore.plugin import (
 from tilecore.strategies.cube import (
     Blocks,
     CubeRules,
-    accumulator_of,
     check_pins,
-    cube_rules,
     overflow,
     overflow_of,
-    vector_rules,
+    rules_for,
 )
 from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
@@ -79,30 +78,21 @@ def match_matmul(graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bo
     a, b = (_factor(graph, operand) for operand in product.operands)
     b = attrs.evolve(b, transposed=True) if b.is_vector else b  # one row, along the inner axis
     accumulator = widened(product.dtype)
-    misfit = _unfit_for_cube(hw, a.dtype, b.dtype, accumulator)
-    if on_cube and misfit:
-        raise Decline(misfit)
-    if not on_cube and not misfit:
-        raise Decline(f"it serves what the cube cannot multiply, and the cube takes {a.dtype}")
-    source, bias = product, None
-    if on_cube and not b.is_vector:
-        source, bias = _with_bias(graph, product, hw, cube_rules(hw, a.dtype).unit_n)
+    rules_with = partial(
+        rules_for,
+        *(hw, on_cube, a.dtype, b.dtype, accumulator),
+        m_contiguous=a.transposed,
+        n_contiguous=not b.transposed,
+    )
+    source, bias, unit_n = product, None, rules_with().unit_n
+    if on_cube and not b.is_vector and unit_n * itemsize(accumulator) <= hw.bias_bytes:
+        source, bias = _with_bias(graph, product)
     epilogue = _epilogue(graph, source, accumulator)
     program = epilogue.program
     narrowest = min(itemsize(step.slot.dtype) for step in program.instructions)
 
     def facts_with(copies: int) -> MatmulFacts:
-        if on_cube:
-            rules = cube_rules(
-                hw,
-                a.dtype,
-                m_contiguous=a.transposed,
-                n_contiguous=not b.transposed,
-                bias=bias is not None,
-                copies=copies,
-            )
-        else:
-            rules = vector_rules(hw, (a.dtype, b.dtype), accumulator, copies=copies)
+        rules = rules_with(bias=bias is not None, copies=copies)
         own = sum(b.element_bytes * (copies if b.transferred else 1) for b in program.buffers)
         return MatmulFacts(
             a=a,
@@ -159,28 +149,17 @@ def _keeps_values(source: str, target: str) -> bool:
     return itemsize(source) < itemsize(target) and promote(source, target) == target
 
 
-def _unfit_for_cube(hw: Hardware, a: str, b: str, accumulator: str) -> str | None:
-    if not hw.cube_cores:
-        return f"{hw.name} has no cube cores"
-    if a != b or a not in hw.cube:
-        return f"the cube of {hw.name} cannot multiply {a} by {b}"
-    if accumulator != accumulator_of(a):
-        return f"the cube sums {a} in {accumulator_of(a)}, not in {accumulator}"
-    return None
-
-
-def _with_bias(graph: Graph, product: Node, hw: Hardware, unit: int) -> tuple[Node, Node | None]:
+def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:
     """The sum and its bias, if the product is only ever used with a vector added to its rows."""
     users = [node for node in graph.nodes if product in node.operands]
     if len(users) == 1 and users[0].op.name == "add" and product not in graph.outputs:
         total, accumulator = users[0], widened(product.dtype)
         for bias in total.operands:
             is_row = bias.kind == "input" and bias.rank == 1 and not bias.single
-            fits = max(itemsize(bias.dtype), unit * itemsize(accumulator)) <= hw.bias_bytes
             alike = widened(total.dtype) == accumulator and kind_of(bias.dtype) == kind_of(
                 total.dtype
             )
-            if is_row and fits and alike:
+            if is_row and alike:
                 return total, bias
     return product, None
 

@@ -14,11 +14,25 @@ from tilecore.plugin import (
     unravel,
 )
 from tilecore.strategies.cube import Blocks
-from tilecore.strategies.cube_unit import Handover, Multiplier, banded, extent
+from tilecore.strategies.cube_unit import (
+    Handover,
+    Multiplier,
+    banded,
+    extent,
+    require_fields,
+    require_multiples,
+    require_ranges,
+)
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, Tile
 from tilecore.strategies.matmul.facts import Factor, MatmulFacts
 from tilecore.strategies.matmul.planner import blocks_in_l1, longest_slice, slice_grain
-from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, MatmulTilingData
+from tilecore.strategies.matmul.record import (
+    A_RESIDENT,
+    B_RESIDENT,
+    MOST_SLICES,
+    WIDEST_BAND,
+    MatmulTilingData,
+)
 
 
 def matmul_kernel(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[Barrier]:
@@ -154,46 +168,29 @@ class _Products:
 
 
 def _require_agreement(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> None:
-    """The record says several things twice, and a kernel on the board may rely on either."""
-    rules = facts.rules
-    for name, unit in (
-        ("baseM", rules.unit_m),
-        ("baseN", rules.unit_n),
-        ("baseK", rules.unit_k),
-        ("l1K", rules.unit_k),
-        ("splitK", 1),
-    ):
-        size = getattr(r, name)
-        core.require(size > 0 and size % unit == 0, f"{name} is {size}: no multiple of {unit}")
-    for name, low, high in (
-        ("baseK", 1, r.l1K),
-        ("iterateOrder", 0, 1),
-        ("dbL0C", 1, 2),
-        ("resident", 0, 2),
-        ("swizzle", 0, 65535),
-    ):
-        size = getattr(r, name)
-        core.require(low <= size <= high, f"{name} is {size}, outside [{low}, {high}]")
-    steps = ceil_div(r.l1K, r.baseK)
+    rules, unit_k = facts.rules, facts.rules.unit_k
+    require_multiples(core, r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
+    require_ranges(core, r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
+    require_ranges(core, r, iterateOrder=(0, 1), dbL0C=(1, 2), resident=(0, 2))
     a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
     b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
-    for name, implied in (
-        ("usedCoreNum", core.blocks),
-        ("Kb", r.Ka),
-        ("singleCoreM", min(r.baseM, r.M)),
-        ("singleCoreN", min(r.baseN, r.N)),
-        ("singleCoreK", longest_slice(r.Ka, r.l1K, r.splitK, rules.unit_k)),
-        ("BatchNum", product(r.batchDims)),
-        ("depthA1", blocks_in_l1(a_lines, r.Ka, r.l1K, r.baseK, rules.copies)),
-        ("depthB1", blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies)),
-        ("stepKa", steps),
-        ("stepKb", steps),
-        ("isBias", int(facts.bias is not None)),
-        ("dbL0A", rules.copies),
-        ("dbL0B", rules.copies),
-    ):
-        given = getattr(r, name)
-        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")
+    require_fields(
+        core,
+        r,
+        usedCoreNum=core.blocks,
+        Kb=r.Ka,
+        singleCoreM=min(r.baseM, r.M),
+        singleCoreN=min(r.baseN, r.N),
+        singleCoreK=longest_slice(r.Ka, r.l1K, r.splitK, unit_k),
+        BatchNum=product(r.batchDims),
+        depthA1=blocks_in_l1(a_lines, r.Ka, r.l1K, r.baseK, rules.copies),
+        depthB1=blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies),
+        stepKa=ceil_div(r.l1K, r.baseK),
+        stepKb=ceil_div(r.l1K, r.baseK),
+        isBias=int(facts.bias is not None),
+        dbL0A=rules.copies,
+        dbL0B=rules.copies,
+    )
     on_vectors = r.splitK > 1 or not facts.direct
     core.require(
         min(r.ubM, r.ubN) > 0 if on_vectors else r.ubM == r.ubN == 0,

@@ -10,9 +10,9 @@ from tilecore.plugin import (
     align_down,
     align_up,
     ceil_div,
-    usable_cores,
 )
 from tilecore.strategies.cube import (
+    cores_of,
     even_block,
     l0c_copies,
     l1_room,
@@ -20,8 +20,8 @@ from tilecore.strategies.cube import (
     largest_bk0,
     largest_bm,
     largest_bn,
+    staged_elements,
 )
-from tilecore.strategies.cube_unit import staged_elements
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -46,7 +46,7 @@ class Choice:
 
 def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> Plan:
     sizes, rules = sizes_of(shapes, facts), facts.rules
-    cores = cores_of(facts, hw, config)
+    cores = cores_of(rules, hw, config.max_cores)
     best = cheapest(shortlist(sizes, facts, cores, config), sizes, facts)
     down, across = ceil_div(sizes.m, best.bm), ceil_div(sizes.n, best.bn)
     used = max(1, min(cores, sizes.batch * down * across * best.split))
@@ -99,10 +99,6 @@ def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: Matmul
         workspace_bytes=sums * rules.accumulator_bytes,
         schedule_mode=splits,
     )
-
-
-def cores_of(facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> int:
-    return usable_cores(hw.cube_cores if facts.rules.on_cube else hw.vector_cores, config.max_cores)
 
 
 def pinned(setting: int | None, otherwise: int) -> int:
@@ -236,7 +232,7 @@ def priced(
     m, n, k = min(bm, sizes.m), min(bn, sizes.n), longest_slice(sizes.k, bk, split, rules.unit_k)
     waves = ceil_div(sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split, cores)
     loads = max(1, ceil_div(k, bk))
-    steps = loads * ceil_div(bk, bk0) * rates.step_cycles
+    steps = loads * ceil_div(bk, bk0) * rates.issue_cycles
     step_m, step_k, step_n = rules.step
     cube = ceil_div(m, step_m) * ceil_div(n, step_n) * ceil_div(k, step_k) + steps
     feed = k * size * m // rates.feed_a + k * size * n // rates.feed_b + 2 * steps

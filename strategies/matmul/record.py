@@ -7,6 +7,8 @@ import attrs
 from tilecore.plugin import Settings, c_field, setting
 
 BATCH_AXES = 6
+MOST_SLICES = 4096
+WIDEST_BAND = 65535
 RESIDENTS = ("none", "a", "b")
 NEITHER, A_RESIDENT, B_RESIDENT = range(3)
 
@@ -57,11 +59,16 @@ class MatmulSettings(Settings):
     bn: int | None = setting(None, "columns of a tile, in L1 and L0C")
     bk: int | None = setting(None, "the inner size of a load into L1")
     bk0: int | None = setting(None, "the inner size of a block in L0A and L0B")
-    split_k: int | None = setting(None, "slices of the inner axis, summed in order", high=4096)
+    split_k: int | None = setting(
+        None, "slices of the inner axis, summed in order", high=MOST_SLICES
+    )
     use_double_buffer: bool | None = setting(
         None, "two copies of each buffer; on, unless no blocks would then fit", kind=bool
     )
     swizzle: int | None = setting(
-        None, "tiles across a band of the grid; 0 or 1 walks it line by line", low=0, high=65535
+        None,
+        "tiles across a band of the grid; 0 or 1 walks it line by line",
+        low=0,
+        high=WIDEST_BAND,
     )
     resident: str | None = setting(None, "the operand that stays in L1 whole", choices=RESIDENTS)

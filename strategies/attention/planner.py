@@ -1,0 +1,178 @@
+"""The planner of the attention family: it prices a short list of cuts, and takes the cheapest."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from tilecore.operators.attention import heads_first, scale_of
+from tilecore.plugin import Hardware, Plan, Shapes, align_up, ceil_div
+from tilecore.strategies.attention.budget import Cut, least_cut, misfit, units_of
+from tilecore.strategies.attention.record import (
+    MOST_PARTS,
+    AttentionFacts,
+    AttentionSettings,
+    AttentionTilingData,
+)
+from tilecore.strategies.cube import cores_of, even_block, largest_bk0, staged_elements
+
+SOFTMAX_INSTRUCTIONS = 9  # for each score
+
+
+@attrs.frozen
+class Sizes:
+    batch: int
+    kv_heads: int
+    group: int
+    q_len: int
+    kv_len: int
+    head_dim: int
+    value_dim: int
+
+
+@attrs.frozen
+class Choice:
+    cut: Cut
+    split: int
+    cycles: float
+
+
+def plan_attention(
+    shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
+) -> Plan:
+    sizes, rules = sizes_of(shapes, facts), facts.rules
+    cores = cores_of(rules, hw, config.max_cores)
+    best = min(shortlist(sizes, facts, cores, config), key=lambda choice: choice.cycles)
+    cut, (heads, tokens) = best.cut, stacking(sizes, best.cut.bm)
+    tasks = task_count(sizes, cut) * best.split
+    used = max(1, min(cores, tasks))
+    record = AttentionTilingData(
+        **attrs.asdict(sizes),
+        **attrs.asdict(cut),
+        scale=scale_of(facts.scale, sizes.head_dim),
+        used_core_num=used,
+        block_heads=heads,
+        block_tokens=tokens,
+        split_kv=best.split,
+    )
+    rows, splits = heads * tokens, int(best.split > 1)
+    row_bytes = cut.bn * (4 + rules.element_bytes) + cut.bv * 4
+    workspace = staged_elements(rules, min(used, tasks), rows) * row_bytes
+    workspace += splits * tasks * rows * (cut.bv + 2) * 4
+    return Plan(record, used, tiling_key=splits, workspace_bytes=workspace, schedule_mode=splits)
+
+
+def sizes_of(shapes: Shapes, facts: AttentionFacts) -> Sizes:
+    q, k, v = (heads_first(shapes.inputs[position], facts.layout) for position in facts.positions)
+    return Sizes(q[0], k[1], q[1] // max(1, k[1]), q[2], k[2], q[3], v[3])
+
+
+def stacking(sizes: Sizes | AttentionTilingData, bm: int) -> tuple[int, int]:
+    """The heads and the queries of a task. Short heads that share K and V are stacked."""
+    tokens = max(1, min(bm, sizes.q_len))
+    return even_block(sizes.group, bm // tokens, 1), tokens
+
+
+def task_count(sizes: Sizes, cut: Cut) -> int:
+    """Tasks before the keys are split."""
+    heads, tokens = stacking(sizes, cut.bm)
+    rows = ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens)
+    return sizes.batch * sizes.kv_heads * rows * ceil_div(sizes.value_dim, cut.bv)
+
+
+def shortlist(
+    sizes: Sizes, facts: AttentionFacts, cores: int, config: AttentionSettings
+) -> Iterator[Choice]:
+    """The largest few heights and widths that fit, with and without split keys."""
+    rules, units = facts.rules, units_of(facts.rules)
+    pins = {"bk": config.bk} if config.bk else {}
+    heights = [config.bm] if config.bm else _doublings(units["bm"], sizes.group * sizes.q_len)
+    widths = _doublings(units["bn"], sizes.kv_len)
+    if config.bn:
+        widths, pins = [config.bn], pins | {"bn": config.bn}
+
+    def largest(
+        name: str, values: Sequence[int], others: dict[str, int], count: int
+    ) -> Sequence[int]:
+        def overflows(value: int) -> bool:
+            return bool(misfit(facts, least_cut(rules, others | {name: value})))
+
+        return values[: bisect_left(values, True, key=overflows)][-count:]
+
+    for bm in largest("bm", heights, pins, 5):
+        for bn in largest("bn", widths, pins | {"bm": bm}, 3):
+            cut = _grown(least_cut(rules, pins | {"bm": bm, "bn": bn}), sizes, facts, config)
+            for split in _splits(sizes, cut, cores, config):
+                yield Choice(cut, split, _cycles(sizes, facts, cut, split, cores))
+
+
+def _doublings(unit: int, size: int) -> list[int]:
+    """`unit`, twice that, and so on, up to the first that holds `size`."""
+    values = [unit]
+    while values[-1] < size:
+        values.append(min(2 * values[-1], align_up(size, unit)))
+    return values
+
+
+def _grown(cut: Cut, sizes: Sizes, facts: AttentionFacts, config: AttentionSettings) -> Cut:
+    """The cut with as much of V's columns, the head and the rows as fit, in that order."""
+    rules = facts.rules
+
+    def widened(cut: Cut, name: str, size: int, unit: int) -> Cut:
+        least, most = getattr(cut, name), align_up(size, unit)
+        if not misfit(facts, whole := attrs.evolve(cut, **{name: max(least, most)})):
+            return whole
+        values = range(least, min(most, rules.l1), unit)
+        count = bisect_left(
+            values, True, key=lambda value: bool(misfit(facts, attrs.evolve(cut, **{name: value})))
+        )
+        even = even_block(size, values[count - 1], unit) if count else least
+        return attrs.evolve(cut, **{name: max(least, even)})
+
+    cut = widened(cut, "bv", sizes.value_dim, rules.unit_n)
+    cut = widened(cut, "l1_k", sizes.head_dim, rules.unit_k)
+    heads, tokens = stacking(sizes, cut.bm)
+    cut = widened(cut, "ub_rows", ceil_div(heads * tokens, rules.vectors), 1)
+    deepest = min(cut.l1_k, largest_bk0(rules, cut.bm, max(cut.bn, cut.bv)))
+    return attrs.evolve(cut, bk=config.bk or deepest)
+
+
+def _splits(sizes: Sizes, cut: Cut, cores: int, config: AttentionSettings) -> list[int]:
+    """No split, and those that fill one or two waves of cores."""
+    if config.split_kv:
+        return [config.split_kv]
+    tasks, most = task_count(sizes, cut), min(ceil_div(sizes.kv_len, cut.bn), MOST_PARTS)
+    wanted = [min(most, waves * cores // tasks) for waves in (1, 2)] if tasks else []
+    return sorted({1, *(split for split in wanted if split > 1)})
+
+
+def _cycles(sizes: Sizes, facts: AttentionFacts, cut: Cut, split: int, cores: int) -> float:
+    """Roughly the cycles that the busiest core takes."""
+    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
+    heads, tokens = stacking(sizes, cut.bm)
+    rows, keys, width = heads * tokens, min(cut.bn, sizes.kv_len), min(cut.bv, sizes.value_dim)
+    most = blocks = ceil_div(sizes.kv_len, cut.bn)
+    if facts.causal:
+        fewest = max(1, ceil_div(sizes.kv_len - sizes.q_len + tokens, cut.bn))
+        blocks = (min(fewest, most) + most) / 2  # type: ignore[assignment]
+    step_m, step_k, step_n = rules.step
+    cube = ceil_div(rows, step_m) * keys * (sizes.head_dim + width) / (step_k * step_n)
+    cube *= rates.step_percent / 100
+    streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (cut.l1_k < sizes.head_dim)
+    load = streamed * size / rates.load
+    sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
+    own = ceil_div(rows, rules.vectors)
+    vector = own * (SOFTMAX_INSTRUCTIONS * keys + 2 * width) * 4 / rates.vector
+    vector += (ceil_div(own, cut.ub_rows) + 1) * SOFTMAX_INSTRUCTIONS * rates.issue_cycles
+    waits = 2 * rates.handover_cycles + (1 if rules.linked else 4) * rates.latency_cycles
+    chain = cube + sums + vector + waits  # which two blocks are on at any time
+    block = max(load, vector, cube + sums, chain / 2) if rules.copies > 1 else load + chain
+    tasks = task_count(sizes, cut) * split
+    turns = max(ceil_div(most, split), ceil_div(tasks, cores) * blocks / split)
+    cycles = turns * block + ceil_div(tasks, cores) * (chain + load) / 2
+    distinct = sizes.batch * sizes.kv_heads * sizes.kv_len * (sizes.head_dim + sizes.value_dim)
+    cycles = max(cycles, distinct * size / rates.hbm) + cycles / 4
+    if split > 1:
+        part = 2 * rates.latency_cycles + own * width * 4 / rates.load
+        cycles += rates.barrier_cycles + ceil_div(tasks // split, cores) * split * part
+    return cycles
