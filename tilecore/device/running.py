@@ -158,7 +158,8 @@ class RunningCore(Core):
             out += a._array @ b._array
 
     def copy(self, dst: View, src: View) -> None:
-        dst._array[...] = src._array
+        drops_imaginary = src.dtype == "complex64" and dst.dtype not in ("complex64", "bool")
+        dst._array[...] = src._array.real if drops_imaginary else src._array
         if src.dtype != dst.dtype and not self._wide:
             _round(dst)
 

@@ -18,6 +18,8 @@ def _to_real(dtype: str) -> str:
 
 def _cast(x: Array, *, to: str) -> Array:
     """A float target is left unrounded: the error bound accounts for its rounding."""
+    if to not in ("complex64", "bool"):
+        x = np.real(x)
     if is_inexact(to):
         return np.asarray(x, np.complex128 if to == "complex64" else np.float64)
     return np.asarray(x).astype(numpy_dtype(to))

@@ -117,6 +117,8 @@ class Evaluation:
         args = [Bounded(in_double(arg.value), arg.error, arg.dtype) for arg in args]
         value = apply(*(arg.value for arg in args))
         result = Bounded(value, _spread(apply, args, value), node.dtype)
+        if node.op is CAST and kind_of(node.dtype) == "int" and is_inexact(args[0].dtype):
+            return _unless_out_of_range(result, args[0].value.real)
         if not is_inexact(node.dtype) or node.op.name in _NEVER_ROUND:
             return result
         dtype = node.dtype if node.op is CAST else self._on_chip(node.dtype)
@@ -176,6 +178,16 @@ def _broadcast(node: Node, args: list[Bounded]) -> Bounded:
     return Bounded(
         value, None if error is None else np.broadcast_to(error, value.shape), node.dtype
     )
+
+
+def _unless_out_of_range(result: Bounded, source: Array) -> Bounded:
+    """A float that an integer type cannot hold converts to anything, in C as in numpy."""
+    room = np.iinfo(result.value.dtype)
+    inside = (room.min - 1.0 < source) & (source < room.max + 1.0)
+    if inside.all():
+        return result
+    error = np.where(inside, 0.0 if result.error is None else result.error, np.inf)
+    return Bounded(result.value, error, result.dtype)
 
 
 def _small(value: Array, dtype: str) -> bool:
