@@ -1,0 +1,108 @@
+"""Trying one case: `check` where that is quick, else `audit`."""
+
+from collections import Counter
+from typing import Literal
+
+import attrs
+import numpy as np
+
+from tilecore.device.audit import audit_launch
+from tilecore.device.log import Log
+from tilecore.engine.execution import outputs_of
+from tilecore.engine.samples import sample_inputs
+from tilecore.engine.tiling import Tiling, launch_of, origin_of
+from tilecore.sweep.trial import Space, Trial
+from tilecore.values.arith import product
+from tilecore.values.errors import InputError, LimitError, TilecoreError
+
+# What keeps a case to a fraction of a second. They are counts, so that a seed repeats.
+_THRIFT = 25
+_MOST_ELEMENTS = 2**19
+_MOST_STEPS = 8000
+_MOST_TOUCHED = 2**24  # elements that all steps read
+_WORTH_SHARING = 2**17  # bytes that one core moves
+
+Depth = Literal["checked", "audited", "skipped"]
+
+
+@attrs.frozen
+class Failure:
+    """`rule` is one of a report's, or "crash", "order" or "idle"."""
+
+    rule: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+
+@attrs.frozen
+class Verdict:
+    depth: Depth
+    strategy: str | None
+    failures: tuple[Failure, ...] = ()
+
+
+def judge(space: Space, trial: Trial, seed: int, idle: bool) -> Verdict:
+    """`idle` makes it a failure to leave most cores without work."""
+    tiling = space.outcome(trial)
+    if not isinstance(tiling, Tiling):
+        return Verdict("audited", None, (_crash(tiling),))
+    depth: Depth = "audited"
+    try:
+        report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT))
+        failures = [Failure(fault.rule, fault.message) for fault in report.faults]
+        if not failures and idle and not trial.config:
+            failures += _idle_cores(log)
+        if not failures and _is_quick(tiling, log):
+            depth = "checked"
+            faults = space.engine.check(tiling, None, seed).faults
+            failures = [Failure(fault.rule, fault.message) for fault in faults]
+            failures = failures or _order_matters(tiling, log, seed)
+    except LimitError:
+        return Verdict("skipped", tiling.strategy)
+    except InputError:  # no data suits these shapes, as with indices into an empty table
+        return Verdict("audited", tiling.strategy)
+    except Exception as error:
+        failures = [_crash(error)]
+    return Verdict(depth, tiling.strategy, tuple(failures))
+
+
+def _crash(error: Exception) -> Failure:
+    name = "" if isinstance(error, TilecoreError) else f"{type(error).__name__}: "
+    return Failure("crash", f"{name}{error}")
+
+
+def _is_quick(tiling: Tiling, log: Log) -> bool:
+    problem = origin_of(tiling).problem
+    largest = max(map(product, problem.graph.shapes(problem.shapes.inputs).values()))
+    steps = touched = 0
+    for step, batch, _ in log.steps():
+        steps += len(batch.cores)
+        touched += len(batch.cores) * sum(product(region.shape) for region in step.reads)
+    largest = max(largest, tiling.workspace_bytes // 16)
+    return largest <= _MOST_ELEMENTS and steps <= _MOST_STEPS and touched <= _MOST_TOUCHED
+
+
+def _order_matters(tiling: Tiling, log: Log, seed: int) -> list[Failure]:
+    if not any(step.transfer and step.transfer.mode == "accumulate" for step, _, _ in log.steps()):
+        return []
+    inputs, order = sample_inputs(tiling, np.random.default_rng(seed)), range(tiling.block_dim)
+    forward, backward = (outputs_of(tiling, inputs, order=each) for each in (order, order[::-1]))
+    return [
+        Failure("order", f"the bits of '{name}' depend on the order in which the cores add to it")
+        for name, one, other in zip(origin_of(tiling).problem.graph.output_names, forward, backward)
+        if one.tobytes() != other.tobytes()
+    ]
+
+
+def _idle_cores(log: Log) -> list[Failure]:
+    moved: Counter[int] = Counter()
+    for step, batch, _ in log.steps():
+        if step.transfer:
+            for core, passes in zip(*np.unique(batch.cores, return_counts=True)):
+                moved[int(core)] += int(passes) * step.transfer.rows * step.transfer.row_bytes
+    cores, most = log.launch.cores, max(moved.values(), default=0)
+    if 2 * len(moved) > cores or most < _WORTH_SHARING:
+        return []
+    return [Failure("idle", f"{len(moved)} of {cores} cores have work, and one moves {most} bytes")]
