@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tilecore.cli.text import table
+from tilecore.report.text import table
 
 
 def print_list(

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 
-from tilecore.cli.text import aligned, cell_text, printable, widths_of
+from tilecore.report.text import aligned, cell_text, printable, widths_of
 from tilecore.values.errors import InputError
 from tilecore.values.files import replacing
 

@@ -16,7 +16,7 @@ from tilecore.cases.workers import in_order
 from tilecore.cli.answers import Answer, error_object
 from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
-from tilecore.cli.text import printable, shapes_text
+from tilecore.report.text import printable, shapes_text
 from tilecore.engine.engine import Engine
 from tilecore.values.errors import InputError
 

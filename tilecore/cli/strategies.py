@@ -7,7 +7,7 @@ import typer
 
 from tilecore.cli.listing import print_list
 from tilecore.cli.options import Json, Plugins, recipe_for
-from tilecore.cli.text import table
+from tilecore.report.text import table
 from tilecore.device.strategy import Strategy
 from tilecore.engine.config import strategies_named
 from tilecore.values.record import field_types

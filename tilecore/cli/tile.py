@@ -6,7 +6,7 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import problem_columns, tiling_text, used_bytes
+from tilecore.report.text import problem_columns, tiling_text, used_bytes
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
 

@@ -29,6 +29,12 @@ class Span:
     def end_us(self) -> float:
         return self.start_us + self.duration_us
 
+    @property
+    def lane(self) -> str:
+        """Its pipe, named apart from the block's other pipes of that kind."""
+        owner = "cube " if self.unit is None else f"vector {self.unit} " if self.unit else ""
+        return owner + self.pipe
+
 
 @attrs.frozen
 class Timeline:

@@ -1,6 +1,6 @@
 """What a strategy is: a match on the graph, a planner, a record and a kernel."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -12,6 +12,8 @@ from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout, layout_of
 from tilecore.values.settings import Settings
 from tilecore.values.shapes import Shapes
+
+Sizes = Sequence[int]
 
 
 @attrs.frozen
@@ -84,6 +86,10 @@ class Strategy:
 
     def describe(self, r: Any, facts: Any) -> Iterable[str]:
         """A few lines that tell a person how the record splits the work."""
+        return ()
+
+    def stages(self, shapes: Shapes, r: Any, facts: Any) -> Iterable[tuple[str, Sequence[Sizes]]]:
+        """Each step that normalises the shapes, in words, with the shapes after it."""
         return ()
 
     def candidates(

@@ -26,3 +26,5 @@ LISTED_COPIES = 64  # of one buffer, or passes that one flag skips
 HAZARD_WORK = 3_000_000  # statements that the hazard checker follows, over all paths
 
 SCHEDULE_STATES = 20_000  # beyond this the scheduler keeps the best order that it has found
+
+EXPLAINED_CASES = 100  # in one document or trace

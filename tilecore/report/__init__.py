@@ -1,0 +1,1 @@
+"""What `explain` writes: a tiling's design document, its pictures, and its Chrome trace."""

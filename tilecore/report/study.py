@@ -1,0 +1,104 @@
+"""Everything that is known of one tiling, each part worked out once and only when asked for."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from tilecore.cost.estimate import Estimate
+from tilecore.cost.timeline import Timeline
+from tilecore.device.boxes import Access, canonical
+from tilecore.device.log import Log
+from tilecore.engine import timing
+from tilecore.engine.engine import Engine
+from tilecore.engine.execution import audited
+from tilecore.engine.search import Trial
+from tilecore.engine.tiling import Origin, Tiling, origin_of
+from tilecore.graph.graph import Node
+from tilecore.graph.schedule import Program
+from tilecore.values.errors import TilecoreError
+from tilecore.values.report import Report
+from tilecore.values.shapes import Shape
+
+_TRIALS = 8
+_STEPS_DRAWN = 400
+
+
+@attrs.frozen(eq=False)
+class Study:
+    engine: Engine
+    tiling: Tiling
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.tiling)
+
+    @cached_property
+    def shapes(self) -> Mapping[Node, Shape]:
+        problem = self.origin.problem
+        return problem.graph.shapes(problem.shapes.inputs)
+
+    @cached_property
+    def _audited(self) -> tuple[Report, Log | None]:
+        return audited(self.tiling)
+
+    @property
+    def report(self) -> Report:
+        return self._audited[0]
+
+    @property
+    def log(self) -> Log:
+        """Like `estimate` and `timeline`, it is only for a tiling whose report is ok."""
+        log = self._audited[1]
+        assert log is not None
+        return log
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return timing.estimate(self.tiling)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timing.timeline(self.tiling, self.estimate.busiest_core, _STEPS_DRAWN)
+
+    @cached_property
+    def best_found(self) -> Trial | None:
+        """What a short search finds at the same precision, whatever else was pinned."""
+        tiling = self.tiling
+        native = {"compute": "native"} if tiling.config.get("compute") == "native" else None
+        call = (self.origin.problem.signature.operator, tiling.inputs, tiling.dtype, tiling.hw)
+        try:
+            return self.engine._search(*call, tiling.attrs, native, budget=_TRIALS).best
+        except TilecoreError:
+            return None
+
+    @cached_property
+    def programs(self) -> dict[str, Program]:
+        """The scheduled regions among the strategy's facts, by their place there."""
+        found: dict[Program, str] = {}
+        for name, program in _programs(self.origin.match.facts, "", depth=5):
+            found.setdefault(program, name or "program")
+        return {name: program for program, name in found.items()}
+
+    def accesses(self, tensor: str, mode: str) -> list[Access]:
+        return [
+            Access(canonical(transfer.box), batch.offsets_at(place), batch.cores, step.source)
+            for step, batch, place in self.log.steps()
+            if (transfer := step.transfer) and (transfer.tensor, transfer.mode) == (tensor, mode)
+        ]
+
+
+def _programs(value: Any, name: str, depth: int) -> Iterator[tuple[str, Program]]:
+    members: list[tuple[str, Any]] = []
+    if isinstance(value, Program):
+        yield name, value
+    elif isinstance(value, tuple | list):
+        members = [(f"{name}[{index}]", item) for index, item in enumerate(value)]
+    elif isinstance(value, Mapping):
+        members = [(f"{name}[{key!r}]", item) for key, item in value.items()]
+    elif attrs.has(type(value)) and not isinstance(value, Node):
+        fields = attrs.asdict(value, recurse=False).items()
+        members = [(f"{name}.{key}".lstrip("."), item) for key, item in fields]
+    for label, member in members if depth else ():
+        yield from _programs(member, label, depth - 1)
