@@ -36,6 +36,16 @@ def is_balanced(load: int, workers: int, total: int, facts: ReductionFacts) -> b
     )
 
 
+def may_gain_by_sharing(space: Space, fill_cores: bool) -> bool:
+    """A quick test, which spares most problems the search for a group."""
+    a = line_cut(space, space.line)
+    if not fill_cores:
+        return a.pieces <= space.cores // 2
+    if a.size * label_size(space.width, FOLDED) > WORTH_A_BARRIER:
+        return a.pieces < MOST_ROUNDS * space.cores
+    return a.pieces < space.cores and product(space.width) >= LARGE
+
+
 def short_line(space: Space) -> int:
     """The shortest run that still loads at nearly full speed: half a cache line."""
     return align_up(space.line // 2, space.lane_unit * space.slot_unit)
@@ -64,13 +74,11 @@ def spread(space: Space, start: Cut, workers: int, least: int, facts: ReductionF
     fewest = ceil_div(start.pieces, workers)
     most_pieces = max(1, total // least)
     for rounds in range(fewest, fewest + MOST_ROUNDS):
-        if is_balanced(best_load, workers, total, facts):
-            break
         cut = even_cut(space, label, min(rounds * workers, most_pieces))
         load = ceil_div(cut.pieces, workers) * cut.size
         if cut.size <= start.size and load < best_load:
             best, best_load = cut, load
-        if rounds * workers >= most_pieces:
+        if rounds * workers >= most_pieces or is_balanced(best_load, workers, total, facts):
             break
     return best
 

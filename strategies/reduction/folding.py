@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilecore.plugin import Core, View, align_up, dense_strides, itemsize, kind_of, offset_of
-from tilecore.strategies.reduction.facts import POSITION, Fold
+from tilecore.strategies.reduction.facts import LEAST_PRICE, POSITION, Fold
 from tilecore.strategies.reduction.stages import Tiles
 from tilecore.strategies.reduction.tiles import LEVEL_ALIGNMENT, tree_levels
 from tilecore.strategies.reduction.walk import Piece
@@ -16,27 +16,37 @@ class Tree:
 
     def __init__(self, core: Core, tiles: Tiles, cache: View) -> None:
         self._core, self._tiles, self._cache = core, tiles, cache
+        self._levels: dict[tuple[str, int], list[View]] = {}
 
     def fold_tiles(self, fold: Fold, job: Piece, first: int, count: int) -> list[View]:
         """The partial result of `count` tiles, for each lane."""
         core, tiles, combine = self._core, self._tiles, fold.combine
-        depth, lanes = tree_levels(count), tiles.lanes.size
-        # A narrow dtype keeps the pitch of float32, so that each level starts on a block.
-        pitch = align_up(lanes, LEVEL_ALIGNMENT) * max(1, 4 // itemsize(fold.dtype))
-        cache = self._cache.carve((depth, pitch), fold.dtype)
-        levels = [cache[level, :lanes] for level in range(depth)]
-        span = 1 << (depth - 1)
+        if (fold.dtype, count) not in self._levels:
+            self._levels[fold.dtype, count] = self._carve_levels(fold.dtype, tree_levels(count))
+        levels = self._levels[fold.dtype, count]
+        span, piece = 1 << (len(levels) - 1), tiles.slots.piece
+        if count == 1:
+            core.fold(combine, levels[0], tiles.build(fold, job, piece(first)), tiles.axis)
+            return levels
         for start, stop, paired in ((0, count - span, True), (count - span, span, False)):
             for k in core.loop(start, stop):
-                tile = tiles.build(fold, job, tiles.slots.piece(first + k))
+                tile = tiles.build(fold, job, piece(first + k))
                 if paired:
-                    partner = tiles.build(fold, job, tiles.slots.piece(first + span + k), True)
-                    core.map(combine, tile, tile, partner)
-                height = int(k ^ (k + 1)).bit_length() - 1  # the trailing ones of k
+                    core.map(
+                        combine, tile, tile, tiles.build(fold, job, piece(first + span + k), True)
+                    )
+                height = int((k ^ (k + 1)).bit_length()) - 1  # the trailing ones of k
                 core.fold(combine, levels[height], tile, tiles.axis)
                 for lower in levels[:height]:
                     core.map(combine, levels[height], levels[height], lower)
-        return [levels[-1]]
+        return levels[-1:]
+
+    def _carve_levels(self, dtype: str, depth: int) -> list[View]:
+        lanes = self._tiles.lanes.size
+        # A narrow dtype keeps the pitch of float32, so that each level starts on a block.
+        pitch = align_up(lanes, LEVEL_ALIGNMENT) * max(1, LEAST_PRICE // itemsize(dtype))
+        cache = self._cache.carve((depth, pitch), dtype)
+        return [cache[level, :lanes] for level in range(depth)]
 
     def fold_rows(self, fold: Fold, rows: Sequence[View]) -> list[View]:
         """The same, from a row of partial results for each core of a group."""

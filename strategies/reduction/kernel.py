@@ -16,6 +16,7 @@ from tilecore.plugin import (
     dense_strides,
     itemsize,
     neutral,
+    offset_of,
     product,
     share,
 )
@@ -155,12 +156,13 @@ class Reducer:
         number, row = divmod(core.index, self._r.r_group_cnt)
         job = lanes.piece(number)
         first, stop = share(self._r.r_loop_cnt_total, self._r.r_group_cnt, row)
-        at, steps = lanes.locate(job, dense_strides(lanes.sizes))
+        strides = dense_strides(lanes.sizes)
+        at = row * product(lanes.sizes) + offset_of(job.place, strides)
         for fold in sweep.folds:
             partials = self.folder(fold).fold_tiles(fold, job, first, int(stop - first))
             for tensor, view in zip(tensors[fold.node], partials):
                 real = corner(view.reshape(*lanes.shape), job.shape)
-                core.store(tensor, row * product(lanes.sizes) + at, real, steps)
+                core.store(tensor, at, real, lanes.steps(strides))
 
     def columns(self) -> Walk:
         """Phase 2's chunks of outputs: as many as a pre buffer has room for in every row."""
@@ -177,7 +179,7 @@ class Reducer:
         self, columns: Walk, tensors: dict[Node, list[str]], fold: Fold, chunk: Piece, result: View
     ) -> None:
         """Phase 2: the rows that a group has left in workspace, in one step."""
-        at, _ = columns.locate(chunk, dense_strides(columns.sizes))
+        at = offset_of(chunk.place, dense_strides(columns.sizes))
         length, rows = product(chunk.shape), []
         for tensor, dtype, buffer in zip(tensors[fold.node], fold.partials, self._rows):
             pitch = align_up(length, self._facts.block_bytes // itemsize(dtype))
@@ -197,8 +199,9 @@ def walks_of(r: ReduceTilingData, facts: ReductionFacts) -> tuple[Walk, Walk]:
 
 
 def _buffers(core: Core, name: str, count: int, size: int) -> list[View]:
+    """Buffers of `size` bytes, which each step carves as the dtype that it needs."""
     names = [name] if count == 1 else [f"{name}{index}" for index in range(count)]
-    return [core.alloc(each, "ub", (size,), "uint8") for each in names]
+    return [core.alloc(each, "ub", (size // 4,), "float32") for each in names]
 
 
 def _registers(core: Core, facts: ReductionFacts) -> dict[Node, View]:

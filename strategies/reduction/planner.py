@@ -13,7 +13,7 @@ from tilecore.plugin import (
     product,
     usable_cores,
 )
-from tilecore.strategies.reduction.balance import balanced, balanced_alone
+from tilecore.strategies.reduction.balance import balanced, balanced_alone, may_gain_by_sharing
 from tilecore.strategies.reduction.facts import ReductionFacts
 from tilecore.strategies.reduction.pattern import (
     FOLDED,
@@ -62,13 +62,14 @@ def plan_group(
 ) -> Plan:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
-    tile = best_tile(space, facts, config)
-    if tile.groups == 0:
-        raise Decline(
-            f"{space.cores} cores gain nothing by sharing {tile.a.pieces} jobs "
-            f"of {tile.r.pieces} tiles"
-        )
-    return plan_for(tile, pattern, space, facts)
+    if may_gain_by_sharing(space, config.fill_cores):
+        tile = best_tile(space, facts, config)
+        if tile.groups > 0:
+            return plan_for(tile, pattern, space, facts)
+    raise Decline(
+        f"{space.cores} cores gain nothing by sharing the {label_size(space.shape, FOLDED)} "
+        f"values of each of {label_size(space.shape, KEPT)} outputs"
+    )
 
 
 def plan_arg(

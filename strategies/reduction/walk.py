@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilecore.plugin import Core, View, align_up, ceil_div, offset_of, product, unravel
+from tilecore.plugin import Core, View, align_up, ceil_div, product, unravel
 from tilecore.strategies.reduction.tiles import largest_cut
 
 
@@ -24,14 +24,14 @@ class Walk:
         self, sizes: Sequence[int], split: int, factor: int, room: int, unit: int = 1
     ) -> None:
         self.sizes, self.split, self.factor = sizes, split, factor
-        self._inner = tuple(sizes[split + 1 :])
-        widths = (*self._inner[:-1], *(align_up(size, unit) for size in self._inner[-1:]))
-        self.shape = (room, *widths)
+        inner = sizes[split + 1 :]
+        self.shape = (room, *inner[:-1], align_up(inner[-1], unit)) if inner else (room,)
         self.size = product(self.shape)
         self.chunks = ceil_div(sizes[split], factor)
         self._grid = [*sizes[:split], self.chunks]
         self.pieces = product(self._grid)
-        self._tail = sizes[split] - (self.chunks - 1) * factor
+        self._full = (factor, *inner)
+        self._short = (sizes[split] - (self.chunks - 1) * factor, *inner)
 
     @classmethod
     def within(cls, sizes: Sequence[int], budget: int) -> "Walk":
@@ -40,14 +40,14 @@ class Walk:
         return cls(sizes, split, factor, factor)
 
     def piece(self, number: int) -> Piece:
-        place = unravel(number, self._grid)
-        is_short = self._tail != self.factor and place[-1] == self.chunks - 1
+        place = unravel(number, self._grid) if self.split else [number]
+        is_short = self._short != self._full and place[-1] == self.chunks - 1
         place[-1] = place[-1] * self.factor
-        return Piece(place, (self._tail if is_short else self.factor, *self._inner))
+        return Piece(place, self._short if is_short else self._full)
 
-    def locate(self, piece: Piece, strides: Sequence[int]) -> tuple[int, Sequence[int]]:
-        """A piece's offset and strides in a tensor with these strides along the walk's axes."""
-        return offset_of(piece.place, strides), strides[self.split : len(self.sizes)]
+    def steps(self, strides: Sequence[int]) -> Sequence[int]:
+        """Of a tensor's strides along the walk's axes, those inside a piece."""
+        return strides[self.split : len(self.sizes)]
 
 
 def corner(view: View, shape: tuple[int, ...]) -> View:
@@ -64,10 +64,11 @@ def load_broadcast(
     strides: Sequence[int],
 ) -> None:
     """Load a view. Without NDDMA there is a `spare`, where each element lands once."""
-    sizes = tuple([size if stride else 1 for size, stride in zip(view.shape, strides)])
-    if spare is None or sizes == view.shape:
-        core.load(view, tensor, offset, strides)
-    else:
-        source = corner(spare, sizes)
-        core.load(source, tensor, offset, strides)
-        core.copy(view, source)
+    if spare is not None:
+        sizes = tuple([size if stride else 1 for size, stride in zip(view.shape, strides)])
+        if sizes != view.shape:
+            source = corner(spare, sizes)
+            core.load(source, tensor, offset, strides)
+            core.copy(view, source)
+            return
+    core.load(view, tensor, offset, strides)
