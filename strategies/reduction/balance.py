@@ -8,47 +8,105 @@ from tilecore.strategies.reduction.tiles import (
     Space,
     Tile,
     cache_need,
+    cores_of,
     cut_at,
     cut_within,
     line_cut,
     slot_room,
+    vendor_tile,
     with_groups,
 )
 
 WORTH_A_CORE = 1024  # bytes of input; balancing makes no tile much smaller
-WORTH_A_BARRIER = 8192  # elements that sharing must take off the busiest core
-LARGE = 2**18  # elements from which idle cores are reason enough to share
-MOST_ROUNDS = 8  # that are tried beyond the fewest; whole rounds then waste under an eighth
+# What a core could go through, in elements, in the time that each of these takes.
+TILE_COST = 1024
+BARRIER_COST = 24576
+LARGE = 2**18  # elements from which at least 70% of the cores work, whatever a barrier costs
+MOST_ROUNDS = 8  # of tiles that are tried; with that many, the last wastes under an eighth
 
 
-def load_of(tile: Tile, cores: int) -> int:
-    """The elements that the busiest core goes through, padding and short chunks included."""
-    rounds = ceil_div(tile.a.pieces, cores) * ceil_div(tile.r.pieces, max(1, tile.groups))
-    return rounds * tile.a.size * tile.r.size
-
-
-def is_balanced(load: int, workers: int, total: int, facts: ReductionFacts) -> bool:
-    share = ceil_div(total, workers)
-    # load * threshold <= share, with no product that could leave int64
-    return (
-        load // 1000 * facts.balance_permille + load % 1000 * facts.balance_permille // 1000
-        <= share
-    )
-
-
-def may_gain_by_sharing(space: Space, fill_cores: bool) -> bool:
+def may_gain_by_sharing(space: Space, facts: ReductionFacts, fill_cores: bool) -> bool:
     """A quick test, which spares most problems the search for a group."""
-    a = line_cut(space, space.line)
+    a, values = line_cut(space, space.line), label_size(space.width, FOLDED)
     if not fill_cores:
         return a.pieces <= space.cores // 2
-    if a.size * label_size(space.width, FOLDED) > WORTH_A_BARRIER:
-        return a.pieces < MOST_ROUNDS * space.cores
+    if a.pieces >= MOST_ROUNDS * space.cores:
+        return False
+    if a.size * values > BARRIER_COST or values > slot_room(space, a.size, facts):
+        return True
     return a.pieces < space.cores and product(space.width) >= LARGE
 
 
-def short_line(space: Space) -> int:
-    """The shortest run that still loads at nearly full speed: half a cache line."""
-    return align_up(space.line // 2, space.lane_unit * space.slot_unit)
+def balanced(space: Space, facts: ReductionFacts) -> Tile:
+    """The best tile, where cores may share a job. It uses no fewer cores than the vendor's."""
+    cores = space.cores
+    best = vendor_tile(space, facts, may_group=True, may_shrink=True)
+    if is_balanced(best, space, facts):
+        return best
+    fewest_cores = cores_of(best, cores)
+    alone = best
+    if best.groups > 0:
+        alone = vendor_tile(space, facts, may_group=False, may_shrink=True)
+    alone = balanced_alone(space, alone, facts)
+    if best.groups == 0 or (
+        cores_of(alone, cores) >= fewest_cores and cost_of(alone, space) < cost_of(best, space)
+    ):
+        best = alone
+    jobs = min(cores // 2, line_cut(space, space.line).pieces)
+    while jobs > 0 and not is_balanced(best, space, facts):
+        a = even_cut(space, KEPT, jobs)
+        jobs = jobs // 2
+        if cores // a.pieces * a.pieces < fewest_cores:
+            continue
+        if a.size > space.most_lanes or slot_room(space, a.size, facts) == 0:
+            break
+        tile = shared_among(space, a, cores // a.pieces, facts)
+        serves = tile.groups * a.pieces >= fewest_cores
+        serves = serves and cache_need(tile, facts) <= space.cache_bytes
+        if serves and cost_of(tile, space) < cost_of(best, space):
+            best = tile
+    return best
+
+
+def balanced_alone(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
+    """The best tile when each job has one core."""
+    if is_balanced(vendor, space, facts):
+        return vendor
+    a = spread(space, vendor.a, space.cores, label_size(space.shape, FOLDED), facts)
+    tile = shared_among(space, a, 1, facts)
+    return tile if cache_need(tile, facts) <= space.cache_bytes else vendor
+
+
+def shared_among(space: Space, a: Cut, groups: int, facts: ReductionFacts) -> Tile:
+    """These lanes, with R cut evenly for `groups` cores."""
+    r = cut_within(space, FOLDED, slot_room(space, a.size, facts))
+    if r.pieces > 1 or groups > 1:
+        r = spread(space, r, groups, a.size, facts)
+    return with_groups(a, r, groups, facts)
+
+
+def spread(space: Space, start: Cut, workers: int, across: int, facts: ReductionFacts) -> Cut:
+    """`start` or a finer cut, whose tiles go evenly to `workers`.
+
+    Each of its lanes or slots stands for `across` elements.
+    """
+    label = start.axis % 2
+    total = label_size(space.width, label)
+    least = ceil_div(WORTH_A_CORE, facts.load_bytes * across)
+    if label == KEPT:
+        least = max(least, line_cut(space, short_line(space)).size)
+    most_pieces, overhead = max(1, total // least), TILE_COST // across
+    best, fewest = start, ceil_div(start.pieces, workers)
+    best_rounds = fewest
+    for aim in range(fewest, fewest + MOST_ROUNDS):
+        cut = even_cut(space, label, min(aim * workers, most_pieces))
+        rounds = ceil_div(cut.pieces, workers)
+        gains = rounds * (cut.size + overhead) < best_rounds * (best.size + overhead)
+        if gains and cut.size <= start.size:
+            best, best_rounds = cut, rounds
+        if aim * workers >= most_pieces or is_fair(best_rounds * best.size, total, workers, facts):
+            break
+    return best
 
 
 def even_cut(space: Space, label: int, pieces: int) -> Cut:
@@ -66,56 +124,32 @@ def even_cut(space: Space, label: int, pieces: int) -> Cut:
     return cut_at(space, axis, factor)
 
 
-def spread(space: Space, start: Cut, workers: int, least: int, facts: ReductionFacts) -> Cut:
-    """`start` or a finer cut, of about `least` or more, whose tiles go evenly to `workers`."""
-    label = start.axis % 2
-    total = label_size(space.width, label)
-    best, best_load = start, ceil_div(start.pieces, workers) * start.size
-    fewest = ceil_div(start.pieces, workers)
-    most_pieces = max(1, total // least)
-    for rounds in range(fewest, fewest + MOST_ROUNDS):
-        cut = even_cut(space, label, min(rounds * workers, most_pieces))
-        load = ceil_div(cut.pieces, workers) * cut.size
-        if cut.size <= start.size and load < best_load:
-            best, best_load = cut, load
-        if rounds * workers >= most_pieces or is_balanced(best_load, workers, total, facts):
-            break
-    return best
+def short_line(space: Space) -> int:
+    """The shortest run that still loads at nearly full speed: half a cache line."""
+    return align_up(ceil_div(space.line, 2), space.lane_unit * space.slot_unit)
 
 
-def shared_among(space: Space, a: Cut, groups: int, facts: ReductionFacts) -> Tile:
-    """These lanes, with R cut evenly for `groups` cores."""
-    least = ceil_div(WORTH_A_CORE, facts.load_bytes * a.size)
-    largest = cut_within(space, FOLDED, slot_room(space, a.size, facts))
-    return with_groups(a, spread(space, largest, groups, least, facts), groups, facts)
+def rounds_of(tile: Tile, cores: int) -> int:
+    """The tiles of the busiest core."""
+    return ceil_div(tile.a.pieces, cores) * ceil_div(tile.r.pieces, max(1, tile.groups))
 
 
-def balanced_alone(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
-    """The best tile when each job has one core."""
-    if is_balanced(load_of(vendor, space.cores), space.cores, product(space.width), facts):
-        return vendor
-    worth = ceil_div(WORTH_A_CORE, facts.load_bytes * label_size(space.shape, FOLDED))
-    least = max(worth, line_cut(space, short_line(space)).size)
-    tile = shared_among(space, spread(space, vendor.a, space.cores, least, facts), 1, facts)
-    return tile if cache_need(tile, facts) <= space.cache_bytes else vendor
+def cost_of(tile: Tile, space: Space) -> int:
+    """What ranks tiles: the busiest core's time in elements, padding and short chunks included."""
+    cost = rounds_of(tile, space.cores) * (tile.a.size * tile.r.size + TILE_COST)
+    if tile.groups > 0:
+        cost += BARRIER_COST
+    if 10 * cores_of(tile, space.cores) < 7 * space.cores and product(space.shape) >= LARGE:
+        cost += 2 * BARRIER_COST
+    return cost
 
 
-def balanced(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
-    """The best tile, where cores may share a job. `vendor` is the vendor's without groups."""
-    cores, total = space.cores, product(space.width)
-    best = balanced_alone(space, vendor, facts)
-    best_load = load_of(best, cores)
-    leaves_cores_idle = 10 * min(best.a.pieces, cores) < 7 * cores
-    barrier = 0 if leaves_cores_idle and total >= LARGE else WORTH_A_BARRIER
-    jobs = min(cores // 2, line_cut(space, space.line).pieces)
-    while jobs > 0 and not is_balanced(best_load, cores, total, facts):
-        a = even_cut(space, KEPT, jobs)
-        if a.size > space.most_lanes or slot_room(space, a.size, facts) == 0:
-            break
-        tile = shared_among(space, a, cores // a.pieces, facts)
-        load = load_of(tile, cores)
-        gains = tile.groups > 0 and load + (barrier if best.groups == 0 else 0) < best_load
-        if gains and cache_need(tile, facts) <= space.cache_bytes:
-            best, best_load = tile, load
-        jobs = a.pieces * 3 // 4
-    return best
+def is_balanced(tile: Tile, space: Space, facts: ReductionFacts) -> bool:
+    load = rounds_of(tile, space.cores) * tile.a.size * tile.r.size
+    return is_fair(load, product(space.width), space.cores, facts)
+
+
+def is_fair(load: int, total: int, workers: int, facts: ReductionFacts) -> bool:
+    """Whether an even share of `total` is `balance_threshold` of this load, or more."""
+    permille = facts.balance_permille
+    return load // 1000 * permille + load % 1000 * permille // 1000 <= total // workers

@@ -32,6 +32,7 @@ from tilecore.strategies.reduction.records import (
 from tilecore.strategies.reduction.tiles import (
     Space,
     Tile,
+    cores_of,
     largest_cut,
     post_buffer_bytes,
     space_of,
@@ -51,7 +52,7 @@ def plan_base(
 ) -> Plan:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
-    tile = vendor_tile(space, facts, False, config.fill_cores)
+    tile = vendor_tile(space, facts, may_group=False, may_shrink=config.fill_cores)
     if config.fill_cores:
         tile = balanced_alone(space, tile, facts)
     return plan_for(tile, pattern, space, facts)
@@ -62,7 +63,7 @@ def plan_group(
 ) -> Plan:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
-    if may_gain_by_sharing(space, config.fill_cores):
+    if may_gain_by_sharing(space, facts, config.fill_cores):
         tile = best_tile(space, facts, config)
         if tile.groups > 0:
             return plan_for(tile, pattern, space, facts)
@@ -89,13 +90,13 @@ def filled_pattern(shapes: Shapes, facts: ReductionFacts) -> Pattern:
 
 def best_tile(space: Space, facts: ReductionFacts, config: ReductionSettings) -> Tile:
     if config.fill_cores:
-        return balanced(space, vendor_tile(space, facts, False, True), facts)
-    return vendor_tile(space, facts, True, False)
+        return balanced(space, facts)
+    return vendor_tile(space, facts, may_group=True, may_shrink=False)
 
 
 def plan_for(tile: Tile, pattern: Pattern, space: Space, facts: ReductionFacts) -> Plan:
     a, r, shape = tile.a, tile.r, pattern.shape
-    used = a.pieces * tile.groups if tile.groups > 0 else min(a.pieces, space.cores)
+    used = cores_of(tile, space.cores)
     record = ReduceTilingData(
         axis_num=len(shape),
         axis_shape=padded(shape, facts.axis_slots, 1),

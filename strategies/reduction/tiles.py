@@ -163,6 +163,11 @@ def tree_levels(tiles: int) -> int:
     return levels
 
 
+def cores_of(tile: Tile, cores: int) -> int:
+    """Those of `cores` that have work."""
+    return min(cores, tile.a.pieces * max(1, tile.groups))
+
+
 def cache_need(tile: Tile, facts: ReductionFacts) -> int:
     levels = tree_levels(ceil_div(tile.r.pieces, max(1, tile.groups)))
     return levels * align_up(tile.a.size, LEVEL_ALIGNMENT) * facts.level_bytes
