@@ -12,58 +12,39 @@ from tilecore.plugin import (
     Shapes,
     Strategy,
     ceil_div,
-    itemsize,
     layout_of,
 )
-from tilecore.strategies.rowwise.axes import align
+from tilecore.strategies.rowwise.facts import facts_of
 from tilecore.strategies.rowwise.kernel import resident_kernel, split_kernel, streamed_kernel
-from tilecore.strategies.rowwise.partials import SCRATCH, partials_of
-from tilecore.strategies.rowwise.planner import plan_resident, plan_split, plan_streamed
+from tilecore.strategies.rowwise.planner import (
+    plan_resident,
+    plan_split,
+    plan_streamed,
+    plan_transposed,
+)
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseSettings, RowwiseTilingData
 from tilecore.strategies.rowwise.space import (
     FOLDED,
     KEPT,
+    boxed,
     count_along,
     is_parameter,
     space_of,
-    tile_of,
 )
-from tilecore.strategies.rowwise.sweeps import Compiler
 
 
 class Rowwise(Strategy):
-    """What the three regimes share."""
+    """What the regimes share."""
 
     record = RowwiseTilingData
     settings = RowwiseSettings
     in_chunks: ClassVar[bool] = True
+    transposed: ClassVar[bool] = False
     tuned: ClassVar[tuple[str, ...]]
 
     def match(self, graph: Graph, hw: Hardware, config: RowwiseSettings) -> RowwiseFacts:
-        alignment = align(graph)
-        compiler = Compiler(graph, alignment, config.compute)
-        sweeps = compiler.streamed() if self.in_chunks else compiler.resident()
-        partials = partials_of(sweeps) if self.in_chunks else {}
-        nodes = graph.inputs + graph.outputs
-        names = [node.name for node in graph.inputs] + list(graph.output_names)
-        widths = tuple(itemsize(node.dtype) * (node in alignment.axes) for node in nodes)
-        return RowwiseFacts(
-            folded=tuple(int(axis in alignment.folded) for axis in range(-alignment.rank, 0)),
-            tensor_bytes=widths,
-            dropped=tuple(int(alignment.drops_axes(node)) for node in nodes),
-            single=tuple(index for index, node in enumerate(graph.inputs) if node.single),
-            feeds=tuple(int(node.name in feed) for feed in compiler.feeds for node in graph.inputs),
-            temp_bytes=tuple(compiler.temps),
-            statistic_bytes=tuple(compiler.statistics.values()),
-            partial_bytes=tuple(map(itemsize, partials.values())),
-            shared_bytes=tuple(itemsize(partials[name]) for name in partials if name != SCRATCH),
-            narrowest=min(filter(None, widths)),
-            inputs=len(graph.inputs),
-            block_bytes=hw.block_bytes,
-            tensors={name: node.dtype for name, node in zip(names, nodes)},
-            statistics=tuple(compiler.statistics),
-            partials=partials,
-            sweeps=sweeps,
+        return facts_of(
+            graph, hw, config.compute, in_chunks=self.in_chunks, transposed=self.transposed
         )
 
     def layout(self, facts: RowwiseFacts, tiling_key: int) -> Layout:
@@ -108,7 +89,7 @@ class Rowwise(Strategy):
                 value = max(1, int(chosen[name] * scale))
                 if name != "splits":
                     group = KEPT if name == "tile_rows" else FOLDED
-                    value = count_along(tile_of(space, value, value), space.folded, group)
+                    value = boxed(space, group, value)
                 yield {name: value}
         yield {"n_buffer_num": 3 - chosen["n_buffer_num"]}
         if self.in_chunks:
@@ -129,6 +110,19 @@ class Resident(Rowwise):
     tuned = ("tile_rows",)
     plan = staticmethod(plan_resident)
     kernel = staticmethod(resident_kernel)
+
+
+class Transposed(Resident):
+    """Many short rows, turned in UB so that each row is a lane and a fold is elementwise.
+
+    for tile in this core's run:            # one unbroken transfer, however short the rows
+        load; transpose; fold and compute, level by level; transpose back; store
+    """
+
+    name = "rowwise.transposed"
+    priority = 43
+    transposed = True
+    plan = staticmethod(plan_transposed)
 
 
 class Streamed(Rowwise):
@@ -163,4 +157,4 @@ class Split(Rowwise):
     kernel = staticmethod(split_kernel)
 
 
-STRATEGIES = (Split(), Resident(), Streamed())
+STRATEGIES = (Transposed(), Split(), Resident(), Streamed())

@@ -20,18 +20,15 @@ def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> No
     if not _has_work(core, r, facts):
         return
     tiles, (sweep,) = Tiles(core, r, facts), facts.sweeps
-    tiles.load_kept()
-    loaded = [name for name in tiles.inputs if name not in tiles.kept]
     for row_tile in core.loop(*share(r.row_tiles, r.used_cores, core.index)):
         place = tiles.place(row_tile, 0)
-        tiles.load(loaded, place)
+        tiles.load(tiles.loaded, place)
         for step in sweep.body:
             if not isinstance(step, Fold):
                 tiles.run(step, sweep, place)
                 continue
-            result, combine = tiles.view(step.result, sweep, place), COMBINE[step.kind]
+            (result, terms), combine = tiles.views(step, sweep, place), COMBINE[step.kind]
             if r.row_length:
-                terms = tiles.view(step.operand, sweep, place, spread=True)
                 core.fold(combine, result, terms, tiles.axes)
             else:
                 core.fill(result, neutral(combine, result.dtype))
@@ -81,12 +78,12 @@ class _Walk:
         self._core, self._first, self._stop = core, first, stop
         self._tiles = tiles = Tiles(core, r, facts)
         self.partials = Partials(core, r, facts, tiles)
-        tiles.load_kept()
-        loaded = [name for name in tiles.inputs if name not in tiles.kept]
         # A core with a single chunk holds it through every sweep.
         several = bool(stop - first > 1)
-        self._streamed = [name for name in loaded if several and tiles.moves_with_chunks(name)]
-        self._held = [name for name in loaded if name not in self._streamed]
+        self._streamed = [
+            name for name in tiles.loaded if several and tiles.moves_with_chunks(name)
+        ]
+        self._held = [name for name in tiles.loaded if name not in self._streamed]
 
     def begin(self, row_tile: int) -> Place:
         place = self._tiles.place(row_tile, self._first)

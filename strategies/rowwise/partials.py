@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilecore.plugin import COMBINE, Core, View, itemsize, largest, product
+from tilecore.plugin import COMBINE, Core, View, largest, product
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
 from tilecore.strategies.rowwise.space import row_shape
 from tilecore.strategies.rowwise.steps import Fold, Sweep
@@ -44,9 +44,11 @@ class Partials:
         self._core, self._tiles, self._r = core, tiles, r
         self._slots = max(2, r.splits)
         self._buffers: dict[str, View] = {}
+        self._strides: dict[str, list[int]] = {}  # the same in UB and in workspace
         self._views: dict[tuple[str, tuple[int, ...]], View] = {}
         for name, dtype in facts.partials.items():
-            pitch = tiles.row_bytes(itemsize(dtype)) // itemsize(dtype)
+            self._strides[name] = tiles.row_layout(dtype)
+            pitch = self._strides[name][0]
             self._buffers[name] = core.alloc(name, "ub", (self._slots, pitch), dtype)
             if r.splits > 1 and name != SCRATCH:
                 core.workspace(name, r.used_cores * pitch, dtype)
@@ -55,16 +57,15 @@ class Partials:
         """Fold one chunk. A leader also gets its provisional result."""
         core, tiles = self._core, self._tiles
         partial = self._all(_name(fold), place)[slot]
-        terms = tiles.view(fold.operand, sweep, place, spread=True)
+        provisional, terms = tiles.views(fold, sweep, place)
         core.fold(COMBINE[fold.kind], partial, terms, tiles.axes)
         if not fold.leads:
             return
-        provisional = tiles.view(fold.result, sweep, place)
         if fold.kind == "max":
             # A chunk that is all -inf must add exp(-inf) = 0, not exp(-inf + inf).
             core.map(np.maximum, provisional, partial, _lowest(fold))
         else:
-            count = product([place.sizes[axis] for axis in tiles.axes])
+            count = product([place.window.sizes[axis] for axis in tiles.axes])
             core.fill(self._counts(fold, place)[slot], count)
             core.map(np.divide, provisional, partial, count)
 
@@ -84,14 +85,14 @@ class Partials:
     def publish(self, sweep: Sweep, place: Place) -> None:
         """Put this core's results in its slot of workspace."""
         for name in _states(sweep):
-            pitch, *strides = self._strides(name)
+            pitch, *strides = self._strides[name]
             self._core.store(name, self._core.index * pitch, self._all(name, place)[0], strides)
 
     def collect(self, sweep: Sweep, place: Place, row_tile: int) -> None:
         """Merge the results of all the cores that share these rows. Each gets the same bits."""
         splits = self._r.splits
         for name in _states(sweep):
-            strides = self._strides(name)
+            strides = self._strides[name]
             self._core.load(self._all(name, place), name, row_tile * splits * strides[0], strides)
         self.merge(sweep, place, splits)
 
@@ -99,7 +100,7 @@ class Partials:
         """Turn slot 0 into each fold's result."""
         core = self._core
         for fold in sweep.folds:
-            result = self._tiles.view(fold.result, sweep, place)
+            result = self._tiles.views(fold, sweep, place)[0]
             total = self._all(_name(fold), place)[0]
             if fold.leader is not None and fold.leader.kind == "max":
                 # As in numpy, a row that is all -inf sums to NaN.
@@ -113,7 +114,7 @@ class Partials:
 
     def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
         """Online softmax: make each sum of exponentials one about the greatest maximum."""
-        core, top = self._core, self._tiles.view(leader.result, sweep, place)
+        core, top = self._core, self._tiles.views(leader, sweep, place)[0]
         sums, tops, factors = (
             self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
         )
@@ -126,7 +127,7 @@ class Partials:
     def _recentre(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
         """Welford's method, by chunks: make each sum of squares one about the common mean."""
         core, counts = self._core, self._counts(leader, place)[:slots]
-        mean, count = (self._tiles.view(each.result, sweep, place) for each in (leader, fold))
+        mean, count = (self._tiles.views(each, sweep, place)[0] for each in (leader, fold))
         squares, sums, shifts = (
             self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
         )
@@ -144,14 +145,11 @@ class Partials:
 
     def _all(self, name: str, place: Place) -> View:
         """Every slot, for the rows of this tile."""
-        if (name, place.sizes) not in self._views:
-            shape = [self._slots, *row_shape(place.sizes, self._tiles.folded)]
-            self._views[name, place.sizes] = self._buffers[name].strided(shape, self._strides(name))
-        return self._views[name, place.sizes]
-
-    def _strides(self, name: str) -> list[int]:
-        buffer = self._buffers[name]
-        return [buffer.shape[1], *self._tiles.row_pitches(itemsize(buffer.dtype))]
+        sizes = place.window.sizes
+        if (name, sizes) not in self._views:
+            shape = [self._slots, *row_shape(sizes, self._tiles.folded)]
+            self._views[name, sizes] = self._buffers[name].strided(shape, self._strides[name])
+        return self._views[name, sizes]
 
 
 def _lowest(leader: Fold) -> float:

@@ -44,9 +44,11 @@ class RowwiseSettings(VectorSettings):
 
 @attrs.frozen(eq=False)
 class RowwiseFacts:
-    """Tensors are listed with the inputs first. The kernel alone reads the last six fields."""
+    """Tensors are listed with the inputs first. The kernel alone reads the last four fields."""
 
     folded: tuple[int, ...]  # 1 for each folded axis, at the graph's rank
+    inputs: int
+    main: int  # the input that is likeliest to have the whole shape
     tensor_bytes: tuple[int, ...]  # of an element; 0 for an input whose values nothing uses
     dropped: tuple[int, ...]  # 1 for a tensor whose shape leaves the folded axes out
     single: tuple[int, ...]  # the positions of the inputs that must have one element
@@ -55,9 +57,14 @@ class RowwiseFacts:
     statistic_bytes: tuple[int, ...]  # of each for per-row values
     partial_bytes: tuple[int, ...]  # and of each for partial results
     shared_bytes: tuple[int, ...]  # of those partial results that cores exchange
-    narrowest: int  # bytes of the smallest element that is loaded or stored
-    inputs: int
+    row_bytes: int  # the least UB that an element of a tile takes
+    in_chunks: bool
+    tensor_order: int  # how the buffers that are loaded or stored hold a tile
+    temp_order: int  # and how the other tile-sized ones do
+    ub_bytes: int
     block_bytes: int
+    lanes: int  # elements in a block, for the narrowest tensor
+    strip: int  # and in a line that is worth a transfer
     tensors: Mapping[str, str]  # dtypes, by name
     statistics: tuple[str, ...]
     partials: Mapping[str, str]

@@ -1,77 +1,68 @@
-"""The space that is tiled, its tiles, and the UB that they take. All in the planner subset."""
+"""The space that is tiled, and its tiles. All of this is in the planner subset."""
 
 from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import (
-    Decline,
-    Shapes,
-    align_up,
-    broadcast_shape,
-    ceil_div,
-    product,
-    with_rank,
-)
+from tilecore.plugin import Decline, Shapes, product, with_rank
 from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts
 
+# The two groups of axes. A row is one position of the kept axes.
 KEPT = 0
 FOLDED = 1
 
 
 @attrs.frozen
 class Space:
-    """The problem with alike axes joined. A row is one position of the kept axes."""
+    """The problem, with neighbouring axes joined where all tensors treat them alike."""
 
     shape: list[int]
     folded: list[int]
-    tensors: list[list[int]]
-    inputs: int
+    tensors: list[list[int]]  # each one's shape, at the record's length
+    parameters: list[bool]  # for each tensor: is it an input that is the same for every row?
+    row_shape: list[int]
     rows: int
     length: int
 
 
-@attrs.frozen
-class Cut:
-    """One choice for each setting."""
-
-    rows: int
-    chunk: int
-    splits: int
-    copies: int
-    keep: bool
-
-
 def space_of(shapes: Shapes, facts: RowwiseFacts) -> Space:
     given = [*shapes.inputs, *shapes.outputs]
-    tensors = [placed(given[index], facts, index) for index in range(len(given))]
-    full = broadcast_shape(tensors)
+    tensors = [placed(own, facts, index) for index, own in enumerate(given)]
+    joined = [[1] * MAX_RANK for _ in tensors]
     shape: list[int] = []
     folded: list[int] = []
-    joined: list[list[int]] = [[1] * MAX_RANK for _ in tensors]
-    previous = -1
-    for axis in range(len(full)):
-        if full[axis] == 1:
+    previous: list[bool] = []
+    for axis, group in enumerate(facts.folded):
+        sizes = [tensor[axis] for tensor in tensors]
+        size = 0 if 0 in sizes else max(sizes)
+        if size == 1:
             continue
-        alike = previous >= 0 and facts.folded[axis] == facts.folded[previous]
-        for tensor in tensors:
-            alike = alike and (tensor[axis] == 1) == (tensor[previous] == 1)
-        if not alike:
+        if sizes.count(size) + sizes.count(1) < len(sizes):
+            raise Decline(f"the tensors do not broadcast on axis {axis}")
+        varies = [each != 1 for each in sizes]
+        if varies != previous or group != folded[-1]:
             if len(shape) == MAX_RANK:
                 raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
             shape.append(1)
-            folded.append(facts.folded[axis])
+            folded.append(group)
         last = len(shape) - 1
-        shape[last] *= full[axis]
-        for index in range(len(tensors)):
-            joined[index][last] *= tensors[index][axis]
-        previous = axis
+        shape[last] *= size
+        for index, each in enumerate(sizes):
+            joined[index][last] *= each
+        if group == FOLDED and False in varies:
+            require_terms(varies, facts, size)
+        previous = varies
     if len(shape) == 0:
         shape.append(1)
         folded.append(FOLDED)
-    rows, length = count_along(shape, folded, KEPT), count_along(shape, folded, FOLDED)
-    space = Space(shape, folded, joined, len(shapes.inputs), rows, length)
-    require_whole_rows(space, facts)
+    parameters = [
+        index < facts.inputs and is_parameter(own, folded) for index, own in enumerate(joined)
+    ]
+    rows = row_shape(shape, folded)
+    space = Space(
+        shape, folded, joined, parameters, rows, product(rows), count_along(shape, folded, FOLDED)
+    )
+    require_served(space, facts)
     return space
 
 
@@ -93,31 +84,37 @@ def placed(shape: Sequence[int], facts: RowwiseFacts, index: int) -> list[int]:
     return sizes
 
 
-def require_whole_rows(space: Space, facts: RowwiseFacts) -> None:
+def at_least(shapes: Shapes, facts: RowwiseFacts, group: int) -> int:
+    """The rows, or their length, by one input alone: a quick bound to decline by."""
+    shape = placed(shapes.inputs[facts.main], facts, facts.main)
+    return count_along(shape, facts.folded, group)
+
+
+def require_terms(varies: Sequence[bool], facts: RowwiseFacts, size: int) -> None:
+    """Each fold must have an input that spans this folded axis."""
+    for start in range(0, len(facts.feeds), facts.inputs):
+        spanned = False
+        for index in range(facts.inputs):
+            spanned = spanned or (facts.feeds[start + index] == 1 and varies[index])
+        if not spanned:
+            raise Decline(f"a fold has one term along an axis of {size}")
+
+
+def require_served(space: Space, facts: RowwiseFacts) -> None:
     for index in facts.single:
         if product(space.tensors[index]) != 1:
             raise Decline(f"input {index} was compiled as a scalar, so it must have one element")
-    for axis in range(len(space.shape)):
-        if space.folded[axis] == KEPT:
-            continue
-        for start in range(0, len(facts.feeds), space.inputs):
-            spanned = False
-            for index in range(space.inputs):
-                if facts.feeds[start + index] == 1 and space.tensors[index][axis] != 1:
-                    spanned = True
-            if not spanned:
-                raise Decline(f"a fold has one term along an axis of {space.shape[axis]}")
     if space.rows == 0:
-        for index in range(space.inputs, len(space.tensors)):
+        for index in range(facts.inputs, len(space.tensors)):
             if product(space.tensors[index]) > 0:
-                raise Decline(f"there are no rows, but output {index - space.inputs} is not empty")
+                raise Decline(f"there are no rows, but output {index - facts.inputs} is not empty")
 
 
 def count_along(shape: Sequence[int], folded: Sequence[int], group: int) -> int:
     """The product of the kept axes, or of the folded ones."""
     count = 1
-    for axis in range(len(folded)):
-        if folded[axis] == group:
+    for axis, own in enumerate(folded):
+        if own == group:
             count *= shape[axis]
     return count
 
@@ -127,10 +124,10 @@ def tiles_along(
 ) -> int:
     """The tiles of rows, or the chunks of a row. An empty row is one chunk."""
     count = 1
-    for axis in range(len(folded)):
-        if folded[axis] == group:
-            count *= ceil_div(shape[axis], tile[axis])
-    return max(count, group)
+    for axis, own in enumerate(folded):
+        if own == group:
+            count *= (shape[axis] + tile[axis] - 1) // tile[axis]
+    return 1 if count == 0 and group == FOLDED else count
 
 
 def tile_of(space: Space, rows: int, chunk: int) -> list[int]:
@@ -138,55 +135,23 @@ def tile_of(space: Space, rows: int, chunk: int) -> list[int]:
     tile = [1] * len(space.shape)
     left = [rows, chunk]
     for axis in range(len(tile) - 1, -1, -1):
-        tile[axis] = max(1, min(space.shape[axis], left[space.folded[axis]]))
-        left[space.folded[axis]] //= tile[axis]
+        size, group = space.shape[axis], space.folded[axis]
+        if size > 0 and left[group] > 0:
+            tile[axis] = size if size < left[group] else left[group]
+            left[group] //= size
     return tile
+
+
+def boxed(space: Space, group: int, count: int) -> int:
+    """The most rows, or elements of a row, up to `count` that make a box."""
+    return count_along(tile_of(space, count, count), space.folded, group)
 
 
 def row_shape(shape: Sequence[int], folded: Sequence[int]) -> list[int]:
     """The shape of a per-row value."""
-    return [1 if folded[axis] == FOLDED else shape[axis] for axis in range(len(folded))]
+    return [1 if group == FOLDED else size for size, group in zip(shape, folded)]
 
 
 def is_parameter(shape: Sequence[int], folded: Sequence[int]) -> bool:
     """Whether an input is the same for every row."""
     return count_along(shape, folded, KEPT) == 1
-
-
-def lines_of(shape: Sequence[int], tile: Sequence[int]) -> tuple[int, int]:
-    """The lines that a tensor has in a tile, and their length. Each starts on a block of UB."""
-    lines = 1
-    length = 1
-    for axis in range(len(tile)):
-        if shape[axis] != 1:
-            lines *= length
-            length = tile[axis]
-    return lines, length
-
-
-def buffer_bytes(
-    shape: Sequence[int], tile: Sequence[int], widths: Sequence[int], block_bytes: int
-) -> int:
-    """One buffer for each width of element, for values that vary as `shape` does."""
-    lines, length = lines_of(shape, tile)
-    total = 0
-    for width in widths:
-        total += lines * align_up(length * width, block_bytes)
-    return total
-
-
-def ub_bytes(space: Space, facts: RowwiseFacts, cut: Cut, block_bytes: int) -> int:
-    """All that the kernel allocates. This one sum decides both what fits and how much of it."""
-    tile = tile_of(space, cut.rows, cut.chunk)
-    total = buffer_bytes(space.shape, tile, facts.temp_bytes, block_bytes)
-    rows = row_shape(space.shape, space.folded)
-    total += buffer_bytes(rows, tile, facts.statistic_bytes, block_bytes)
-    if len(facts.partial_bytes) > 0:
-        total += max(2, cut.splits) * buffer_bytes(rows, tile, facts.partial_bytes, block_bytes)
-    for index in range(len(space.tensors)):
-        shape = space.tensors[index]
-        whole = cut.keep and index < space.inputs and is_parameter(shape, space.folded)
-        lines, length = lines_of(shape, space.shape if whole else tile)
-        size = lines * align_up(length * facts.tensor_bytes[index], block_bytes)
-        total += size if whole else size * cut.copies
-    return total

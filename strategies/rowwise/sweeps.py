@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tilecore.plugin import Graph, Node, Switches, itemsize, on_chip, region, schedule, widened
+from tilecore.plugin import (
+    Graph,
+    Node,
+    Primitive,
+    Switches,
+    itemsize,
+    on_chip,
+    region,
+    schedule,
+    widened,
+)
 from tilecore.strategies.rowwise.axes import Alignment
 from tilecore.strategies.rowwise.levels import fold_levels, folds_a_row, online_leaders
 from tilecore.strategies.rowwise.steps import (
@@ -24,10 +34,15 @@ _SWITCHES = Switches(mul_add=False)
 
 
 class Compiler:
-    """Makes the sweeps of one graph, and counts the buffers that they need."""
+    """Makes the sweeps of one graph, and counts the buffers that they need.
 
-    def __init__(self, graph: Graph, alignment: Alignment, compute: str) -> None:
+    If `staged`, nothing but a copy touches a tile that is loaded or stored, so that copy can
+    transpose it.
+    """
+
+    def __init__(self, graph: Graph, alignment: Alignment, compute: str, staged: bool) -> None:
         self._graph, self._alignment, self._compute = graph, alignment, compute
+        self._staged = staged
         self._folds: dict[Node, Fold] = {}
         self._steps: list[Step] = []
         self._known: dict[str, Value] = {}
@@ -80,7 +95,8 @@ class Compiler:
             per_row = node in self._alignment.per_row
             makers = [step for step in self._steps if isinstance(step, Map)]
             maker = next((step for step in makers if step.result is value), None)
-            if maker is None or value in self._homes or value.per_row != per_row:
+            in_place = value.per_row == per_row and (per_row or not self._staged)
+            if maker is None or value in self._homes or not in_place:
                 maker = Map(None, Value(name, value.dtype, value.like, per_row), (value,))
                 self._steps.append(maker)
             self._homes[maker.result] = name
@@ -113,18 +129,25 @@ class Compiler:
         results = {}
         for step in program.instructions:
             if step.leaf is not None:
-                places[step.slot] = self.inputs[step.leaf]
+                places[step.slot] = self._loaded(step.leaf)
             elif step.op is None:
                 results[step.port] = places[step.slot]
             else:
                 args = tuple(places.get(arg, arg) for arg in step.args)
                 op = None if step.op.name == "cast" else step.op
-                places[step.slot] = self._map(step.value, step.slot.dtype, op, args)
+                if op is None and args[0].dtype == step.slot.dtype:
+                    places[step.slot] = args[0]
+                else:
+                    places[step.slot] = self._map(step.value, step.slot.dtype, op, args)
         return [results[port] for port in range(len(nodes))]
 
-    def _map(self, name: str, dtype: str, op: Any, args: tuple[Any, ...]) -> Value:
-        if op is None and args[0].dtype == dtype:
-            return args[0]  # type: ignore[no-any-return]
+    def _loaded(self, node: Node) -> Value:
+        value = self.inputs[node]
+        if not self._staged:
+            return value
+        return self._map(f"{node.name} staged", on_chip(node.dtype, self._compute), None, (value,))
+
+    def _map(self, name: str, dtype: str, op: Primitive | None, args: tuple[Any, ...]) -> Value:
         if name not in self._known:
             values = [arg for arg in args if isinstance(arg, Value)]
             per_row = all(value.per_row for value in values)
@@ -169,7 +192,7 @@ class Compiler:
                     self.statistics[homes[value]] = itemsize(value.dtype)
                 else:
                     taken[value] = self._temp(value, dying, taken)
-                    homes[value] = f"temp{taken[value]}"
+                    homes[value] = f"temp {taken[value]}"
             for value in dying:
                 del taken[value]
 

@@ -107,6 +107,14 @@ def test_every_graph_in_every_regime(op, strategy, axes):
     assert_right(tiling)
 
 
+@pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
+def test_every_graph_transposed(op):
+    shapes = [(3, 203, 5), (203, 5), (3, 1, 5)][: len(op.inputs)]
+    tiling = tc.tile(op, shapes, "float16", "ascend910b", {"axes": -1})
+    assert tiling.strategy == "rowwise.transposed"
+    assert_right(tiling)
+
+
 @st.composite
 def problems(draw):
     op = draw(st.sampled_from(OPERATORS))
