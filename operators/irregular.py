@@ -110,6 +110,8 @@ CSR_MATMUL = Primitive(
     lambda values, columns, offsets, dense: _common_dtype(values, dense, columns, offsets),
     exact=True,
     reads_all=True,
+    products=lambda values, columns, offsets, dense: product(values + dense[1:]),
+    picks=lambda values, columns, offsets, dense: (3, product(values + dense[1:])),
     sample=_csr_sample,
 )
 

@@ -249,3 +249,9 @@ def test_work_after_a_sum_is_fused():
     for dtype in ("float32", "float16"):
         assert_right(tc.tile(segment_mean, [(9, 5), (70,), (70, 5), (9, 5)], dtype))
         assert_right(tc.tile(graph_layer, [(9, 5), (70,), (70,), (12,)], dtype))
+
+
+def test_the_estimate_counts_only_the_rows_that_are_picked():
+    small, large = (tc.estimate(tc.tile("gather", [(n, 1024), (500,)])) for n in (1000, 10**6))
+    assert small.bound_us == large.bound_us <= large.time_us
+    assert small.time_us == pytest.approx(large.time_us)

@@ -62,7 +62,8 @@ class Memory:
                 tensor.size * itemsize(tensor.dtype),
                 self.read[name] + self.written[name],
             )
-            self._distinct[name] = size if tensor.read_whole else min(size, touched)
+            whole = tensor.read_whole and name not in self._indexed
+            self._distinct[name] = size if whole else min(size, touched)
 
     def _misses(self, hw: Hardware) -> tuple[dict[str, float], dict[str, float]]:
         """For each tensor, the shares of its reads and of its writes that reach HBM."""

@@ -1,7 +1,7 @@
 """The time that no tiling of a problem can beat."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tilecore.cost.memory import memory_us, spilled_share
 from tilecore.cost.work import cube_step_cycles, instructions_of
@@ -18,8 +18,10 @@ def bound_us(
 ) -> float:
     """One launch, then the longest of: moving each byte once, the products, the vector work."""
     read = written = 0
+    picked = dict(_picked(graph, shapes))
     for tensor in tensors:
-        read += tensor.size * itemsize(tensor.dtype) * tensor.read_whole
+        needed = min(tensor.size, picked.get(tensor.name, tensor.size))
+        read += needed * itemsize(tensor.dtype) * tensor.read_whole
         written += tensor.size * itemsize(tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
     missed = read + written * spilled_share(read + written, hw.l2_bytes)
@@ -28,6 +30,14 @@ def bound_us(
     if all(map(math.prod, shapes.values())):
         cycles = max(_product_cycles(graph, shapes, hw), _vector_cycles(graph, shapes, hw))
     return hw.costs.launch_us + hw.costs.block_us + max(moving, cycles / hw.clock_mhz)
+
+
+def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> Iterator[tuple[str, int]]:
+    """Each table, with the elements that its indices pick."""
+    for node in graph.anchors:
+        if node.op.picks is not None:
+            place, count = node.op.picks(*(shapes[each] for each in node.operands), **node.params)
+            yield node.operands[place].name, count
 
 
 def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) -> float:

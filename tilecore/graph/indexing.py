@@ -45,7 +45,15 @@ def _sample(
 
 # The indices count along the table's axes [start, stop), joined: one axis, or all of them.
 TAKE = Primitive(
-    "take", _take, _shape, _dtype, rounding="select", exact=True, reads_all=True, sample=_sample
+    "take",
+    _take,
+    _shape,
+    _dtype,
+    rounding="select",
+    exact=True,
+    reads_all=True,
+    picks=lambda table, indices, **axes: (0, product(_shape(table, indices, **axes))),
+    sample=_sample,
 )
 
 

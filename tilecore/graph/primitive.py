@@ -44,6 +44,8 @@ class Primitive:
     reads_all: every element of every operand matters, so `audit` expects all to be loaded.
     cost: vector instructions for one elementwise application.
     products: maps operand shapes to the multiplications that no kernel can avoid, for `bound_us`.
+    picks: maps operand shapes to the position of an operand that is read where indices point,
+        and the elements that they pick. `bound_us` counts no more of it than that.
     sample: gets a random generator and each operand's `Spec`, and makes valid operands (None for
         any) where random ones would not do. `check` uses those that are inputs of the operator.
     """
@@ -58,6 +60,7 @@ class Primitive:
     reads_all: bool = False
     cost: float = 1.0
     products: Callable[..., int] | None = None
+    picks: Callable[..., tuple[int, int]] | None = None
     sample: Callable[..., Sequence[Array | None]] | None = None
 
     def __call__(self, *args: Any, **params: Any) -> Any:
