@@ -51,7 +51,7 @@ class Strategy:
     settings: ClassVar[type[Settings]] = Settings
     key: ClassVar[tuple[KeyField, ...]] = ()  # what the bits of its tiling key mean
     uses_cube: ClassVar[bool] = False  # blocks are then cube cores
-    searches: ClassVar[bool] = False  # `export` then writes a table of cases, not the planner
+    tabulated: ClassVar[bool] = False  # its planner searches, so `export` writes a table of cases
 
     @property
     def family(self) -> str:
