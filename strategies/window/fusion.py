@@ -1,0 +1,117 @@
+"""Reading `epilogue(window(x))` from a graph."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from tilecore.operators.window import FIR
+from tilecore.plugin import (
+    Decline,
+    Graph,
+    Hardware,
+    Node,
+    Primitive,
+    Program,
+    align_up,
+    ceil_div,
+    dense_strides,
+    itemsize,
+    on_chip,
+    region,
+    schedule,
+)
+from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.window.geometry import FILTERS, GROUPS, Geometry, Sizes, room_for, times
+
+
+@attrs.frozen(kw_only=True)
+class Fusion:
+    """One window operation on inputs, and the elementwise work on its results."""
+
+    window: Node
+    image: Node
+    weights: Node | None
+    bias: Node | None
+    accumulator: str
+    program: Program
+    tensors: tuple[Node, ...]
+    scalars: tuple[tuple[Node, str], ...]  # each with the dtype of its register
+    outputs: tuple[str, ...]
+    lanes: int  # elements that make whole blocks of the results and in every transfer after them
+    io_bytes: int  # for each result, over the program's buffers that are loaded or stored
+    temp_bytes: int  # over its others
+    accumulator_bytes: int
+    bias_bytes: int  # of one element, or 0
+
+
+def window_of(graph: Graph, served: Sequence[Primitive]) -> Node:
+    if len(graph.anchors) != 1 or graph.anchors[0].op not in served:
+        names = " or ".join(op.name for op in served)
+        count = f" ({len(graph.anchors)} operations)" if len(graph.anchors) > 1 else ""
+        raise Decline(f"it serves one {names}, and this graph has {anchor_names(graph)}{count}")
+    (window,) = graph.anchors
+    for operand in window.operands:
+        if operand.kind != "input":
+            raise Decline(
+                f"it fuses work after {window.op.name} but none before, such as {operand.op.name}"
+            )
+    return window
+
+
+def fused(graph: Graph, window: Node, accumulator: str, hw: Hardware, compute: str) -> Fusion:
+    image, weights, bias = (*window.operands, None, None)[:3]
+    assert image is not None
+    leaves = [leaf for leaf in region(graph.outputs)[0] if leaf is not window]
+    scalars = {leaf: on_chip(leaf.dtype, compute) for leaf in leaves if leaf.single}
+    tensors = tuple(leaf for leaf in leaves if not leaf.single)
+    held = {window: accumulator} | scalars
+    program = schedule(graph.outputs, compute=compute, held=held, expand=tensors)
+    moved = [window, *graph.outputs, *tensors, *window.operands[2:]]
+    io_bytes = sum(each.element_bytes for each in program.buffers if each.transferred)
+    return Fusion(
+        window=window,
+        image=image,
+        weights=weights,
+        bias=bias,
+        accumulator=accumulator,
+        program=program,
+        tensors=tensors,
+        scalars=tuple(scalars.items()),
+        outputs=graph.output_names,
+        lanes=max(lanes_of(node, hw) for node in moved),
+        io_bytes=io_bytes,
+        temp_bytes=sum(each.element_bytes for each in program.buffers) - io_bytes,
+        accumulator_bytes=itemsize(accumulator),
+        bias_bytes=0 if bias is None else itemsize(bias.dtype),
+    )
+
+
+def geometry_of(graph: Graph, fusion: Fusion) -> Geometry:
+    params = fusion.window.params
+    return Geometry(
+        image=graph.inputs.index(fusion.image),
+        weights=-1 if fusion.weights is None else graph.inputs.index(fusion.weights),
+        operands=tuple(map(graph.inputs.index, fusion.tensors)),
+        kernel=params.get("kernel_shape", (1, 1)),
+        strides=params.get("strides", (1, 1)),
+        dilations=params.get("dilations", (1, 1)),
+        pads=params.get("pads", (0, 0, 0, 0)),
+        ceil_mode=params.get("ceil_mode", False),
+        causal=fusion.window.op is FIR,
+        groups=params.get("group", 0),
+    )
+
+
+def finishing_bytes(sizes: Sizes, tile: Sequence[int], copies: int, fusion: Fusion) -> int:
+    """The UB that a tile's results take, with their bias and their epilogue."""
+    results = times(1, room_for(tile, dense_strides(sizes.result), fusion.lanes))
+    total = results * (fusion.accumulator_bytes + copies * fusion.io_bytes + fusion.temp_bytes)
+    if fusion.bias_bytes > 0:
+        biases = times(tile[GROUPS], align_up(tile[FILTERS], fusion.lanes))
+        total += biases * (copies * fusion.bias_bytes + fusion.accumulator_bytes)
+    return total
+
+
+def lanes_of(node: Node, hw: Hardware) -> int:
+    """The elements in a block."""
+    return ceil_div(hw.block_bytes, itemsize(node.dtype))

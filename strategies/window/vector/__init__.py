@@ -1,0 +1,136 @@
+"""Windows that slide on the vector cores: pooling, filtering, and convolution without the cube."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from tilecore.operators.window import AVG_POOL, CONV, FIR, MAX_POOL
+from tilecore.plugin import (
+    Graph,
+    Hardware,
+    Layout,
+    Plan,
+    Primitive,
+    Shapes,
+    Strategy,
+    ceil_div,
+    itemsize,
+    layout_of,
+    on_chip,
+)
+from tilecore.strategies.window.fusion import fused, geometry_of, lanes_of, window_of
+from tilecore.strategies.window.geometry import WIDTH
+from tilecore.strategies.window.tiles import described
+from tilecore.strategies.window.vector.buffers import VectorFacts
+from tilecore.strategies.window.vector.kernel import slide_kernel
+from tilecore.strategies.window.vector.planner import SlideSettings, SlideTilingData, plan_slide
+
+_TILE_KEYS = ("tile_n", "tile_c", "tile_f", "tile_h", "tile_w")
+
+
+class _OnVectors(Strategy):
+    record = SlideTilingData
+    settings = SlideSettings
+    plan = staticmethod(plan_slide)
+    kernel = staticmethod(slide_kernel)
+    serves: ClassVar[tuple[Primitive, ...]]
+
+    def match(self, graph: Graph, hw: Hardware, config: SlideSettings) -> VectorFacts:
+        window = window_of(graph, self.serves)
+        # Sums are kept in float32 even where the arithmetic after them is native.
+        accumulator = on_chip(window.dtype, config.compute if window.op is MAX_POOL else "float32")
+        fusion = fused(graph, window, accumulator, hw, config.compute)
+        geometry = geometry_of(graph, fusion)
+        padded = any(geometry.pads) or geometry.ceil_mode or geometry.causal
+        return VectorFacts(
+            fusion=fusion,
+            geometry=geometry,
+            depthwise=isinstance(self, Depthwise),
+            stages=padded or fusion.image.dtype != accumulator,
+            counts_taps=padded and window.op is AVG_POOL,
+            lanes=max(lanes_of(operand, hw) for operand in window.operands),
+            input_bytes=itemsize(fusion.image.dtype),
+            weight_bytes=itemsize((fusion.weights or fusion.image).dtype),
+        )
+
+    def layout(self, facts: VectorFacts, tiling_key: int) -> Layout:
+        return layout_of(self.record, operands=len(facts.fusion.tensors))
+
+    def resolved(self, plan: Plan, facts: VectorFacts, config: Any) -> dict[str, int]:
+        r = plan.data
+        keys = (*_TILE_KEYS, "part_h", "part_w", "n_buffer_num")
+        return dict(zip(keys, (*r.tile_shape, *r.part_shape, r.n_buffer_num)))
+
+    def describe(self, r: SlideTilingData, facts: VectorFacts) -> Iterator[str]:
+        yield from described(r)
+        if any(part < taps for part, taps in zip(r.part_shape, r.kernel_shape)):
+            yield (
+                f"a window of {list(r.kernel_shape)} is split into parts of {list(r.part_shape)}, "
+                "with a running result"
+            )
+
+    def candidates(
+        self, shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSettings
+    ) -> Iterator[dict[str, int]]:
+        tile = plan_slide(shapes, facts, hw, config).data.tile_shape
+        for shorter in (2, 4):
+            for axis, key in enumerate(_TILE_KEYS):
+                if tile[axis] >= shorter * (facts.lanes if axis == WIDTH else 1):
+                    smaller = {key: ceil_div(tile[axis], shorter)}
+                    yield dict(zip(_TILE_KEYS, tile)) | smaller
+                    yield smaller  # which leaves the other axes room to grow
+
+
+class Pool(_OnVectors):
+    """Max and average pooling, in tiles of the output.
+
+    for tile in this core's run:
+        for part of the window:         # one, unless a window is too large for UB
+            load the patch under it, pad it, fold down the window and then across
+        divide an average by its taps; run the epilogue; store
+    """
+
+    name = "window.pool"
+    priority = 49
+    serves = (MAX_POOL, AVG_POOL)
+
+
+class Fir(_OnVectors):
+    """A causal filter, in tiles of samples that are loaded with their history.
+
+    for tile in this core's run:
+        for part of the taps:           # those that reach only before the start are skipped
+            load them and the samples under them; add each tap's products
+        run the epilogue; store
+    """
+
+    name = "window.fir"
+    priority = 48
+    serves = (FIR,)
+
+
+class Depthwise(_OnVectors):
+    """A convolution with one channel in each group, which would waste most of the cube.
+
+    for tile in this core's run:
+        for part of the window:
+            load its weights and the patch under it; add each tap's products
+        add the bias; run the epilogue; store
+    """
+
+    name = "window.depthwise"
+    priority = 47
+    serves = (CONV,)
+
+
+class DirectConv(_OnVectors):
+    """Any convolution on the vector cores, for the dtypes and windows that the cube cannot take.
+
+    for tile in this core's run:
+        for channel of the group, and part of the window:
+            load its weights and the patch under it; add each tap's products
+        add the bias; run the epilogue; store
+    """
+
+    name = "window.direct"
+    priority = 45
+    serves = (CONV,)

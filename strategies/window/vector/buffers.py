@@ -1,0 +1,75 @@
+"""The buffers of a window in UB, which the planner budgets and the kernel allocates."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from tilecore.plugin import align_up
+from tilecore.strategies.window.fusion import Fusion, finishing_bytes
+from tilecore.strategies.window.geometry import (
+    BATCH,
+    FILTERS,
+    GROUPS,
+    HEIGHT,
+    WIDTH,
+    Geometry,
+    Sizes,
+    span,
+    times,
+)
+
+
+@attrs.frozen(kw_only=True)
+class VectorFacts:
+    fusion: Fusion
+    geometry: Geometry
+    depthwise: bool  # it serves no other convolution
+    stages: bool  # the input is copied after loading, to be padded or widened
+    counts_taps: bool  # an average whose divisor varies
+    lanes: int  # elements that make whole blocks in every buffer
+    input_bytes: int  # of one element
+    weight_bytes: int
+
+
+@attrs.frozen
+class Rooms:
+    """Elements in each buffer, or 0 where there is none."""
+
+    input: int
+    patch: int  # the input with its pads, in the accumulator's dtype
+    weights: int  # as loaded, and again in the accumulator's dtype
+    columns: int  # a pooling's patch, folded down the window
+    partial: int  # one part's fold, before it joins the results
+    counts: int  # in each of three lines of 4-byte elements
+
+
+def rooms_for(sizes: Sizes, tile: Sequence[int], part: Sequence[int], facts: VectorFacts) -> Rooms:
+    lanes = facts.lanes
+    planes = times(tile[BATCH], tile[GROUPS])
+    rows = span(sizes.down, tile[HEIGHT], part[0])
+    columns = span(sizes.across, tile[WIDTH], part[1])
+    pools = facts.geometry.weights < 0
+    inside = times(min(rows, sizes.down.size), align_up(min(columns, sizes.across.size), lanes))
+    patch = times(planes, times(rows, columns)) if facts.stages else 0
+    filters = 1 if facts.geometry.causal else times(tile[GROUPS], tile[FILTERS])
+    weights = 0 if pools else times(filters, times(part[0], align_up(part[1], lanes)))
+    lines = times(planes, tile[HEIGHT]) if pools else 0
+    split = part[0] < sizes.down.taps or part[1] < sizes.across.taps
+    return Rooms(
+        times(planes, inside),
+        align_up(patch, lanes),
+        weights,
+        align_up(times(lines, columns), lanes),
+        align_up(times(lines, tile[WIDTH]), lanes) if split and part[1] > 1 else 0,
+        align_up(max(tile[HEIGHT], tile[WIDTH]), lanes) if facts.counts_taps else 0,
+    )
+
+
+def ub_bytes(
+    sizes: Sizes, tile: Sequence[int], part: Sequence[int], copies: int, facts: VectorFacts
+) -> int:
+    rooms = rooms_for(sizes, tile, part, facts)
+    moved = rooms.input * facts.input_bytes + rooms.weights * facts.weight_bytes
+    wide = rooms.patch + rooms.weights + rooms.columns + rooms.partial
+    own = copies * moved + wide * facts.fusion.accumulator_bytes + rooms.counts * 3 * 4
+    return own + finishing_bytes(sizes, tile, copies, facts.fusion)
