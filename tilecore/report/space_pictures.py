@@ -59,6 +59,8 @@ def _tensor(study: Study, name: str, shape: Shape, mode: str) -> Iterator[Pictur
         f"{name} ({shapes_text([shape])}) as rows of {pitch}: {whole}, coloured and numbered by "
         f"the core that {verb} each tile. There are {count:,} {verb} in all."
     )
+    if sum(access.elements for access in accesses) > product(shape):
+        caption += " Where they overlap, one of the cores is shown."
     yield Picture(f"tiles-{verb}", caption, svg_of(figure))
 
 

@@ -127,9 +127,9 @@ def roofline(study: Study) -> Iterator[Picture]:
     span = np.sort(np.append(np.geomspace(min(marks) / 8, max(marks) * 8, 50), marks))
     for (name, rate), style in zip(roofs.items(), ("-", "--")):
         axes.loglog(span, np.minimum(span * rate, peak) / 1e6, style, c="#666666", label=name)
-    for name, us, marker in (("bound", found.bound_us, "_"), ("estimate", found.time_us, "o")):
-        text = f"{name}: {us:,.1f} us"
-        axes.plot(count / moved, count / us / 1e6, marker, ms=8 + 8 * (marker == "_"), label=text)
+    least, us = found.bound_us, found.time_us
+    axes.axhline(count / least / 1e6, ls=":", label=f"the problem's bound: {least:,.1f} us")
+    axes.plot(count / moved, count / us / 1e6, "o", c="#ee7733", label=f"estimate: {us:,.1f} us")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(NullFormatter())
