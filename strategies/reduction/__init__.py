@@ -44,8 +44,8 @@ class Reduction(Strategy):
 
     record: ClassVar[type[Any]] = ReduceTilingData
     settings = ReductionSettings
-    key = (KeyField("is_group"), KeyField("is_empty_tensor"))
-    keys: ClassVar[tuple[int, ...]]  # those that its kernel is built for
+    key: ClassVar[tuple[KeyField, ...]] = (KeyField("is_group"), KeyField("is_empty_tensor"))
+    tiling_key: ClassVar[int]  # the one that its kernel is built for
     positions: ClassVar[bool | None] = False  # whether its graphs have an arg-reduce; None: either
 
     def match(self, graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
@@ -56,9 +56,8 @@ class Reduction(Strategy):
         return facts
 
     def layout(self, facts: ReductionFacts, tiling_key: int) -> Layout:
-        if tiling_key not in self.keys:
-            keys = " or ".join(map(str, self.keys))
-            raise Decline(f"the tiling key of {self.name} is {keys}, not {tiling_key}")
+        if tiling_key != self.tiling_key:
+            raise Decline(f"the tiling key of {self.name} is {self.tiling_key}, not {tiling_key}")
         return layout_of(
             self.record,
             axes=facts.axis_slots,
@@ -118,7 +117,7 @@ class Base(Reduction):
 
     name = "reduction.base"
     priority = 79
-    keys = (BASE_KEY,)
+    tiling_key = BASE_KEY
     plan = staticmethod(plan_base)
     kernel = staticmethod(base_kernel)
 
@@ -134,7 +133,7 @@ class Group(Reduction):
 
     name = "reduction.group"
     priority = 80
-    keys = (GROUP_KEY,)
+    tiling_key = GROUP_KEY
     plan = staticmethod(plan_group)
     kernel = staticmethod(group_kernel)
 
@@ -151,7 +150,8 @@ class Arg(Reduction):
 
     name = "reduction.arg"
     priority = 78
-    keys = (BASE_KEY, GROUP_KEY)
+    key = ()
+    tiling_key = BASE_KEY
     positions = True
     plan = staticmethod(plan_arg)
     kernel = staticmethod(arg_kernel)
@@ -167,7 +167,7 @@ class Empty(Reduction):
     name = "reduction.empty"
     priority = 77
     record = ReduceEmptyTilingData
-    keys = (EMPTY_KEY,)
+    tiling_key = EMPTY_KEY
     positions = None
     plan = staticmethod(plan_empty)
     kernel = staticmethod(empty_kernel)

@@ -126,9 +126,8 @@ def plan_for(tile: Tile, pattern: Pattern, space: Space, facts: ReductionFacts) 
     if tile.groups == 0:
         return Plan(record, block_dim=used, tiling_key=BASE_KEY)
     workspace = tile.groups * label_size(shape, KEPT) * facts.workspace_bytes
-    return Plan(
-        record, block_dim=used, tiling_key=GROUP_KEY, workspace_bytes=workspace, schedule_mode=1
-    )
+    key = BASE_KEY if facts.searches else GROUP_KEY  # one arg kernel serves both
+    return Plan(record, block_dim=used, tiling_key=key, workspace_bytes=workspace, schedule_mode=1)
 
 
 def plan_empty(
