@@ -37,7 +37,9 @@ def figures() -> Iterator[Figure]:
     tilings = [tc.tile(**call_of(case)) for case in cases]
     times = [side_by_side(partial(tc.estimate, t), partial(tc.audit, t), rounds=1) for t in tilings]
     estimate_ms, audit_ms = (1000 * median(column) for column in zip(*times))
-    yield Figure("estimate, median over the measured cases", estimate_ms, "ms", "audit", audit_ms, 50)
+    yield Figure(
+        "estimate, median over the measured cases", estimate_ms, "ms", "audit", audit_ms, 50
+    )
     yield _ranking()
     for chip in MEDIAN_TARGETS:
         yield from _errors(chip, [case for case in cases if case["hw"] == chip])

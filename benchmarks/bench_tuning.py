@@ -34,10 +34,14 @@ def figures() -> Iterator[Figure]:
         yield from _compared(f"{name}: default", default, "vendor", vendor)
         yield from _compared(f"{name}: tuned", tuned, "vendor", vendor, 1.0, 1.03)
         is_matmul = name == "matmul_vendor"
-        yield from _compared(f"{name}: default", default, "tuned", tuned, 1.1 if is_matmul else None)
+        yield from _compared(
+            f"{name}: default", default, "tuned", tuned, 1.1 if is_matmul else None
+        )
         if is_matmul:
             took = median(seconds)
-            yield Figure("tuning a matmul, median", took, "s", "ZigZag, quoted", ZIGZAG_SECONDS, 0.2)
+            yield Figure(
+                "tuning a matmul, median", took, "s", "ZigZag, quoted", ZIGZAG_SECONDS, 0.2
+            )
 
 
 def _compared(

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from tilecore.cost.accesses import CUBE
 from tilecore.cost.memory import Memory, Traffic
-from tilecore.cost.orders import CUBE, Order, Orders, Price
+from tilecore.cost.orders import Order, Orders, Price
 from tilecore.cost.pipeline import Pipeline, Prices
 from tilecore.cost.programs import Programs
 from tilecore.device.log import Batch, Log
@@ -39,8 +40,6 @@ class Model:
         self.memory = Memory(log, self.orders)
         self.is_mixed = len({unit == CUBE for _, unit in self.orders.lanes}) > 1
         self._programs = Programs(log, self.orders)
-        runs = self._programs.runs.values()
-        self.distinct_orders = list(dict.fromkeys(order for run in runs for order in run))
         self._roots = [np.unique(row, return_inverse=True) for row in self._programs.roots]
         self._remembered: dict[tuple[int, tuple[Price, ...]], Array] = {}
 
@@ -108,7 +107,7 @@ class Model:
         return found
 
     def _prices(self, hw: Hardware, traffic: Traffic, slowdown: float) -> Prices:
-        return {order: order.price(hw, traffic.missed, slowdown) for order in self.distinct_orders}
+        return {order: order.price(hw, traffic.missed, slowdown) for order in self.orders.distinct}
 
 
 def _shared_us(alone: Array, memory_us: float, overlap: float) -> float:

@@ -5,8 +5,8 @@ from itertools import islice
 
 import attrs
 
+from tilecore.cost.accesses import CUBE
 from tilecore.cost.model import Model
-from tilecore.cost.orders import CUBE
 from tilecore.cost.pipeline import Prices
 from tilecore.device.log import Event, Step
 

@@ -76,7 +76,7 @@ class _Space:
 
     def __init__(self, samples: Sequence[Sample], start: Costs) -> None:
         self._samples, self._start = samples, start
-        works = [order.work for sample in samples for order in sample.model.distinct_orders]
+        works = [order.work for sample in samples for order in sample.model.orders.distinct]
         # A primitive of one instruction is the unit of the others.
         used = {w.op.name: w.op for w in works if isinstance(w, Compute) and w.op and w.op.cost > 1}
         self._primitives = sorted(used)

@@ -1,0 +1,101 @@
+"""The distinct steps of a log: which pipe each runs on, and which parts of buffers it touches."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+import attrs
+import numpy as np
+
+from tilecore.cost.work import Work, move_of, on_chip_work
+from tilecore.device.launch import Launch
+from tilecore.device.log import Log, Region, Step
+from tilecore.values.dtypes import itemsize
+
+CUBE = -1  # the unit of a cube core that is apart from its vector cores
+_MOST_PARTS = 4  # of a buffer that a kernel uses in turn by itself
+
+Lane = tuple[str, int]  # a pipe, and the unit that it belongs to
+Buffer = tuple[str, str, int]  # its name, memory and unit
+
+
+@attrs.define(eq=False)
+class Part:
+    """A buffer, or one of a few pieces of it that no step spans, such as ping and pong."""
+
+    copies: int
+    lanes: set[Lane] = attrs.Factory(set)
+
+
+Span = tuple[Part, int, int]  # with the first byte touched, and one past the last
+
+
+@attrs.frozen(eq=False)
+class Access:
+    """What equal steps share. A pipe runs in order, so parts that it alone uses are left out."""
+
+    step: Step
+    lane: Lane
+    work: Work
+    reads: tuple[Span, ...]
+    writes: tuple[Span, ...]
+
+
+def accesses_of(log: Log) -> dict[int, Access]:
+    """The access of each step but the barriers, by the step's `id`."""
+    alike: dict[Hashable, list[Step]] = defaultdict(list)
+    grains: dict[str, int] = defaultdict(int)  # a power of two that divides all offsets in a tensor
+    for step, batch, place in log.steps():
+        if step.kind != "barrier":
+            alike[step.kind, step.phase, step.op, step.reads, step.writes, step.transfer].append(
+                step
+            )
+        if step.transfer:
+            bits = int(np.bitwise_or.reduce(batch.offsets[place], axis=None))
+            grains[step.transfer.tensor] = math.gcd(grains[step.transfer.tensor], bits & -bits)
+    distinct = [steps[0] for steps in alike.values()]
+    spans = _spans({region for step in distinct for region in step.reads + step.writes})
+    lanes = [_lane(step, log.launch) for step in distinct]
+    touched = [([spans[r] for r in s.reads], [spans[r] for r in s.writes]) for s in distinct]
+    for lane, (reads, writes) in zip(lanes, touched):
+        for part, _, _ in reads + writes:
+            part.lanes.add(lane)
+    found = {}
+    for step, steps, lane, sides in zip(distinct, alike.values(), lanes, touched):
+        if transfer := step.transfer:
+            width = itemsize(log.tensors[transfer.tensor].dtype)
+            work: Work = move_of(transfer, width, grains[transfer.tensor], log.launch.hw)
+        else:
+            work = on_chip_work(step, log.launch.hw)
+        shared = [tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides]
+        found |= dict.fromkeys(map(id, steps), Access(step, lane, work, *shared))
+    return found
+
+
+def _lane(step: Step, launch: Launch) -> Lane:
+    if not launch.uses_cube or launch.hw.vectors_per_cube == 1:
+        return step.pipe, 0
+    units = [each.unit for each in step.reads + step.writes if each.memory in ("ub", "reg")]
+    return step.pipe, CUBE if step.pipe == "FIX" or not units else units[-1]
+
+
+def _spans(regions: Iterable[Region]) -> dict[Region, Span]:
+    by_buffer: dict[Buffer, list[tuple[int, int, Region]]] = defaultdict(list)
+    for region in regions:
+        width = itemsize(region.dtype)
+        extent = region.start * width, region.stop * width, region
+        by_buffer[region.buffer, region.memory, region.unit].append(extent)
+    spans = {}
+    for extents in by_buffer.values():
+        cuts, reach = [], 0
+        for start, stop in sorted(extent[:2] for extent in extents):
+            if 0 < reach <= start:
+                cuts.append(start)
+            reach = max(reach, stop)
+        cuts = cuts if len(cuts) < _MOST_PARTS else []
+        copies = max(region.copies for _, _, region in extents)
+        parts = [Part(copies) for _ in range(len(cuts) + 1)]
+        for start, stop, region in extents:
+            spans[region] = parts[bisect_right(cuts, start)], start, stop
+    return spans
