@@ -1,5 +1,6 @@
 """`tune`: the candidates of every strategy that applies, ranked by their estimated times."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -30,6 +31,8 @@ from tilecore.values.settings import VectorSettings, keys_of
 from tilecore.values.shapes import whole_number
 
 BUDGET = 16
+_MOST_BUDGET = 100_000
+_PATIENCE = 4  # a strategy is given up after this part of the budget brings it no gain
 _OFFERS_PER_TRIAL = 16  # candidates may repeat a plan or not fit, and there may be no end to them
 _WORTHWHILE = 0.999  # a smaller gain is not worth leaving the default for
 
@@ -54,8 +57,10 @@ class Search:
 
 def search(problem: Problem, hw: Hardware, field: Sequence[Contender], budget: int) -> Search:
     """Estimate the default and up to `budget` other tilings."""
-    if whole_number(budget, "budget") < 0:
-        raise InputError(f"budget counts the candidates to estimate, so it cannot be {budget}")
+    if not 0 <= whole_number(budget, "budget") <= _MOST_BUDGET:
+        raise InputError(
+            f"budget is {budget}, but counts 0 to {_MOST_BUDGET} candidates to estimate"
+        )
     default, refusal = None, None
     try:
         tiling = tiling_from(Origin(problem, *choose(problem, hw, field)))
@@ -66,12 +71,12 @@ def search(problem: Problem, hw: Hardware, field: Sequence[Contender], budget: i
     trials = [default] if default else []
     seen = {_identity(each.tiling) for each in trials}
     streams = [
-        _unseen(_tilings(problem, each, layers, budget), seen)
+        _trials(_tilings(problem, each, layers, budget), seen, default, max(2, budget // _PATIENCE))
         for each in field
         if isinstance(each.outcome, Match)
         for layers in _starting_points(each, each.outcome)
     ]
-    trials += filter(None, map(_trial, islice(_in_turn(streams), min(budget, 2**31))))
+    trials += islice(_in_turn(streams), budget)
     trials.sort(key=lambda each: each.time_us * (_WORTHWHILE if each is default else 1))
     while trials and trials[0] is not default and not _is_sound(trials[0].tiling):
         del trials[0]
@@ -97,7 +102,7 @@ def _tilings(
     start = match(strategy, contender.graph, contender.hw, [*layers, call])
     if not isinstance(start, Match):
         return
-    for changes in islice(_candidates(start, problem), min(budget * _OFFERS_PER_TRIAL, 2**31)):
+    for changes in islice(_candidates(start, problem), budget * _OFFERS_PER_TRIAL):
         found = match(strategy, contender.graph, contender.hw, [*layers, changes, call])
         if isinstance(found, Match):
             try:
@@ -132,20 +137,35 @@ def _identity(tiling: Tiling) -> tuple[Any, ...]:
     return tiling.strategy, tiling.pack(), launch, facts if facts.__hash__ else repr(facts)
 
 
-def _unseen(tilings: Iterator[Tiling], seen: set[tuple[Any, ...]]) -> Iterator[Tiling]:
+def _trials(
+    tilings: Iterator[Tiling], seen: set[tuple[Any, ...]], default: Trial | None, patience: int
+) -> Iterator[Trial]:
+    """One strategy's new tilings, until `patience` of them in a row bring it no gain."""
+    best, fruitless = math.inf, 0
     for tiling in tilings:
-        if (identity := _identity(tiling)) not in seen:
-            seen.add(identity)
-            yield tiling
+        identity = _identity(tiling)
+        if default and tiling.strategy == default.tiling.strategy:
+            best = min(best, default.time_us)
+        if identity in seen:
+            continue
+        seen.add(identity)
+        trial = _trial(tiling)
+        fruitless += 1
+        if trial:
+            if trial.time_us < best * _WORTHWHILE:
+                best, fruitless = trial.time_us, 0
+            yield trial
+        if fruitless >= patience:
+            return
 
 
-def _in_turn(streams: Sequence[Iterator[Tiling]]) -> Iterator[Tiling]:
+def _in_turn(streams: Sequence[Iterator[Trial]]) -> Iterator[Trial]:
     waiting = deque(streams)
     while waiting:
         stream = waiting.popleft()
-        if (tiling := next(stream, None)) is not None:
+        if (trial := next(stream, None)) is not None:
             waiting.append(stream)
-            yield tiling
+            yield trial
 
 
 def _trial(tiling: Tiling) -> Trial | None:
