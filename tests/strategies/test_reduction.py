@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -233,3 +234,12 @@ def test_large_problems_fill_the_cores_and_tile_again_from_their_config(data):
     assert (
         tile(shape, axes, dtype=dtype, hw=hw, strategy=tiling.strategy, **tiling.config) == tiling
     )
+
+
+def test_a_run_of_one_record_does_not_vouch_for_another():
+    tiling, x = tile((256, 512), 1), np.ones((256, 512), np.float32)
+    assert (tc.run(tiling, x)[0] == 512).all()
+    wrong = tiling.with_data(edited(tiling, a_loop_cnt_total=1).pack())
+    for _ in range(2):
+        with pytest.raises(tc.TilecoreError, match="a_loop_cnt_total is 1"):
+            tc.run(wrong, x)

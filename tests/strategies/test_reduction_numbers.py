@@ -219,8 +219,12 @@ def test_axes_may_come_in_any_order():
     np.testing.assert_array_equal(result("reduce_sum", x, axes=[1, 0, 3]), x.sum((0, 1, 3)))
 
 
-def test_a_mean_that_is_whole_may_still_round():
-    # 41 * float32(1 / 41) is just under 1.
-    scaled = tc.operator(lambda x: (x * x).mean(1))
-    assert_right(tc.tile(scaled, [(4000, 82)]))
-    assert_right(tc.tile("reduce_mean", [(50000, 41)], attrs={"axes": 1}))
+def test_check_allows_that_a_whole_mean_rounds():
+    # 45 * float32(1 / 15) is just over 3.
+    tiling = tc.tile(tc.operator(lambda x: (x * x).mean()), [(15,)])
+    assert all(tc.check(tiling, seed=seed).ok for seed in range(30))
+
+
+def test_garbage_lanes_may_hold_negative_exponents():
+    x = np.full((400, 41), 3, np.int32)
+    np.testing.assert_array_equal(result(tc.operator(lambda x: (2**x).max(1)), x), np.full(400, 8))

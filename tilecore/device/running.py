@@ -134,6 +134,8 @@ class RunningCore(Core):
         arrays = [src._array if type(src) is View else src for src in srcs]
         if type(op) is Primitive:
             op = op.reference
+        if op is np.power and dst._array.dtype.kind == "i":
+            op = _integer_power
         if type(op) is np.ufunc:
             op(*arrays, out=dst._array, casting="unsafe")
         else:
@@ -205,6 +207,13 @@ class RunningCore(Core):
 def _strided(flat: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
     width = flat.itemsize
     return np.ndarray(shape, flat.dtype, flat, offset * width, [step * width for step in strides])
+
+
+def _integer_power(base: Array, exponent: Array) -> Array:
+    """numpy refuses a negative exponent, which a garbage lane may hold. This rounds toward zero."""
+    negative = np.less(exponent, 0)
+    powers = np.power(base, np.where(negative, exponent & 1, exponent))
+    return np.where(negative & (np.abs(base) != 1), 0, powers)
 
 
 def _round(view: View) -> None:

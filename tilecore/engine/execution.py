@@ -34,8 +34,9 @@ def sound_log(tiling: Tiling) -> Log:
 def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tuple[Array, ...]:
     check_size(tiling)
     inputs = arrays_for(tiling, given)
-    log = sound_log(tiling)
-    check_steps(log)
+    if "audit" not in tiling._passed:
+        check_steps(sound_log(tiling))
+        tiling._passed.add("audit")
     if order is not None and sorted(order) != list(range(tiling.block_dim)):
         raise InputError(f"core_order must hold each of 0 to {tiling.block_dim - 1} once")
     return outputs_of(tiling, inputs, order=order)

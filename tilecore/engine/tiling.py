@@ -44,6 +44,7 @@ class Tiling:
     workspace_bytes: int
     schedule_mode: int
     _origin: Origin
+    _passed: set[str] = attrs.field(factory=set, init=False)  # checks that need not be repeated
 
     @property
     def op(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import Graph, Node, Number
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.primitive import Bounded
@@ -148,7 +149,8 @@ class Evaluation:
             result = Bounded(value, self._sum_error(apply, args, value), node.dtype)
         if not is_inexact(node.dtype):
             return result
-        if self.exact and _small(value, self._on_chip(node.dtype)):
+        divides = op is FOLDS["mean"]  # by a rounded reciprocal, so even a whole result may be off
+        if self.exact and not divides and _small(value, self._on_chip(node.dtype)):
             return result
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
 
