@@ -38,7 +38,7 @@ class FlashAttention(Strategy):
     settings = AttentionSettings
     key = (KeyField("split_kv"),)
     uses_cube = True
-    searches = True
+    tabulated = True
     plan = staticmethod(plan_attention)
     kernel = staticmethod(attention_kernel)
 

@@ -24,7 +24,7 @@ from tilecore.values.shapes import whole_number
 def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
     if whole_number(seed, "the seed") < 0:
         raise InputError(f"the seed must not be negative, but is {seed}")
-    _check_size(tiling)
+    check_reference_size(tiling)
     inputs = None if given is None else execution.arrays_for(tiling, given)
     report, log = execution.audited(tiling)
     if log is None or not report.ok:
@@ -47,7 +47,7 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
     return Report(faults, report.notes + notes)
 
 
-def _check_size(tiling: Tiling) -> None:
+def check_reference_size(tiling: Tiling) -> None:
     execution.check_size(tiling)
     problem = origin_of(tiling).problem
     shapes = problem.graph.shapes(problem.shapes.inputs)

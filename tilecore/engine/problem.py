@@ -24,6 +24,7 @@ class Signature:
     dtypes: tuple[str | None, ...]
     attrs: FrozenMap[Any]
     graph: Graph
+    read_shapes: bool = False  # the graph holds for these sizes alone
 
 
 @attrs.frozen(eq=False)
@@ -79,7 +80,7 @@ class Problems:
             values = operator.attributes(given)
             specs = [None if s is None else Spec(s, str(d)) for s, d in zip(shapes, dtypes)]
             graph, read_shapes = operator.trace(specs, values)
-            signature = Signature(operator, dtypes, values, graph)
+            signature = Signature(operator, dtypes, values, graph, read_shapes)
             if len(self._signatures) >= _REMEMBERED:
                 self._signatures.clear()
             self._signatures[(key, *shapes) if read_shapes else key] = signature

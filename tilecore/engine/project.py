@@ -63,11 +63,14 @@ class Project:
         for entry in sorted(entries, key=lambda entry: entry.specificity):
             self._entries.setdefault(entry.op, []).append(entry)
 
+    def entries(self, op: str) -> list[Entry]:
+        return self._entries.get(op, [])
+
     def layers(self, problem: Problem, hw: Hardware) -> tuple[Layer, ...]:
         """The entries that apply: the more specific, and then the later, win."""
         return tuple(
             entry.layer
-            for entry in self._entries.get(problem.signature.operator.name, ())
+            for entry in self.entries(problem.signature.operator.name)
             if (entry.hw is None or self._chips.means(entry.hw, hw)) and entry.fits(problem)
         )
 

@@ -34,7 +34,7 @@ class CubeConv(Strategy):
     record = ConvTilingData
     settings = ConvSettings
     uses_cube = True
-    searches = True
+    tabulated = True
     match = staticmethod(match_conv)
     plan = staticmethod(plan_conv)
     kernel = staticmethod(conv_kernel)

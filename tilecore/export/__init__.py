@@ -1,0 +1,1 @@
+"""The C++ export: tilers that are generated from the Python planners, and their test files."""

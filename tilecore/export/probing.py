@@ -1,0 +1,156 @@
+"""Asking the engine what it would do with one call, and noting what the answer rested on."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from itertools import islice, product
+from typing import Any, TypeVar
+
+import attrs
+
+from tilecore.device.strategy import Strategy
+from tilecore.engine.engine import Engine
+from tilecore.engine.problem import Problem
+from tilecore.engine.selection import Contender, crashed
+from tilecore.export.freedom import Freedom, Structure
+from tilecore.export.inference import ShapeProgram, shape_program
+from tilecore.export.launch import BadAttribute, Traits
+from tilecore.export.samples import Call
+from tilecore.values.errors import (
+    ConfigError,
+    Decline,
+    HardwareError,
+    InputError,
+    LimitError,
+    TilecoreError,
+)
+from tilecore.values.frozen import FrozenMap, remembered
+from tilecore.values.record import Layout
+from tilecore.values.settings import Settings, parse_settings
+from tilecore.values.shapes import Shape, Shapes
+
+T = TypeVar("T")
+Layouts = tuple[tuple[int | None, Layout], ...]  # by tiling key; None stands for any
+_MOST_KEYS = 1024
+_UNDECLARED = range(4)  # the keys that are tried where a strategy declares none
+
+
+@attrs.frozen(eq=False)
+class Turn:
+    """A strategy that matches the graph, and so gets its turn to plan."""
+
+    strategy: Strategy
+    facts: Any
+    settings: Settings
+    layouts: Layouts
+
+
+@attrs.frozen(eq=False)
+class Probe:
+    """Without a program, the operator refuses the call, or its graph holds for these sizes alone."""
+
+    traits: Traits
+    attrs: Mapping[str, Any]
+    program: ShapeProgram | None = None
+    turns: tuple[Turn, ...] = ()
+    is_valid: bool = True
+
+
+class Prober:
+    """`hw_read` and `settings_read` gather what any strategy's `match` has looked at."""
+
+    def __init__(self, engine: Engine, freedom: Freedom, keys_seen: Iterable[int]) -> None:
+        self._engine, self._freedom, self._keys = engine, freedom, sorted({0, *keys_seen})
+        self.hw_read: set[str] = set()
+        self.settings_read: set[str] = set()
+
+    def of_structure(
+        self, call: Call, structure: Structure, pinned: FrozenMap[Any]
+    ) -> Probe | None:
+        """Sizes are made up, so a refusal counts only if it comes at small and large ones."""
+        found = None
+        for size in (2, 2 ** min(7, 48 // max(1, *structure.ranks))):
+            found = self.of_call(call.with_shapes(structure.shapes(size)), pinned)
+            if found is None or found.is_valid:
+                break
+        return found
+
+    def of_call(
+        self, call: Call, pinned: FrozenMap[Any], shapes: tuple[Shape, ...] = ()
+    ) -> Probe | None:
+        """None if its axes are out of range. A project's entries see `pinned` and `shapes` alone."""
+        try:
+            traits = self._freedom.traits(call, call.shapes, call.attrs)
+        except BadAttribute:
+            return None
+        try:
+            problem = call.pose(self._engine)
+            seen = Problem(attrs.evolve(problem.signature, attrs=pinned), (), Shapes(shapes, ()))
+            field = self._engine._contenders(seen, call.hw, call.strategy, call.config)
+        except (InputError, LimitError, HardwareError):
+            return Probe(traits, call.attrs, is_valid=False)
+        if problem.signature.read_shapes:
+            return Probe(traits, call.attrs)
+        turns: list[Turn] = []
+        for contender in field:
+            if not (turns and turns[-1].strategy.tabulated):
+                turns += filter(None, [self._turn(contender)])
+        program = shape_program(problem.graph, self._freedom, traits, call.attrs)
+        return Probe(traits, call.attrs, program, tuple(turns))
+
+    def _turn(self, contender: Contender) -> Turn | None:
+        strategy = contender.strategy
+        try:
+            settings = parse_settings(strategy.settings, *contender.layers)
+            if hasattr(settings, "__attrs_post_init__"):
+                self.settings_read.update(attrs.fields_dict(strategy.settings))
+            hw = _watched(contender.hw, self.hw_read)
+            facts = strategy.match(contender.graph, hw, _watched(settings, self.settings_read))
+        except (Decline, ConfigError):
+            return None
+        except TilecoreError:
+            raise
+        except Exception as error:
+            raise crashed(strategy, "match", error) from error
+        return Turn(strategy, facts, settings, self._layouts(strategy, facts))
+
+    def _layouts(self, strategy: Strategy, facts: Any) -> Layouts:
+        if type(strategy).layout is Strategy.layout:
+            return ((None, strategy.layout(facts, 0)),)
+        found = []
+        for key in sorted(
+            {*(declared_keys(strategy) if strategy.key else _UNDECLARED), *self._keys}
+        ):
+            with contextlib.suppress(Decline):
+                found.append((key, strategy.layout(facts, key)))
+        return tuple(found)
+
+
+@remembered
+def declared_keys(strategy: Strategy) -> list[int]:
+    """Every tiling key that the strategy's fields can make."""
+    keys = []
+    for places in islice(product(*(range(len(each.values)) for each in strategy.key)), _MOST_KEYS):
+        key = 0
+        for field, place in reversed(list(zip(strategy.key, places))):
+            key = key << field.bits | place
+        keys.append(key)
+    return keys
+
+
+def _watched(value: T, read: set[str]) -> T:
+    """A copy of an attrs value that adds to `read` each attribute that is asked of it."""
+    cls: Any = type(value)
+    copy = object.__new__(_watching(cls))
+    for name in [*attrs.fields_dict(cls), "_attrs_cached_hash"]:
+        object.__setattr__(copy, name, None if name[0] == "_" else getattr(value, name))
+    object.__setattr__(copy, "_read", read)
+    return copy  # type: ignore[no-any-return]
+
+
+@remembered
+def _watching(cls: type[Any]) -> type[Any]:
+    def attribute(self: Any, name: str) -> Any:
+        object.__getattribute__(self, "_read").add(name)
+        return object.__getattribute__(self, name)
+
+    return type(cls.__name__, (cls,), {"__getattribute__": attribute})

@@ -1,0 +1,468 @@
+// What generated tilers share: integers and short lists that behave as Python's do.
+// Nothing here allocates or throws. Whatever goes wrong is noted, and ends the call with a Status.
+#ifndef TILECORE_RUNTIME_H_
+#define TILECORE_RUNTIME_H_
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <limits>
+#include <new>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace tilecore {
+
+enum class Status {
+  kOk,
+  kBadShape,      // a negative size, or inputs that do not go together
+  kBadAttribute,  // such as an axis that is out of range
+  kBadSetting,
+  kBadHardware,
+  kOverflow,      // a size, a rank or an intermediate value is too large
+  kNoTiling,      // every strategy declined
+  kNotExported,   // the call differs from what was compiled in
+  kPlannerFault,  // the planner divided by zero or indexed past a list
+};
+
+enum class DType {
+  kAbsent,  // an optional input that is not given
+  kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64,
+  kFloat8E4m3fn, kFloat8E5m2, kFloat16, kBfloat16, kFloat32, kFloat64, kComplex64,
+};
+
+// ---- Stopping
+
+// The first thing that stopped this thread's call. Whatever is computed after it is discarded.
+struct Stop {
+  Status status = Status::kOk;
+  const char* reason = "";
+  bool try_next = false;  // another strategy may still serve
+};
+inline thread_local Stop first_stop;
+
+inline bool Stopped() { return first_stop.status != Status::kOk; }
+
+template <class T = void>
+[[gnu::cold]] T Fail(Status status, const char* reason) {
+  if (!Stopped()) first_stop = {status, reason, false};
+  return T();
+}
+
+template <class T = void>
+T Decline(const char* reason, Status status = Status::kNoTiling) {
+  if (!Stopped()) first_stop = {status, reason, true};
+  return T();
+}
+
+// ---- Numbers
+
+// An int64_t that notices overflow. As in Python, `/` rounds down and `%` has the divisor's sign.
+class Int {
+ public:
+  constexpr Int(int64_t value = 0) : value_(value) {}
+  template <class T, class = std::enable_if_t<std::is_floating_point_v<T>>>
+  Int(T) = delete;
+  constexpr int64_t value() const { return value_; }
+
+  friend Int operator+(Int a, Int b) {
+    int64_t sum;
+    return __builtin_add_overflow(a.value_, b.value_, &sum) ? Overflow() : sum;
+  }
+  friend Int operator-(Int a, Int b) {
+    int64_t difference;
+    return __builtin_sub_overflow(a.value_, b.value_, &difference) ? Overflow() : difference;
+  }
+  friend Int operator*(Int a, Int b) {
+    int64_t product;
+    return __builtin_mul_overflow(a.value_, b.value_, &product) ? Overflow() : product;
+  }
+  friend Int operator/(Int a, Int b) {
+    if (b.value_ > 0 && a.value_ >= 0) return a.value_ / b.value_;
+    if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
+    if (b.value_ == -1) return -a;
+    const bool inexact = a.value_ % b.value_ != 0;
+    return a.value_ / b.value_ - (inexact && (a.value_ < 0) != (b.value_ < 0));
+  }
+  friend Int operator%(Int a, Int b) {
+    if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
+    const int64_t rest = b.value_ == -1 ? 0 : a.value_ % b.value_;
+    return rest != 0 && (rest < 0) != (b.value_ < 0) ? rest + b.value_ : rest;
+  }
+  friend Int operator<<(Int a, Int bits) {
+    if (bits.value_ < 0) return Fail<Int>(Status::kPlannerFault, "negative shift");
+    if (bits.value_ > 62) return a.value_ == 0 ? 0 : Overflow();
+    return a * (int64_t{1} << bits.value_);
+  }
+  friend Int operator>>(Int a, Int bits) {
+    if (bits.value_ < 0) return Fail<Int>(Status::kPlannerFault, "negative shift");
+    return a.value_ >> (bits.value_ > 63 ? 63 : bits.value_);
+  }
+  friend Int operator-(Int a) { return 0 - a; }
+  friend Int operator~(Int a) { return ~a.value_; }
+  friend Int operator&(Int a, Int b) { return a.value_ & b.value_; }
+  friend Int operator|(Int a, Int b) { return a.value_ | b.value_; }
+  friend Int operator^(Int a, Int b) { return a.value_ ^ b.value_; }
+
+  Int& operator+=(Int b) { return *this = *this + b; }
+  Int& operator-=(Int b) { return *this = *this - b; }
+  Int& operator*=(Int b) { return *this = *this * b; }
+  Int& operator/=(Int b) { return *this = *this / b; }
+
+  friend constexpr bool operator==(Int a, Int b) { return a.value_ == b.value_; }
+  friend constexpr bool operator!=(Int a, Int b) { return a.value_ != b.value_; }
+  friend constexpr bool operator<(Int a, Int b) { return a.value_ < b.value_; }
+  friend constexpr bool operator<=(Int a, Int b) { return a.value_ <= b.value_; }
+  friend constexpr bool operator>(Int a, Int b) { return a.value_ > b.value_; }
+  friend constexpr bool operator>=(Int a, Int b) { return a.value_ >= b.value_; }
+
+ private:
+  static int64_t Overflow() { return Fail<int64_t>(Status::kOverflow, "a value overflows int64"); }
+  int64_t value_;
+};
+
+template <class T = Int, class... Rest>
+T Min(std::common_type_t<T> least, const Rest&... rest) {
+  return ((least = T(rest) < least ? T(rest) : least), ...);
+}
+template <class T = Int, class... Rest>
+T Max(std::common_type_t<T> most, const Rest&... rest) {
+  return ((most = T(rest) > most ? T(rest) : most), ...);
+}
+inline Int Abs(Int a) { return a < 0 ? -a : a; }
+inline std::tuple<Int, Int> DivMod(Int a, Int b) { return {a / b, a % b}; }
+inline Int Gcd(Int a, Int b) { return b == 0 ? Abs(a) : Gcd(b, a % b); }
+inline Int Lcm(Int a, Int b) { return a == 0 || b == 0 ? Int(0) : Abs(a / Gcd(a, b) * b); }
+
+inline Int BitLength(Int a) {
+  return a == 0 || Abs(a) == 0 ? 0 : 64 - __builtin_clzll(static_cast<uint64_t>(Abs(a).value()));
+}
+
+inline Int Power(Int base, Int exponent) {
+  if (exponent < 0) return Fail<Int>(Status::kPlannerFault, "negative exponent");
+  if (exponent <= 1) return exponent == 0 ? Int(1) : base;
+  return Power(base * base, exponent / 2) * (exponent % 2 == 0 ? Int(1) : base);
+}
+
+inline Int Isqrt(Int a) {
+  if (a < 0) return Fail<Int>(Status::kPlannerFault, "square root of a negative number");
+  Int root = static_cast<int64_t>(std::sqrt(static_cast<double>(a.value()))) + 1;
+  while (root > 0 && root > a / root) root -= 1;
+  return root;
+}
+
+inline double Real(Int a) { return static_cast<double>(a.value()); }
+
+inline double Divide(double a, double b) {
+  return b == 0 ? Fail<double>(Status::kPlannerFault, "division by zero") : a / b;
+}
+
+// The quotient rounded once, even where a double cannot hold the operands.
+inline double Ratio(Int a, Int b) {
+  if (a == 0 || Max(BitLength(a), BitLength(b)) <= 53 || b == 0) return Divide(Real(a), Real(b));
+  __extension__ using Wide = unsigned __int128;
+  const int shift = static_cast<int>(127 - BitLength(a).value());
+  const Wide top = static_cast<Wide>(Abs(a).value()) << shift;
+  const Wide bottom = static_cast<Wide>(Max(1, Abs(b)).value());
+  const double size = std::ldexp(static_cast<double>(top / bottom | (top % bottom != 0)), -shift);
+  return (a < 0) != (b < 0) ? -size : size;
+}
+
+inline Int Truncate(double a) {
+  if (!(std::fabs(a) < 0x1p63)) return Fail<Int>(Status::kOverflow, "a value overflows int64");
+  return static_cast<int64_t>(a);
+}
+
+inline double Float32(double a) { return static_cast<float>(a); }
+
+// ---- Lists
+
+constexpr int kListCapacity = 72;    // of a list of numbers, tuples or structs
+constexpr int kNestedCapacity = 24;  // of a list of lists
+constexpr Int kEnd = std::numeric_limits<int64_t>::max();
+
+template <class T>
+class List;
+template <class T>
+inline constexpr int kCapacityOf = kListCapacity;
+template <class T>
+inline constexpr int kCapacityOf<List<T>> = kNestedCapacity;
+
+// A list in place. Only the items in use are initialised or copied. Index -1 is the last.
+template <class T>
+class List {
+ public:
+  List() {}
+  List(std::initializer_list<T> items) { Extend(items); }
+  List(const List& other) { Extend(other); }
+  List& operator=(const List& other) {
+    size_ = other.size_;
+    for (int i = 0; i < size_ && this != &other; ++i) new (items_ + i) T(other.items_[i]);
+    return *this;
+  }
+
+  Int size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+
+  const T& operator[](Int index) const {
+    const int64_t at = Place(index);
+    return at < 0 ? Nothing() : items_[at];
+  }
+  void Set(Int index, const T& item) {
+    if (const int64_t at = Place(index); at >= 0) items_[at] = item;
+  }
+  template <class Item>
+  void Set(Int row, Int index, const Item& item) {
+    if (const int64_t at = Place(row); at >= 0) items_[at].Set(index, item);
+  }
+  void Append(const T& item) {
+    if (size_ == kCapacityOf<T>) return Fail(Status::kOverflow, "a list is too long");
+    new (items_ + size_++) T(item);
+  }
+  void Insert(Int index, const T& item) {
+    *this = Slice(*this, 0, index) + List{item} + Slice(*this, index, kEnd);
+  }
+  T Pop() {
+    const T last = (*this)[-1];
+    size_ -= size_ > 0;
+    return last;
+  }
+  template <class Items>
+  void Extend(const Items& items) {
+    for (const auto& item : items) Append(item);
+  }
+
+  friend List operator+(const List& first, const List& second) {
+    List both = first;
+    both.Extend(second);
+    return both;
+  }
+  friend bool operator==(const List& a, const List& b) {
+    bool same = a.size_ == b.size_;
+    for (int i = 0; same && i < a.size_; ++i) same = a.items_[i] == b.items_[i];
+    return same;
+  }
+  friend bool operator!=(const List& a, const List& b) { return !(a == b); }
+
+ private:
+  int64_t Place(Int index) const {
+    const int64_t at = index.value() + (index < 0 ? size_ : 0);
+    if (at >= 0 && at < size_) return at;
+    Fail(Status::kPlannerFault, "an index is out of range");
+    return -1;
+  }
+  [[gnu::cold]] static const T& Nothing() {
+    static const T nothing{};
+    return nothing;
+  }
+
+  int size_ = 0;
+  union {
+    T items_[kCapacityOf<T>];
+  };
+};
+
+using Ints = List<Int>;
+
+// Python's range(). A loop over it ends early once the call has stopped.
+class Range {
+ public:
+  struct Cursor {
+    Int at, step;
+    Int operator*() const { return at; }
+    void operator++() { at += step; }
+    bool operator!=(Int stop) const { return (step > 0 ? at < stop : at > stop) && !Stopped(); }
+  };
+  explicit Range(Int stop) : Range(0, stop) {}
+  Range(Int start, Int stop, Int step = 1) : first_{start, step}, stop_(stop) {
+    if (step == 0) Fail(Status::kPlannerFault, "a range has step 0");
+  }
+  Cursor begin() const { return first_; }
+  Int end() const { return stop_; }
+
+ private:
+  Cursor first_;
+  Int stop_;
+};
+
+template <class Items>
+using ItemOf = std::decay_t<decltype(*std::declval<const Items&>().begin())>;
+
+template <class T, class Items>
+List<T> ListOf(const Items& items) {
+  List<T> list;
+  list.Extend(items);
+  return list;
+}
+
+template <class Items, class Function>
+auto Map(const Items& items, Function function) {
+  List<decltype(function(*items.begin()))> list;
+  for (const auto& item : items) list.Append(function(item));
+  return list;
+}
+
+template <class Items, class Test>
+auto Filter(const Items& items, Test test) {
+  List<ItemOf<Items>> list;
+  for (const auto& item : items) {
+    if (test(item)) list.Append(item);
+  }
+  return list;
+}
+
+template <class T>
+List<T> Slice(const List<T>& list, Int start, Int stop, Int step = 1) {
+  const int64_t size = list.size().value();
+  const auto clip = [size](Int at) { return (at < 0 ? Max(0, at + size) : Min(at, size)).value(); };
+  List<T> part;
+  if (step < 1) return Fail<List<T>>(Status::kPlannerFault, "a slice's step is not positive");
+  for (Int at = clip(start), end = clip(stop); at < end; at += Min(step, size)) {
+    part.Append(list.begin()[at.value()]);
+  }
+  return part;
+}
+
+template <class T>
+List<T> Filled(Int count, const T& item) {
+  List<T> list;
+  for (int64_t i = 0; i < count && i <= kCapacityOf<T>; ++i) list.Append(item);
+  return list;
+}
+
+template <class T>
+List<T> Repeated(const List<T>& items, Int times) {
+  List<T> list;
+  for (int64_t i = 0; i < times && i <= kCapacityOf<T>; ++i) list.Extend(items);
+  return list;
+}
+
+template <class T>
+List<T> Reversed(const List<T>& list) {
+  return Map(Range(list.size()), [&](Int i) { return list[-1 - i]; });
+}
+
+template <class T>
+auto Enumerate(const List<T>& list, Int start = 0) {
+  return Map(Range(list.size()), [&](Int i) { return std::tuple<Int, T>{start + i, list[i]}; });
+}
+
+template <class... T>
+auto Zip(const List<T>&... lists) {
+  const Range places(Min(kEnd, lists.size()...));
+  return Map(places, [&](Int i) { return std::tuple<T...>{lists[i]...}; });
+}
+
+template <class T>
+Int CountOf(const List<T>& list, const std::common_type_t<T>& wanted) {
+  Int count = 0;
+  for (const T& item : list) count += item == wanted;
+  return count;
+}
+
+template <class T>
+bool Contains(const List<T>& list, const std::common_type_t<T>& wanted) {
+  return CountOf(list, wanted) > 0;
+}
+
+template <class T>
+Int IndexOf(const List<T>& list, const std::common_type_t<T>& wanted) {
+  for (const Int i : Range(list.size())) {
+    if (list[i] == wanted) return i;
+  }
+  return Fail<Int>(Status::kPlannerFault, "an item is not in its list");
+}
+
+inline bool AnyOf(const List<bool>& tests) { return Contains(tests, true); }
+inline bool AllOf(const List<bool>& tests) { return !Contains(tests, false); }
+
+inline Int SumOf(const Ints& list) {
+  Int sum = 0;
+  for (const Int item : list) sum += item;
+  return sum;
+}
+
+inline Int ProductOf(const Ints& list) {
+  Int product = 1;
+  for (const Int item : list) product *= item;
+  return product;
+}
+
+template <class T>
+T MinOf(const List<T>& list) {
+  T least = list[0];
+  for (const T& item : list) least = Min<T>(least, item);
+  return least;
+}
+
+template <class T>
+T MaxOf(const List<T>& list) {
+  T most = list[0];
+  for (const T& item : list) most = Max<T>(most, item);
+  return most;
+}
+
+template <class T>
+T MinOf(const List<T>& list, const std::common_type_t<T>& if_empty) {
+  return list.empty() ? if_empty : MinOf(list);
+}
+
+template <class T>
+T MaxOf(const List<T>& list, const std::common_type_t<T>& if_empty) {
+  return list.empty() ? if_empty : MaxOf(list);
+}
+
+// A list that is about to be unpacked into `count` names.
+template <class T>
+const List<T>& Exactly(Int count, const List<T>& list) {
+  if (list.size() != count) Fail(Status::kPlannerFault, "a list has the wrong length");
+  return list;
+}
+
+template <class T>
+T Value(const std::optional<T>& optional) {
+  return optional ? *optional : Fail<T>(Status::kPlannerFault, "a value is None");
+}
+
+// ---- Calls and records
+
+inline bool Within(Int value, Int low, Int high) { return low <= value && value <= high; }
+
+inline bool Within(const Ints& values, Int low, Int high) {
+  return values.empty() || (low <= MinOf(values) && MaxOf(values) <= high);
+}
+
+// Narrows a planner's value into a record's field, and declines if it does not fit.
+template <class Field>
+void Store(Field& field, Int value, const char* misfit) {
+  field = static_cast<Field>(value.value());
+  if (static_cast<int64_t>(field) != value || (std::is_unsigned_v<Field> && value < 0)) {
+    Decline(misfit);
+  }
+}
+
+inline void Store(float& field, double value, const char*) { field = static_cast<float>(value); }
+
+template <class Field, size_t kLength, class T>
+void Store(Field (&field)[kLength], const List<T>& values, const char* misfit) {
+  if (values.size() != kLength) {
+    return Fail(Status::kPlannerFault, "a record's array is not at its declared length");
+  }
+  for (size_t i = 0; i < kLength; ++i) Store(field[i], values.begin()[i], misfit);
+}
+
+struct Tensor {
+  DType dtype = DType::kAbsent;
+  Ints shape;
+};
+
+}  // namespace tilecore
+
+#endif  // TILECORE_RUNTIME_H_

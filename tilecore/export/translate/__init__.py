@@ -1,0 +1,1 @@
+"""The translator from the planner subset of Python to C++."""

@@ -1,0 +1,111 @@
+"""Random calls near an export's cases, for comparing its C++ with Python."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from tilecore.export.samples import Call
+from tilecore.export.tiler import Tiler
+from tilecore.values.frozen import FrozenMap
+from tilecore.values.hardware import Hardware
+from tilecore.values.settings import Setting
+from tilecore.values.shapes import Shape
+
+_SMALL = (2, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 64)
+
+
+def variations(tiler: Tiler, count: int, seed: int) -> Iterator[Call]:
+    """They change only what the export takes at run time. Some are meant to be refused."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        call = rng.choice(tiler.samples).call
+        if rng.random() < 0.6:
+            rank = rng.choice((0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8, rng.randint(0, 32)))
+            structure = tiler.freedom.drawn(rng, call, rank)
+            values = FrozenMap(call.attrs | structure.attrs)
+            shapes, full = _broadcasting(rng, structure.shapes(2))
+            if tiler.freedom.target:
+                values = FrozenMap(
+                    values | {tiler.freedom.target: (*_sizes(rng, rng.randrange(2)), *full)}
+                )
+            call = call.with_shapes(shapes, attrs=values)
+        else:
+            call = call.with_shapes(_resized(rng, call.shapes))
+        yield attrs.evolve(call, hw=_chip(rng, call.hw, tiler), config=_settings(rng, call, tiler))
+
+
+def _sizes(rng: random.Random, rank: int) -> list[int]:
+    """Sizes that share a budget of bits, so that tiny, usual and huge tensors all occur."""
+    bits: float = rng.choice((6, 12, 16, 20, 24, 28, 33, 40))
+    sizes = []
+    for _ in range(rank):
+        size = rng.choice(
+            (rng.choice(_SMALL), 2 ** int(rng.uniform(0, bits)), int(2 ** rng.uniform(0, bits)))
+        )
+        size = 0 if rng.random() < 0.01 else size if bits > 0 else rng.choice((1, 1, 2))
+        bits = max(0, bits - max(1, size).bit_length() + 1)
+        sizes.append(size)
+    return rng.sample(sizes, rank)
+
+
+def _broadcasting(
+    rng: random.Random, outlines: tuple[Shape, ...]
+) -> tuple[tuple[Shape, ...], list[int]]:
+    full = _sizes(rng, max(map(len, outlines)))
+    odds = rng.choice((0, 0, 0.15, 0.4)) * (len(outlines) > 1)
+    shapes = [
+        [
+            1 if each == 1 or rng.random() < odds else size
+            for each, size in zip(outline, full[len(full) - len(outline) :])
+        ]
+        for outline in outlines
+    ]
+    if (spoiled := rng.choice(shapes)) and rng.random() < 0.03:
+        spoiled[rng.randrange(len(spoiled))] += rng.choice((1, -3, 2**58))
+    return tuple(map(tuple, shapes)), full
+
+
+def _resized(rng: random.Random, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """Sizes that were equal stay equal, so most operators still take them."""
+    old = sorted({size for shape in shapes for size in shape} - {1})
+    new = {size: other for size, other in zip(old, _sizes(rng, len(old))) if rng.random() < 0.8}
+    return tuple(tuple(new.get(size, size) for size in shape) for shape in shapes)
+
+
+def _chip(rng: random.Random, hw: Hardware, tiler: Tiler) -> Hardware:
+    choices = {
+        "vector_cores": rng.choice((1, 2, 8, 40, 48, 56, 64, 72, rng.randint(1, 128))),
+        "ub_bytes": hw.ub_reserved_bytes
+        + rng.choice((196608, 262144, int(2 ** rng.uniform(8, 20)))),
+        "cache_line_bytes": hw.block_bytes << rng.randrange(6),
+    }
+    if hw.cube_cores:
+        choices |= {"cube_cores": rng.randint(1, 40), "l1_bytes": int(2 ** rng.uniform(14, 21))}
+    changes: dict[str, Any] = {
+        name: value
+        for name, value in choices.items()
+        if name not in tiler.compiled_in and rng.random() < 0.3
+    }
+    return attrs.evolve(hw, **changes) if changes else hw
+
+
+def _settings(rng: random.Random, call: Call, tiler: Tiler) -> FrozenMap[Any]:
+    free = [name for name in tiler.request.specs if name not in tiler.compiled_in]
+    chosen = rng.sample(free, min(len(free), rng.choice((0, 0, 0, 1, 1, 2))))
+    kept = {k: v for k, v in call.config.items() if k not in free or rng.random() < 0.7}
+    return FrozenMap(kept | {name: _setting(rng, tiler.request.specs[name]) for name in chosen})
+
+
+def _setting(rng: random.Random, spec: Setting) -> Any:
+    if spec.choices or spec.kind is bool:
+        return rng.choice(spec.choices or (False, True))
+    if spec.kind is float:
+        return rng.uniform(spec.low, min(spec.high, spec.low + 2**16))
+
+    def number() -> int:
+        size = rng.choice((2 ** rng.randrange(14), int(2 ** rng.uniform(0, 14))))
+        return size if rng.random() < 0.05 else int(max(spec.low, min(spec.high, size)))
+
+    return number() if spec.length is None else tuple(number() for _ in range(spec.length))
