@@ -1,6 +1,10 @@
 """`tilecore audit`."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from tilecore.cases.case import Case
+from tilecore.cli import records
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import run_cases
@@ -11,14 +15,27 @@ from tilecore.values.report import Report
 
 
 @with_common()
-def command(common: Common) -> None:
+def command(
+    common: Common,
+    record: records.Record = None,
+    block_dim: records.BlockDim = None,
+    tiling_key: records.TilingKey = None,
+    workspace_bytes: records.WorkspaceBytes = None,
+    schedule_mode: records.ScheduleMode = None,
+) -> None:
     """Hold a tiling to the device's rules, without data and so at any size."""
-    run_cases(common, _audit)
+    own = records.own_from(common, record, block_dim, tiling_key, workspace_bytes, schedule_mode)
+    run_cases(common, partial(_audit, own))
 
 
-def _audit(engine: Engine, case: Case) -> Answer:
-    tiling = case.tiling(engine)
-    return verdict(tiling, engine.audit(tiling), "it keeps the device's rules")
+def _audit(own: records.Own, engine: Engine, case: Case) -> Answer:
+    found = own.launched(engine, case)
+    report = noted(engine.audit(found.tiling), found.notes)
+    return verdict(found.tiling, report, "it keeps the device's rules")
+
+
+def noted(report: Report, notes: Sequence[str]) -> Report:
+    return Report(report.faults, (*notes, *report.notes))
 
 
 def verdict(tiling: Tiling, report: Report, when_ok: str) -> Answer:

@@ -8,12 +8,16 @@ import attrs
 import numpy as np
 
 from tilecore.cases.case import Case
+from tilecore.cli import records
 from tilecore.cli.answers import Answer
-from tilecore.cli.audit import verdict
-from tilecore.cli.options import Common, option, with_common
+from tilecore.cli.audit import noted, verdict
+from tilecore.cli.options import Common, Many, option, with_common
 from tilecore.cli.runner import run_cases
 from tilecore.cli.text import shapes_text
+from tilecore.cli.trace import Request, Trace, steps_from
 from tilecore.engine.engine import Engine
+from tilecore.engine.execution import arrays_for
+from tilecore.engine.samples import sample_inputs
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
 
@@ -26,6 +30,16 @@ def command(
         option("--input", "FILE.npy", "Your own data, one file for each input; else it is random."),
     ] = None,
     seed: Annotated[int, option("--seed", "N", "Seeds the random data and core order.", min=0)] = 0,
+    record: records.Record = None,
+    block_dim: records.BlockDim = None,
+    tiling_key: records.TilingKey = None,
+    workspace_bytes: records.WorkspaceBytes = None,
+    schedule_mode: records.ScheduleMode = None,
+    trace: Annotated[bool, option("--trace", None, "Print each step of one core.")] = False,
+    core: Annotated[int | None, option("--core", "N", "The core to trace; else 0.", min=0)] = None,
+    steps: Annotated[str | None, option("--steps", "FIRST:LAST", "Trace only these.")] = None,
+    dump: Annotated[Many, option("--dump", "BUFFER", "Save it at each traced step on it.")] = None,
+    dump_dir: Annotated[Path, option("--dump-dir", "DIR", "Where to save; else here.")] = Path(),
 ) -> None:
     """Audit a tiling, run it on the simulated device, and compare with the reference."""
     files = tuple(path.absolute() for path in inputs or ())
@@ -37,13 +51,38 @@ def command(
         dtypes = ["bfloat16" if each.dtype == "V2" else each.dtype.name for each in arrays]
         shapes = [shapes_text([each.shape]) for each in arrays]
         common = attrs.evolve(common, shape=common.shape or shapes, dtype=common.dtype or dtypes)
-    run_cases(common, partial(_check, files, seed))
+    own = records.own_from(common, record, block_dim, tiling_key, workspace_bytes, schedule_mode)
+    request = None
+    if trace or dump or steps or core is not None:
+        if common.is_batch:
+            raise InputError("--trace is for one case: name an operator, or give --tiling")
+        request = Request(core or 0, steps_from(steps), tuple(dump or ()), dump_dir)
+    run_cases(common, partial(_check, own, files, seed, request))
 
 
-def _check(files: tuple[Path, ...], seed: int, engine: Engine, case: Case) -> Answer:
-    tiling = case.tiling(engine)
-    report = engine.check(tiling, [read_array(path) for path in files] or None, seed)
-    return verdict(tiling, report, "it keeps the device's rules, and matches the reference")
+def _check(
+    own: records.Own,
+    files: tuple[Path, ...],
+    seed: int,
+    request: Request | None,
+    engine: Engine,
+    case: Case,
+) -> Answer:
+    found, given = own.launched(engine, case), [read_array(path) for path in files]
+    tiling, when_ok = found.tiling, "it keeps the device's rules, and matches the reference"
+    report = noted(engine.check(tiling, given or None, seed), found.notes)
+    if request is None:
+        return verdict(tiling, report, when_ok)
+    rng = np.random.default_rng(seed)  # the same data as `check` drew
+    trace = Trace(
+        tiling, arrays_for(tiling, given) if given else sample_inputs(tiling, rng), request
+    )
+    answer = verdict(tiling, noted(report, trace.notes), when_ok)
+    return attrs.evolve(
+        answer,
+        to_dict=lambda: {**answer.to_dict(), "trace": trace.rows},
+        to_text=lambda: "\n".join([*trace.lines(), "", answer.to_text()]),
+    )
 
 
 def read_array(path: Path) -> Array:

@@ -88,11 +88,14 @@ class Tiling:
         """The record's bytes, as the kernel reads them."""
         return layout_for(self).pack(self.data)
 
-    def with_data(self, raw: bytes) -> "Tiling":
-        """This tiling with another record, such as one that a C++ tiler wrote."""
-        if not isinstance(raw, bytes | bytearray | memoryview):
-            raise InputError(f"with_data takes a record's bytes, not a {type(raw).__name__}")
-        return attrs.evolve(self, data=layout_for(self).unpack(bytes(raw)))
+    def with_data(self, raw: bytes | str, **launch: int) -> "Tiling":
+        """This tiling with another record: a C++ tiler's bytes, or a unit test's int64 words.
+
+        `block_dim`, `tiling_key`, `workspace_bytes` and `schedule_mode` stay, unless given.
+        """
+        from tilecore.engine.foreign import with_record
+
+        return with_record(self, raw, launch)
 
     def to_dict(self) -> dict[str, Any]:
         """What `tilecore tile --json` prints."""

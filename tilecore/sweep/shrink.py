@@ -1,6 +1,7 @@
 """Making a failing case plain and small, while it fails in the same way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 import attrs
 
@@ -36,14 +37,14 @@ def shrink(space: Space, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
 def _plainer(space: Space, trial: Trial) -> Iterator[Trial]:
     """The trial with one oddity less."""
     pinned, operator = space.pinned, space.operator
-    for part in ("hw_set", "config", "attrs"):
-        given, kept = getattr(trial, part), getattr(pinned, part)
-        if part != "attrs":
-            yield attrs.evolve(trial, **{part: kept})
-        for key in given:
-            if key not in kept and key not in space.shape_attrs:
-                fewer = FrozenMap({each: value for each, value in given.items() if each != key})
-                yield attrs.evolve(trial, **{part: fewer})
+    yield attrs.evolve(trial, hw_set=pinned.hw_set)
+    yield attrs.evolve(trial, config=pinned.config)
+    for fewer in _one_less(trial.hw_set, pinned.hw_set):
+        yield attrs.evolve(trial, hw_set=fewer)
+    for fewer in _one_less(trial.config, pinned.config):
+        yield attrs.evolve(trial, config=fewer)
+    for fewer in _one_less(trial.attrs, [*pinned.attrs, *space.shape_attrs]):
+        yield attrs.evolve(trial, attrs=fewer)
     yield attrs.evolve(trial, strategy=pinned.strategy)
     yield attrs.evolve(trial, dtype=pinned.dtype)
     if isinstance(trial.dtype, tuple) and pinned.dtype is None:
@@ -52,6 +53,12 @@ def _plainer(space: Space, trial: Trial) -> Iterator[Trial]:
         if name in operator.optional:
             yield space.reshaped(trial, {position: None})
     yield from _lower_ranks(space, trial)
+
+
+def _one_less(table: FrozenMap[Any], kept: Collection[str]) -> Iterator[FrozenMap[Any]]:
+    for gone in table:
+        if gone not in kept:
+            yield FrozenMap({key: value for key, value in table.items() if key != gone})
 
 
 def _lower_ranks(space: Space, trial: Trial) -> Iterator[Trial]:

@@ -29,7 +29,8 @@ def _locked(items: tuple[Statement, ...], shared: set[str]) -> tuple[Statement, 
                 group.append(Lock("unlock", pipe, buffer))
 
     for item in items:
-        groups.append(group := [])
+        group: list[Statement] = []
+        groups.append(group)
         if isinstance(item, Step):
             for buffer in sorted(shared.intersection(item.reads + item.writes)):
                 if buffer not in open_runs or open_runs[buffer][0] != item.pipe:

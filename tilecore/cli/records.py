@@ -1,0 +1,85 @@
+"""The options that bring a record from the user's own tiler."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+
+from tilecore.cases.case import Case
+from tilecore.cli.options import Common, option
+from tilecore.engine.engine import Engine
+from tilecore.engine.foreign import LAUNCH, Adopted, adopt, origin_for
+from tilecore.engine.tiling import origin_of
+from tilecore.values.errors import InputError, brief
+from tilecore.values.files import encoding_of, read_bytes
+from tilecore.values.words import packed_words
+
+Record = Annotated[
+    str | None,
+    option("--record", "FILE_OR_WORDS", "Your own record: raw bytes, or a string of int64 words."),
+]
+BlockDim = Annotated[int | None, option("--block-dim", "N", "The blocks that you launch.")]
+TilingKey = Annotated[int | None, option("--tiling-key", "N", "Your tiling key.", min=0)]
+WorkspaceBytes = Annotated[
+    int | None, option("--workspace-bytes", "N", "Your workspace, less the system's.", min=0)
+]
+ScheduleMode = Annotated[int | None, option("--schedule-mode", "N", "1 allows barriers.", min=0)]
+
+
+@attrs.frozen
+class Own:
+    """What the user's tiler gave. The rest comes from the case."""
+
+    record: bytes | str | None
+    launch: dict[str, Any]
+
+    def adopted(self, engine: Engine, case: Case) -> Adopted:
+        if self.record is None:
+            tiling = case.tiling(engine)
+            return Adopted(attrs.evolve(tiling, **self.launch), None, ())
+        stored = case.stored is not None
+        origin = origin_of(case.tiling(engine)) if stored else origin_for(engine, case.call)
+        return adopt(origin, self.record, self.launch)
+
+    def launched(self, engine: Engine, case: Case) -> Adopted:
+        """The same, for a command that runs it."""
+        found = self.adopted(engine, case)
+        tiling, ours = found.tiling, found.ours
+        if self.record is None or "block_dim" in self.launch or ours == tiling:
+            return found
+        if ours is None:
+            raise InputError(f"{tiling.strategy} has no plan for this, so give --block-dim too")
+        note = f"it is launched with our block_dim of {ours.block_dim}; --block-dim gives yours"
+        return attrs.evolve(found, notes=(*found.notes, note))
+
+
+def own_from(common: Common, record: str | None, *launch: int | None) -> Own:
+    """`launch` holds the values of `LAUNCH`, or the first of them."""
+    given = {name: value for name, value in zip(LAUNCH, launch) if value is not None}
+    if (record is not None or given) and common.is_batch:
+        raise InputError("a record and its launch are for one case: name an operator")
+    if record is None and "tiling_key" in given:
+        raise InputError("--tiling-key says how to read a record: give --record too")
+    return Own(None if record is None else _bytes_or_words(record), given)
+
+
+def _bytes_or_words(given: str) -> bytes | str:
+    if not os.path.exists(given):  # noqa: PTH110, since Path refuses a long string of words
+        if _are_words(given):
+            return given
+        raise InputError(f"--record {brief(given)} is neither a file nor a string of int64 words")
+    raw = read_bytes(Path(given))
+    # A struct that starts with the number 49 would read as "1" in UTF-16 without its mark.
+    if b"\0" not in raw or raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = raw.decode(encoding_of(raw), errors="replace")
+        if _are_words(text) or (text.isascii() and "".join(text.split()).isprintable()):
+            return text  # so that a slip in one word is named
+    return raw
+
+
+def _are_words(text: str) -> bool:
+    try:
+        return bool(packed_words(text))
+    except InputError:
+        return False
