@@ -70,5 +70,8 @@ def run_against_numpy(
     name: str, tiling: tc.Tiling, plain: Callable[..., object], arrays: list[Any], most: float
 ) -> Figure:
     """`run`, its audit included, beside the same work in plain numpy."""
-    ours, theirs = side_by_side(lambda: tc.run(tiling, *arrays), lambda: plain(*arrays))
+    # A tiling is audited only before its first run, so each round takes a new copy.
+    ours, theirs = side_by_side(
+        lambda: tc.run(attrs.evolve(tiling), *arrays), lambda: plain(*arrays)
+    )
     return Figure(f"`run`, {name}", ours * 1e3, "ms", "numpy", theirs * 1e3, most, relative=True)

@@ -83,14 +83,14 @@ class Reduction(Strategy):
         slots = r.r_ub_factor_align * r.inner_r_prod_align
         yield f"the axes, kept (A) and folded (R), are [{axes}]"
         yield (
-            f"a tile has {lanes} outputs by {slots} values: axis {r.a_split_idx} is cut into "
-            f"chunks of {r.a_ub_factor}, and axis {r.r_split_idx} into chunks of {r.r_ub_factor}"
+            f"axis {r.a_split_idx} is cut into chunks of {r.a_ub_factor}, "
+            f"and axis {r.r_split_idx} into chunks of {r.r_ub_factor}"
         )
-        jobs = f"{r.a_loop_cnt_total} jobs of {r.r_loop_cnt_total} tiles"
+        yield f"{r.a_loop_cnt_total} x {r.r_loop_cnt_total} tiles (A x R) of {lanes} x {slots}"
         if r.r_group_cnt:
-            yield f"{jobs}; {r.r_group_cnt} cores share each, and combine through workspace"
+            yield f"{r.r_group_cnt} cores share each tile of outputs, and meet through workspace"
         else:
-            yield f"{jobs}, at most {r.a_big_core_loop_cnt} jobs a core"
+            yield f"a core takes at most {r.a_big_core_loop_cnt} of the tiles of outputs"
 
     def candidates(
         self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
