@@ -8,6 +8,7 @@ from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, Strateg
 from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
 from tilecore.strategies.fft.planner import (
     MAX_PASSES,
+    MAX_RADIX,
     FftData,
     FftFacts,
     FftSettings,
@@ -38,7 +39,8 @@ class Transform(Strategy):
         )
 
     def resolved(self, plan: Plan, facts: FftFacts, config: Any) -> dict[str, int]:
-        return {key: getattr(plan.data, key) for key in ("tile_points", "n_buffer_num", "passes")}
+        keys = ("tile_points", "n_buffer_num", "passes")
+        return {"max_radix": MAX_RADIX} | {key: getattr(plan.data, key) for key in keys}
 
     def describe(self, r: FftData, facts: FftFacts) -> Iterator[str]:
         direction = "inverse" if facts.inverse else "forward"
@@ -51,6 +53,7 @@ class Transform(Strategy):
     def candidates(
         self, shapes: Shapes, facts: FftFacts, hw: Hardware, config: FftSettings
     ) -> Iterator[dict[str, Any]]:
+        yield {"max_radix": MAX_RADIX}
         with suppress(Decline):
             r = self.plan(shapes, facts, hw, config).data
             if isinstance(config, PassSettings):

@@ -23,7 +23,12 @@ from tilecore.plugin import (
     setting,
     usable_cores,
 )
-from tilecore.strategies.fft.radices import prime_factors, radices_of, split_evenly
+from tilecore.strategies.fft.radices import (
+    convolution_size,
+    prime_factors,
+    radices_of,
+    split_evenly,
+)
 from tilecore.strategies.finish import Finish, finish_bytes, require_same_size
 from tilecore.strategies.pieces import WORTH_A_TILE, even_piece
 
@@ -31,6 +36,8 @@ MAX_PASSES = 16
 MAX_STAGES = 48
 MAX_ELEMENTS = 2**57  # so that two copies in workspace have a size in bytes
 MAX_CHIRP = 2**30  # so that the square of a position fits int64
+MAX_RADIX = 47
+CONVOLUTION_COST = 16  # for each of its points, in the units in which an odd stage costs its radix
 POINT_BYTES = 8  # complex64
 
 
@@ -55,7 +62,9 @@ class FftSettings(VectorSettings):
     n_buffer_num: int | None = setting(
         None, "copies of the buffers that are loaded and stored; 2 unless that adds a pass", high=2
     )
-    max_radix: int = setting(47, "the largest radix of a stage", low=2, high=127)
+    max_radix: int | None = setting(
+        None, "the largest radix; 47, unless Bluestein's method looks quicker", low=2, high=127
+    )
 
 
 @attrs.frozen
@@ -115,9 +124,7 @@ def task_of(shapes: Shapes, facts: FftFacts, convolves: bool) -> Task:
     if convolves:
         if length > MAX_CHIRP:
             raise Decline(f"{length} points exceed the {MAX_CHIRP} that its chirp can number")
-        size = 1
-        while size < 2 * length - 1:
-            size *= 2
+        size = convolution_size(length)
     if (outer * inner + 1) * size > MAX_ELEMENTS:
         raise Decline(f"{outer * inner} transforms of {size} points overflow the workspace's size")
     return Task(outer, length, inner, size, facts.lanes, convolves)
@@ -127,12 +134,14 @@ def plan_passes(
     task: Task, fewest: int, most: int, facts: FftFacts, hw: Hardware, config: FftSettings
 ) -> Plan:
     """The first count of passes that fits, with two copies of the buffers if they do."""
-    primes = prime_factors(task.size, config.max_radix)
+    primes = prime_factors(task.size, largest_radix(config))
     if product(primes) != task.size:
         raise Decline(
             f"{task.size} has a factor of {task.size // product(primes)}, "
-            f"which no radix up to {config.max_radix} divides"
+            f"which no radix up to {largest_radix(config)} divides"
         )
+    if config.max_radix is None and not task.convolves:
+        require_cheap_stages(task.size, primes, hw)
     if fewest > max(1, len(primes)):
         raise Decline(f"{task.size} points make at most {max(1, len(primes))} passes, not {fewest}")
     least = room = passes = 0
@@ -149,6 +158,22 @@ def plan_passes(
     if config.tile_points is not None:
         raise Decline(f"tile_points is {config.tile_points}, but {limits}")
     raise Decline(f"{task.size} points do not fit {hw.usable_ub_bytes} bytes: {limits}")
+
+
+def largest_radix(config: FftSettings) -> int:
+    return MAX_RADIX if config.max_radix is None else config.max_radix
+
+
+def require_cheap_stages(length: int, primes: Sequence[int], hw: Hardware) -> None:
+    """Large odd radices lose to a convolution, if its five buffers and tables fit UB."""
+    size, work = convolution_size(length), 0
+    for prime in primes:
+        work += prime if prime > 2 else 0
+    if size <= hw.usable_ub_bytes // (5 * POINT_BYTES) and work * length > CONVOLUTION_COST * size:
+        raise Decline(
+            f"a convolution of {size} points looks quicker than {length} with a radix of "
+            f"{primes[0]}; the setting max_radix={primes[0]} uses that radix anyway"
+        )
 
 
 def least_points(task: Task, lengths: Sequence[int]) -> int:
@@ -197,7 +222,7 @@ def plan_tiles(
     for length in lengths:
         width = pass_width(task, length, points, cores)
         widths.append(width)
-        for radix in radices_of(length, config.max_radix):
+        for radix in radices_of(length, largest_radix(config)):
             radices.append(radix)
         grid = [task.outer, rest // length, task.size // rest * task.inner]
         tiles = max(tiles, product(tile_counts(grid, width)))

@@ -34,3 +34,11 @@ def radices_of(length: int, largest: int) -> list[int]:
     for prime in prime_factors(length, largest):
         radices.append(prime)
     return radices
+
+
+def convolution_size(length: int) -> int:
+    """The least power of two at which Bluestein's convolution does not wrap onto its results."""
+    size = 1
+    while size < 2 * length - 1:
+        size *= 2
+    return size

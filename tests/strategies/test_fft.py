@@ -55,7 +55,9 @@ def test_any_axis_of_any_dtype(shape, dtype, hw, inverse, strategy):
     [
         (1000, "fft.resident", 1),
         (4096, "fft.resident", 1),
-        (47 * 43, "fft.resident", 1),
+        (17 * 64, "fft.resident", 1),
+        (47 * 43, "fft.bluestein", 1),
+        (47 * 2**15, "fft.four_step", 2),
         (2**20, "fft.four_step", 2),
         (10**9, "fft.four_step", 3),
         (53, "fft.bluestein", 1),

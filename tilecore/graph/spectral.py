@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from tilecore.graph.primitive import Bounded, Primitive
-from tilecore.values.dtypes import Array
+from tilecore.values.dtypes import DTYPES, Array
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, normal_axes
 
-_ROUNDINGS_A_BIT = 2  # of float32, for each doubling of the length
-_FLOAT32_ROUNDOFF = 2.0**-24
+_ROUNDINGS_A_BIT = 8  # of float32, for each doubling of the length
+_FLOAT32 = DTYPES["float32"]
 
 
 def _transform(x: Array, *, axis: int, inverse: bool) -> Array:
@@ -27,12 +27,13 @@ def _error(value: Array, x: Bounded, *, axis: int, inverse: bool) -> Array:
     """Rounding spreads over a whole row, in step with its typical and its largest result."""
     length, sizes = value.shape[axis], np.abs(value)
     level = np.sqrt(np.mean(sizes**2, axis, keepdims=True)) + sizes.max(axis, keepdims=True)
-    error = level * (_ROUNDINGS_A_BIT * length.bit_length() * _FLOAT32_ROUNDOFF)
-    scale = length if inverse else 1
+    rounding = level * 2.0**-_FLOAT32.precision + length * _FLOAT32.smallest
+    error = rounding * _ROUNDINGS_A_BIT * length.bit_length()
     if x.error is not None:
+        scale = length if inverse else 1
         error = error + np.broadcast_to(x.error, value.shape).sum(axis, keepdims=True) / scale
-    # The sums are not scaled until the end, and an infinity in a row spoils all of it.
-    return np.where(level * scale < np.finfo(np.float32).max, error, np.inf) + np.zeros_like(sizes)
+    # Sums on the way are unscaled, or those of a longer convolution. An infinity spoils its row.
+    return np.where(level * 4 * length**2 < _FLOAT32.largest, error, np.inf) + np.zeros_like(sizes)
 
 
 FFT = Primitive(

@@ -28,7 +28,8 @@ from tilecore.strategies.gather.rows import (
 from tilecore.strategies.gather.sums import SumFacts, flat_run, sum_tile_bytes
 from tilecore.strategies.pieces import even_piece
 
-SPARE_WORKSPACE = 2**26  # bytes that the planner spends on further parts of its own accord
+SPARE_WORKSPACE = 2**26  # bytes; the planner's parts take no more than this, or than the updates
+BARRIER_COST = 32768  # bytes that a core could move while it passes a barrier
 
 
 @attrs.frozen
@@ -112,12 +113,13 @@ def quickest_parts(
 ) -> int:
     """More parts mean fewer, longer transfers for each core, but each is cleared and read back."""
     base_bytes = max(1, rows * inner * facts.sum_bytes)
+    affordable = max(SPARE_WORKSPACE // base_bytes, count // max(1, rows))
     best, best_cost = 1, -1.0
-    for parts in range(1, max(1, min(cores, count, SPARE_WORKSPACE // base_bytes)) + 1):
+    for parts in range(1, max(1, min(cores, count, affordable)) + 1):
         row_bytes = align_up(ceil_div(inner, cores // parts), lanes) * facts.sum_bytes
-        cost = float(ceil_div(count, parts)) * (row_bytes + TRANSFER_COST)
+        cost = float(ceil_div(count, parts)) * (row_bytes + 2 * TRANSFER_COST)  # a read and a write
         if not adds_in_place(parts, facts):
-            cost += 2 * parts * (base_bytes // cores + TRANSFER_COST)
+            cost += BARRIER_COST + 2 * parts * (base_bytes // cores + TRANSFER_COST)
         if best_cost < 0 or cost < best_cost:
             best, best_cost = parts, cost
     return best
