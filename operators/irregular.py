@@ -78,7 +78,9 @@ def _csr_matmul(values: Array, columns: Array, offsets: Array, dense: Array) -> 
     step = max(1, _PRODUCTS_AT_ONCE // max(1, product(dense.shape[1:])))
     for start in range(0, len(values), step):
         part = slice(start, start + step)
-        np.add.at(result, rows[part], (dense[columns[part]].T * values[part]).T)
+        present, firsts = np.unique(rows[part], return_index=True)
+        products = (dense[columns[part]].T * values[part]).T
+        result[present] += np.add.reduceat(products, firsts, dtype=result.dtype)
     return result
 
 

@@ -206,6 +206,7 @@ def test_a_wrong_size_in_the_record_fails_the_audit(strategy):
         for wrong in (0, value - 1, value + 1) if field in problem else (0,):
             assert not tc.audit(edited(tiling, **{field: wrong})).ok, (field, wrong)
     assert not tc.audit(edited(tiling, block_dim=4)).ok
+    assert not tc.audit(edited(tiling, used_cores=6)).ok
     assert "capacity" in rules(tc.audit(edited(tiling, pitch=5000)))
 
 

@@ -14,7 +14,8 @@ from tilecore.strategies.pieces import dealt, piece_at, require_copies
 def csr_kernel(core: Core, r: CsrMatmulData, facts: SumFacts) -> Iterator[Barrier]:
     implied = ceil_div(r.rows + r.nonzeros, r.tile_indices)
     core.require(r.tiles == implied, f"tiles is {r.tiles}, but the other fields imply {implied}")
-    most = min(r.tiles, r.used_cores, core.blocks)
+    core.require(r.used_cores <= core.blocks, f"used_cores is {r.used_cores} of {core.blocks}")
+    most = min(r.tiles, r.used_cores)
     core.require(min(1, most) <= r.path_cores <= most, f"path_cores is {r.path_cores} of {most}")
     block = _Block(core, r, facts)
     block.path.validate()
