@@ -44,7 +44,7 @@ WORTH_A_TILE = 4096  # elements; a core's work is cut finer than this only if UB
 WORTH_A_BARRIER = 24576  # elements that sharing rows must take from the busiest core
 OVERLAPPED_TILES = 4  # of a core, so that most loads and stores hide behind other work
 SHORT_ROW = 64  # elements; longer rows do not repay two transpositions
-ROWS_A_PARAMETER = 4  # that one streamed chunk of gamma serves
+ROWS_A_PARAMETER = 2  # that one streamed chunk of gamma serves
 WIDEST_STRIP = 8  # times the usual one, where rows are streamed
 
 
@@ -99,7 +99,8 @@ def plan_streamed(
 
 def plan_split(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings) -> Plan:
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    if config.splits is None and at_least(shapes, facts, KEPT) > 2 * cores * facts.strip:
+    enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else facts.strip)
+    if config.splits is None and at_least(shapes, facts, KEPT) > enough:
         raise Decline(f"there are rows enough for {cores} cores; set splits to insist")
     space = space_of(shapes, facts)
     splits = best_splits(space, facts, config, cores) if config.splits is None else config.splits
