@@ -12,12 +12,13 @@ from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
+from tilecore.graph.keepdims import expanded_axes, indexed_axes, with_keepdims
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.spectral import fft
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, MATMUL, TRANSPOSE
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
+from tilecore.values.dtypes import Array, dtype_name, kind_of, numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
@@ -43,6 +44,30 @@ def _variance(x: "Tracer", axis: Any = None, *, ddof: int = 0, keepdims: bool = 
 
 def _deviation(x: "Tracer", axis: Any = None, **options: Any) -> Any:
     return np.sqrt(_variance(x, axis, **options))
+
+
+def _norm(x: "Tracer", ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    count = len(normal_axes(axis, x.ndim))
+    size = x if kind_of(x.node.dtype) in ("float", "complex") else x.astype("float32")
+    if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
+        size = np.abs(size) if kind_of(x.node.dtype) == "complex" else size
+        return np.sqrt((size * size).sum(axis, keepdims=keepdims))
+    if count != 1 or ord not in (1, np.inf):
+        _untraceable(f"np.linalg.norm of {count} axes with ord={ord!r}")
+    return (np.sum if ord == 1 else np.max)(np.abs(size), axis, keepdims=keepdims)
+
+
+def _with_keepdims(x: "Tracer", axes: tuple[int, ...], keepdims: bool) -> Any:
+    node = with_keepdims(x._builder, x.node, axes, keepdims)
+    if node is None:
+        _untraceable(f"adding or dropping axes {list(axes)}, which no fold has just removed,")
+    return Tracer(x._builder, node)
+
+
+def _squeeze(x: "Tracer", axis: Any = None) -> Any:
+    units = [at for at, size in enumerate(x.shape) if size == 1] if axis is None else axis
+    axes = normal_axes(units, x.ndim)
+    return _with_keepdims(x, axes, False) if axes else x.copy()
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -109,7 +134,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     max, min, any, all = _fold("max"), _fold("min"), _fold("any"), _fold("all")
     argmax, argmin = _fold("argmax"), _fold("argmin")
     var, std, clip, swapaxes, astype = _variance, _deviation, _clip, _swapaxes, _astype
-    take = take
+    take, squeeze = take, _squeeze
 
     def transpose(self, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -165,6 +190,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, Tracer):
             return take(self, key, axis=0)
+        change = indexed_axes(key, self.ndim)
+        if change and (node := with_keepdims(self._builder, self.node, *change)):
+            return Tracer(self._builder, node)
         index = shifts.spelled_out(key, self.ndim)
         if index and not any(isinstance(part, slice) for part in index):
             return shifts.element(self, index)
@@ -254,6 +282,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amin: _fold("min"),
     np.var: _variance,
     np.std: _deviation,
+    np.linalg.norm: _norm,
+    np.squeeze: _squeeze,
+    np.expand_dims: lambda a, axis: _with_keepdims(a, expanded_axes(axis, a.ndim), True),
     np.where: WHERE,
     np.real: MAPS[np.real],
     np.imag: MAPS[np.imag],

@@ -1,0 +1,53 @@
+"""Other spellings of `keepdims`: `total[..., None]`, `top[:, 0]`, `expand_dims` and `squeeze`.
+
+Each is traced as if the folds behind it had been written that way, so graphs need no reshape.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.builder import Builder
+from tilecore.graph.graph import Node, region
+from tilecore.values.shapes import normal_axes
+
+Axes = tuple[int, ...]
+
+
+def with_keepdims(builder: Builder, node: Node, axes: Axes, keepdims: bool) -> Node | None:
+    """`node` with `axes` restored or dropped, if it is made of folds along them and scalars."""
+    leaves, maps = region([node])
+    wanted = {"axes": axes, "keepdims": not keepdims}
+    folds = [leaf for leaf in leaves if leaf.kind == "fold" and leaf.params == wanted]
+    if (
+        not folds
+        or any(leaf.rank != (node.rank if leaf in folds else 0) for leaf in leaves)
+        or any(each.op.shape is not None for each in maps)
+    ):
+        return None
+    new: dict[Any, Node] = {
+        fold: builder.add(fold.op, fold.args, wanted | {"keepdims": keepdims}) for fold in folds
+    }
+    for each in maps:
+        new[each] = builder.add(each.op, [new.get(arg, arg) for arg in each.args], each.params)
+    return new[node]
+
+
+def indexed_axes(key: Any, rank: int) -> tuple[Axes, bool] | None:
+    """The axes that an index only adds (True), or only takes the first element of (False)."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    added = sum(part is None for part in parts)
+    gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
+    del parts[gap : gap + 1]
+    parts[gap:gap] = [slice(None)] * (rank + added - len(parts))
+    marked = {at: p for at, p in enumerate(parts) if not isinstance(p, slice) or p != slice(None)}
+    if added:
+        plain = len(marked) == added
+    else:
+        plain = all(type(part) is int and part in (0, -1) for part in marked.values())
+    return (tuple(marked), added > 0) if plain and len(parts) == rank + added else None
+
+
+def expanded_axes(axis: Any, rank: int) -> Axes:
+    """The axes that `np.expand_dims` adds."""
+    return normal_axes(axis, rank + np.size(axis))
