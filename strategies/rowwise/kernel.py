@@ -124,6 +124,7 @@ def _require_agreement(core: Core, r: RowwiseTilingData) -> None:
     core.require({*r.folded} <= {KEPT, FOLDED}, f"folded is {list(r.folded)}, not 0s and 1s")
     unused = {*r.shape[r.rank :], *r.tile[r.rank :]} - {1} or any(r.folded[r.rank :])
     core.require(not unused, f"axes beyond the rank of {r.rank} are in use")
+    core.require(r.rank == 1 or 1 not in r.shape[: r.rank], f"rank {r.rank} counts an unused axis")
     for shape in r.tensor_shapes:
         fits = all(size in (1, whole) for size, whole in zip(shape, r.shape))
         core.require(fits, f"the shape {list(shape)} does not broadcast to {list(r.shape)}")

@@ -16,7 +16,7 @@ SCRATCH = "partial scratch"
 
 def partials_of(sweeps: Sequence[Sweep]) -> dict[str, str]:
     """The dtype of each buffer of partial results, by name."""
-    found = {}
+    found: dict[str, str] = {}
     for sweep in sweeps:
         found |= {name: dtype for name, (dtype, _) in _states(sweep).items()}
         if any(fold.leader for fold in sweep.folds):

@@ -33,6 +33,11 @@ from tilecore.strategies.rowwise.steps import (
 _SWITCHES = Switches(mul_add=False)
 
 
+def _same(fold: Node) -> object:
+    """What two folds have in common if they differ only in keepdims."""
+    return fold.op, fold.operands
+
+
 class Compiler:
     """Makes the sweeps of one graph, and counts the buffers that they need.
 
@@ -43,7 +48,7 @@ class Compiler:
     def __init__(self, graph: Graph, alignment: Alignment, compute: str, staged: bool) -> None:
         self._graph, self._alignment, self._compute = graph, alignment, compute
         self._staged = staged
-        self._folds: dict[Node, Fold] = {}
+        self._folds: dict[object, Fold] = {}
         self._steps: list[Step] = []
         self._known: dict[str, Value] = {}
         self._homes: dict[Value, str] = {}
@@ -80,12 +85,14 @@ class Compiler:
 
     def _add_folds(self, nodes: Sequence[Node], leaders: dict[Node, Node]) -> None:
         for node in nodes:
+            if _same(node) in self._folds:
+                continue
             dtype = on_chip(node.operand_dtype or node.dtype, self._compute)
             (operand,) = self._region(node.operands, [dtype], self._compute)
             result = Value(node.name, widened(node.dtype), frozenset([ROWS]), per_row=True)
-            leader = self._folds[leaders[node]] if node in leaders else None
-            fold = Fold(node.op.name, result, operand, node in leaders.values(), leader)
-            self._folds[node] = fold
+            leader = self._folds[_same(leaders[node])] if node in leaders else None
+            leads = _same(node) in map(_same, leaders.values())
+            fold = self._folds[_same(node)] = Fold(node.op.name, result, operand, leads, leader)
             self._steps.append(fold)
 
     def _add_outputs(self) -> None:
@@ -106,8 +113,8 @@ class Compiler:
         """A per-row value. It is computed in float32, whatever the `compute` setting."""
         if node in self.inputs:
             return self.inputs[node]
-        if node in self._folds:
-            return self._folds[node].result
+        if _same(node) in self._folds:
+            return self._folds[_same(node)].result
         if node.kind == "fold":
             return self._region(node.operands, [widened(node.dtype)], "float32")[0]
         return self._region([node], [widened(node.dtype)], "float32", within_rows=True)[0]
@@ -133,7 +140,7 @@ class Compiler:
             elif step.op is None:
                 results[step.port] = places[step.slot]
             else:
-                args = tuple(places.get(arg, arg) for arg in step.args)
+                args: tuple[Any, ...] = tuple(places.get(arg, arg) for arg in step.args)
                 op = None if step.op.name == "cast" else step.op
                 if op is None and args[0].dtype == step.slot.dtype:
                     places[step.slot] = args[0]

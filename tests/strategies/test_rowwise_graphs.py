@@ -31,7 +31,7 @@ def variance(x, *, axes):
 
 def logsumexp(x, *, axes):
     top = x.max(axes, **KEEP)
-    return np.log(np.exp(x - top).sum(axes)) + top.max(axes)
+    return np.log(np.exp(x - top).sum(axes)) + top.squeeze(axes)
 
 
 def masked_softmax(x, bias, *, axes):
@@ -170,6 +170,8 @@ def test_the_norms_of_vision_models(axes, shape, parameter):
     ("function", "shapes", "dtype"),
     [
         (lambda x: x - x.mean(0), [(200, 9)], "float32"),
+        (lambda x: x / np.linalg.norm(x, axis=1)[:, None], [(5, 200)], "float32"),
+        (lambda x: x.std(-1, **KEEP).sum(-1), [(5, 200)], "float32"),
         (lambda x: x - x.mean(), [(20, 9)], "float32"),
         (lambda x: x - x.sum(-1, **KEEP), [(5, 200)], "int32"),
         (lambda x: x - x.mean(-1, **KEEP), [(5, 200)], "int8"),
