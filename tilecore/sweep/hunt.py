@@ -98,7 +98,7 @@ def sweep(
         counts[verdict.depth] += 1
         served.update(filter(None, [verdict.strategy]))
         if verdict.failures and not any(_alike(verdict, each.verdict) for each in findings):
-            findings.append(_shrunk(space, trial, verdict, seed, idle_cores))
+            findings.append(shrunk(space, trial, verdict, seed, idle_cores))
             if not keep_going:
                 break
     if not counts.total():
@@ -112,7 +112,7 @@ def _alike(one: Verdict, other: Verdict) -> bool:
     return one.strategy == other.strategy and any(each.rule in rules for each in one.failures)
 
 
-def _shrunk(space: Space, trial: Trial, verdict: Verdict, seed: int, idle: bool) -> Finding:
+def shrunk(space: Space, trial: Trial, verdict: Verdict, seed: int, idle: bool) -> Finding:
     small = shrink(space, trial, lambda other: _alike(judge(space, other, seed, idle), verdict))
     return Finding(small, trial, judge(space, small, seed, idle))
 

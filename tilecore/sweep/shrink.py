@@ -50,7 +50,7 @@ def _plainer(space: Space, trial: Trial) -> Iterator[Trial]:
     if isinstance(trial.dtype, tuple) and pinned.dtype is None:
         yield from (attrs.evolve(trial, dtype=name) for name in trial.dtype)
     for position, name in enumerate(operator.inputs):
-        if name in operator.optional:
+        if name in operator.optional and not isinstance(trial.dtype, tuple):
             yield space.reshaped(trial, {position: None})
     yield from _lower_ranks(space, trial)
 
