@@ -11,6 +11,7 @@ from tilecore.sweep.trial import Space, Trial
 from tilecore.values.frozen import FrozenMap
 
 _MOST_TRIES = 600
+_SCALES = (4, 12, 32, 64, 1024)
 
 
 def shrink(space: Space, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
@@ -53,6 +54,10 @@ def _plainer(space: Space, trial: Trial) -> Iterator[Trial]:
         if name in operator.optional and not isinstance(trial.dtype, tuple):
             yield space.reshaped(trial, {position: None})
     yield from _lower_ranks(space, trial)
+    if trial.hw_set != pinned.hw_set:  # a larger case on a real chip is the better evidence
+        real, sizes = attrs.evolve(trial, hw_set=pinned.hw_set), space.sizes(trial)
+        for tie in ties_of(space, trial):
+            yield from (with_tie(space, real, tie, n * tie.value(sizes)) for n in _SCALES)
 
 
 def _one_less(table: FrozenMap[Any], kept: Collection[str]) -> Iterator[FrozenMap[Any]]:
