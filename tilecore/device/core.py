@@ -142,8 +142,18 @@ class Core(ABC):
         """`dst = op(*srcs)` in UB, for a ufunc, `np.where` or an elementwise `Primitive`."""
 
     @abstractmethod
-    def fold(self, op: Any, dst: View, src: View, axis: int | tuple[int, ...]) -> None:
-        """Reduce `src` along `axis` with a ufunc. `dst` drops those axes, or keeps them as 1."""
+    def fold(
+        self,
+        op: Any,
+        dst: View,
+        src: View,
+        axis: int | tuple[int, ...],
+        weights: View | None = None,
+    ) -> None:
+        """Reduce `src` along `axis` with a ufunc. `dst` drops those axes, or keeps them as 1.
+
+        With `weights`, which broadcast to `src`, `np.add` sums the products without storing them.
+        """
 
     @abstractmethod
     def mmad(self, acc: View, a: View, b: View, init: bool) -> None:

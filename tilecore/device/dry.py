@@ -119,15 +119,28 @@ class DryCore(Core):
         self._on_one_vector_core(dst, views)
         self._write("map", "V", dst, views, _primitive(op))
 
-    def fold(self, op: Any, dst: View, src: View, axis: int | tuple[int, ...]) -> None:
-        self._on_one_vector_core(dst, [src])
+    def fold(
+        self,
+        op: Any,
+        dst: View,
+        src: View,
+        axis: int | tuple[int, ...],
+        weights: View | None = None,
+    ) -> None:
+        srcs = [src] if weights is None else [src, weights]
+        self._on_one_vector_core(dst, srcs)
+        if weights is not None and op is not np.add:
+            raise PluginError(f"core.fold takes weights with np.add, not with {op!r}")
         axes = [each % len(src.shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
         kept = tuple(1 if each in axes else size for each, size in enumerate(src.shape))
         dropped = tuple(size for each, size in enumerate(src.shape) if each not in axes)
         if dst.shape not in (kept, dropped):
             raise RuleBroken("bounds", f"folding {src} along {axes} does not give {dst}")
-        defined: Any = bool(src._array.all()) or src._array.all(tuple(axes)).reshape(dst.shape)
-        self._write("fold", "V", dst, [src], _primitive(op), defined)
+        _need_broadcast(srcs[1:], src)
+        defined: Any = defined_in_all(srcs)
+        if defined is not True:
+            defined = np.broadcast_to(defined, src.shape).all(tuple(axes)).reshape(dst.shape)
+        self._write("fold", "V", dst, srcs, _primitive(op), defined)
 
     def mmad(self, acc: View, a: View, b: View, init: bool) -> None:
         if [view._buffer.memory for view in (acc, a, b)] != ["l0c", "l0a", "l0b"]:
@@ -232,10 +245,7 @@ class DryCore(Core):
     ) -> None:
         """An on-chip step. Unless `defined` says otherwise, its sources broadcast to `dst`."""
         if defined is None:
-            for src in srcs:
-                sizes = zip(reversed(src.shape), reversed(dst.shape))
-                if len(src.shape) > len(dst.shape) or any(n not in (1, m) for n, m in sizes):
-                    raise RuleBroken("bounds", f"{src} does not broadcast to {dst}")
+            _need_broadcast(srcs, dst)
             defined = defined_in_all(srcs)
         if dst.size:
             region = region_of(dst)
@@ -338,6 +348,13 @@ class DryCore(Core):
     def _outside_loops(self, call: str) -> None:
         if len(self._recorder.looper.frames) > 1:
             raise PluginError(f"a kernel called {call} inside core.loop, or after leaving it early")
+
+
+def _need_broadcast(srcs: list[View], dst: View) -> None:
+    for src in srcs:
+        sizes = zip(reversed(src.shape), reversed(dst.shape))
+        if len(src.shape) > len(dst.shape) or any(n not in (1, m) for n, m in sizes):
+            raise RuleBroken("bounds", f"{src} does not broadcast to {dst}")
 
 
 def _primitive(op: Any) -> Primitive:

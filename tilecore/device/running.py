@@ -14,6 +14,7 @@ from tilecore.graph.primitive import Primitive
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype, widened
 from tilecore.values.errors import InputError, TilecoreError
 from tilecore.values.report import DeviceError
+from tilecore.values.shapes import normal_axes
 
 _CUBE_INPUTS = ("l1", "l0a", "l0b")
 
@@ -143,9 +144,22 @@ class RunningCore(Core):
         if self._wide:
             _round(dst)
 
-    def fold(self, op: Any, dst: View, src: View, axis: int | tuple[int, ...]) -> None:
+    def fold(
+        self,
+        op: Any,
+        dst: View,
+        src: View,
+        axis: int | tuple[int, ...],
+        weights: View | None = None,
+    ) -> None:
         out, array = dst._array, src._array
-        op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
+        if weights is None:
+            op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
+        else:
+            every, folded = list(range(array.ndim)), normal_axes(axis, array.ndim)
+            factors = np.broadcast_to(weights._array, array.shape)
+            kept = [each for each in every if each not in folded]
+            out[...] = np.einsum(array, every, factors, every, kept).reshape(out.shape)
         if self._wide:
             _round(dst)
 
