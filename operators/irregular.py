@@ -13,6 +13,7 @@ from tilecore.plugin import (
     Primitive,
     Shape,
     Spec,
+    check_indices,
     kind_of,
     operator,
     product,
@@ -50,6 +51,7 @@ def _scatter_shape(base: Shape, indices: Shape, updates: Shape) -> Shape:
 
 
 def _scatter_add(base: Array, indices: Array, updates: Array) -> Array:
+    check_indices(indices, len(base), "the base")
     result = np.array(base)
     np.add.at(result, indices, updates)
     return result
@@ -73,6 +75,7 @@ def _csr_shape(values: Shape, columns: Shape, offsets: Shape, dense: Shape) -> S
 def _csr_matmul(values: Array, columns: Array, offsets: Array, dense: Array) -> Array:
     if offsets[0] != 0 or offsets[-1] != len(values) or (offsets[1:] < offsets[:-1]).any():
         raise InputError(f"offsets must rise from 0 to {len(values)}, the number of values")
+    check_indices(columns, len(dense), "the dense matrix")
     rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     result = np.zeros((len(offsets) - 1, *dense.shape[1:]), np.result_type(values, dense))
     step = max(1, _PRODUCTS_AT_ONCE // max(1, product(dense.shape[1:])))

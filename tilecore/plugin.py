@@ -9,7 +9,7 @@ from tilecore.device.strategy import KeyField, Plan, Strategy
 from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
-from tilecore.graph.indexing import TAKE
+from tilecore.graph.indexing import TAKE, check_indices
 from tilecore.graph.lowering import on_chip
 from tilecore.graph.operator import Operator, Spec, operator
 from tilecore.graph.ordering import Switches
@@ -94,6 +94,7 @@ __all__ = [
     "broadcast_strides",
     "c_field",
     "ceil_div",
+    "check_indices",
     "check_shapes",
     "dense_strides",
     "dtype_name",

@@ -256,3 +256,14 @@ def test_the_estimate_counts_only_the_rows_that_are_picked():
     small, large = (tc.estimate(tc.tile("gather", [(n, 1024), (500,)])) for n in (1000, 10**6))
     assert small.bound_us == large.bound_us <= large.time_us
     assert small.time_us == pytest.approx(large.time_us)
+
+
+def test_check_names_a_bad_index_even_if_the_rows_are_empty():
+    table, at = np.zeros((3, 0), np.float32), np.array([7], np.int32)
+    for op, inputs in [
+        ("gather", [table, at]),
+        ("scatter_add", [table, at, table[:1]]),
+        ("csr_matmul", [np.ones(1, np.float32), at, np.arange(2), table]),
+    ]:
+        with pytest.raises(tc.TilecoreError, match="index 7 is out of range for the 3 rows"):
+            tc.check(tc.tile(op, inputs), inputs)

@@ -12,6 +12,7 @@ from tilecore.values.shapes import Shape, normal_axes, whole_number
 
 
 def check_indices(indices: Array, rows: int, table: str) -> None:
+    """Raise InputError unless every index lies in [-rows, rows)."""
     for index in (int(indices.min()), int(indices.max())) if indices.size else ():
         if not -rows <= index < rows:
             raise InputError(f"index {index} is out of range for the {rows} rows of {table}")
@@ -31,6 +32,7 @@ def _dtype(table: str, indices: str, **axes: int) -> str:
 
 def _take(table: Array, indices: Array, *, start: int, stop: int) -> Array:
     rows = product(table.shape[start:stop])
+    check_indices(indices, rows, "the table")
     joined = table.reshape(*table.shape[:start], rows, *table.shape[stop:])
     return np.asarray(joined[(slice(None),) * start + (indices,)])
 
