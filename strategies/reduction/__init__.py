@@ -32,11 +32,11 @@ from tilecore.strategies.reduction.planner import (
 )
 from tilecore.strategies.reduction.records import (
     BALANCE_THRESHOLD,
+    NO_CAP,
     ReduceEmptyTilingData,
     ReduceTilingData,
     ReductionSettings,
 )
-from tilecore.strategies.reduction.tiles import MOST_LANES
 
 
 class Reduction(Strategy):
@@ -67,12 +67,11 @@ class Reduction(Strategy):
         )
 
     def resolved(self, plan: Plan, facts: ReductionFacts, config: Any) -> dict[str, float]:
-        """A cap that was left unset reads as the one that holds anyway."""
         return {
             "p_pre": facts.p_pre,
             "p_post": facts.p_post,
-            "basic_block": facts.ub_bytes,
-            "max_inner_a": max(MOST_LANES, plan.data.a_ub_factor),
+            "basic_block": NO_CAP,
+            "max_inner_a": NO_CAP,
             "balance_threshold": BALANCE_THRESHOLD,
         }
 

@@ -34,43 +34,52 @@ def may_gain_by_sharing(space: Space, facts: ReductionFacts, fill_cores: bool) -
         return False
     if a.size * values > BARRIER_COST or values > slot_room(space, a.size, facts):
         return True
-    return a.pieces < space.cores and product(space.width) >= LARGE
+    return a.pieces < space.cores and space.elements >= LARGE
 
 
 def balanced(space: Space, facts: ReductionFacts) -> Tile:
     """The best tile, where cores may share a job. It uses no fewer cores than the vendor's."""
     cores = space.cores
     best = vendor_tile(space, facts, may_group=True, may_shrink=True)
-    if is_balanced(best, space, facts):
+    if is_balanced(best, space):
         return best
-    fewest_cores = cores_of(best, cores)
-    alone = best
-    if best.groups > 0:
-        alone = vendor_tile(space, facts, may_group=False, may_shrink=True)
-    alone = balanced_alone(space, alone, facts)
-    if best.groups == 0 or (
-        cores_of(alone, cores) >= fewest_cores and cost_of(alone, space) < cost_of(best, space)
-    ):
-        best = alone
-    jobs = min(cores // 2, line_cut(space, space.line).pieces)
-    while jobs > 0 and not is_balanced(best, space, facts):
+    fewest_cores, jobs = cores_of(best, cores), min(cores // 2, best.a.pieces)
+    if best.groups == 0:
+        best = balanced_alone(space, best, facts)
+    elif label_size(space.shape, KEPT) >= fewest_cores * space.lane_unit:
+        alone = balanced_alone(space, Tile(best.a, best.r, 0), facts)
+        best = better_of(best, alone, fewest_cores, space, facts)
+    while jobs > 0 and not is_balanced(best, space):
         a = even_cut(space, KEPT, jobs)
-        jobs = jobs // 2
-        if cores // a.pieces * a.pieces < fewest_cores:
-            continue
-        if a.size > space.most_lanes or slot_room(space, a.size, facts) == 0:
-            break
-        tile = shared_among(space, a, cores // a.pieces, facts)
-        serves = tile.groups * a.pieces >= fewest_cores
-        serves = serves and cache_need(tile, facts) <= space.cache_bytes
-        if serves and cost_of(tile, space) < cost_of(best, space):
-            best = tile
+        groups = cores // a.pieces
+        if groups * a.pieces >= fewest_cores:
+            if a.size > space.most_lanes or slot_room(space, a.size, facts) == 0:
+                break
+            tile = shared_among(space, a, groups, facts)
+            best = better_of(best, tile, fewest_cores, space, facts)
+        jobs = fewer_jobs(jobs, cores)
     return best
+
+
+def fewer_jobs(jobs: int, cores: int) -> int:
+    """The next count to try: one that divides the cores, or else half as many."""
+    fewer = jobs - 1
+    while fewer > jobs // 2 and cores % fewer != 0:
+        fewer -= 1
+    return fewer
+
+
+def better_of(
+    best: Tile, rival: Tile, fewest_cores: int, space: Space, facts: ReductionFacts
+) -> Tile:
+    if cores_of(rival, space.cores) < fewest_cores or cache_need(rival, facts) > space.cache_bytes:
+        return best
+    return rival if cost_of(rival, space) < cost_of(best, space) else best
 
 
 def balanced_alone(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
     """The best tile when each job has one core."""
-    if is_balanced(vendor, space, facts):
+    if is_balanced(vendor, space):
         return vendor
     a = spread(space, vendor.a, space.cores, label_size(space.shape, FOLDED), facts)
     tile = shared_among(space, a, 1, facts)
@@ -104,7 +113,8 @@ def spread(space: Space, start: Cut, workers: int, across: int, facts: Reduction
         gains = rounds * (cut.size + overhead) < best_rounds * (best.size + overhead)
         if gains and cut.size <= start.size:
             best, best_rounds = cut, rounds
-        if aim * workers >= most_pieces or is_fair(best_rounds * best.size, total, workers, facts):
+        is_even = space.threshold * best_rounds * best.size * workers <= total
+        if is_even or aim * workers >= most_pieces:
             break
     return best
 
@@ -144,12 +154,6 @@ def cost_of(tile: Tile, space: Space) -> int:
     return cost
 
 
-def is_balanced(tile: Tile, space: Space, facts: ReductionFacts) -> bool:
+def is_balanced(tile: Tile, space: Space) -> bool:
     load = rounds_of(tile, space.cores) * tile.a.size * tile.r.size
-    return is_fair(load, product(space.width), space.cores, facts)
-
-
-def is_fair(load: int, total: int, workers: int, facts: ReductionFacts) -> bool:
-    """Whether an even share of `total` is `balance_threshold` of this load, or more."""
-    permille = facts.balance_permille
-    return load // 1000 * permille + load % 1000 * permille // 1000 <= total // workers
+    return space.threshold * load * space.cores <= space.elements

@@ -1,6 +1,5 @@
 """The match: a graph of maps, folds and maps, as the facts that a kernel has compiled in."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -25,7 +24,7 @@ from tilecore.plugin import (
     widened,
 )
 from tilecore.strategies.matching import anchor_names
-from tilecore.strategies.reduction.records import AXIS_SLOTS, BALANCE_THRESHOLD, ReductionSettings
+from tilecore.strategies.reduction.records import AXIS_SLOTS, ReductionSettings
 
 SEARCHES = {"argmax": np.maximum, "argmin": np.minimum}
 POSITION = "int64"
@@ -88,7 +87,6 @@ class ReductionFacts:
     axis_slots: int
 
     # The budget.
-    ub_bytes: int
     p_pre: int
     p_pre_ext: int
     p_post: int
@@ -101,7 +99,6 @@ class ReductionFacts:
     level_bytes: int  # of a partial result in the cache; 0 if no fold uses the cache
     partial_bytes: int  # of the widest element in workspace
     workspace_bytes: int  # for each output and each core that shares it
-    balance_permille: int
 
 
 def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
@@ -126,7 +123,6 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
     load_bytes = min((itemsize(leaf.dtype) for leaf in before), default=LEAST_PRICE)
     transferred = [*partials, *(node.dtype for node in (*after, *graph.outputs))]
     levels = [_price(fold.dtype) for fold in folds if not fold.searches]
-    threshold = BALANCE_THRESHOLD if config.balance_threshold is None else config.balance_threshold
     return ReductionFacts(
         sweeps=sweeps,
         inputs=graph.inputs,
@@ -146,7 +142,6 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
         least_shapes=tuple(size for each in shapers for size in _least_shape(each, len(folded))),
         axis_slots=AXIS_SLOTS if plain else max(AXIS_SLOTS, 2 * len(folded) + 1),
-        ub_bytes=hw.usable_ub_bytes,
         p_pre=_reserved("p_pre", config.p_pre, pre),
         p_pre_ext=3 if searches else 1,
         p_post=_reserved("p_post", config.p_post, post),
@@ -159,7 +154,6 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         level_bytes=max(levels, default=0),
         partial_bytes=_price(partials[0]),
         workspace_bytes=sum(map(_price, partials)),
-        balance_permille=math.ceil(threshold * 1000),
     )
 
 

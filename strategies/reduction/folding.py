@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilecore.plugin import Core, View, align_up, dense_strides, itemsize, kind_of, offset_of
-from tilecore.strategies.reduction.facts import LEAST_PRICE, POSITION, Fold
+from tilecore.strategies.reduction.facts import POSITION, Fold
 from tilecore.strategies.reduction.stages import Tiles
-from tilecore.strategies.reduction.tiles import LEVEL_ALIGNMENT, tree_levels
+from tilecore.strategies.reduction.tiles import tree_levels
 from tilecore.strategies.reduction.walk import Piece
 
 
 class Tree:
     """Pairs tiles, folds each pair, and adds the results up as a balanced binary tree."""
 
-    def __init__(self, core: Core, tiles: Tiles, cache: View) -> None:
-        self._core, self._tiles, self._cache = core, tiles, cache
+    def __init__(self, core: Core, tiles: Tiles, cache: View, block_bytes: int) -> None:
+        self._core, self._tiles, self._cache, self._block_bytes = core, tiles, cache, block_bytes
         self._levels: dict[tuple[str, int], list[View]] = {}
 
     def fold_tiles(self, fold: Fold, job: Piece, first: int, count: int) -> list[View]:
@@ -43,8 +43,7 @@ class Tree:
 
     def _carve_levels(self, dtype: str, depth: int) -> list[View]:
         lanes = self._tiles.lanes.size
-        # A narrow dtype keeps the pitch of float32, so that each level starts on a block.
-        pitch = align_up(lanes, LEVEL_ALIGNMENT) * max(1, LEAST_PRICE // itemsize(dtype))
+        pitch = align_up(lanes, self._block_bytes // itemsize(dtype))
         cache = self._cache.carve((depth, pitch), dtype)
         return [cache[level, :lanes] for level in range(depth)]
 

@@ -133,7 +133,7 @@ class Reducer:
         tiles = Tiles(core, self.lanes, slots, strides, self._held, pre, extra[0])
         self._folders: dict[bool, Tree | Search] = {}
         if cache:
-            self._folders[False] = Tree(core, tiles, cache[0])
+            self._folders[False] = Tree(core, tiles, cache[0], facts.block_bytes)
         if narrow:
             self._folders[True] = Search(core, tiles, extra, narrow)
 

@@ -8,6 +8,7 @@ from tilecore.plugin import VectorSettings, c_field, setting
 
 AXIS_SLOTS = 9  # of the vendor's record, which is enough for rank 8
 BALANCE_THRESHOLD = 0.85
+NO_CAP = 2**31 - 1  # the highest value of a setting
 
 
 @attrs.frozen

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Hardware, align_down, align_up, ceil_div, usable_cores
+from tilecore.plugin import Decline, Hardware, align_down, align_up, ceil_div, product, usable_cores
 from tilecore.strategies.reduction.facts import LEAST_PRICE, ReductionFacts
 from tilecore.strategies.reduction.pattern import FOLDED, KEPT, label_size
-from tilecore.strategies.reduction.records import ReductionSettings
+from tilecore.strategies.reduction.records import BALANCE_THRESHOLD, ReductionSettings
 
 CACHE_BYTES = 16384
 MOST_LANES = CACHE_BYTES // LEAST_PRICE
-LEVEL_ALIGNMENT = 8  # elements
 
 
 @attrs.frozen
@@ -20,6 +19,7 @@ class Space:
 
     shape: list[int]
     width: list[int]  # the shape on chip, where the last axis is padded
+    elements: int  # in that padded shape
     lane_unit: int  # a tile's lanes are a multiple of this
     slot_unit: int  # and its slots of this; one of the two is 1
     line: int  # elements in a cache line
@@ -28,6 +28,7 @@ class Space:
     buffer_bytes: int  # the rest of UB
     most_lanes: int
     most_elements: int
+    threshold: float  # the efficiency at which `fill_cores` is content
 
 
 @attrs.frozen
@@ -89,6 +90,7 @@ def space_of(
     return Space(
         shape,
         width,
+        product(width),
         lane_unit,
         slot_unit,
         max(unit, align_down(hw.cache_line_bytes // facts.load_bytes, unit)),
@@ -97,6 +99,7 @@ def space_of(
         ub - cache,
         align_down(most_lanes, lane_unit),
         most_elements,
+        BALANCE_THRESHOLD if config.balance_threshold is None else config.balance_threshold,
     )
 
 
@@ -170,7 +173,7 @@ def cores_of(tile: Tile, cores: int) -> int:
 
 def cache_need(tile: Tile, facts: ReductionFacts) -> int:
     levels = tree_levels(ceil_div(tile.r.pieces, max(1, tile.groups)))
-    return levels * align_up(tile.a.size, LEVEL_ALIGNMENT) * facts.level_bytes
+    return levels * align_up(tile.a.size * facts.level_bytes, facts.block_bytes)
 
 
 def with_groups(a: Cut, r: Cut, wanted: int, facts: ReductionFacts) -> Tile:

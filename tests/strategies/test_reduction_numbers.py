@@ -20,6 +20,8 @@ chips = st.builds(
     st.sampled_from(CHIPS),
     ub_bytes=st.sampled_from([4096, 6000, 20480, 2**17]),
     vector_cores=st.sampled_from([1, 3, 8, 40]),
+    block_bytes=st.sampled_from([32, 32, 8, 64]),
+    cache_line_bytes=st.sampled_from([256, 64, 512]),
 )
 shapes = st.lists(
     st.one_of(st.integers(1, 5), st.integers(0, 40), st.integers(1, 2000)), max_size=5
