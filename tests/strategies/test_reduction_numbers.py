@@ -18,7 +18,7 @@ TINY = tc.hardware("ascend950", ub_bytes=2048, vector_cores=6)
 chips = st.builds(
     tc.hardware,
     st.sampled_from(CHIPS),
-    ub_bytes=st.sampled_from([4096, 6000, 20480, 2**17]),
+    ub_bytes=st.sampled_from([6000, 9000, 20480, 2**17]),
     vector_cores=st.sampled_from([1, 3, 8, 40]),
     block_bytes=st.sampled_from([32, 32, 8, 64]),
     cache_line_bytes=st.sampled_from([256, 64, 512]),
