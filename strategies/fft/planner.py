@@ -143,9 +143,9 @@ def plan_passes(
     if config.max_radix is None and not task.convolves:
         require_cheap_stages(task.size, primes, hw)
     if fewest > max(1, len(primes)):
-        raise Decline(f"{task.size} points make at most {max(1, len(primes))} passes, not {fewest}")
-    least = room = passes = 0
-    for passes in range(fewest, min(most, max(1, len(primes))) + 1):
+        raise Decline(f"{task.size} has {len(primes)} prime factors, too few for {fewest} passes")
+    least, room, last = 0, 0, min(most, max(1, len(primes)))
+    for passes in range(fewest, last + 1):
         lengths = split_evenly(primes, passes)
         least = least_points(task, lengths)
         for copies in range(2, 0, -1):
@@ -154,10 +154,12 @@ def plan_passes(
                 wanted = least if config.tile_points is None else config.tile_points
                 if least <= wanted <= room:
                     return plan_tiles(task, lengths, copies, room, hw, config)
-    limits = f"in {passes} passes a tile needs {least} points, and UB has room for {room}"
-    if config.tile_points is not None:
-        raise Decline(f"tile_points is {config.tile_points}, but {limits}")
-    raise Decline(f"{task.size} points do not fit {hw.usable_ub_bytes} bytes: {limits}")
+    if config.tile_points is not None and least <= room:
+        raise Decline(f"tile_points is {config.tile_points}, but it must be {least} to {room}")
+    raise Decline(
+        f"with passes={last}, a transform of {task.size} needs tiles of {least} points, "
+        f"but {hw.usable_ub_bytes} bytes of UB have room for {room}"
+    )
 
 
 def largest_radix(config: FftSettings) -> int:

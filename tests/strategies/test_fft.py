@@ -138,13 +138,10 @@ def test_settings_are_kept_or_refused():
     assert (set(tiling.data.radices), tiling.data.pass_lengths[:4]) == ({0, 2}, (4, 4, 4, 0))
     assert (tiling.data.tile_points, tiling.data.n_buffer_num) == (40, 1)
     assert_right(tiling)
-    for config, words in [
-        ({"tile_points": 10}, "a tile needs 64 points, and UB has room for 136"),
-        ({"tile_points": 137}, "a tile needs 64 points, and UB has room for 136"),
-    ]:
-        with pytest.raises(tc.TilecoreError, match=words):
-            small_case("fft.resident", 64, **config)
-    with pytest.raises(tc.TilecoreError, match="at most 6 passes, not 7"):
+    for points in (63, 137):
+        with pytest.raises(tc.TilecoreError, match=f"is {points}, but it must be 64 to 136"):
+            small_case("fft.resident", 64, tile_points=points)
+    with pytest.raises(tc.TilecoreError, match="6 prime factors, too few for 7 passes"):
         small_case("fft.four_step", 64, passes=7)
 
 
