@@ -11,7 +11,8 @@ import numpy as np
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import Graph, Node, Number
 from tilecore.graph.maps import CAST, WHERE
-from tilecore.graph.primitive import Bounded
+from tilecore.graph.primitive import Bounded, Primitive
+from tilecore.graph.structural import MATMUL
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, kind_of, numpy_dtype, widened
 
 # Roundings allowed for: one elementwise operation (library functions are not correctly
@@ -146,7 +147,7 @@ class Evaluation:
         elif op.rounding == "select" or not is_inexact(node.dtype):
             return Bounded(value, _spread(apply, args, value, together=True), node.dtype)
         else:
-            result = Bounded(value, self._sum_error(apply, args, value), node.dtype)
+            result = Bounded(value, self._sum_error(op, apply, args, value), node.dtype)
         if not is_inexact(node.dtype):
             return result
         divides = op is FOLDS["mean"]  # by a rounded reciprocal, so even a whole result may be off
@@ -155,10 +156,11 @@ class Evaluation:
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
 
     def _sum_error(
-        self, apply: Callable[..., Array], args: list[Bounded], value: Array
+        self, op: Primitive, apply: Callable[..., Array], args: list[Bounded], value: Array
     ) -> Array | None:
         """Sums accumulate in float32, so their error scales with the sum of magnitudes."""
-        sizes = [np.abs(arg.value) if is_inexact(arg.dtype) else arg.value for arg in args]
+        # Integers may be indices, which must keep their signs; a matmul's are terms like any other.
+        sizes = [np.abs(x.value) if is_inexact(x.dtype) or op is MATMUL else x.value for x in args]
         magnitude = np.abs(apply(*sizes))
         if self.exact:
             if np.max(magnitude, initial=0) > 2**24:
