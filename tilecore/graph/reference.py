@@ -118,7 +118,11 @@ class Evaluation:
 
         args = [Bounded(in_double(arg.value), arg.error, arg.dtype) for arg in args]
         value = apply(*(arg.value for arg in args))
-        result = Bounded(value, _spread(apply, args, value), node.dtype)
+        error = _spread(apply, args, value)
+        if node.op.name == "multiply" and all(arg.error is not None for arg in args):
+            # Moving one factor at a time leaves 0 * 0 where it is.
+            error = error + np.nan_to_num(np.multiply(*(arg.error for arg in args)), posinf=np.inf)
+        result = Bounded(value, error, node.dtype)
         if node.op is CAST and kind_of(node.dtype) == "int" and is_inexact(args[0].dtype):
             return _unless_out_of_range(result, args[0].value.real)
         if not is_inexact(node.dtype) or node.op.name in _NEVER_ROUND:
