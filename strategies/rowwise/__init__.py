@@ -79,11 +79,11 @@ class Rowwise(Strategy):
         self, shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
     ) -> Iterator[dict[str, Any]]:
         """The planner's own choice scaled up and down, one setting at a time."""
-        space = space_of(shapes, facts)
+        space = space_of(shapes, facts, hw)
         try:
             chosen = self.resolved(self.plan(shapes, facts, hw, config), facts, config)
         except Decline:
-            chosen = {"tile_rows": 1, "chunk": space.length, "splits": 2, "n_buffer_num": 2}
+            chosen = {"tile_rows": 16, "chunk": 4096, "splits": 8, "n_buffer_num": 2}
         for scale in (2, 0.5, 4, 0.25, 8, 0.125, 1):
             for name in self.tuned:
                 value = max(1, int(chosen[name] * scale))

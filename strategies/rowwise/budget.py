@@ -68,9 +68,9 @@ def ub_bytes(space: Space, facts: RowwiseFacts, cut: Cut) -> int:
 
 def spare_bytes(space: Space, facts: RowwiseFacts, cut: Cut) -> int:
     """The UB that a cut leaves; negative if it does not fit."""
-    if cut.rows > facts.ub_bytes // cut.chunk:
+    if cut.rows > space.ub_bytes // cut.chunk:
         return -1  # and the sum could overflow
-    return facts.ub_bytes - ub_bytes(space, facts, cut)
+    return space.ub_bytes - ub_bytes(space, facts, cut)
 
 
 def most_that_fit(
@@ -78,9 +78,9 @@ def most_that_fit(
 ) -> int:
     """About the most rows, or the longest chunk, up to `wanted`. `cut` fits with `spare` left."""
     least = cut.rows if group == KEPT else cut.chunk
-    count = min(wanted, facts.ub_bytes // (cut.chunk if group == KEPT else cut.rows))
+    count = min(wanted, space.ub_bytes // (cut.chunk if group == KEPT else cut.rows))
     while count > least:  # the sum is nearly linear, so this settles in a step or two
-        excess = ub_bytes(space, facts, with_count(cut, group, count)) - facts.ub_bytes
+        excess = ub_bytes(space, facts, with_count(cut, group, count)) - space.ub_bytes
         if excess <= 0:
             return count
         count = least + spare * (count - least) // (spare + excess)
@@ -89,7 +89,7 @@ def most_that_fit(
 
 def refuse(space: Space, facts: RowwiseFacts, config: RowwiseSettings, cut: Cut) -> None:
     """Decline a cut that does not fit, with the nearest value of a pinned setting that does."""
-    rows, chunk, room = cut.rows, cut.chunk, facts.ub_bytes
+    rows, chunk, room = cut.rows, cut.chunk, space.ub_bytes
     if config.chunk is not None and facts.in_chunks:
         most = largest_below(space, facts, cut, FOLDED)
         if most > 0:

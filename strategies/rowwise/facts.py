@@ -7,8 +7,6 @@ from tilecore.strategies.rowwise.partials import SCRATCH, partials_of
 from tilecore.strategies.rowwise.record import RowwiseFacts
 from tilecore.strategies.rowwise.sweeps import Compiler
 
-STRIP_BYTES = 256  # of a transfer's line, where neighbouring rows lie side by side in memory
-
 
 def facts_of(
     graph: Graph, hw: Hardware, compute: str, *, in_chunks: bool, transposed: bool
@@ -23,7 +21,6 @@ def facts_of(
     fed = frozenset[str]().union(*compiler.feeds)
     main = max(compiler.inputs, key=lambda node: (node.name in fed, node.rank))
     narrowest = min(filter(None, widths))
-    line = max(hw.block_bytes, min(STRIP_BYTES, hw.usable_ub_bytes // STRIP_BYTES))
     return RowwiseFacts(
         folded=tuple(int(axis in alignment.folded) for axis in range(-alignment.rank, 0)),
         inputs=len(graph.inputs),
@@ -40,10 +37,9 @@ def facts_of(
         in_chunks=in_chunks,
         tensor_order=PACKED if transposed else LINES,
         temp_order=SWAPPED if transposed else LINES,
-        ub_bytes=hw.usable_ub_bytes,
         block_bytes=hw.block_bytes,
         lanes=hw.block_bytes // narrowest,
-        strip=line // narrowest,
+        narrowest=narrowest,
         tensors={name: node.dtype for name, node in zip(names, nodes)},
         statistics=tuple(compiler.statistics),
         partials=partials,

@@ -45,7 +45,8 @@ WORTH_A_BARRIER = 24576  # elements that sharing rows must take from the busiest
 OVERLAPPED_TILES = 4  # of a core, so that most loads and stores hide behind other work
 SHORT_ROW = 64  # elements; longer rows do not repay two transpositions
 ROWS_A_PARAMETER = 2  # that one streamed chunk of gamma serves
-WIDEST_STRIP = 8  # times the usual one, where rows are streamed
+STRIP_BYTES = 256  # of a transfer's line, where neighbouring rows lie side by side in memory
+WIDEST_STRIP = 8  # times that, where rows are streamed
 
 
 def plan_transposed(
@@ -53,7 +54,7 @@ def plan_transposed(
 ) -> Plan:
     if at_least(shapes, facts, FOLDED) > SHORT_ROW:
         raise Decline(f"it serves rows of at most {SHORT_ROW} elements")
-    space = space_of(shapes, facts)
+    space = space_of(shapes, facts, hw)
     if len(space.shape) < 2 or space.folded[-1] == KEPT or space.folded.count(FOLDED) > 1:
         raise Decline("it serves several rows that lie along the last axis")
     if space.length > SHORT_ROW or space.shape[-2] < max(space.length, facts.lanes):
@@ -65,12 +66,12 @@ def plan_resident(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
 ) -> Plan:
     length = at_least(shapes, facts, FOLDED)
-    if length > facts.ub_bytes // facts.row_bytes:
+    if length > hw.usable_ub_bytes // facts.row_bytes:
         raise Decline(
             f"a row of {length}, at {facts.row_bytes} bytes an element, "
-            f"does not fit {facts.ub_bytes} bytes of UB"
+            f"does not fit {hw.usable_ub_bytes} bytes of UB"
         )
-    space = space_of(shapes, facts)
+    space = space_of(shapes, facts, hw)
     fewest = fewest_rows(space, facts, usable_cores(hw.vector_cores, config.max_cores))
     return whole_rows(space, facts, hw, config, fewest, lanes_of(space, facts, KEPT))
 
@@ -79,18 +80,18 @@ def plan_streamed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
 ) -> Plan:
     require_unsplit(config)
-    space = space_of(shapes, facts)
+    space = space_of(shapes, facts, hw)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     parameters = parameter_bytes(space, facts)
-    keep = 0 < parameters <= facts.ub_bytes // 2
+    keep = 0 < parameters <= space.ub_bytes // 2
     if config.keep_parameters is not None:
         keep = config.keep_parameters
     fewest = fewest_rows(space, facts, cores)
     rows = 1
     if space.folded[-1] == KEPT:
-        rows = min(space.shape[-1], facts.strip * WIDEST_STRIP)
+        rows = min(space.shape[-1], strip_of(space, facts) * WIDEST_STRIP)
     elif parameters > 0 and not keep:
-        rows = min(ROWS_A_PARAMETER, facts.ub_bytes // (8 * WORTH_A_TILE))
+        rows = min(ROWS_A_PARAMETER, space.ub_bytes // (8 * WORTH_A_TILE))
     if rows > fewest:
         rows = evened(space, KEPT, rows, cores, fewest, lanes_of(space, facts, KEPT))
     rows = pinned_count(space, KEPT, config.tile_rows, max(rows, fewest))
@@ -99,10 +100,10 @@ def plan_streamed(
 
 def plan_split(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings) -> Plan:
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else facts.strip)
+    enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else STRIP_BYTES // facts.narrowest)
     if config.splits is None and at_least(shapes, facts, KEPT) > enough:
         raise Decline(f"there are rows enough for {cores} cores; set splits to insist")
-    space = space_of(shapes, facts)
+    space = space_of(shapes, facts, hw)
     splits = best_splits(space, facts, config, cores) if config.splits is None else config.splits
     if config.splits is None and splits < 2:
         raise Decline(
@@ -161,8 +162,8 @@ def chunked(
     """The cut with the longest even chunks. What is not pinned gives way until one fits."""
     if space.length == 0:
         raise Decline("an empty row has no chunks")
-    if keep and parameter_bytes(space, facts) > facts.ub_bytes:
-        raise Decline(f"keep_parameters: they do not fit {facts.ub_bytes} bytes of UB")
+    if keep and parameter_bytes(space, facts) > space.ub_bytes:
+        raise Decline(f"keep_parameters: they do not fit {space.ub_bytes} bytes of UB")
     chunk = pinned_count(space, FOLDED, config.chunk, 1)
     cut = Cut(rows, chunk, splits, pinned(config.n_buffer_num, 2), keep)
     spare = spare_bytes(space, facts, cut)
@@ -225,7 +226,8 @@ def rows_to_cover(space: Space, tiles: int) -> int:
 
 def strip_of(space: Space, facts: RowwiseFacts) -> int:
     """The rows that a tile needs for its transfers to be long ones: 1 if the last axis folds."""
-    return max(1, min(space.row_shape[-1], facts.strip))
+    line = max(facts.block_bytes, min(STRIP_BYTES, space.ub_bytes // STRIP_BYTES))
+    return max(1, min(space.row_shape[-1], line // facts.narrowest))
 
 
 def fewest_rows(space: Space, facts: RowwiseFacts, cores: int) -> int:
@@ -244,7 +246,7 @@ def parameter_bytes(space: Space, facts: RowwiseFacts) -> int:
     total = 0
     for shape, width, is_parameter in zip(space.tensors, facts.tensor_bytes, space.parameters):
         if is_parameter and product(shape) > 1:
-            total += min(product(shape), facts.ub_bytes + 1) * width
+            total += min(product(shape), space.ub_bytes + 1) * width
     return total
 
 

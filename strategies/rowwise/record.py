@@ -61,10 +61,9 @@ class RowwiseFacts:
     in_chunks: bool
     tensor_order: int  # how the buffers that are loaded or stored hold a tile
     temp_order: int  # and how the other tile-sized ones do
-    ub_bytes: int
     block_bytes: int
-    lanes: int  # elements in a block, for the narrowest tensor
-    strip: int  # and in a line that is worth a transfer
+    narrowest: int  # bytes of the smallest element that is loaded or stored
+    lanes: int  # such elements in a block
     tensors: Mapping[str, str]  # dtypes, by name
     statistics: tuple[str, ...]
     partials: Mapping[str, str]

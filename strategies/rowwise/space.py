@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Shapes, product, with_rank
+from tilecore.plugin import Decline, Hardware, Shapes, product, with_rank
 from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts
 
 # The two groups of axes. A row is one position of the kept axes.
@@ -23,9 +23,10 @@ class Space:
     row_shape: list[int]
     rows: int
     length: int
+    ub_bytes: int  # that a core may spend on it
 
 
-def space_of(shapes: Shapes, facts: RowwiseFacts) -> Space:
+def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
     given = [*shapes.inputs, *shapes.outputs]
     tensors = [placed(own, facts, index) for index, own in enumerate(given)]
     joined = [[1] * MAX_RANK for _ in tensors]
@@ -59,8 +60,9 @@ def space_of(shapes: Shapes, facts: RowwiseFacts) -> Space:
         index < facts.inputs and is_parameter(own, folded) for index, own in enumerate(joined)
     ]
     rows = row_shape(shape, folded)
+    length = count_along(shape, folded, FOLDED)
     space = Space(
-        shape, folded, joined, parameters, rows, product(rows), count_along(shape, folded, FOLDED)
+        shape, folded, joined, parameters, rows, product(rows), length, hw.usable_ub_bytes
     )
     require_served(space, facts)
     return space

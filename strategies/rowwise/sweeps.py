@@ -104,7 +104,7 @@ class Compiler:
             maker = next((step for step in makers if step.result is value), None)
             in_place = value.per_row == per_row and (per_row or not self._staged)
             if maker is None or value in self._homes or not in_place:
-                maker = Map(None, Value(name, value.dtype, value.like, per_row), (value,))
+                maker = Map(None, Value(name, node.dtype, value.like, per_row), (value,))
                 self._steps.append(maker)
             self._homes[maker.result] = name
             self._steps.insert(self._steps.index(maker) + 1, Store(name, maker.result))

@@ -99,7 +99,8 @@ def test_any_shape_on_a_tiny_ub(name, shape, dtype, chip, ub, config, axis):
     origin, used = origin_of(tiling), tiling.config
     facts = origin.match.facts
     keys = ("tile_rows", "chunk", "splits", "n_buffer_num", "keep_parameters")
-    planned = ub_bytes(space_of(origin.problem.shapes, facts), facts, Cut(*map(used.get, keys)))
+    space = space_of(origin.problem.shapes, facts, tiling.hw)
+    planned = ub_bytes(space, facts, Cut(*map(used.get, keys)))
     assert planned == sum(each.bytes * each.count for each in tiling.buffers)
 
 
@@ -209,6 +210,11 @@ def test_rows_that_hold_infinities(regime, name, compute):
         exact = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
     np.testing.assert_allclose(y, np.exp(exact) if name == "softmax" else exact, 1e-2, 1e-6)
     assert_right(tiling, [x])
+
+
+def test_a_constant_row_passes_the_check():
+    x = np.full((40, 3), 1.1, np.float32) * np.arange(40, dtype=np.float32)[:, None]
+    assert_right(tc.tile(tc.operator(lambda x: (x * 3).var(-1)), [x]), [x])
 
 
 def test_a_variance_about_a_whole_mean_passes_the_check_on_integers():

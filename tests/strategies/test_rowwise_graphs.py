@@ -57,7 +57,7 @@ def quantised(x, smooth, *, axes):
 
 
 def outliers(x, limit, *, axes):
-    large = x > limit
+    large = x * 2 > limit
     return large & ~large.all(axes, **KEEP), large.astype("int32").sum(axes), limit * 2, x
 
 
