@@ -1,10 +1,10 @@
-"""`np.fft.fft` and `ifft` along one axis, and the elementwise work that follows."""
+"""`np.fft.fft` and `ifft` along one axis, with the elementwise work around it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, Strategy, itemsize
+from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, Strategy, region
 from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
 from tilecore.strategies.fft.planner import (
     MAX_PASSES,
@@ -17,7 +17,8 @@ from tilecore.strategies.fft.planner import (
     plan_four_step,
     plan_resident,
 )
-from tilecore.strategies.finish import match_finish, only_anchor
+from tilecore.strategies.fft.stages import COMPLEX
+from tilecore.strategies.fusion import only_anchor, work_after, work_before
 from tilecore.strategies.pieces import halves
 
 
@@ -26,16 +27,16 @@ class Transform(Strategy):
 
     def match(self, graph: Graph, hw: Hardware, config: FftSettings) -> FftFacts:
         anchor = only_anchor(graph, FFT)
-        (source,), finish = anchor.operands, match_finish(graph, anchor, config.compute)
+        before = work_before(graph, anchor.operands[0], COMPLEX, config.compute)
+        after = work_after(graph, anchor, COMPLEX, config.compute)
         return FftFacts(
-            source=source.name,
-            source_dtype=source.dtype,
-            position=graph.inputs.index(source),
+            sources=tuple(map(graph.inputs.index, region(anchor.operands)[0])),
+            rank=anchor.rank,
             axis=anchor.params["axis"],
             inverse=anchor.params["inverse"],
-            lanes=hw.block_bytes // finish.narrowest,
-            source_lanes=hw.block_bytes // itemsize(source.dtype),
-            finish=finish,
+            lanes=hw.block_bytes // min(before.narrowest, after.narrowest),
+            before=before,
+            after=after,
         )
 
     def resolved(self, plan: Plan, facts: FftFacts, config: Any) -> dict[str, int]:

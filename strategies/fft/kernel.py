@@ -1,11 +1,12 @@
 """The kernels of the FFT strategies."""
 
 from collections.abc import Iterator
+from itertools import cycle, islice, pairwise
 
 import numpy as np
 
 from tilecore.plugin import Barrier, Core, View
-from tilecore.strategies.fft.passes import OUTPUTS, Block
+from tilecore.strategies.fft.passes import INPUTS, OUTPUTS, Block
 from tilecore.strategies.fft.planner import FftData, FftFacts
 from tilecore.strategies.fft.stages import COMPLEX
 
@@ -14,15 +15,13 @@ def direct_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrier]:
     core.require(r.size == r.length, f"size is {r.size}, but length is {r.length}")
     block = Block(core, r, facts)
     copies = _copies(core, "data", r.outer * r.size * r.inner, min(2, r.passes - 1))
-    source = facts.source
-    for number, step in enumerate(block.passes[:-1]):
+    route = [INPUTS, *islice(cycle(copies), r.passes - 1), OUTPUTS]
+    for step, (source, target) in zip(block.passes, pairwise(route)):
+        if source != INPUTS:
+            yield core.barrier()
         block.stages.prepare(step.length, step.radices, block.sign)
-        block.run_pass(step, source, copies[number % 2], r.outer, r.inner)
-        source = copies[number % 2]
-        yield core.barrier()
-    step = block.passes[-1]
-    block.stages.prepare(step.length, step.radices, block.sign)
-    block.run_pass(step, source, OUTPUTS, r.outer, r.inner, _scale(r, facts))
+        scale = _scale(r, facts) if target == OUTPUTS else 1
+        block.run_pass(step, source, target, r.outer, r.inner, scale)
 
 
 def bluestein_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrier]:
@@ -54,7 +53,7 @@ def _convolve_in_ub(block: Block) -> None:
 
     for (at, lane), shape in block.tiles((r.outer, r.inner), step.width):
         offset, width = at * n * r.inner + lane, shape[0] * shape[1]
-        x = block.load(block.facts.source, offset, shape[0] * n, shape[1], r.inner)
+        x = block.load(INPUTS, offset, shape[0] * n, shape[1], r.inner)
         padded = stages.work.carve((size, *shape))
         core.copy(padded[:n], x.reshape(shape[0], n, shape[1]).transpose(1, 0, 2))
         core.fill(padded[n:], 0)
@@ -104,11 +103,10 @@ def _chirp_source(block: Block, target: str) -> None:
     core, r, stages = block.core, block.r, block.stages
     for at, point, lane, shape in _runs(block, r.length):
         offset = (at * r.length + point) * r.inner + lane
-        x, tile = block.load(block.facts.source, offset, *shape, r.inner), stages.work.carve(shape)
+        x = block.load(INPUTS, offset, *shape, r.inner)
         chirp = stages.chirp(stages.outgoing, point, shape[0], r.length, block.sign)
-        core.copy(tile, x)
-        _scale_rows(core, tile, chirp)
-        block.store(target, (at * r.size + point) * r.inner + lane, tile, r.inner)
+        _scale_rows(core, x, chirp)
+        block.store(target, (at * r.size + point) * r.inner + lane, x, r.inner)
     for at, point, lane, shape in _runs(block, r.size - r.length):
         zeros = stages.outgoing.carve(shape)
         core.fill(zeros, 0)

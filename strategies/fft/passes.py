@@ -7,11 +7,11 @@ import numpy as np
 
 from tilecore.plugin import Core, View, align_up, product, unravel
 from tilecore.strategies.fft.planner import FftData, FftFacts, tile_counts, tile_shape
-from tilecore.strategies.fft.stages import COMPLEX, Stages
-from tilecore.strategies.finish import Finisher
+from tilecore.strategies.fft.stages import Stages
+from tilecore.strategies.fusion import FusedTiles
 from tilecore.strategies.pieces import dealt, piece_at, require_copies
 
-OUTPUTS = ""  # as a target: the finish, and then the outputs
+INPUTS = OUTPUTS = ""  # in place of a part of workspace: the operator's tensors, with fused work
 
 
 @attrs.frozen
@@ -58,7 +58,8 @@ class Block:
         copies = require_copies(core, r.n_buffer_num)
         odd_radix = max((radix for radix in r.radices if radix % 2), default=0)
         self.stages = Stages(core, r.tile_points, copies, max(r.pass_lengths), odd_radix)
-        self._finisher = Finisher(core, facts.finish, r.tile_points, copies)
+        self._before = FusedTiles(core, facts.before, r.tile_points, copies)
+        self._after = FusedTiles(core, facts.after, r.tile_points, copies)
 
     def tiles(self, grid: Sequence[int], width: int) -> Iterator[tuple[tuple[int, ...], ...]]:
         """The corner and the shape of each of this block's boxes of `grid`."""
@@ -66,27 +67,25 @@ class Block:
         for job in dealt(self.core, product(counts), self.r.used_cores):
             yield tuple(zip(*map(piece_at, unravel(job, counts), shape, grid)))
 
-    def load(self, tensor: str, offset: int, rows: int, width: int, stride: int) -> View:
-        facts, dtype, lanes = self.facts, COMPLEX, self.facts.lanes
-        if tensor == facts.source:
-            dtype, lanes = facts.source_dtype, facts.source_lanes
-        tile = self.stages.incoming.carve(_padded(rows, width, stride, lanes), dtype)[:, :width]
-        self.core.load(tile, tensor, offset, (stride, 1))
-        return tile
+    def load(self, source: str, offset: int, rows: int, width: int, stride: int) -> View:
+        tile = self._padded(self.stages.incoming, rows, width, stride)
+        if source == INPUTS:
+            self._before.load(tile, width, offset, stride)
+        else:
+            self.core.load(tile[:, :width], source, offset, (stride, 1))
+        return tile[:, :width]
 
     def store(self, target: str, offset: int, result: View, stride: int, scale: float = 1) -> None:
         """The last axis of `result` is a row, and the rows go `stride` apart."""
         *leading, width = result.shape
-        tile = self.stages.outgoing.carve(
-            _padded(product(leading), width, stride, self.facts.lanes)
-        )
+        tile = self._padded(self.stages.outgoing, product(leading), width, stride)
         place = tile[:, :width].reshape(*result.shape)
         if scale == 1:
             self.core.copy(place, result)
         else:
             self.core.map(np.multiply, place, result, scale)
         if target == OUTPUTS:
-            self._finisher.store(tile, width, offset, stride)
+            self._after.store(tile, width, offset, stride)
         else:
             self.core.store(target, offset, tile[:, :width], (stride, 1))
 
@@ -109,7 +108,7 @@ class Block:
                 target, start + group * length * lanes, y.transpose(1, 2, 0, 3), lanes, scale
             )
 
-
-def _padded(rows: int, width: int, stride: int, lanes: int) -> tuple[int, int]:
-    """A tile's shape in UB, where rows that lie apart in their tensor must each start a block."""
-    return rows, width if width == stride or rows == 1 else align_up(width, lanes)
+    def _padded(self, buffer: View, rows: int, width: int, stride: int) -> View:
+        """Rows that lie apart in their tensor must each start a block of UB."""
+        is_dense = width == stride or rows == 1
+        return buffer.carve((rows, width if is_dense else align_up(width, self.facts.lanes)))

@@ -16,12 +16,14 @@ from tilecore.plugin import (
     VectorSettings,
     align_down,
     align_up,
+    broadcast_shape,
     c_field,
     ceil_div,
     padded,
     product,
     setting,
     usable_cores,
+    with_rank,
 )
 from tilecore.strategies.fft.radices import (
     convolution_size,
@@ -29,7 +31,7 @@ from tilecore.strategies.fft.radices import (
     radices_of,
     split_evenly,
 )
-from tilecore.strategies.finish import Finish, finish_bytes, require_same_size
+from tilecore.strategies.fusion import Fused, fused_bytes, require_same_size
 from tilecore.strategies.pieces import WORTH_A_TILE, even_piece
 
 MAX_PASSES = 16
@@ -74,14 +76,13 @@ class PassSettings(FftSettings):
 
 @attrs.frozen
 class FftFacts:
-    source: str
-    source_dtype: str
-    position: int  # of the source among the inputs
+    sources: tuple[int, ...]  # positions of the inputs that the transformed tensor is made from
+    rank: int
     axis: int
     inverse: bool
     lanes: int  # points that fill whole blocks in every buffer
-    source_lanes: int  # and elements of the source that do
-    finish: Finish
+    before: Fused
+    after: Fused
 
 
 @attrs.frozen
@@ -117,8 +118,10 @@ def plan_bluestein(shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSe
 
 
 def task_of(shapes: Shapes, facts: FftFacts, convolves: bool) -> Task:
-    shape = shapes.inputs[facts.position]
-    require_same_size(shapes, facts.finish, product(shape))
+    sources = [shapes.inputs[position] for position in facts.sources]
+    shape = with_rank(broadcast_shape(sources), facts.rank)
+    require_same_size(shapes, facts.before, product(shape))
+    require_same_size(shapes, facts.after, product(shape))
     outer, inner = product(shape[: facts.axis]), product(shape[facts.axis + 1 :])
     length = size = shape[facts.axis]
     if convolves:
@@ -202,7 +205,8 @@ def room_for_points(
     if task.convolves and len(lengths) == 1:
         tables += align_up(task.length * POINT_BYTES, block)
         tables += align_up(task.size * POINT_BYTES, block)
-    point_bytes = (2 * copies + 1) * POINT_BYTES + finish_bytes(facts.finish, copies)
+    fused = fused_bytes(facts.before, copies) + fused_bytes(facts.after, copies)
+    point_bytes = (2 * copies + 1) * POINT_BYTES + fused
     return align_down(max(0, hw.usable_ub_bytes - tables) // point_bytes, task.lanes)
 
 

@@ -16,7 +16,14 @@ from tilecore.plugin import (
     itemsize,
     widened,
 )
-from tilecore.strategies.finish import Finish, Finisher, finish_bytes, match_finish, only_anchor
+from tilecore.strategies.fusion import (
+    Fused,
+    FusedTiles,
+    fused_bytes,
+    input_positions,
+    only_anchor,
+    work_after,
+)
 from tilecore.strategies.pieces import WORTH_A_TILE, dealt, even_piece, piece_at
 
 
@@ -29,28 +36,28 @@ class SumFacts:
     sum_dtype: str  # 16-bit floats are added as float32
     sum_bytes: int
     stores_sums: bool  # the output is the sums as they are
-    finish: Finish
+    after: Fused
 
 
 def match_sums(graph: Graph, op: Primitive, compute: str) -> SumFacts:
     anchor = only_anchor(graph, op)
     wide = widened(anchor.dtype)
-    finish = match_finish(graph, anchor, compute, wide)
+    after = work_after(graph, anchor, wide, compute)
     return SumFacts(
         operands=anchor.operands,
-        positions=tuple(map(graph.inputs.index, anchor.operands)),
+        positions=input_positions(graph, anchor),
         sizes=tuple(itemsize(operand.dtype) for operand in anchor.operands),
         dtype=anchor.dtype,
         sum_dtype=wide,
         sum_bytes=itemsize(wide),
-        stores_sums=finish.program is None,
-        finish=finish,
+        stores_sums=after.program is None,
+        after=after,
     )
 
 
 def sum_tile_bytes(facts: SumFacts, copies: int) -> int:
     """UB for each element of `SumTiles`."""
-    return 2 * copies * facts.sum_bytes + finish_bytes(facts.finish, copies)
+    return 2 * copies * facts.sum_bytes + fused_bytes(facts.after, copies)
 
 
 def flat_run(size: int, room: int, lanes: int, cores: int, facts: SumFacts) -> int:
@@ -67,7 +74,7 @@ class SumTiles:
             core.alloc(name, "ub", (elements,), facts.sum_dtype, copies)
             for name in ("staged", "sums")
         )
-        self._finisher = Finisher(core, facts.finish, elements, copies)
+        self._after = FusedTiles(core, facts.after, elements, copies)
 
     def arrival(self, shape: Sequence[int]) -> View:
         """Where to load a tile of the operator's data."""
@@ -100,4 +107,4 @@ class SumTiles:
             for part in core.loop(1, parts):
                 core.load(term, tensor, part * size + start)
                 core.map(np.add, total, total, term)
-            self._finisher.store(total, length, start, length)
+            self._after.store(total, length, start, length)

@@ -46,6 +46,7 @@ def test_any_length(batch, length, hw, inverse):
     st.sampled_from([None, "fft.bluestein"]),
 )
 def test_any_axis_of_any_dtype(shape, dtype, hw, inverse, strategy):
+    hw["ub_bytes"] = max(hw.get("ub_bytes", 50000), 5000)  # a block of int8 is 32 points wide
     attrs = {"axis": 1, "inverse": inverse}
     assert_right(tc.tile(along, [shape], dtype, hw, attrs, strategy=strategy))
 
@@ -160,10 +161,13 @@ def test_bad_input_is_named(shape, dtype, words):
 
 
 @pytest.mark.parametrize("length", [24, 29, 360, 101])
-def test_work_after_a_users_own_transform_is_fused(length):
+def test_work_around_a_users_own_transform_is_fused(length):
     @tc.operator
-    def power(x, gain):
-        return (np.abs(np.fft.fft(x, norm="ortho")) ** 2 * gain).astype("float16")
+    def power(real, imaginary, gain, bias):
+        spectrum = np.fft.fft(real + bias + 1j * imaginary, norm="ortho")
+        return (np.abs(spectrum) ** 2 * gain + bias).astype("float16")
 
-    hw = TINY | {"ub_bytes": 8192}
-    assert_right(tc.tile(power, [(5, length), (5, length)], "float32", hw))
+    hw = TINY | {"ub_bytes": 12000}
+    assert_right(tc.tile(power, [(5, length)] * 3 + [()], "float32", hw))
+    with pytest.raises(tc.TilecoreError, match=f"but input 1 has {length}"):
+        tc.tile(power, [(5, length), (length,), (5, length), ()], "float32", hw)

@@ -13,7 +13,7 @@ from tilecore.plugin import (
     product,
     usable_cores,
 )
-from tilecore.strategies.finish import require_same_size
+from tilecore.strategies.fusion import require_same_size
 from tilecore.strategies.gather.rows import (
     LONG_ROW,
     TRANSFER_COST,
@@ -52,7 +52,7 @@ def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings)
     dense = shapes.inputs[facts.positions[3]]
     nonzeros, rows = shapes.inputs[facts.positions[0]][0], shapes.inputs[facts.positions[2]][0] - 1
     inner, steps = product(dense[1:]), rows + nonzeros
-    require_same_size(shapes, facts.finish, rows * inner)
+    require_same_size(shapes, facts.after, rows * inner)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if facts.sizes[2] == 4 and steps + cores > INT32_MAX:
         raise Decline(f"{rows} rows and {nonzeros} values together need int64 offsets")
@@ -94,7 +94,7 @@ def csr_budget(facts: SumFacts, hw: Hardware, copies: int) -> Budget:
     loaded = copies * (facts.sizes[0] + facts.sizes[1])
     return Budget(
         ub_bytes=hw.usable_ub_bytes,
-        lanes=lanes_of(hw, facts.finish.narrowest),
+        lanes=lanes_of(hw, facts.after.narrowest),
         element_bytes=sum_tile_bytes(facts, copies),
         index_lanes=1,
         index_bytes=loaded + facts.sum_bytes + (1 + SEARCH_BUFFERS) * offset_bytes,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilecore.plugin import TAKE, Graph, Hardware, Plan, Shapes, Strategy, itemsize
-from tilecore.strategies.finish import match_finish, only_anchor
+from tilecore.strategies.fusion import input_positions, only_anchor, work_after
 from tilecore.strategies.gather.lookup.kernel import resident_kernel, rows_kernel
 from tilecore.strategies.gather.lookup.planner import (
     GatherResidentData,
@@ -26,13 +26,12 @@ class Lookup(Strategy):
             table=table.name,
             indices=indices.name,
             index_dtype=indices.dtype,
-            table_position=graph.inputs.index(table),
-            index_position=graph.inputs.index(indices),
+            positions=input_positions(graph, anchor),
             start=anchor.params["start"],
             stop=anchor.params["stop"],
             element_bytes=itemsize(table.dtype),
             index_bytes=itemsize(indices.dtype),
-            finish=match_finish(graph, anchor, config.compute),
+            after=work_after(graph, anchor, anchor.dtype, config.compute),
         )
 
 

@@ -1,7 +1,7 @@
 """The kernels of `gather.rows` and `gather.resident`."""
 
 from tilecore.plugin import Core, View, ceil_div, share, unravel
-from tilecore.strategies.finish import Finisher
+from tilecore.strategies.fusion import FusedTiles
 from tilecore.strategies.gather.lookup.planner import (
     GatherResidentData,
     GatherRowsData,
@@ -14,7 +14,7 @@ from tilecore.strategies.pieces import dealt, piece_at, require_copies
 def rows_kernel(core: Core, r: GatherRowsData, facts: LookupFacts) -> None:
     grid = (r.outer, ceil_div(r.count, r.tile_indices), ceil_div(r.inner, r.tile_columns))
     _require_tiles(core, r.tiles, grid[0] * grid[1] * grid[2])
-    indices, tile, finisher = _buffers(core, r, facts, r.tile_indices)
+    indices, tile, after = _buffers(core, r, facts, r.tile_indices)
     for job in dealt(core, r.tiles, r.used_cores):
         table, block, strip = unravel(job, grid)
         first, count = piece_at(block, r.tile_indices, r.count)
@@ -22,16 +22,16 @@ def rows_kernel(core: Core, r: GatherRowsData, facts: LookupFacts) -> None:
         core.load(indices[:count], facts.indices, first)
         origin = table * r.rows * r.inner + column
         core.gather(tile[:count, :width], facts.table, indices[:count], r.rows, r.inner, origin)
-        finisher.store(tile[:count], width, (table * r.count + first) * r.inner + column, r.inner)
+        after.store(tile[:count], width, (table * r.count + first) * r.inner + column, r.inner)
 
 
 def resident_kernel(core: Core, r: GatherResidentData, facts: LookupFacts) -> None:
     groups, blocks = ceil_div(r.outer, r.tile_tables), ceil_div(r.count, r.tile_indices)
     _require_tiles(core, r.tiles, groups * blocks)
     require_copies(core, r.table_copies)
-    shape, dtype = (r.tile_tables, r.rows, r.inner), facts.finish.anchor.dtype
+    shape, dtype = (r.tile_tables, r.rows, r.inner), facts.after.node.dtype
     resident = core.alloc(facts.table, "ub", shape, dtype, r.table_copies)
-    indices, tile, finisher = _buffers(core, r, facts, r.tile_tables)
+    indices, tile, after = _buffers(core, r, facts, r.tile_tables)
     for job in dealt(core, groups * r.index_parts, r.used_cores):
         group, part = divmod(job, r.index_parts)
         table, tables = piece_at(group, r.tile_tables, r.outer)
@@ -43,17 +43,17 @@ def resident_kernel(core: Core, r: GatherResidentData, facts: LookupFacts) -> No
             picked = tile[:tables, : count * r.inner].reshape(tables, count, r.inner)
             core.take(picked.transpose(1, 0, 2), rows, indices[:count])
             offset = (table * r.count + first) * r.inner
-            finisher.store(tile[:tables], count * r.inner, offset, r.count * r.inner)
+            after.store(tile[:tables], count * r.inner, offset, r.count * r.inner)
 
 
 def _buffers(
     core: Core, r: LookupData, facts: LookupFacts, tile_rows: int
-) -> tuple[View, View, Finisher]:
+) -> tuple[View, View, FusedTiles]:
     copies = require_copies(core, r.n_buffer_num)
     return (
         core.alloc("index block", "ub", (r.tile_indices,), facts.index_dtype, copies),
-        core.alloc("picked rows", "ub", (tile_rows, r.pitch), facts.finish.anchor.dtype, copies),
-        Finisher(core, facts.finish, tile_rows * r.pitch, copies),
+        core.alloc("picked rows", "ub", (tile_rows, r.pitch), facts.after.node.dtype, copies),
+        FusedTiles(core, facts.after, tile_rows * r.pitch, copies),
     )
 
 

@@ -17,7 +17,7 @@ from tilecore.plugin import (
     setting,
     usable_cores,
 )
-from tilecore.strategies.finish import Finish, finish_bytes, require_same_size
+from tilecore.strategies.fusion import Fused, fused_bytes, require_same_size
 from tilecore.strategies.gather.rows import (
     LONG_ROW,
     TRANSFER_COST,
@@ -72,29 +72,28 @@ class LookupFacts:
     table: str
     indices: str
     index_dtype: str
-    table_position: int
-    index_position: int
+    positions: tuple[int, ...]  # of those two among the inputs
     start: int  # the table's indexed axes are [start, stop)
     stop: int
     element_bytes: int
     index_bytes: int
-    finish: Finish
+    after: Fused
 
 
 def lookup_sizes(shapes: Shapes, facts: LookupFacts) -> tuple[int, int, int, int]:
     """outer, rows, inner and count"""
-    table = shapes.inputs[facts.table_position]
+    table = shapes.inputs[facts.positions[0]]
     outer, inner = product(table[: facts.start]), product(table[facts.stop :])
-    count = product(shapes.inputs[facts.index_position])
-    require_same_size(shapes, facts.finish, outer * count * inner)
+    count = product(shapes.inputs[facts.positions[1]])
+    require_same_size(shapes, facts.after, outer * count * inner)
     return outer, product(table[facts.start : facts.stop]), inner, count
 
 
 def lookup_budget(facts: LookupFacts, hw: Hardware, copies: int, fixed_bytes: int) -> Budget:
     return Budget(
         ub_bytes=hw.usable_ub_bytes,
-        lanes=lanes_of(hw, facts.finish.narrowest),
-        element_bytes=copies * facts.element_bytes + finish_bytes(facts.finish, copies),
+        lanes=lanes_of(hw, facts.after.narrowest),
+        element_bytes=copies * facts.element_bytes + fused_bytes(facts.after, copies),
         index_lanes=lanes_of(hw, facts.index_bytes),
         index_bytes=copies * facts.index_bytes,
         fixed_bytes=fixed_bytes,

@@ -16,7 +16,7 @@ def scatter_kernel(core: Core, r: ScatterAddData, facts: SumFacts) -> Iterator[B
     block = core.alloc("index block", "ub", (r.tile_indices,), indices.dtype, copies)
     tiles = SumTiles(core, facts, max(r.flat_run, r.tile_indices * r.pitch), copies)
     if adds_in_place(parts, facts):
-        sums = facts.finish.outputs[0]
+        sums = facts.after.outputs[0]
     else:
         sums = core.workspace("partial sums", parts * size, facts.sum_dtype)
 

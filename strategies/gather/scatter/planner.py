@@ -14,7 +14,7 @@ from tilecore.plugin import (
     setting,
     usable_cores,
 )
-from tilecore.strategies.finish import require_same_size
+from tilecore.strategies.fusion import require_same_size
 from tilecore.strategies.gather.rows import (
     TRANSFER_COST,
     Budget,
@@ -58,11 +58,11 @@ def plan_scatter(shapes: Shapes, facts: SumFacts, hw: Hardware, config: ScatterS
     base = shapes.inputs[facts.positions[0]]
     rows, inner, count = base[0], product(base[1:]), product(shapes.inputs[facts.positions[1]])
     size = rows * inner
-    require_same_size(shapes, facts.finish, size)
+    require_same_size(shapes, facts.after, size)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     budget = Budget(
         ub_bytes=hw.usable_ub_bytes,
-        lanes=lanes_of(hw, facts.finish.narrowest),
+        lanes=lanes_of(hw, facts.after.narrowest),
         element_bytes=sum_tile_bytes(facts, config.n_buffer_num),
         index_lanes=lanes_of(hw, facts.sizes[1]),
         index_bytes=config.n_buffer_num * facts.sizes[1],
