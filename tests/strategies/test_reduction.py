@@ -2,6 +2,7 @@
 
 import math
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -243,3 +244,15 @@ def test_a_run_of_one_record_does_not_vouch_for_another():
     for _ in range(2):
         with pytest.raises(tc.TilecoreError, match="a_loop_cnt_total is 1"):
             tc.run(wrong, x)
+
+
+@pytest.mark.parametrize("field", ["pre_stride", "post_stride"])
+def test_a_wrong_stride_of_an_extra_input_fails_the_audit(field):
+    scaled = tc.operator(lambda x, w, scale: (x * w).sum(1) / scale)
+    tiling = tc.tile(scaled, [(6, 50, 7), (50, 1), (7,)])
+    strides = tiling.to_dict()["data"][field]
+    for axis in range(3):
+        for change in (1, -strides[-1][axis]):
+            wrong = [*strides[:-1], [s + change * (at == axis) for at, s in enumerate(strides[-1])]]
+            record = attrs.evolve(tiling.data, **{field: wrong})
+            assert tc.audit(attrs.evolve(tiling, data=record)).ok == (change == 0)
