@@ -64,12 +64,12 @@ class Rowwise(Strategy):
         shape, tile = list(r.shape[: r.rank]), list(r.tile[: r.rank])
         axes = [axis for axis, flag in enumerate(r.folded) if flag == FOLDED]
         yield f"{r.rows} rows of {r.row_length}: {shape} is folded along axes {axes}"
-        cores = f"at most {ceil_div(r.row_tiles, max(1, r.used_cores))} a core"
-        if r.splits > 1:
-            cores = f"each shared by {r.splits} cores"
-        yield f"{r.row_tiles} tiles of {count_along(r.tile, r.folded, KEPT)} rows, {cores}"
+        most = ceil_div(r.row_tiles * r.splits, max(1, r.used_cores))
+        most *= ceil_div(r.chunks, max(1, r.splits))
+        yield f"{r.row_tiles} x {r.chunks} tiles of {tile}, at most {most} a core"
         if self.in_chunks:
-            yield f"{len(facts.sweeps)} sweeps over {r.chunks} chunks of shape {tile}"
+            sweeps = sum(bool(sweep.body) for sweep in facts.sweeps)
+            yield f"sweeps over a row: {sweeps}; cores that share it: {r.splits}"
         shapes = zip(facts.tensors, r.tensor_shapes[: facts.inputs], facts.tensor_bytes)
         kept = [name for name, own, used in shapes if used and is_parameter(own, r.folded)]
         if kept and r.keep_parameters:

@@ -13,6 +13,8 @@ LINES = 0  # the last axis is a line, and each line starts on a block
 PACKED = 1  # together they are a line, as in global memory
 SWAPPED = 2  # the one before the last is a line
 
+CHUNK_SLOTS = 3  # of each partial result: the row so far, a group of chunks, and one chunk
+
 
 @attrs.frozen
 class Cut:
@@ -57,7 +59,7 @@ def ub_bytes(space: Space, facts: RowwiseFacts, cut: Cut) -> int:
     total += buffer_bytes(space.row_shape, tile, facts.statistic_bytes, block, LINES)
     if facts.in_chunks:
         slot = buffer_bytes(space.row_shape, tile, facts.partial_bytes, block, LINES)
-        total += max(2, cut.splits) * slot
+        total += max(CHUNK_SLOTS, cut.splits) * slot
     for shape, width, is_parameter in zip(space.tensors, facts.tensor_bytes, space.parameters):
         if is_parameter and cut.keep:
             total += buffer_bytes(shape, space.shape, [width], block, LINES)
@@ -85,6 +87,19 @@ def most_that_fit(
             return count
         count = least + spare * (count - least) // (spare + excess)
     return least
+
+
+def smaller(space: Space, facts: RowwiseFacts, config: RowwiseSettings, cut: Cut) -> Cut:
+    """A chunked cut that takes less UB, by the setting that is not pinned and costs the least."""
+    if config.keep_parameters is None and cut.keep:
+        return attrs.evolve(cut, keep=False)
+    if config.tile_rows is None and cut.splits == 1 and cut.rows > 1:
+        return attrs.evolve(cut, rows=cut.rows // 2)
+    if config.splits is None and cut.splits > 2:
+        return attrs.evolve(cut, splits=(cut.splits + 1) // 2)
+    if config.n_buffer_num is not None or cut.copies == 1:
+        refuse(space, facts, config, cut)
+    return attrs.evolve(cut, copies=1)
 
 
 def refuse(space: Space, facts: RowwiseFacts, config: RowwiseSettings, cut: Cut) -> None:

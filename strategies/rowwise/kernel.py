@@ -1,5 +1,6 @@
 """The kernels of the row-wise strategies."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts, RowwiseTi
 from tilecore.strategies.rowwise.space import FOLDED, KEPT, count_along, tiles_along
 from tilecore.strategies.rowwise.steps import Fold, Step, Sweep
 from tilecore.strategies.rowwise.tiles import Place, Tiles
+
+_LEAST_GROUP = 16  # chunks
 
 
 def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
@@ -76,6 +79,7 @@ class _Walk:
         self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts, first: int, stop: int
     ) -> None:
         self._core, self._first, self._stop = core, first, stop
+        self._group = max(_LEAST_GROUP, math.isqrt(r.chunks // r.splits))
         self._tiles = tiles = Tiles(core, r, facts)
         self.partials = Partials(core, r, facts, tiles)
         # A core with a single chunk holds it through every sweep.
@@ -96,10 +100,22 @@ class _Walk:
         for chunk in self._core.loop(self._first, self._stop) if sweep.body else ():
             place = self._tiles.place(row_tile, chunk)
             self._tiles.load(streamed, place)
-            slot = 0 if chunk == self._first else 1
+            if sweep.folds:
+                self._accumulate(sweep, place, chunk)
+            else:
+                self._run(sweep.body, sweep, place, 0)
+
+    def _accumulate(self, sweep: Sweep, place: Place, chunk: int) -> None:
+        """Chunks merge in groups first: a long total would round each single one away."""
+        group, position = divmod(chunk - self._first, self._group)
+        slot = 1 if group else 0
+        if position:
+            self._run(sweep.body, sweep, place, slot + 1)
+            self.partials.merge(sweep, place, slot)
+        else:
             self._run(sweep.body, sweep, place, slot)
-            if slot:
-                self.partials.merge(sweep, place, 2)
+        if slot and (position == self._group - 1 or chunk == self._stop - 1):
+            self.partials.merge(sweep, place, 0)
 
     def _run(self, steps: Sequence[Step], sweep: Sweep, place: Place, slot: int) -> None:
         for step in steps:

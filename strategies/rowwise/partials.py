@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilecore.plugin import COMBINE, Core, View, largest, product
+from tilecore.strategies.rowwise.budget import CHUNK_SLOTS
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
 from tilecore.strategies.rowwise.space import row_shape
 from tilecore.strategies.rowwise.steps import Fold, Sweep
@@ -38,11 +39,11 @@ def _states(sweep: Sweep) -> dict[str, tuple[str, np.ufunc]]:
 
 
 class Partials:
-    """Each partial result has slots: 0 for the chunks so far, 1 for the next, or one a core."""
+    """Each partial result has slots: for chunks that are yet to be merged, or for each core."""
 
     def __init__(self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts, tiles: Tiles) -> None:
         self._core, self._tiles, self._r = core, tiles, r
-        self._slots = max(2, r.splits)
+        self._slots = max(CHUNK_SLOTS, r.splits)
         self._buffers: dict[str, View] = {}
         self._strides: dict[str, list[int]] = {}  # the same in UB and in workspace
         self._views: dict[tuple[str, tuple[int, ...]], View] = {}
@@ -69,18 +70,19 @@ class Partials:
             core.fill(self._counts(fold, place)[slot], count)
             core.map(np.divide, provisional, partial, count)
 
-    def merge(self, sweep: Sweep, place: Place, slots: int) -> None:
-        """Merge the first `slots` slots into slot 0."""
+    def merge(self, sweep: Sweep, place: Place, first: int, count: int = 2) -> None:
+        """Merge `count` slots into the first of them."""
+        slots = slice(first, first + count)
         for fold in sweep.folds:
             if fold.leader is not None:
                 rebase = self._rescale if fold.leader.kind == "max" else self._recentre
                 rebase(fold, fold.leader, sweep, place, slots)
         for name, (_, combine) in _states(sweep).items():
-            partials = self._all(name, place)
-            if slots == 2:
+            partials = self._all(name, place)[slots]
+            if count == 2:
                 self._core.map(combine, partials[0], partials[0], partials[1])
             else:
-                self._core.fold(combine, partials[0], partials[:slots], 0)
+                self._core.fold(combine, partials[0], partials, 0)
 
     def publish(self, sweep: Sweep, place: Place) -> None:
         """Put this core's results in its slot of workspace."""
@@ -93,8 +95,9 @@ class Partials:
         splits = self._r.splits
         for name in _states(sweep):
             strides = self._strides[name]
-            self._core.load(self._all(name, place), name, row_tile * splits * strides[0], strides)
-        self.merge(sweep, place, splits)
+            partials = self._all(name, place)[:splits]
+            self._core.load(partials, name, row_tile * splits * strides[0], strides)
+        self.merge(sweep, place, 0, splits)
 
     def finish(self, sweep: Sweep, place: Place) -> None:
         """Turn slot 0 into each fold's result."""
@@ -112,11 +115,11 @@ class Partials:
             else:
                 core.copy(result, total)
 
-    def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
+    def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: slice) -> None:
         """Online softmax: make each sum of exponentials one about the greatest maximum."""
         core, top = self._core, self._tiles.views(leader, sweep, place)[0]
         sums, tops, factors = (
-            self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
+            self._all(name, place)[slots] for name in (_name(fold), _name(leader), SCRATCH)
         )
         core.fold(np.maximum, top, tops, 0)
         core.map(np.maximum, top, top, _lowest(leader))
@@ -124,12 +127,12 @@ class Partials:
         core.map(np.exp, factors, factors)
         core.map(np.multiply, sums, sums, factors)
 
-    def _recentre(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: int) -> None:
+    def _recentre(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: slice) -> None:
         """Welford's method, by chunks: make each sum of squares one about the common mean."""
-        core, counts = self._core, self._counts(leader, place)[:slots]
+        core, counts = self._core, self._counts(leader, place)[slots]
         mean, count = (self._tiles.views(each, sweep, place)[0] for each in (leader, fold))
         squares, sums, shifts = (
-            self._all(name, place)[:slots] for name in (_name(fold), _name(leader), SCRATCH)
+            self._all(name, place)[slots] for name in (_name(fold), _name(leader), SCRATCH)
         )
         core.fold(np.add, mean, sums, 0)
         core.fold(np.add, count, counts, 0)

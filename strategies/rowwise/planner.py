@@ -18,6 +18,7 @@ from tilecore.strategies.rowwise.budget import (
     buffer_bytes,
     most_that_fit,
     refuse,
+    smaller,
     spare_bytes,
     with_count,
 )
@@ -165,23 +166,19 @@ def chunked(
     if keep and parameter_bytes(space, facts) > space.ub_bytes:
         raise Decline(f"keep_parameters: they do not fit {space.ub_bytes} bytes of UB")
     chunk = pinned_count(space, FOLDED, config.chunk, 1)
-    cut = Cut(rows, chunk, splits, pinned(config.n_buffer_num, 2), keep)
+    lanes = lanes_of(space, facts, FOLDED)
+    whole_share = align_up(ceil_div(space.length, splits), lanes)
+    copies = 2
+    if splits > 1 and config.chunk is None:
+        # A share that fits as one chunk is loaded only once, which beats overlap.
+        copies = 2 if spare_bytes(space, facts, Cut(rows, whole_share, splits, 1, keep)) < 0 else 1
+    cut = Cut(rows, chunk, splits, pinned(config.n_buffer_num, copies), keep)
     spare = spare_bytes(space, facts, cut)
     while spare < 0:
-        if config.keep_parameters is None and cut.keep:
-            cut = Cut(cut.rows, chunk, cut.splits, cut.copies, False)
-        elif config.tile_rows is None and splits == 1 and cut.rows > 1:
-            cut = with_count(cut, KEPT, cut.rows // 2)
-        elif config.splits is None and cut.splits > 2:
-            cut = Cut(cut.rows, chunk, ceil_div(cut.splits, 2), cut.copies, cut.keep)
-        elif config.n_buffer_num is None and cut.copies == 2:
-            cut = Cut(cut.rows, chunk, cut.splits, 1, cut.keep)
-        else:
-            refuse(space, facts, config, cut)
+        cut = smaller(space, facts, config, cut)
         spare = spare_bytes(space, facts, cut)
     if config.chunk is not None:
         return cut
-    lanes = lanes_of(space, facts, FOLDED)
     wanted = align_up(ceil_div(space.length, cut.splits), lanes)
     most = most_that_fit(space, facts, cut, spare, FOLDED, wanted)
     chunk = evened(space, FOLDED, most, cut.splits, 1, lanes)

@@ -171,10 +171,13 @@ def test_empty_and_unit_rows(name, shape):
     assert tc.audit(tiling).ok if max(shape) > 10**6 else tc.check(tiling).ok
 
 
-@pytest.mark.parametrize("regime", REGIMES)
-def test_layer_norm_is_accurate_far_from_zero(regime):
-    x = rng.normal(1000, 1, (3, 9000)).astype(np.float32)
-    (y,) = tc.run(in_regime(regime, "layer_norm", [x]), x)
+@pytest.mark.parametrize(
+    ("shape", "config"),
+    [((3, 9000), {}), ((3, 9000), REGIMES["split"]), ((1, 2**20), {"splits": 1, "chunk": 512})],
+)
+def test_layer_norm_is_accurate_far_from_zero(shape, config):
+    x = rng.normal(1000.05, 1, shape).astype(np.float32)
+    (y,) = tc.run(tc.tile("layer_norm", [x], config=config), x)
     wide = x.astype(np.float64)
     exact = (wide - wide.mean(-1, keepdims=True)) / np.sqrt(wide.var(-1, keepdims=True) + 1e-5)
     assert np.abs(y - exact).max() < 5e-4

@@ -57,7 +57,7 @@ def quantised(x, smooth, *, axes):
 
 
 def outliers(x, limit, *, axes):
-    large = x * 2 > limit
+    large = x > limit
     return large & ~large.all(axes, **KEEP), large.astype("int32").sum(axes), limit * 2, x
 
 
@@ -113,6 +113,11 @@ def test_every_graph_transposed(op):
     tiling = tc.tile(op, shapes, "float16", "ascend910b", {"axes": -1})
     assert tiling.strategy == "rowwise.transposed"
     assert_right(tiling)
+
+
+def test_a_transposed_input_can_be_an_output_too():
+    op = tc.operator(lambda x: (x.std(-1), x))
+    assert_right(tc.tile(op, [(203, 5)], "float16", strategy="rowwise.transposed"))
 
 
 @st.composite
