@@ -33,7 +33,7 @@ def figures() -> Iterator[Figure]:
     for case in REAL_SIZES:
         yield _check(*case)
     yield tile_time("gather", "gather", lambda n: [(32000, 4096), (n,)])
-    yield tile_time("fft", "fft", lambda n: [(n, 1000)], most_us=200)
+    yield tile_time("fft", "fft", lambda n: [(n, 1000)])
     rng = np.random.default_rng(0)
     table, ids = rng.random((32000, 1024), np.float32), rng.integers(32000, size=16384)
     lookup = tc.tile("gather", [table, ids])

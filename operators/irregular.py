@@ -93,10 +93,11 @@ def _csr_sample(
     """A third of the rows are empty, and one holds a quarter of the values."""
     weights = rng.random(offsets.shape[0] - 1)
     weights[weights < 1 / 3] = 0
+    ends = np.zeros(offsets.shape, np.int64)
     if len(weights):
         weights[rng.integers(len(weights))] = weights.sum() / 3 or 1
-        weights = rng.multinomial(values.shape[0], weights / weights.sum())
-    return [None, _any_rows(rng, dense, columns), np.concatenate([[0], np.cumsum(weights)])]
+        ends[1:] = rng.multinomial(values.shape[0], weights / weights.sum()).cumsum()
+    return [None, _any_rows(rng, dense, columns), ends]
 
 
 SCATTER_ADD = Primitive(

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 def prime_factors(size: int, largest: int) -> list[int]:
     """The prime factors up to `largest`, falling."""
     rising: list[int] = []
-    for factor in range(2, largest + 1):
-        while size % factor == 0:
+    factor = 2
+    while size > 1 and factor <= largest:
+        if size % factor == 0:
             rising.append(factor)
             size //= factor
+        else:
+            factor += 1
     return [rising[len(rising) - 1 - index] for index in range(len(rising))]
 
 

@@ -1,6 +1,7 @@
 """Transforms within UB, by Stockham's stages, which leave the result in natural order."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tilecore.plugin import Array, Core, Primitive, View
 COMPLEX = "complex64"
 
 
-def _phasor(turns: Array) -> Array:
+def _phasor(turns: Array) -> Any:
     return np.exp(2j * np.pi * turns.astype(np.float64))
 
 

@@ -40,7 +40,8 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
 
 def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Array]:
     """What the graph's primitives ask of their operands, such as indices in range."""
-    shapes, found = problem.graph.shapes(problem.shapes.inputs), {}
+    shapes = problem.graph.shapes(problem.shapes.inputs)
+    found: dict[Node, Array] = {}
     for node in problem.graph.anchors:
         if node.op.sample is not None:
             specs = [Spec(shapes[each], each.dtype) for each in node.operands]
