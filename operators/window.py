@@ -15,8 +15,8 @@ _LARGEST = 2**31 - 1  # of any attribute
 
 def _whole_numbers(name: str, given: Any, count: int, least: int, default: Any) -> Shape:
     """An attribute at its full length. One number stands for all, and two pads for both ends."""
-    given = default if given is None else given
-    listed = tuple(given) if np.iterable(given) else (given,)
+    listed = (tuple(given) or (default,)) if np.iterable(given) else (given,)
+    listed = (default,) if given is None else listed
     if not all(isinstance(n, int | np.integer) and type(n) is not bool for n in listed):
         raise InputError(f"{name} must be {count} whole numbers, not {given!r}")
     if len(listed) not in (1, min(2, count), count):
@@ -34,52 +34,65 @@ def _sliding(strides: Any, pads: Any, dilations: Any) -> dict[str, Shape]:
     }
 
 
+def _pooling(kernel_shape: Any, ceil_mode: bool, count_include_pad: bool) -> dict[str, Any]:
+    return {
+        "kernel_shape": _whole_numbers("kernel_shape", kernel_shape, 2, 1, None),
+        "ceil_mode": bool(ceil_mode),
+        "count_include_pad": bool(count_include_pad),
+    }
+
+
 def _slid(
-    x: Shape, kernel: Shape, strides: Shape, pads: Shape, dilations: Shape, ceil_mode: bool = False
-) -> Shape:
+    x: Shape, kernel: Shape, strides: Shape, pads: Shape, dilations: Shape, ceil_mode: bool
+) -> list[int]:
     """How many places a window has along the height and the width."""
     if len(x) != 4:
         raise InputError(f"x must be [batch, channels, height, width], not {list(x)}")
     places = []
-    for axis, name in enumerate(("height", "width")):
-        size, stride = x[2 + axis], strides[axis]
+    for axis in range(2):
         reach = (kernel[axis] - 1) * dilations[axis] + 1
-        padded = pads[axis] + size + pads[2 + axis]
+        padded = pads[axis] + x[2 + axis] + pads[2 + axis]
         if reach > padded:
             raise InputError(
-                f"the window's {name} of {reach} (kernel {kernel[axis]}, dilation "
-                f"{dilations[axis]}) is larger than the padded input's {padded}"
+                f"along axis {2 + axis}, the window of {reach} (kernel {kernel[axis]}, dilation "
+                f"{dilations[axis]}) is larger than the padded input of {padded}"
             )
-        last = (padded - reach + (stride - 1) * ceil_mode) // stride
-        places.append(last + (not ceil_mode or last * stride < pads[axis] + size))
-    return tuple(places)
+        count = (padded - reach) // strides[axis] + 1
+        if ceil_mode:
+            count = (padded - reach + strides[axis] - 1) // strides[axis] + 1
+            if (count - 1) * strides[axis] >= pads[axis] + x[2 + axis]:
+                count -= 1
+        places.append(count)
+    return places
 
 
 def _pooled_shape(
-    x: Shape, *, kernel_shape: Shape, count_include_pad: bool = False, **sliding: Any
+    x: Shape,
+    *,
+    kernel_shape: Shape,
+    strides: Shape,
+    pads: Shape,
+    dilations: Shape,
+    ceil_mode: bool,
+    count_include_pad: bool,
 ) -> Shape:
-    return x[:2] + _slid(x, kernel_shape, **sliding)
+    places = _slid(x, kernel_shape, strides, pads, dilations, ceil_mode)
+    return (x[0], x[1], places[0], places[1])
 
 
 def _pool(
     x: Array, fold: Callable[..., Array], pad: Any, overhang: Any, window: dict[str, Any]
 ) -> Array:
     """Fold each window, one axis at a time. `overhang` is what `ceil_mode` finds past the pads."""
-    places = _pooled_shape(x.shape, **window)
-    for axis in (2, 3):
-        taps, stride, dilation = (
-            window[name][axis - 2] for name in ("kernel_shape", "strides", "dilations")
-        )
-        x = np.pad(
-            np.moveaxis(x, axis, 0),
-            [window["pads"][axis - 2 :: 2], *[(0, 0)] * 3],
-            constant_values=pad,
-        )
-        reach = (taps - 1) * dilation + 1
-        short = max(0, (places[axis] - 1) * stride + reach - len(x))
-        x = np.pad(x, [(0, short), *[(0, 0)] * 3], constant_values=overhang)
+    for axis, places in enumerate(_pooled_shape(x.shape, **window)[2:]):
+        stride, dilation = window["strides"][axis], window["dilations"][axis]
+        reach, others = (window["kernel_shape"][axis] - 1) * dilation + 1, [(0, 0)] * 3
+        x = np.moveaxis(x, 2 + axis, 0)
+        x = np.pad(x, [window["pads"][axis::2], *others], constant_values=pad)
+        short = max(0, (places - 1) * stride + reach - len(x))
+        x = np.pad(x, [(0, short), *others], constant_values=overhang)
         windows = sliding_window_view(x, reach, axis=0)[::stride, ..., ::dilation]
-        x = np.moveaxis(fold(windows[: places[axis]], axis=-1), 0, axis)
+        x = np.moveaxis(fold(windows[:places], axis=-1), 0, 2 + axis)
     return x
 
 
@@ -95,22 +108,30 @@ def _avg_pool(x: Array, **window: Any) -> Any:
 
 
 def _conv_shape(
-    x: Shape, w: Shape, bias: Shape | None = None, *, group: int, **sliding: Shape
+    x: Shape,
+    w: Shape,
+    bias: Shape | None = None,
+    *,
+    strides: Shape,
+    pads: Shape,
+    dilations: Shape,
+    group: int,
 ) -> Shape:
-    if len(w) != 4 or 0 in w[2:]:
+    if len(w) != 4 or w[2] == 0 or w[3] == 0:
         raise InputError(f"w must be [filters, channels / group, height, width], not {list(w)}")
-    places = _slid(x, w[2:], sliding["strides"], sliding["pads"], sliding["dilations"])
-    for count, name in ((x[1], "input channels"), (w[0], "filters")):
-        if count % group:
-            raise InputError(f"group {group} does not divide the {count} {name}")
+    places = _slid(x, w[2:], strides, pads, dilations, False)
+    if x[1] % group != 0:
+        raise InputError(f"group {group} does not divide the {x[1]} input channels")
+    if w[0] % group != 0:
+        raise InputError(f"group {group} does not divide the {w[0]} filters")
     if w[1] != x[1] // group:
         raise InputError(
             f"w {list(w)} takes {w[1]} channels, but x has {x[1] // group} "
             f"in each group ({x[1]} channels, group {group})"
         )
-    if bias not in (None, w[:1]):
-        raise InputError(f"bias must be [{w[0]}], one for each filter, not {list(bias or ())}")
-    return (x[0], w[0], *places)
+    if bias is not None and bias != w[:1]:
+        raise InputError(f"bias must be [{w[0]}], one for each filter, not {list(bias)}")
+    return (x[0], w[0], places[0], places[1])
 
 
 def _conv(x: Array, w: Array, bias: Array | None = None, *, group: int, **sliding: Shape) -> Any:
@@ -189,9 +210,8 @@ def max_pool2d(
     count_include_pad: bool = False,
 ) -> Any:
     """The largest element of each window; padding never wins, whatever count_include_pad says"""
-    kernel = _whole_numbers("kernel_shape", kernel_shape, 2, 1, None)
     sliding = _sliding(strides, pads, dilations)
-    return MAX_POOL(x, kernel_shape=kernel, ceil_mode=bool(ceil_mode), **sliding)
+    return MAX_POOL(x, **_pooling(kernel_shape, ceil_mode, False), **sliding)
 
 
 @operator(dtypes=FLOATS, example=[(1, 64, 112, 112)], example_attrs=_POOL_EXAMPLE)
@@ -206,13 +226,8 @@ def avg_pool2d(
     count_include_pad: bool = False,
 ) -> Any:
     """The mean of each window"""
-    return AVG_POOL(
-        x,
-        kernel_shape=_whole_numbers("kernel_shape", kernel_shape, 2, 1, None),
-        ceil_mode=bool(ceil_mode),
-        count_include_pad=bool(count_include_pad),
-        **_sliding(strides, pads, dilations),
-    )
+    sliding = _sliding(strides, pads, dilations)
+    return AVG_POOL(x, **_pooling(kernel_shape, ceil_mode, count_include_pad), **sliding)
 
 
 @operator(

@@ -1,4 +1,4 @@
-"""Reading `epilogue(window(x))` from a graph."""
+"""Reading `epilogue(window(prologue(x)))` from a graph."""
 
 from collections.abc import Sequence
 
@@ -26,10 +26,10 @@ from tilecore.strategies.window.geometry import FILTERS, GROUPS, Geometry, Sizes
 
 @attrs.frozen(kw_only=True)
 class Fusion:
-    """One window operation on inputs, and the elementwise work on its results."""
+    """One window operation, and the elementwise work on its results."""
 
     window: Node
-    image: Node
+    image: Node  # the input behind the window's first operand
     weights: Node | None
     bias: Node | None
     accumulator: str
@@ -50,17 +50,19 @@ def window_of(graph: Graph, served: Sequence[Primitive]) -> Node:
         count = f" ({len(graph.anchors)} operations)" if len(graph.anchors) > 1 else ""
         raise Decline(f"it serves one {names}, and this graph has {anchor_names(graph)}{count}")
     (window,) = graph.anchors
-    for operand in window.operands:
-        if operand.kind != "input":
-            raise Decline(
-                f"it fuses work after {window.op.name} but none before, such as {operand.op.name}"
-            )
+    image, *others = window.operands
+    if any(operand.kind != "input" for operand in others):
+        raise Decline(f"the weights and the bias of {window.op.name} must be inputs")
+    leaves, maps = region([image])
+    if len(leaves) > 1 or any(node.op.shape for node in maps):
+        names = ", ".join(leaf.name for leaf in leaves)
+        raise Decline(f"before {window.op.name} it fuses a function of one input, not of {names}")
     return window
 
 
 def fused(graph: Graph, window: Node, accumulator: str, hw: Hardware, compute: str) -> Fusion:
-    image, weights, bias = (*window.operands, None, None)[:3]
-    assert image is not None
+    (image,), _ = region(window.operands[:1])
+    weights, bias = (*window.operands[1:], None, None)[:2]
     leaves = [leaf for leaf in region(graph.outputs)[0] if leaf is not window]
     scalars = {leaf: on_chip(leaf.dtype, compute) for leaf in leaves if leaf.single}
     tensors = tuple(leaf for leaf in leaves if not leaf.single)
@@ -78,7 +80,7 @@ def fused(graph: Graph, window: Node, accumulator: str, hw: Hardware, compute: s
         tensors=tensors,
         scalars=tuple(scalars.items()),
         outputs=graph.output_names,
-        lanes=max(lanes_of(node, hw) for node in moved),
+        lanes=max(lanes_of(node.dtype, hw) for node in moved),
         io_bytes=io_bytes,
         temp_bytes=sum(each.element_bytes for each in program.buffers) - io_bytes,
         accumulator_bytes=itemsize(accumulator),
@@ -112,6 +114,6 @@ def finishing_bytes(sizes: Sizes, tile: Sequence[int], copies: int, fusion: Fusi
     return total
 
 
-def lanes_of(node: Node, hw: Hardware) -> int:
+def lanes_of(dtype: str, hw: Hardware) -> int:
     """The elements in a block."""
-    return ceil_div(hw.block_bytes, itemsize(node.dtype))
+    return ceil_div(hw.block_bytes, itemsize(dtype))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from operator import index as as_int
+from typing import NoReturn
 
 import attrs
 import numpy as np
@@ -130,6 +131,11 @@ def loaded(
     view = buffer.strided(shape, pitches_of(shape, strides, lanes))
     core.load(view, tensor.name, at, strides)
     return view
+
+
+def all_held(leaf: Node, view: View, spare: View | None) -> NoReturn:
+    """The `load` of a program that holds every leaf."""
+    raise AssertionError(f"{leaf} should be held")
 
 
 def described(r: WindowTilingData) -> Iterator[str]:

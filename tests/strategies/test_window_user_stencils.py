@@ -178,7 +178,7 @@ def test_any_halo_and_border(passes, shape, ub_bytes, config, chip):
 def kept_alias(x):
     total = alias = np.zeros(x.shape)
     total += x
-    return x + alias
+    return x + alias / 9
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def kept_alias(x):
         (lambda x: np.roll(x, 1, 2) + np.pad(x[..., 1:], [(0, 0), (0, 0), (1, 0)]), "both wrap"),
         (lambda x: sliding_window_view(x, 3, -1).sum(), "stacked axes"),
         (lambda x: np.sort(sliding_window_view(x, 3, -1)), "np.sort cannot be traced"),
-        (kept_alias, "after a tensor was written"),
+        (kept_alias, "constant array"),
     ],
 )
 def test_what_it_cannot_serve_is_named(function, words):

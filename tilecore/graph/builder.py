@@ -26,7 +26,6 @@ class Builder:
         self.shapes: dict[Node, Shape] = {}
         self.read_shapes = False
         self.rules: list[ShapeRule] = []
-        self.overwritten: list[Any] = []  # arrays that numpy would have filled with a tensor
         self._known: dict[tuple[Any, ...], Node] = {}
 
     def add_input(self, name: str, shape: Shape, dtype: str) -> Node:

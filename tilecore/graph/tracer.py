@@ -165,7 +165,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         if not isinstance(target, Tracer):
             if target is not args[0] or target.base is not None:
                 _untraceable("writing into an array")
-            self._builder.overwritten.append(target)  # `total += y` now names the result instead
+            # `total += y` now names the result. The stale array must not pass as a constant.
+            target.flat[-1:] = np.nan if target.dtype.kind in "fc" else ~target.flat[:1]
             return _astype(result, _chip_dtype(target))
         # `x += y` changes x for everyone who holds it, and keeps its dtype, as in numpy.
         target.node = _astype(result, target.node.dtype).node
@@ -215,8 +216,6 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     def _in_place_of(self, array: Array) -> Any:
         """A tensor like this one for a constant array, such as the zeros that a sum starts from."""
-        if any(array is each for each in self._builder.overwritten):
-            _untraceable("reading an array after a tensor was written into it")
         if array.shape != self.shape or np.any(array != array.flat[:1]):
             return array
         return shifts.full_like(self, array.flat[0] if array.size else 0, _chip_dtype(array))

@@ -1,9 +1,12 @@
 """The blocks of a convolution on the cube, and the room that they take in each memory."""
 
+from functools import cached_property
+
 import attrs
 
 from tilecore.plugin import (
     align_up,
+    ceil_div,
     product,
 )
 from tilecore.strategies.cube import (
@@ -20,6 +23,7 @@ from tilecore.strategies.window.geometry import (
     HEIGHT,
     WIDTH,
     Sizes,
+    Slide,
     clipped,
     span,
 )
@@ -43,6 +47,18 @@ class Product:
     def channels(self) -> int:
         return max(1, self.sizes.source[FILTERS])
 
+    @property
+    def row_step(self) -> int:
+        """A kernel of one row needs only every `stride`-th row of the input, so only those load."""
+        down = self.sizes.down
+        return down.stride if down.taps == 1 and not down.before else 1
+
+    @cached_property
+    def down(self) -> Slide:
+        """The way down the rows that are loaded."""
+        down, step = self.sizes.down, self.row_step
+        return attrs.evolve(down, size=ceil_div(down.size, step), stride=down.stride // step)
+
     def tile(self, choice: Choice) -> list[int]:
         images, rows, columns = (choice.get(key, 1) for key in KEYS[1:4])
         return [images, 1, choice.get("bm", self.rules.unit_m), rows, columns]
@@ -61,7 +77,7 @@ class Product:
         return [
             tile[BATCH],
             min(choice.get("l1_channels", 1), self.channels),
-            span(sizes.down, tile[HEIGHT], sizes.down.taps),
+            span(self.down, tile[HEIGHT], sizes.down.taps),
             span(sizes.across, tile[WIDTH], sizes.across.taps),
         ]
 

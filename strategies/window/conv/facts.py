@@ -54,6 +54,8 @@ class ConvFacts:
 def match_conv(graph: Graph, hw: Hardware, config: ConvSettings) -> ConvFacts:
     window = window_of(graph, [CONV])
     image, weights = window.operands[:2]
+    if image.kind != "input":
+        raise Decline(f"the cube reads its image as it is, and cannot apply {image.op.name} first")
     if image.dtype != weights.dtype:
         raise Decline(f"the cube cannot multiply {image.dtype} by {weights.dtype}")
     rules = cube_rules(hw, image.dtype, copies=1 if config.use_double_buffer is False else 2)
@@ -69,6 +71,6 @@ def match_conv(graph: Graph, hw: Hardware, config: ConvSettings) -> ConvFacts:
         geometry=geometry_of(graph, fusion),
         rules=rules,
         rates=rates_of(hw, rules),
-        lanes=lanes_of(image, hw),
+        lanes=lanes_of(image.dtype, hw),
         direct=plain and rules.stores_sums,
     )

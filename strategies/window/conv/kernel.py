@@ -135,7 +135,9 @@ class _Cube:
             channel = load * r.l1_channels
             channels = piece(channel, r.l1_channels, self.channels)
             if self.loads > 1:
-                self.load_weights(*tile.corner[GROUPS:HEIGHT], filters, channel, channels)
+                self.load_weights(
+                    tile.corner[GROUPS], tile.corner[FILTERS], filters, channel, channels
+                )
             windows, depth = self.windows(tile, channel, channels), channels * r.taps
             for start in range(0, depth, r.base_k):
                 step = min(r.base_k, depth - start)
@@ -151,21 +153,27 @@ class _Cube:
 
     def windows(self, tile: Tile, channel: int, channels: int) -> View:
         """Load a patch, and see it as (channel, tap down, tap across, image, row, column)."""
-        core, sizes, images = self.core, self.problem.sizes, tile.shape[BATCH]
+        core, problem, sizes, images = (
+            self.core,
+            self.problem,
+            self.problem.sizes,
+            tile.shape[BATCH],
+        )
         down, across = (
             patch_under(slide, tile.corner[axis], tile.shape[axis], 0, slide.taps)
-            for slide, axis in ((sizes.down, HEIGHT), (sizes.across, WIDTH))
+            for slide, axis in ((problem.down, HEIGHT), (sizes.across, WIDTH))
         )
         shape, flat = [images, channels, down.length, across.length], self.l1["patch"]
         image, plane, row, _ = pitches = dense_strides(shape)
-        shift = -(down.inside.start * row + across.inside.start) % self.problem.facts.lanes
+        shift = -(down.inside.start * row + across.inside.start) % problem.facts.lanes
         patch, strides = flat.strided(shape, pitches, shift), dense_strides(sizes.source)
+        strides[HEIGHT] *= problem.row_step
         fill_pads(core, patch, down, across, 0)
         at = offset_of([*tile.corner[:FILTERS], channel, down.first, across.first], strides)
         inside = patch[..., down.inside, across.inside]
         core.load(inside, self.fusion.image.name, at, [strides[BATCH], *strides[FILTERS:]])
         taps = [plane, row * sizes.down.dilation, sizes.across.dilation]
-        pixels = [image, row * sizes.down.stride, sizes.across.stride]
+        pixels = [image, row * problem.down.stride, sizes.across.stride]
         shape = [channels, *self.r.kernel_shape, images, *tile.shape[HEIGHT:]]
         return flat.strided(shape, taps + pixels, shift)
 

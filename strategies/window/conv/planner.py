@@ -32,6 +32,7 @@ from tilecore.strategies.window.conv.facts import (
 )
 from tilecore.strategies.window.geometry import (
     FILTERS,
+    HEIGHT,
     WIDTH,
     Sizes,
     clipped,
@@ -143,20 +144,23 @@ def _most(limit: int, fits: Callable[[int], bool]) -> int:
 def _cycles(problem: Product, choice: Choice, cores: int) -> float:
     """The busiest core's: its slowest pipe, the stores, and the first load."""
     rules, rates, blocks = problem.rules, problem.facts.rates, problem.blocks(choice)
-    tiles = ceil_div(tile_count(problem.sizes, problem.tile(choice)), cores)
-    bm, bn, width = blocks.bm, blocks.bn, rules.element_bytes
-    *planes, rows, columns = problem.patch(choice)
-    loads = ceil_div(problem.channels, planes[1])
+    tile, bm, bn, width = problem.tile(choice), blocks.bm, blocks.bn, rules.element_bytes
+    tiles = tile_count(problem.sizes, tile)
+    load_rate = min(rates.load, rates.l2 / max(1, min(cores, tiles)))
+    images, channels, rows, columns = problem.patch(choice)
+    loads = ceil_div(problem.channels, channels)
     steps, depth = loads * ceil_div(blocks.bk, blocks.bk0), loads * blocks.bk
     cube = bm * depth * bn / product(rules.step) * rates.step_percent / 100
-    feed = depth * width * (bm / rates.feed_a + bn / rates.feed_b)
-    weights = bm * blocks.bk * width / rates.load + rates.transfer_cycles
-    whole_rows = problem.tile(choice)[WIDTH] >= problem.sizes.result[WIDTH]
-    runs = product(planes) * (1 if whole_rows else rows)
-    patch = (product(planes) * rows * columns * width + runs * rates.unaligned_bytes) / rates.load
-    patch += min(product(planes), rows) * rates.transfer_cycles
-    load = loads * (patch + weights * (loads > 1))
-    store = (bm * bn * width + bm * runs / planes[1] * rates.unaligned_bytes) / rates.store
-    work = max(cube + steps * rates.issue_cycles, feed + 4 * steps * rates.issue_cycles, load)
+    feed = depth * width * (bm / rates.feed_a + bn / rates.feed_b) + 4 * steps * rates.issue_cycles
+    across = problem.sizes.across
+    whole_rows = problem.row_step == 1 and columns >= across.before + across.size
+    reads = images * channels * (1 if whole_rows else rows)
+    writes = images * bm * (1 if tile[WIDTH] >= problem.sizes.result[WIDTH] else tile[HEIGHT])
+    weights = bm * blocks.bk * width / load_rate + rates.transfer_cycles
+    lines = images * channels * rows
+    patch = (lines * columns * width + reads * rates.unaligned_bytes) / load_rate
+    patch += lines // max(images, channels, rows) * rates.transfer_cycles
+    store = (bm * bn * width + writes * rates.unaligned_bytes) / rates.store
+    work = max(cube + steps * rates.issue_cycles, feed, loads * (patch + weights * (loads > 1)))
     each = max(work, store) if l0c_copies(rules, bm, bn) > 1 else work + store
-    return tiles * each + patch + weights + store
+    return ceil_div(tiles, cores) * each + patch + weights + store

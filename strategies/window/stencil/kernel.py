@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from operator import index as as_int
-from typing import NoReturn
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.window.stencil.planner import PoolParam, StencilFacts
 from tilecore.strategies.window.stencil.stages import AXES, Border, Reach, Stage
+from tilecore.strategies.window.tiles import all_held
 
 
 def stencil_kernel(core: Core, r: PoolParam, facts: StencilFacts) -> None:
@@ -102,7 +102,7 @@ class _Walk:
                 y, x = (stage.reach[a].low + tap.shift[a] - source.reach[a].low for a in AXES)
                 held[tap.leaf] = window[y : y + shape[0], x : x + shape[1]]
             done = store if stage is self.facts.stages[-1] else partial(keep, stage)
-            runner.run(shape, _nothing_to_load, done, held)
+            runner.run(shape, all_held, done, held)
 
     def load(
         self,
@@ -173,7 +173,3 @@ def _pieces(start: int, count: int, size: int, wraps: bool) -> Iterator[tuple[in
         length = as_int(min(count - line, size - origin))
         yield line, origin, length
         line += length
-
-
-def _nothing_to_load(leaf: Node, view: View, spare: View | None) -> NoReturn:
-    raise AssertionError(f"{leaf} is held, like every leaf of a stage")

@@ -16,6 +16,7 @@ from tilecore.plugin import (
     itemsize,
     layout_of,
     on_chip,
+    schedule,
 )
 from tilecore.strategies.window.fusion import fused, geometry_of, lanes_of, window_of
 from tilecore.strategies.window.geometry import WIDTH
@@ -40,14 +41,22 @@ class _OnVectors(Strategy):
         accumulator = on_chip(window.dtype, config.compute if window.op is MAX_POOL else "float32")
         fusion = fused(graph, window, accumulator, hw, config.compute)
         geometry = geometry_of(graph, fusion)
+        prologue, first = None, window.operands[0]
+        if first is not fusion.image:
+            held, dtype = {fusion.image: fusion.image.dtype}, on_chip(first.dtype, config.compute)
+            prologue = schedule([first], compute=config.compute, dtypes=[dtype], held=held)
+        dtypes = ["int32", fusion.image.dtype, *(operand.dtype for operand in window.operands)]
         padded = any(geometry.pads) or geometry.ceil_mode or geometry.causal
         return VectorFacts(
             fusion=fusion,
             geometry=geometry,
             depthwise=isinstance(self, Depthwise),
-            stages=padded or fusion.image.dtype != accumulator,
+            prologue=prologue,
+            prologue_bytes=sum(each.element_bytes for each in prologue.buffers) if prologue else 0,
+            stages=padded or prologue is not None or fusion.image.dtype != accumulator,
             counts_taps=padded and window.op is AVG_POOL,
-            lanes=max(lanes_of(operand, hw) for operand in window.operands),
+            lanes=max(lanes_of(dtype, hw) for dtype in dtypes),
+            block_bytes=hw.block_bytes,
             input_bytes=itemsize(fusion.image.dtype),
             weight_bytes=itemsize((fusion.weights or fusion.image).dtype),
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import align_up
+from tilecore.plugin import Program, align_up, product
 from tilecore.strategies.window.fusion import Fusion, finishing_bytes
 from tilecore.strategies.window.geometry import (
     BATCH,
@@ -18,15 +18,20 @@ from tilecore.strategies.window.geometry import (
     times,
 )
 
+FEW_WEIGHTS = 32  # up to here, an instruction for each beats a fold
+
 
 @attrs.frozen(kw_only=True)
 class VectorFacts:
     fusion: Fusion
     geometry: Geometry
     depthwise: bool  # it serves no other convolution
-    stages: bool  # the input is copied after loading, to be padded or widened
+    prologue: Program | None  # elementwise work on the input, before it is padded
+    prologue_bytes: int  # for each element, over its buffers
+    stages: bool  # the input is copied after loading, for the prologue or to be padded or widened
     counts_taps: bool  # an average whose divisor varies
     lanes: int  # elements that make whole blocks in every buffer
+    block_bytes: int
     input_bytes: int  # of one element
     weight_bytes: int
 
@@ -38,6 +43,7 @@ class Rooms:
     input: int
     patch: int  # the input with its pads, in the accumulator's dtype
     weights: int  # as loaded, and again in the accumulator's dtype
+    flipped: int  # a filter's taps in reverse, and as many 4-byte indices that reverse them
     columns: int  # a pooling's patch, folded down the window
     partial: int  # one part's fold, before it joins the results
     counts: int  # in each of three lines of 4-byte elements
@@ -54,15 +60,22 @@ def rooms_for(sizes: Sizes, tile: Sequence[int], part: Sequence[int], facts: Vec
     filters = 1 if facts.geometry.causal else times(tile[GROUPS], tile[FILTERS])
     weights = 0 if pools else times(filters, times(part[0], align_up(part[1], lanes)))
     lines = times(planes, tile[HEIGHT]) if pools else 0
-    split = part[0] < sizes.down.taps or part[1] < sizes.across.taps
+    folds = part[1] > 1 if pools else times(part[0], part[1]) > FEW_WEIGHTS
+    partial = times(1, product(tile)) if folds and in_parts(sizes, part) else 0
     return Rooms(
-        times(planes, inside),
-        align_up(patch, lanes),
-        weights,
-        align_up(times(lines, columns), lanes),
-        align_up(times(lines, tile[WIDTH]), lanes) if split and part[1] > 1 else 0,
-        align_up(max(tile[HEIGHT], tile[WIDTH]), lanes) if facts.counts_taps else 0,
+        input=times(planes, inside),
+        patch=align_up(patch, lanes),
+        weights=weights,
+        flipped=weights if facts.geometry.causal else 0,
+        columns=align_up(times(lines, columns), lanes),
+        partial=align_up(partial, lanes),
+        counts=align_up(max(tile[HEIGHT], tile[WIDTH]), lanes) if facts.counts_taps else 0,
     )
+
+
+def in_parts(sizes: Sizes, part: Sequence[int]) -> bool:
+    """Whether a result builds up over several channels, or several parts of a window."""
+    return sizes.source[FILTERS] > 1 or part[0] < sizes.down.taps or part[1] < sizes.across.taps
 
 
 def ub_bytes(
@@ -70,6 +83,8 @@ def ub_bytes(
 ) -> int:
     rooms = rooms_for(sizes, tile, part, facts)
     moved = rooms.input * facts.input_bytes + rooms.weights * facts.weight_bytes
-    wide = rooms.patch + rooms.weights + rooms.columns + rooms.partial
-    own = copies * moved + wide * facts.fusion.accumulator_bytes + rooms.counts * 3 * 4
+    wide = rooms.patch + rooms.weights + rooms.flipped + rooms.columns + rooms.partial
+    own = copies * moved + wide * facts.fusion.accumulator_bytes
+    own += align_up(rooms.input, facts.block_bytes) * facts.prologue_bytes
+    own += 4 * (rooms.flipped + 3 * rooms.counts)
     return own + finishing_bytes(sizes, tile, copies, facts.fusion)

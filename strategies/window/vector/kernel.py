@@ -9,7 +9,9 @@ from tilecore.plugin import (
     Core,
     Node,
     Primitive,
+    Runner,
     View,
+    align_up,
     ceil_div,
     dense_strides,
     neutral,
@@ -28,11 +30,13 @@ from tilecore.strategies.window.geometry import (
     Slide,
     clipped,
     pitches_of,
+    span,
 )
 from tilecore.strategies.window.tiles import (
     Finisher,
     Patch,
     Tile,
+    all_held,
     fill_pads,
     grid_of,
     loaded,
@@ -41,11 +45,11 @@ from tilecore.strategies.window.tiles import (
     sizes_in,
     tile_at,
 )
-from tilecore.strategies.window.vector.buffers import VectorFacts, rooms_for
+from tilecore.strategies.window.vector.buffers import FEW_WEIGHTS, VectorFacts, in_parts, rooms_for
 from tilecore.strategies.window.vector.planner import SlideTilingData
 
 AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total)
-FEW_TAPS = 8  # up to here, an instruction for each tap beats a fold
+FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fold
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
@@ -63,7 +67,7 @@ class _Slider:
         self.core, self.r, self.facts, self.sizes = core, r, facts, sizes
         fusion, largest = facts.fusion, clipped(r.tile_shape, sizes)
         self.part = list(map(min, r.part_shape, r.kernel_shape))
-        self.split = self.part != list(r.kernel_shape)
+        self.in_parts = in_parts(sizes, self.part)
         self.combine = np.maximum if fusion.window.op is MAX_POOL else np.add
         self.neutral = neutral(self.combine, fusion.accumulator)
         rooms, copies = rooms_for(sizes, largest, self.part, facts), r.n_buffer_num
@@ -75,6 +79,8 @@ class _Slider:
                 ("patch", rooms.patch, fusion.accumulator, 1),
                 ("weights", rooms.weights, weight_dtype, copies),
                 ("wide weights", rooms.weights, fusion.accumulator, 1),
+                ("flipped", rooms.flipped, fusion.accumulator, 1),
+                ("order", rooms.flipped, "int32", 1),
                 ("columns", rooms.columns, fusion.accumulator, 1),
                 ("partial", rooms.partial, fusion.accumulator, 1),
                 ("first taps", rooms.counts, "int32", 1),
@@ -83,6 +89,14 @@ class _Slider:
             )
             if room
         }
+        self.prologue = None
+        if facts.prologue:
+            room = align_up(rooms.input, facts.block_bytes)
+            own = [
+                core.alloc(f"prologue{index}", "ub", (room, buffer.element_bytes), "uint8")
+                for index, buffer in enumerate(facts.prologue.buffers)
+            ]
+            self.prologue = Runner(core, facts.prologue, own)
         self.finisher = Finisher(core, r, fusion, largest)
 
     def compute(self, tile: Tile) -> None:
@@ -101,79 +115,104 @@ class _Slider:
                 )
             )
             if down.count and across.count:  # pads alone change nothing
-                under = self.under_taps(tile, channel, down, across, taps[0])
+                patch, pitches = self.patch(tile, channel, down, across)
                 if weights is None:
-                    self.pool(results, under, taps[1])
+                    self.pool(results, patch, pitches, taps[0], taps[1])
                 else:
-                    self.weigh(results, under, self.weights(weights, tile, channel, first, taps))
+                    factors = self.weights(weights, tile, channel, first, taps)
+                    self.weigh(results, patch, pitches, factors)
         if self.facts.fusion.window.op is AVG_POOL:
             self.average(results, tile)
         self.finisher.finish(tile)
 
-    def under_taps(self, tile: Tile, channel: int, down: Patch, across: Patch, rows: int) -> View:
-        """The patch, as (row of taps, batch, group, 1, output row, input column)."""
-        core, slide, strides = self.core, self.sizes.down, dense_strides(self.r.input_shape)
+    def patch(self, tile: Tile, channel: int, down: Patch, across: Patch) -> tuple[View, list[int]]:
+        """Load and pad the input under a tile. Returns its flat buffer, and its strides there."""
+        core, strides = self.core, dense_strides(self.r.input_shape)
         image, planes = self.facts.fusion.image, [tile.shape[BATCH], tile.shape[GROUPS], 1]
         at = offset_of([*tile.corner[:FILTERS], channel, down.first, across.first], strides)
         flat, shape = self.buffers["input"], [*planes, down.count, across.count]
         inside = loaded(core, flat, image, at, shape, strides, self.facts.lanes)
         pitches = pitches_of(shape, strides, self.facts.lanes)
         whole = [*planes, down.length, across.length]
-        if shape != whole or image.dtype != self.facts.fusion.accumulator:
+        if self.prologue or shape != whole or image.dtype != self.facts.fusion.accumulator:
             flat, pitches = self.buffers["patch"], dense_strides(whole)
             patch = flat.carve(whole)
             fill_pads(core, patch, down, across, self.neutral)
-            core.copy(patch[..., down.inside, across.inside], inside)
-        row = pitches[HEIGHT]
-        return flat.strided(
-            [rows, *planes, tile.shape[HEIGHT], across.length],
-            [row * slide.dilation, *pitches[:HEIGHT], row * slide.stride, 1],
-        )
+            target = patch[..., down.inside, across.inside]
+            if self.prologue:
+                self.prologue.run(
+                    shape, all_held, lambda _, y: core.copy(target, y), {image: inside}
+                )
+            else:
+                core.copy(target, inside)
+        return flat, pitches
 
-    def pool(self, results: View, under: View, taps: int) -> None:
+    def pool(
+        self, results: View, patch: View, pitches: Sequence[int], rows: int, taps: int
+    ) -> None:
         """Down the windows and then across them, which takes far fewer steps than tap by tap."""
-        core, slide, flat = self.core, self.sizes.across, self.buffers["columns"]
-        columns = flat.carve(under.shape[1:])
-        core.fold(self.combine, columns, under, 0)
-        pitches = dense_strides(columns.shape)[:WIDTH]
-        windows = flat.strided([*results.shape, taps], [*pitches, slide.stride, slide.dilation])
+        core, down, slide = self.core, self.sizes.down, self.sizes.across
+        flat, row = self.buffers["columns"], pitches[HEIGHT]
+        shape = [*results.shape[:WIDTH], span(slide, results.shape[WIDTH], taps)]
+        steps = [row * down.dilation, *pitches[:HEIGHT], row * down.stride, 1]
+        core.fold(self.combine, flat.carve(shape), patch.strided([rows, *shape], steps), 0)
+        steps = [*dense_strides(shape)[:WIDTH], slide.stride, slide.dilation]
+        windows = flat.strided([*results.shape, taps], steps)
         if taps <= FEW_TAPS:
             for tap in range(taps):
                 core.map(self.combine, results, results, windows[..., tap])
-        elif self.split:
-            partial = self.buffers["partial"].carve(results.shape)
-            core.fold(self.combine, partial, windows, -1)
-            core.map(self.combine, results, results, partial)
         else:
-            core.fold(self.combine, results, windows, -1)
+            self.fold(results, windows, (-1,))
+
+    def fold(
+        self, results: View, windows: View, axes: tuple[int, ...], weights: View | None = None
+    ) -> None:
+        """Into the results, or by way of a buffer if other parts add to them too."""
+        partial = self.buffers["partial"].carve(results.shape) if self.in_parts else results
+        self.core.fold(self.combine, partial[(..., *[None] * len(axes))], windows, axes, weights)
+        if self.in_parts:
+            self.core.map(self.combine, results, results, partial)
 
     def weights(
         self, tensor: Node, tile: Tile, channel: int, first: Sequence[int], taps: Sequence[int]
     ) -> View:
         """Those of one part of the window, as (group, filter, row, column)."""
-        r = self.r
+        core, r = self.core, self.r
         if self.facts.geometry.causal:
             shape, strides, at = [1, 1, *taps], [0, 0, 0, 1], r.taps - first[1] - taps[1]
         else:
             shape, each = [*tile.shape[1:3], *taps], r.input_shape[FILTERS] * r.taps
             strides = [r.output_shape[FILTERS] * each, each, r.kernel_shape[1], 1]
             at = offset_of([*tile.corner[1:3], *first], strides) + channel * r.taps
-        view = loaded(
-            self.core, self.buffers["weights"], tensor, at, shape, strides, self.facts.lanes
-        )
+        view = loaded(core, self.buffers["weights"], tensor, at, shape, strides, self.facts.lanes)
         wide = self.buffers["wide weights"].carve(shape)
-        self.core.copy(wide, view)
-        return wide
+        core.copy(wide, view)
+        if not self.facts.geometry.causal:
+            return wide
+        flipped, order = (self.buffers[name][: taps[1]] for name in ("flipped", "order"))
+        core.iota(order, taps[1] - 1, -1)
+        core.take(flipped, wide.reshape(taps[1]), order)
+        return flipped.reshape(*shape)
 
-    def weigh(self, results: View, under: View, weights: View) -> None:
-        slide, (rows, taps) = self.sizes.across, weights.shape[2:]
-        reach = (results.shape[WIDTH] - 1) * slide.stride + 1
-        for i in range(rows):
-            line, factors = under[i], weights[:, :, i, None]
-            for j in range(taps):
-                x, at = j * slide.dilation, taps - 1 - j if self.facts.geometry.causal else j
-                pixels = line[..., x : x + reach : slide.stride]
-                self.core.map(AXPY, results, pixels, factors[..., at : at + 1], results)
+    def weigh(self, results: View, patch: View, pitches: Sequence[int], weights: View) -> None:
+        down, across, taps = self.sizes.down, self.sizes.across, weights.shape[2:]
+        row, factors = pitches[HEIGHT], weights[:, :, None, None]
+        windows = patch.strided(
+            [*results.shape, *taps],
+            [
+                *pitches[:FILTERS],
+                0,
+                row * down.stride,
+                across.stride,
+                row * down.dilation,
+                across.dilation,
+            ],
+        )
+        if product(taps) > FEW_WEIGHTS:
+            self.fold(results, windows, (-2, -1), factors)
+            return
+        for i, j in np.ndindex(*taps):
+            self.core.map(AXPY, results, windows[..., i, j], factors[..., i, j], results)
 
     def average(self, results: View, tile: Tile) -> None:
         """Divide by the taps that count: never the overhang, and the pads only if asked."""

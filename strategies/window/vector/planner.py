@@ -34,7 +34,6 @@ from tilecore.strategies.window.geometry import (
 from tilecore.strategies.window.vector.buffers import VectorFacts, ub_bytes
 
 INT32_MAX = 2**31 - 1
-MOST_WEIGHTS = 128  # in a part of a window: the kernel unrolls them
 SHORTEST_ROW = 64  # a tile gives up height before its rows get shorter than this
 HALO_SHARE = 4  # a tile is this many times as tall as the rows that it shares with the next
 # In input elements read by a tap.
@@ -137,10 +136,11 @@ def budget_for(
         refuse(tile, Budget(sizes, least, copies, room), facts)
     # Where windows overlap, more outputs cost little room and share what is loaded.
     wanted = (room + ub_bytes(sizes, tile, least, copies, facts)) // 2
-    most = MOST_WEIGHTS if facts.geometry.weights >= 0 else INT32_MAX
-    while (
-        rows > most // columns or ub_bytes(sizes, tile, (rows, columns), copies, facts) > wanted
-    ) and (rows > least[0] or columns > least[1]):
+    if min(pins[HEIGHT], pins[WIDTH]) > 0:
+        wanted = room
+    while (rows > least[0] or columns > least[1]) and ub_bytes(
+        sizes, tile, (rows, columns), copies, facts
+    ) > wanted:
         if rows > least[0]:
             rows = ceil_div(rows, 2)
         else:
