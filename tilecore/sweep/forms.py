@@ -5,11 +5,12 @@ refused, a second change may mend it: a flag that transposes an input needs its 
 """
 
 import re
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, combinations
 from random import Random
 from typing import Any
 
+from tilecore.graph.operator import REQUIRED
 from tilecore.sweep.trial import Holder, Space, Trial
 from tilecore.values.dtypes import DTYPES
 from tilecore.values.shapes import Shape
@@ -35,15 +36,24 @@ class Forms:
         """An accepted call that is a few changes away, or the same one."""
         rng = self._rng
         for change in rng.choices(self._changes, k=rng.choice([0, 1, 2, 3, 4, 6])):
-            trial = self._mended(change(trial), change) or trial
+            changed = change(trial)
+            trial = self._mended(changed, map(change, [changed] * 4)) or trial
         for name in self._attrs:
-            if rng.random() < max(0.3, 1 / (1 + len(self._attrs) / 2)):
-                trial = self._mended(self._change_attr(trial, name), self._scale) or trial
+            if rng.random() < 0.5:
+                changed = self._change_attr(trial, name)
+                trial = self._mended(changed, self._multiples(changed, name)) or trial
         return trial
 
-    def _mended(self, trial: Trial, likely: Callable[[Trial], Trial]) -> Trial | None:
-        repairs = (self._rng.choice([*self._on_shapes, likely])(trial) for _ in range(_REPAIRS))
-        return next(filter(self._space.accepts, chain([trial], repairs)), None)
+    def _mended(self, trial: Trial, likely: Iterable[Trial]) -> Trial | None:
+        repairs = (self._rng.choice(self._on_shapes)(trial) for _ in range(_REPAIRS))
+        return next(filter(self._space.accepts, chain([trial], likely, repairs)), None)
+
+    def _multiples(self, trial: Trial, name: str) -> Iterator[Trial]:
+        """A count of groups or of heads must divide one size, or two."""
+        count, sizes = trial.attrs.get(name), self._space.sizes(trial)
+        if type(count) is int and count > 1 and len(sizes) <= _HIGHEST_RANK:
+            for sites in chain(combinations(sizes, 1), combinations(sizes, 2)):
+                yield self._space.resized(trial, {site: sizes[site] * count for site in sites})
 
     def _on_some(self, trial: Trial, change: Callable[[Shape], Shape]) -> Trial:
         """Change one shape, or all that are like it in some way."""
@@ -108,8 +118,7 @@ class Forms:
         return self._on_axis(trial, lambda size: (new,))
 
     def _scale(self, trial: Trial) -> Trial:
-        numbers = [n for n in trial.attrs.values() if type(n) is int and n > 1]
-        factor, grows = self._rng.choice([2, 3, *numbers, *numbers]), self._rng.random() < 0.5
+        factor, grows = self._rng.choice([2, 3]), self._rng.random() < 0.5
         return self._on_axis(trial, lambda n: (n * factor if grows else max(1, n // factor),))
 
     def _swap_axes(self, trial: Trial) -> Trial:
@@ -146,7 +155,10 @@ class Forms:
     def _change_attr(self, trial: Trial, name: str) -> Trial:
         """A new value that is accepted as it stands, or now and then one that may need mending."""
         space = self._space
-        usual = self._start.attrs.get(name, space.operator.defaults[name])
+        default = space.operator.defaults[name]
+        if name in trial.attrs and default is not REQUIRED and self._rng.random() < 0.25:
+            return space.with_attr(trial, name, default)
+        usual = self._start.attrs.get(name, default)
         for _ in range(self._rng.choice([1, 8, 8])):
             value = self._value(trial, name, usual)
             changed = space.with_attr(trial, name, value)
@@ -167,15 +179,14 @@ class Forms:
         axes = [
             at - rank * rng.randrange(2) for at in rng.sample(range(rank), rng.randint(1, rank))
         ]
-        number = rng.choice([axes[0], axes[0], rng.randint(0, 4), rng.randint(2, 4)])
+        number = rng.choice([axes[0], axes[0], rng.randint(0, 4), rng.choice([2, 3, 4, 16, 33])])
         if isinstance(usual, int):
             return rng.choice([number, number, number, tuple(axes)])
         length = len(usual) if isinstance(usual, tuple) and usual else rng.choice([1, 2, 2, 4])
         numbers = tuple(
             rng.choices([0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 7][rng.randrange(2) :], k=length)
         )
-        rarer = [number, 0.25, self._space.operator.defaults[name]]
-        return rng.choice([tuple(axes), tuple(axes), numbers, numbers, numbers, rng.choice(rarer)])
+        return rng.choice([tuple(axes), tuple(axes), numbers, numbers, numbers, number, 0.25])
 
     def _words_for(self, name: str, usual: str) -> list[str]:
         """What a text attribute may be: an operator's docstring or its refusal usually says."""

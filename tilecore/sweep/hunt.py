@@ -138,7 +138,7 @@ def trials_for(
     """
     if whole_number(seed, "the seed") < 0:
         raise InputError(f"the seed must not be negative, but is {seed}")
-    operator, chips = engine._registry.operator(op), _chips(engine, hw)
+    operator, chips = engine._registry.operator(op), chips_named(engine, hw)
     pinned = Trial(
         op=operator,
         inputs=(),
@@ -160,7 +160,7 @@ def _frozen(table: Mapping[str, Any] | None) -> FrozenMap[Any]:
     return FrozenMap({key: frozen(value) for key, value in (table or {}).items()})
 
 
-def _chips(engine: Engine, hw: Any) -> list[Chip]:
+def chips_named(engine: Engine, hw: Any) -> list[Chip]:
     chips: list[Chip] = []
     for chip in hw if isinstance(hw, list | tuple) and hw else [hw or DEFAULT_CHIP]:
         name = chip.strip().lower() if isinstance(chip, str) else None

@@ -76,7 +76,8 @@ class Trials:
         while True:
             turn += 1
             if self._seen and turn % 4 == 0:
-                seen = rng.choice(self._seen[rng.choice(list(self._seen))])
+                pair = rng.choices(self._seen[rng.choice(list(self._seen))], k=2)
+                seen = max(pair, key=lambda each: min(2**16, largest_tensor(space, each.trial)))
                 follow = rng.choice([self._landmarks, self._edge, self._other_settings])
                 yield from ((trial, seen.ties) for trial in follow(seen))
             else:
@@ -113,7 +114,9 @@ class Trials:
         low, high = rng.choices([(1, 10), (10, 19), (19, 27), (31, 31)], [22, 48, 19, 11])[0]
         if ties:
             cores = space.engine.hardware(trial.chip).vector_cores
-            trial = sized(space, trial, ties, rng.uniform(low, high), rng, cores)
+            # Many ties would leave each other nothing but ones and twos.
+            more = min(6, 1.5 * (len(ties) - 2)) if len(ties) > 2 and low < 19 else 0
+            trial = sized(space, trial, ties, rng.uniform(low, high) + more, rng, cores)
         if ties and low == 31:
             return past_32_bits(space, trial, ties, rng)
         if ties and rng.random() < 0.12:

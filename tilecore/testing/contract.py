@@ -11,11 +11,11 @@ import attrs
 import numpy as np
 
 from tilecore.engine.config import strategies_named
-from tilecore.engine.engine import Engine
+from tilecore.engine.engine import Chip, Engine
 from tilecore.engine.samples import sample_inputs
 from tilecore.engine.selection import Match, Refusal
 from tilecore.engine.tiling import Tiling, origin_of
-from tilecore.sweep.hunt import shrunk, trials_for
+from tilecore.sweep.hunt import chips_named, shrunk, trials_for
 from tilecore.sweep.judge import Verdict, judge
 from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
@@ -23,7 +23,7 @@ from tilecore.testing.assertions import assert_batches, assert_packs, require, t
 from tilecore.values.errors import Decline, HardwareError, InputError, LimitError
 
 _RUN_TWICE = 5  # cases
-_PASS_BY_PASS = 400  # divides the limits, to keep that reading to a few thousand steps
+_PASS_BY_PASS = 500  # divides the limits, to keep that reading to a few thousand steps
 
 
 @attrs.frozen
@@ -70,11 +70,11 @@ class StrategyContract:
             require(first == second, f"{tiling} gives other bits when its cores run in reverse")
 
     def test_keeps_no_state_between_calls(self) -> None:
-        fresh = Engine(self.plugins)
+        engine, fresh = _engine(type(self)), Engine(self.plugins)
         for case, tiling in reversed(list(_tilings(type(self)))):
             again = case.trial.tile(fresh)
             require(again == tiling, f"{tiling} became {again} after other calls")
-        now, before = _state(_engine(type(self)), self.strategy), _first_state(type(self))
+        now, before = _state(engine, self.strategy), _FIRST_STATES[type(self)]
         changed = [name for name in now if now[name] != before.get(name)]
         require(not changed, f"{self.strategy} changed its own {', '.join(changed)}")
 
@@ -82,7 +82,7 @@ class StrategyContract:
         """On every operator's example, and with memories too small for anything."""
         engine = _engine(type(self))
         for name in engine._registry.operators:
-            for outcome in _matches(type(self), name):
+            for outcome in _matches(type(self), name, chips_named(engine, self.hw)[-1]):
                 if isinstance(outcome, Refusal):
                     require(outcome.reason.strip(), f"it declines {name} and gives no reason")
         for case, tiling in _tilings(type(self)):
@@ -119,13 +119,20 @@ class StrategyContract:
 
 
 Contract = type[StrategyContract]
+_FIRST_STATES: dict[Contract, dict[str, str]] = {}
+
+
+@cache
+def _engine_with(*plugins: Any) -> Engine:
+    return Engine(plugins)
 
 
 @cache
 def _engine(contract: Contract) -> Engine:
-    engine = Engine(contract.plugins)
+    engine = _engine_with(*contract.plugins)
     names = [each.name for each in strategies_named(contract.strategy, engine._registry)]
     require(contract.strategy in names, f"name one strategy in full: {', '.join(names)}")
+    _FIRST_STATES[contract] = _state(engine, contract.strategy)
     return engine
 
 
@@ -136,16 +143,10 @@ def _state(engine: Engine, name: str) -> dict[str, str]:
     return {key: repr(value) for key, value in members.items() if not key.startswith("__")}
 
 
-@cache
-def _first_state(contract: Contract) -> dict[str, str]:
-    return _state(_engine(contract), contract.strategy)
-
-
-def _matches(contract: Contract, name: str) -> Iterator[Match | Refusal]:
+def _matches(contract: Contract, name: str, chip: Chip) -> Iterator[Match | Refusal]:
     """What the strategy says of an operator's example, in each dtype that the chip has."""
     engine = _engine(contract)
-    _first_state(contract)
-    operator, hw = engine._registry.operator(name), engine.hardware()
+    operator, hw = engine._registry.operator(name), engine.hardware(chip)
     for dtype in (None, *(operator.dtypes or ())) if operator.example else ():
         with suppress(HardwareError, InputError):
             problem = engine._pose(operator, operator.example, dtype, operator.example_attrs)
@@ -154,15 +155,22 @@ def _matches(contract: Contract, name: str) -> Iterator[Match | Refusal]:
                     yield each.outcome
 
 
+def _operators(contract: Contract) -> list[str]:
+    """Those that it accepts, on one chip where it accepts any."""
+    engine = _engine(contract)
+    for chip in reversed(chips_named(engine, contract.hw)):
+        if names := [
+            name
+            for name in engine._registry.operators
+            if any(isinstance(each, Match) for each in _matches(contract, name, chip))
+        ]:
+            return names
+    return []
+
+
 @cache
 def _cases(contract: Contract) -> list[_Case]:
-    engine = _engine(contract)
-    _first_state(contract)
-    names = contract.operators or [
-        name
-        for name in engine._registry.operators
-        if any(isinstance(each, Match) for each in _matches(contract, name))
-    ]
+    engine, names = _engine(contract), contract.operators or _operators(contract)
     options = {"strategy": contract.strategy, "hw": contract.hw, "seed": contract.seed}
     sources = [trials_for(engine, name, **options) for name in names]
     cases = [
