@@ -175,7 +175,8 @@ def test_a_wrong_number_is_traced_to_its_core_and_tile(cli):
     Path("mine.py").write_text(
         PLUGIN.replace('"x", at)', '"x", 0 if at == 3000 else at)').replace(
             "for at in range(core.index * r.tile, r.total, r.cores * r.tile):",
-            "for tile in core.loop(2 * core.index, 2 * core.index + 2):\n            at = tile * r.tile",
+            "for tile in core.loop(2 * core.index, 2 * core.index + 2):\n"
+            "            at = tile * r.tile",
         )
     )
     record = words(struct.pack("<qii", 6000, 3, 1000))

@@ -39,9 +39,12 @@ class Toy(Strategy):
         self.bug = bug
 
     def match(self, graph, hw, config):
-        (node,) = graph.outputs
-        if node.dtype not in FLOATS or node.operands != graph.inputs or not self.serves(node):
+        node = graph.nodes[-1]
+        alone = graph.outputs == (node,) and node.operands == graph.inputs
+        if not alone or node.op.name != self.primitive or node.dtype not in FLOATS:
             raise Decline("it serves another graph")
+        if not self.serves(node):
+            raise Decline("it serves other axes")
         return node
 
     def serves(self, node):
@@ -66,7 +69,7 @@ class Toy(Strategy):
 class Flat(Toy):
     """exp, in flat tiles."""
 
-    op = "exp"
+    op = primitive = "exp"
 
     def plan(self, shapes, node, hw, config):
         bug, total, width = self.bug, product(shapes.inputs[0]), itemsize(node.dtype)
@@ -108,7 +111,7 @@ class Flat(Toy):
 class Rows(Toy):
     """reduce_sum along the last axis, with whole rows in UB."""
 
-    op = "reduce_sum"
+    op, primitive = "reduce_sum", "sum"
 
     def serves(self, node):
         return node.params["axes"] == (node.operands[0].rank - 1,)
@@ -116,7 +119,7 @@ class Rows(Toy):
     def plan(self, shapes, node, hw, config):
         bug, (*outer, length) = self.bug, shapes.inputs[0]
         pitch = max(
-            1, length if bug == "unaligned rows" else align_up(length, 32 // itemsize(node.dtype))
+            1, length + 1 if bug == "unaligned rows" else align_up(length, 32 // itemsize(node.dtype))
         )
         resident = 4 * pitch + 128
         if bug != "resident goes negative" and resident > hw.usable_ub_bytes:
@@ -154,7 +157,7 @@ class Rows(Toy):
 class Columns(Toy):
     """reduce_sum along the first axis: each core adds some rows, and then core 0 adds the cores."""
 
-    op = "reduce_sum"
+    op, primitive = "reduce_sum", "sum"
 
     def serves(self, node):
         return node.params["axes"] == (0,) and node.dtype == "float32"
@@ -211,7 +214,7 @@ def total(x, *, axes):
 
 
 class LastAxes(Rows):
-    op = total
+    op, primitive = total, "total"
 
     def serves(self, node):
         rank, axes = node.operands[0].rank, node.params["axes"]
@@ -240,7 +243,7 @@ def slope(x):
 
 
 class Stencil(Toy):
-    op = slope
+    op, primitive = slope, "slope"
 
     def plan(self, shapes, node, hw, config):
         *outer, length = shapes.inputs[0]

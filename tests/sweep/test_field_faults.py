@@ -37,8 +37,7 @@ FAULTS = [
 def swept(toy, bug, **options):
     engine = tc.Engine([toy(bug)], installed=False)
     idle = bug == "blocks too large"
-    hw = "ascend910b" if bug == "unaligned rows" else None  # the 950 allows them
-    return sweep(toy.op, engine=engine, strategy="toy", hw=hw, idle_cores=idle, **options)
+    return sweep(toy.op, engine=engine, strategy="toy", idle_cores=idle, **options)
 
 
 @pytest.mark.parametrize(("toy", "bug", "rules", "most"), FAULTS, ids=[row[1] for row in FAULTS])

@@ -63,10 +63,9 @@ class Unresolved(Flat):
 class Carrying(Flat):
     def kernel(self, core, r, node):
         super().kernel(core, r, node)
-        scratch, done = core.alloc("scratch", "reg", (), node.dtype), 0
-        for _ in core.loop(0, min(r.length, 4)):
-            core.load(scratch, "x", done)
-            done += 1
+        scratch = core.alloc("scratch", "reg", (), node.dtype)
+        for counted, _ in enumerate(core.loop(0, min(r.length, 4))):
+            core.load(scratch, "x", counted)
 
 
 def contract_for(toy, **more):
@@ -77,7 +76,7 @@ def contract_for(toy, **more):
 @pytest.mark.parametrize(
     ("toy", "test", "said"),
     [
-        (Flat("tail as a remainder"), "keeps_the_rules_and_computes_the_right_values", "coverage"),
+        (Columns("barrier forgotten"), "keeps_the_rules_and_computes_the_right_values", "race"),
         (Restless(), "is_deterministic", "and then"),
         (Columns("order-dependent sums"), "is_deterministic", "in reverse"),
         (Restless(), "keeps_no_state_between_calls", "after other calls"),
