@@ -45,3 +45,11 @@ def test_a_trace_computes_what_numpy_does(function):
 def test_what_cannot_be_traced_is_named(function, words):
     with pytest.raises(tc.TilecoreError, match=words):
         traced(function)
+
+
+def test_a_complex_value_may_be_off_in_either_part():
+    graph, _ = tc.operator(lambda x: ((y := np.fft.fft(x)), y.real, y.imag)).trace(
+        [Spec(TABLE.shape, "float32")], {}
+    )
+    whole, *parts = Evaluation().outputs(graph, [TABLE])
+    assert all((part.error > 0.99 * whole.error).all() for part in parts)

@@ -218,9 +218,14 @@ def _spread(
         return None
     centre = value if value.dtype.kind in "fc" else value.astype(np.float64)
     total: Any = 0.0
+    moves: list[tuple[list[int], complex]] = []
     for group in [unsure] if together else [[index] for index in unsure]:
+        moves.append((group, 1))
+        if in_plane := [index for index in group if kind_of(args[index].dtype) == "complex"]:
+            moves.append((in_plane, 1j))
+    for group, direction in moves:
         shifts = []
-        for sign in (1, -1):
+        for sign in (direction, -direction):
             moved = [_moved(arg, sign) if i in group else arg.value for i, arg in enumerate(args)]
             shifted = apply(*moved)
             shift = np.where(shifted == value, 0, np.abs(shifted - centre))
@@ -230,13 +235,13 @@ def _spread(
     return np.asarray(total)
 
 
-def _moved(arg: Bounded, sign: int) -> Array:
+def _moved(arg: Bounded, sign: complex) -> Array:
     assert arg.error is not None
     if arg.dtype == "bool":
-        return np.where(arg.error > 0, sign > 0, arg.value)
+        return np.where(arg.error > 0, sign == 1, arg.value)
     if is_inexact(arg.dtype):
         return np.asarray(arg.value + sign * arg.error)
     step = np.minimum(np.ceil(arg.error), np.iinfo(arg.value.dtype).max // 2).astype(
         arg.value.dtype
     )
-    return np.asarray(arg.value + step if sign > 0 else arg.value - step)
+    return np.asarray(arg.value + step if sign == 1 else arg.value - step)
