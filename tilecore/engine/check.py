@@ -30,6 +30,12 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
     if log is None or not report.ok:
         return report
     execution.check_steps(log)
+    numbers = compare(tiling, log, inputs, seed)
+    return Report(numbers.faults, report.notes + numbers.notes)
+
+
+def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int) -> Report:
+    """Run a tiling that has passed its audit, on `inputs` or on random data."""
     rng = np.random.default_rng(seed)
     inputs = sample_inputs(tiling, rng) if inputs is None else inputs
     graph, compute = origin_of(tiling).problem.graph, tiling.config.get("compute", "float32")
@@ -43,8 +49,8 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
         del outputs, expected
         faults = faults or tuple(_on_integers(tiling, log, inputs, compute, rng))
     except DeviceError as error:
-        return Report(error.faults, report.notes)
-    return Report(faults, report.notes + notes)
+        return Report(error.faults)
+    return Report(faults, notes)
 
 
 def check_reference_size(tiling: Tiling) -> None:

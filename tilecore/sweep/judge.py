@@ -8,6 +8,7 @@ import numpy as np
 
 from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
+from tilecore.engine.check import compare
 from tilecore.engine.execution import outputs_of
 from tilecore.engine.samples import sample_inputs
 from tilecore.engine.tiling import Tiling, launch_of, origin_of
@@ -56,7 +57,7 @@ def judge(space: Space, trial: Trial, seed: int, idle: bool) -> Verdict:
             failures += _idle_cores(log)
         if not failures and _is_quick(tiling, log):
             depth = "checked"
-            faults = space.engine.check(tiling, None, seed).faults
+            faults = compare(tiling, log, None, seed).faults
             failures = [Failure(fault.rule, fault.message) for fault in faults]
             failures = failures or _order_matters(tiling, log, seed)
     except LimitError:
