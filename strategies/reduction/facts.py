@@ -15,6 +15,7 @@ from tilecore.plugin import (
     Node,
     Program,
     Switches,
+    align_up,
     broadcast_shape,
     itemsize,
     kind_of,
@@ -74,7 +75,6 @@ class ReductionFacts:
     block_bytes: int
 
     # How the shapes at launch give the pattern. Inputs are named by their positions.
-    ranks: tuple[int, ...]
     plain: bool  # one input is all there is, so it has the operands' shape and sets the outputs'
     folded: tuple[bool, ...]  # for each axis of the folds' operands
     keepdims: bool
@@ -84,7 +84,7 @@ class ReductionFacts:
     fold_count: int
     feeds: tuple[bool, ...]  # [fold][input]: whether the operand's shape depends on the input
     least_shapes: tuple[int, ...]  # [fold][axis]: what `broadcast_to` makes of the operand
-    axis_slots: int
+    axis_slots: int  # where inputs broadcast, each given axis may take two
 
     # The budget.
     p_pre: int
@@ -131,7 +131,6 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         searches=searches,
         means=any(fold.averages for fold in folds),
         block_bytes=hw.block_bytes,
-        ranks=tuple(leaf.rank for leaf in graph.inputs),
         plain=plain,
         folded=folded,
         keepdims=_keepdims(graph, folded),
@@ -141,7 +140,7 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         fold_count=len(folds),
         feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
         least_shapes=tuple(size for each in shapers for size in _least_shape(each, len(folded))),
-        axis_slots=AXIS_SLOTS if plain else max(AXIS_SLOTS, 2 * len(folded) + 1),
+        axis_slots=AXIS_SLOTS if plain else align_up(max(1, 2 * len(folded)), AXIS_SLOTS - 1) + 1,
         p_pre=_reserved("p_pre", config.p_pre, pre),
         p_pre_ext=3 if searches else 1,
         p_post=_reserved("p_post", config.p_post, post),

@@ -29,9 +29,6 @@ class Pattern:
 
 def operand_shape(shapes: Shapes, facts: ReductionFacts) -> list[int]:
     """The shape that is folded. Declines unless every output has one element for each result."""
-    for position in range(len(shapes.inputs)):
-        if len(shapes.inputs[position]) != facts.ranks[position]:
-            raise Decline(f"input {position} must have rank {facts.ranks[position]}")
     if facts.plain:
         return list(shapes.inputs[0])
     for position in facts.single:
