@@ -106,10 +106,13 @@ def require_served(space: Space, facts: RowwiseFacts) -> None:
     for index in facts.single:
         if product(space.tensors[index]) != 1:
             raise Decline(f"input {index} was compiled as a scalar, so it must have one element")
-    if space.rows == 0:
-        for index in range(facts.inputs, len(space.tensors)):
-            if product(space.tensors[index]) > 0:
-                raise Decline(f"there are no rows, but output {index - facts.inputs} is not empty")
+    if space.rows > 0 and space.length > 0:
+        return
+    for index in range(facts.inputs, len(space.tensors)):
+        shape = space.tensors[index]
+        per_row = space.rows > 0 and count_along(shape, space.folded, FOLDED) == 1
+        if product(shape) > 0 and not per_row:
+            raise Decline(f"no tile holds output {index - facts.inputs}: the rows have no elements")
 
 
 def count_along(shape: Sequence[int], folded: Sequence[int], group: int) -> int:

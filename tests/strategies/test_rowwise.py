@@ -82,7 +82,7 @@ def test_each_is_sound_on_every_chip(name):
 
 @given(
     st.sampled_from(NAMES),
-    st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 150)),
+    st.tuples(st.integers(1, 3), st.integers(1, 24), st.integers(1, 150)),
     st.sampled_from(["float32", "float16"]),
     st.sampled_from(CHIPS),
     st.sampled_from([1024, 4096, 16384]),

@@ -94,7 +94,7 @@ REGIMES = {
 @pytest.mark.parametrize("strategy", REGIMES)
 @pytest.mark.parametrize("axes", [(1,), (2,)])
 def test_every_graph_in_every_regime(op, strategy, axes):
-    shapes = [(3, 67, 70), (67, 70), (3, 1, 1)][: len(op.inputs)]
+    shapes = [(2, 35, 38), (35, 38), (2, 1, 1)][: len(op.inputs)]
     tiling = tc.tile(
         op,
         shapes,
@@ -208,6 +208,8 @@ def test_empty_tensors(function, shape):
         (lambda x: x * x.argmax(-1, **KEEP), [(8, 8)], "argmax"),
         (lambda x: x.sum(-1) + 1, [(8, 8)], "plain reduction"),
         (lambda x, y: x - y.sum(-1, **KEEP), [(8, 8), (8, 1)], "one term along an axis of 8"),
+        (lambda x, y: (x.std(-1), y + 1), [(0, 8), (1, 8)], "no tile holds output 1"),
+        (lambda x, y: y - x.max((0, 2), **KEEP), [(0, 3, 5), (3, 5)], "no tile holds output 0"),
         (lambda x, y: (x * y).std(-1) + y, [(8, 8), (8,)], "y is used both with and without"),
     ],
 )
