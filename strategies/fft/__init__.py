@@ -46,7 +46,7 @@ class Transform(Strategy):
     def describe(self, r: FftData, facts: FftFacts) -> Iterator[str]:
         direction = "inverse" if facts.inverse else "forward"
         padding = f", as convolutions of {r.size}" if r.size != r.length else ""
-        yield f"{r.outer * r.inner} {direction} transforms of {r.length} points{padding}"
+        yield f"{direction} transforms of {r.length} points{padding}; {r.outer * r.inner} in all"
         for length, width in zip(r.pass_lengths[: r.passes], r.pass_widths):
             yield f"a pass of {length} points, {width} transforms a tile"
         yield f"stages of radix {[radix for radix in r.radices if radix]}"
@@ -67,7 +67,7 @@ class Resident(Transform):
     """Whole transforms in UB, several to a tile.
 
     for tile of transforms in this core's run:      # the last may be short
-        load; for radix in the stages: butterflies and twiddles; finish; store
+        load; for radix in the stages: butterflies and twiddles; store
     """
 
     name = "fft.resident"
@@ -98,7 +98,7 @@ class Bluestein(Transform):
     transform the filter
     for tile of transforms in this core's run:      # or, if that is too long for UB, step by
         multiply by the chirp; pad; transform       # step through workspace, with barriers
-        multiply by the filter; transform back; multiply by the chirp; finish; store
+        multiply by the filter; transform back; multiply by the chirp; store
     """
 
     name = "fft.bluestein"

@@ -51,8 +51,8 @@ def _convolve_in_ub(block: Block) -> None:
     full, _ = stages.transform(stages.incoming, stages.work, 1)
     core.map(np.multiply, spectrum, full[:size], _scale(r, block.facts) / size)
 
-    for (at, lane), shape in block.tiles((r.outer, r.inner), step.width):
-        offset, width = at * n * r.inner + lane, shape[0] * shape[1]
+    for (at, place), shape in block.tiles((r.outer, r.inner), step.width):
+        offset, width = at * n * r.inner + place, shape[0] * shape[1]
         x = block.load(INPUTS, offset, shape[0] * n, shape[1], r.inner)
         padded = stages.work.carve((size, *shape))
         core.copy(padded[:n], x.reshape(shape[0], n, shape[1]).transpose(1, 0, 2))
@@ -83,8 +83,8 @@ def _convolve_in_workspace(block: Block) -> Iterator[Barrier]:
         block.run_pass(step, taps, spare_taps, 1, 1)
         data, spare, taps, spare_taps = spare, data, spare_taps, taps
         yield core.barrier()
-    for at, point, lane, shape in _runs(block, r.size):
-        offset, spectrum = (at * r.size + point) * r.inner + lane, stages.outgoing[: shape[0]]
+    for at, point, place, shape in _runs(block, r.size):
+        offset, spectrum = (at * r.size + point) * r.inner + place, stages.outgoing[: shape[0]]
         x = block.load(data, offset, *shape, r.inner)
         core.load(spectrum, taps, point)
         _scale_rows(core, x, spectrum)
@@ -101,35 +101,35 @@ def _convolve_in_workspace(block: Block) -> Iterator[Barrier]:
 def _chirp_source(block: Block, target: str) -> None:
     """Write x * c, padded with zeros."""
     core, r, stages = block.core, block.r, block.stages
-    for at, point, lane, shape in _runs(block, r.length):
-        offset = (at * r.length + point) * r.inner + lane
+    for at, point, place, shape in _runs(block, r.length):
+        offset = (at * r.length + point) * r.inner + place
         x = block.load(INPUTS, offset, *shape, r.inner)
         chirp = stages.chirp(stages.outgoing, point, shape[0], r.length, block.sign)
         _scale_rows(core, x, chirp)
-        block.store(target, (at * r.size + point) * r.inner + lane, x, r.inner)
-    for at, point, lane, shape in _runs(block, r.size - r.length):
+        block.store(target, (at * r.size + point) * r.inner + place, x, r.inner)
+    for at, point, place, shape in _runs(block, r.size - r.length):
         zeros = stages.outgoing.carve(shape)
         core.fill(zeros, 0)
-        core.store(target, (at * r.size + r.length + point) * r.inner + lane, zeros)
+        core.store(target, (at * r.size + r.length + point) * r.inner + place, zeros)
 
 
 def _chirp_result(block: Block, source: str) -> None:
     r, stages = block.r, block.stages
     scale = _scale(r, block.facts) / r.size
-    for at, point, lane, shape in _runs(block, r.length):
-        offset = (at * r.size + r.length - 1 + point) * r.inner + lane
+    for at, point, place, shape in _runs(block, r.length):
+        offset = (at * r.size + r.length - 1 + point) * r.inner + place
         y = block.load(source, offset, *shape, r.inner)
         chirp = stages.chirp(stages.outgoing, point, shape[0], r.length, block.sign)
         _scale_rows(block.core, y, chirp)
-        block.store(OUTPUTS, (at * r.length + point) * r.inner + lane, y, r.inner, scale)
+        block.store(OUTPUTS, (at * r.length + point) * r.inner + place, y, r.inner, scale)
 
 
 def _runs(block: Block, points: int) -> Iterator[tuple[int, int, int, tuple[int, int]]]:
     """Contiguous tiles of (outer, points, inner): each one's corner, and its last two sizes."""
     r = block.r
     width = min(r.tile_points, points * r.inner)
-    for (at, point, lane), (_, count, lanes) in block.tiles((r.outer, points, r.inner), width):
-        yield at, point, lane, (count, lanes)
+    for (at, point, place), (_, count, span) in block.tiles((r.outer, points, r.inner), width):
+        yield at, point, place, (count, span)
 
 
 def _copies(core: Core, name: str, size: int, count: int) -> list[str]:

@@ -93,20 +93,18 @@ class Block:
         self, step: Pass, source: str, target: str, outer: int, inner: int, scale: float = 1
     ) -> None:
         """One pass, in the direction that `stages` was prepared for."""
-        stages, length, lanes = self.stages, step.length, step.done * inner
-        columns = step.groups * lanes
-        for (at, group, lane), shape in self.tiles((outer, step.groups, lanes), step.width):
-            start, span = at * length * columns + lane, shape[1] * shape[2]
-            x = self.load(source, start + group * lanes, shape[0] * length, span, columns)
+        stages, length, run = self.stages, step.length, step.done * inner
+        columns = step.groups * run
+        for (at, group, place), shape in self.tiles((outer, step.groups, run), step.width):
+            start, span = at * length * columns + place, shape[1] * shape[2]
+            x = self.load(source, start + group * run, shape[0] * length, span, columns)
             x = x.reshape(shape[0], length, span).transpose(1, 0, 2)
             self.core.copy(stages.work.carve(x.shape), x)
             full, free = stages.transform(stages.work, stages.incoming, product(shape))
             y = full.carve((length, *shape))
             if step.groups > 1:
                 stages.twiddle(y, free, group, step.groups)
-            self.store(
-                target, start + group * length * lanes, y.transpose(1, 2, 0, 3), lanes, scale
-            )
+            self.store(target, start + group * length * run, y.transpose(1, 2, 0, 3), run, scale)
 
     def _padded(self, buffer: View, rows: int, width: int, stride: int) -> View:
         """Rows that lie apart in their tensor must each start a block of UB."""

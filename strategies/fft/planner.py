@@ -139,10 +139,7 @@ def plan_passes(
     """The first count of passes that fits, with two copies of the buffers if they do."""
     primes = prime_factors(task.size, largest_radix(config))
     if product(primes) != task.size:
-        raise Decline(
-            f"{task.size} has a factor of {task.size // product(primes)}, "
-            f"which no radix up to {largest_radix(config)} divides"
-        )
+        raise Decline(f"{task.size} has a prime factor above max_radix, {largest_radix(config)}")
     if config.max_radix is None and not task.convolves:
         require_cheap_stages(task.size, primes, hw)
     if fewest > max(1, len(primes)):

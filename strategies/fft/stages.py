@@ -22,8 +22,8 @@ class Stages:
     """Three buffers, and the roots of unity of one length.
 
     A tile is (points, transforms), so that every stage works on runs of all the transforms.
-    It lies in `front`, and a stage moves it to `back` and swaps the two. `outgoing` is scratch
-    until the result is copied there.
+    Each stage moves it between `incoming` and `work`. `outgoing` is scratch until the result is
+    copied there.
     """
 
     def __init__(self, core: Core, points: int, copies: int, longest: int, odd_radix: int) -> None:

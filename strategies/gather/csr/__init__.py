@@ -24,7 +24,7 @@ class SparseRows(Strategy):
     barrier
     add each core's share of its first row to that row, in order
     barrier
-    load the sums; finish; store
+    load the sums; store
     """
 
     name = "gather.csr"

@@ -39,7 +39,7 @@ class RowTransfers(Lookup):
     """One transfer for each index, from a table of any size.
 
     for table, block of indices, strip of columns in this core's run:   # last ones may be short
-        load the indices; load the strip of each one's row; finish; store
+        load the indices; load the strip of each one's row; store
     """
 
     name = "gather.rows"
@@ -68,7 +68,7 @@ class ResidentTable(Lookup):
     for group of tables, part of the indices in this core's run:
         load the tables
         for block of indices in the part:       # the last may be short
-            load the indices; pick the rows within UB; finish; store
+            load the indices; pick the rows within UB; store
     """
 
     name = "gather.resident"

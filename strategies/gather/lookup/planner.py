@@ -202,7 +202,12 @@ def plan_resident(
 
 def require_worthwhile(table_bytes: int, row_bytes: int, served: int) -> None:
     """Loading a table must cost less than the `served` row transfers that it replaces."""
-    if row_bytes >= LONG_ROW or served < ceil_div(table_bytes, row_bytes + TRANSFER_COST):
+    if row_bytes >= LONG_ROW:
+        raise Decline(
+            f"rows of {row_bytes} bytes are worth a transfer each; "
+            "the setting always=true uses it anyway"
+        )
+    if served < ceil_div(table_bytes, row_bytes + TRANSFER_COST):
         raise Decline(
             f"a core would load {table_bytes} bytes of table to save {served} transfers of "
             f"{row_bytes} bytes; the setting always=true uses it anyway"

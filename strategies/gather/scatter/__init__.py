@@ -26,7 +26,7 @@ class ScatterAdd(Strategy):
         for block of indices in the part:       # the last may be short
             load the indices and their updates; add each row to the part's sums, in order
     barrier
-    add up the parts in order; finish; store    # unless part 0's sums are the output itself
+    add up the parts in order; store            # unless part 0's sums are the output itself
     """
 
     name = "gather.scatter"
