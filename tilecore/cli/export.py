@@ -94,8 +94,7 @@ def _summary(tiler: Tiler, found: Verification | None, out: Path) -> str:
         "files": ", ".join([*tiler.files, RUNTIME]),
         "planners": ", ".join(tiler.generated),
         "table": f"{tiler.tabled} of the cases" * bool(tiler.tabled),
-        "compiled in": ", ".join(["the dtypes", "the chip", *tiler.compiled_in])
-        * bool(tiler.generated),
+        "compiled in": ", ".join(tiler.compiled_in),
         "cases": f"{len(tiler.samples)}, in {tiler.stem}_cases/",
     }
     if found:

@@ -1,6 +1,6 @@
 """For each strategy, the function that gives it its turn: settings, facts, plan and record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from tilecore.export import cpp
@@ -13,13 +13,18 @@ from tilecore.export.probing import Layouts, Turn
 from tilecore.export.request import Request
 from tilecore.export.survey import Survey
 from tilecore.export.translate.calls import call
-from tilecore.export.translate.types import BOOL, Code, Struct, Unsupported, converted
+from tilecore.export.translate.types import BOOL, INT, Code, Struct, Type, Unsupported, converted
 from tilecore.export.translate.unit import Unit, built
+from tilecore.export.watching import text_of
 from tilecore.values.errors import PluginError
 from tilecore.values.record import Layout
 from tilecore.values.settings import Setting, declared
 
 T = TypeVar("T")
+TURN = (
+    *("const Step& step", "const Request& request", "const Shapes& shapes"),
+    *("const Traits& traits", "Result& result"),
+)
 
 
 def numbered(table: dict[T, int], item: T) -> int:
@@ -43,8 +48,7 @@ class Attempts:
         self._request, self._records = request, records
         self._rows: dict[Struct, dict[str, int]] = {}
         self._layouts: dict[str, dict[Layouts, int]] = {}
-        self._packers: dict[tuple[Any, ...], tuple[str, list[str]]] = {}
-        self._getters: dict[Struct, str] = {}
+        self._helpers: dict[Any, tuple[str, list[str]]] = {}  # each one's name and lines
         self.names: dict[str, str] = {}  # of each strategy's function
 
     def step(self, turn: Turn) -> str:
@@ -58,135 +62,121 @@ class Attempts:
             ]
         return f"{{Strategy::{strategy_text(turn.strategy)}, {', '.join(map(str, places))}}}"
 
-    def _row(self, struct: Struct, value: Any) -> int:
-        try:
-            fields = {
-                name: Code("{}", kind)
-                if (struct, name) in self._survey.rules
-                else self._unit.literal(getattr(value, name), kind)
-                for name, kind in struct.fields.items()
-            }
-        except Unsupported as error:
-            raise PluginError(
-                f"{struct.cls.__name__} departs from its annotations: {error}"
-            ) from error
-        short = {name: Code(code.braced, code.type) for name, code in fields.items()}
-        return numbered(self._rows.setdefault(struct, {}), built(struct, short).braced)
-
     def definitions(self) -> list[list[str]]:
-        getters = [self._getter(struct) for struct in self._rows]
         attempts = [self._attempt(self._planners.translated[name]) for name in self._layouts]
-        return [*getters, *(lines for _, lines in self._packers.values()), *attempts]
+        return [*(lines for _, lines in self._helpers.values()), *attempts]
 
-    def _getter(self, struct: Struct) -> list[str]:
-        """The rows are made on first use, so that static initialisers may call the tiler."""
-        name = self._getters[struct] = self._unit.names.take(f"Compiled{struct.cpp}")
-        rows = [f"{row}," for row in self._rows[struct]]
-        body = [*cpp.block(f"static const {struct.cpp} rows[] =", rows, "};"), "return rows[row];"]
-        return cpp.block(f"const {struct.cpp}& {name}(int row)", body)
+    def _row(self, struct: Struct, value: Any) -> int:
+        fields = {}
+        for name, kind in struct.fields.items():
+            try:
+                is_ruled = (struct, name) in self._survey.rules
+                text = "{}" if is_ruled else self._unit.literal(getattr(value, name), kind).braced
+            except Unsupported as error:
+                what = f"{struct.cls.__name__}.{name} departs from its annotation"
+                raise PluginError(f"{what}: {error}") from error
+            fields[name] = Code(text, kind)
+        return numbered(self._rows.setdefault(struct, {}), built(struct, fields).braced)
 
     def _attempt(self, planner: Planner) -> list[str]:
-        strategy, facts = planner.strategy, planner.facts
+        strategy, plan = planner.strategy, planner.call
         name = self.names[strategy.name] = self._unit.names.take(f"Try{cpp.camel(strategy.name)}")
-        rules = [
-            f"facts.{cpp.identifier(field)} = {converted(quantity_code(self._unit, rule), facts.used[field]).text};"
-            for (struct, field), rule in self._survey.rules.items()
-            if struct is facts
-        ]
+        settings = self._getter(planner.settings, "config", [*self._settings(planner)])
+        facts = self._getter(planner.facts, "facts", [*self._rules(planner.facts)])
+        no_cube = 'if (request.hw.cube_cores == 0) Decline("there are no cube cores");'
         body = [
-            *self._settings(planner),
-            *(
-                cpp.guarded(
-                    "request.hw.cube_cores == 0", 'return Decline("there are no cube cores");'
-                )
-                * strategy.uses_cube
-            ),
-            f"{facts.cpp if rules else f'const {facts.cpp}&'} facts = {self._getters[facts]}(step.facts);",
-            *rules,
-            "",
-            f"const {planner.call.type.cpp} plan = {planner.call.text};",
+            f"const {planner.settings.cpp} config = {settings}(step.settings, request, traits);",
+            f"const {planner.facts.cpp} facts = {facts}(step.facts, request, traits);",
+            *[no_cube] * strategy.uses_cube,
+            "if (Stopped()) return;",
+            f"const {plan.type.cpp} plan = {plan.text};",
             "if (Stopped()) return;",
             "SetLaunch(plan, result);",
             *self._packing(planner),
         ]
-        traits = (
-            "const Traits& traits"
-            if any("traits" in cpp.words(x) for x in rules)
-            else "const Traits&"
-        )
-        head = f"void {name}(const Step& step, const Request& request, const Shapes& shapes, {traits}, Result& result)"
-        return [
-            *cpp.comment(
-                f"{strategy.name}: {(strategy.__doc__ or '').strip().splitlines()[0:1] and strategy.__doc__.strip().splitlines()[0]}"
-                if strategy.__doc__
-                else strategy.name
-            ),
-            *cpp.block(head, body),
-        ]
+        summary = (strategy.__doc__ or "").strip().partition("\n")[0]
+        about = cpp.comment(f"{strategy.name}: {summary}".removesuffix(": "))
+        return [*about, *cpp.function(f"void {name}", TURN, body)]
+
+    def _getter(self, struct: Struct, variable: str, changes: list[str]) -> str:
+        """Its rows are made on first use, so that static initialisers may call the tiler."""
+        if struct not in self._helpers:
+            name = self._unit.names.take(f"{struct.cpp}For")
+            rows = [f"{row}," for row in self._rows[struct]]
+            body = [
+                *cpp.block(f"static const {struct.cpp} rows[] =", rows, "};"),
+                f"{struct.cpp} {variable} = rows[row];",
+                *changes,
+                f"return {variable};",
+            ]
+            given = ("int row", "const Request& request", "const Traits& traits")
+            self._helpers[struct] = name, cpp.function(f"{struct.cpp} {name}", given, body)
+        return self._helpers[struct][0]
+
+    def _rules(self, facts: Struct) -> Iterator[str]:
+        for (struct, name), rule in self._survey.rules.items():
+            if struct is facts:
+                is_quantity = isinstance(rule, Quantity)
+                code = quantity_code(self._unit, rule) if is_quantity else None
+                code = code or Code(text_of(rule, "request.hw."), INT)
+                yield f"facts.{cpp.identifier(name)} = {converted(code, facts.used[name]).text};"
 
     def _settings(self, planner: Planner) -> Iterator[str]:
-        specs, struct = declared(planner.strategy.settings), planner.settings
-        yield (
-            "[[maybe_unused]] " * (not self._request.settings)
-            + "const Settings& given = request.settings;"
-        )
+        """Lays the call's settings over the compiled ones."""
+        specs = declared(planner.strategy.settings)
+        yield "const Settings& given = request.settings;"
         for name in self._request.settings:
-            if name not in specs:
-                refusal = cpp.string(f"it has no setting {name}")
-                yield from cpp.guarded(
-                    f"given.{cpp.identifier(name)}", f"return Decline({refusal});"
-                )
-        yield f"{struct.cpp} config = {self._getters[struct]}(step.settings);"
-        for name, spec in specs.items():
             member = cpp.identifier(name)
-            test = (
-                None if name in self._survey.fixed_settings else _misfit(spec, f"*given.{member}")
-            )
-            refusal = f"return Decline({cpp.string(f'{name} must be {spec.accepts}')}, Status::kBadSetting);"
-            lines = [*(cpp.guarded(test, refusal) if test else [])]
-            if name in struct.used and name not in self._survey.fixed_settings:
-                lines.append(f"config.{member} = *given.{member};")
-            if lines:
-                yield from cpp.block(f"if (given.{member})", lines)
+            if name not in specs:
+                reason = cpp.string(f"it has no setting {name}")
+                yield from cpp.guarded(f"given.{member}", f"Decline({reason});")
+            elif name not in self._survey.fixed.settings:
+                reason = cpp.string(f"{name} must be {specs[name].accepts}")
+                test = _misfit(specs[name], f"*given.{member}")
+                lines = cpp.guarded(test, f"Decline({reason}, Status::kBadSetting);") * bool(test)
+                lines += [f"config.{member} = *given.{member};"] * (name in planner.settings.used)
+                yield from cpp.block(f"if (given.{member})", lines) * bool(lines)
 
     def _packing(self, planner: Planner) -> Iterator[str]:
         assert isinstance(planner.call.type, Struct)
-        values = planner.call.type.used["data"]
-        choices: Mapping[Layouts, int] = self._layouts[planner.strategy.name]
+        choices = self._layouts[planner.strategy.name]
         for layouts, number in choices.items():
             for key, layout in layouts:
                 tests = [f"step.layouts == {number}"] * (len(choices) > 1)
                 tests += [f"plan.tiling_key == {key}"] * (key is not None)
-                pack = f"{self._packer(values, layout)}<{self._records.name(layout)}>"
-                line = (
-                    f"return {pack}(plan.data, {cpp.string(self._records.name(layout))}, result);"
-                )
+                record = self._records.name(layout)
+                pack = f"{self._packer(planner.call.type.used['data'], layout)}<{record}>"
+                line = f"{pack}(plan.data, {cpp.string(record)}, result);"
                 if not tests:
-                    yield line.removeprefix("return ")
+                    yield line
                     return
-                yield from cpp.guarded(" && ".join(tests), line)
+                yield from cpp.guarded(" && ".join(tests), f"return {line}")
         yield 'Fail(Status::kNotExported, "no record was exported for this tiling key");'
 
-    def _packer(self, values: Any, layout: Layout) -> str:
+    def _packer(self, values: Type, layout: Layout) -> str:
         fields = [field for field in members(layout) if field.name]
-        key = (values, layout.size > 0, *(field.name for field in fields))
-        if key not in self._packers:
+        key = (values, *(field.name for field in fields))
+        if key not in self._helpers:
             name = self._unit.names.take(f"Pack{cpp.camel(layout.record.__name__)}")
-            stores = [
-                f"Store(data.{cpp.identifier(x.name)}, values.{cpp.identifier(x.name)}, "
-                f"{cpp.string(f'{x.name} does not fit {x.c_type}')});"
-                for x in fields
+            body = ["Data data{};"]
+            for field in fields:
+                member = cpp.identifier(field.name)
+                misfit = f", {cpp.string(f'{field.name} does not fit {field.c_type}')}"
+                always_fits = field.dtype in ("int64", "float32")
+                body.append(f"Store(data.{member}, values.{member}{misfit * (not always_fits)});")
+            body += [
+                "result.record = name;",
+                f"result.data_bytes = {'sizeof data' if fields else 0};",
+                "std::memcpy(result.data, &data, sizeof data);",
             ]
-            body = ["Data data{};", *stores, "result.record = name;"]
-            body.append(f"result.data_bytes = {'sizeof data' if layout.size else 0};")
-            body.append("std::memcpy(result.data, &data, sizeof data);")
-            head = f"void {name}(const {values.cpp}&{' values' * bool(fields)}, const char* name, Result& result)"
-            self._packers[key] = name, ["template <class Data>", *cpp.block(head, body)]
-        return self._packers[key][0]
+            given = (f"const {values.cpp}& values", "const char* name", "Result& result")
+            lines = ["template <class Data>", *cpp.function(f"void {name}", given, body)]
+            self._helpers[key] = name, lines
+        return self._helpers[key][0]
 
 
-def _misfit(spec: Setting, value: str) -> str | None:
-    """The test for a setting that is out of its range."""
+def _misfit(spec: Setting, value: str) -> str:
+    """The test for a setting that is out of its range, if it has one."""
     if spec.choices:
         texts = (cpp.string(x) if isinstance(x, str) else cpp.number(x) for x in spec.choices)
         return " && ".join(f"{value} != {text}" for text in texts)
@@ -194,7 +184,7 @@ def _misfit(spec: Setting, value: str) -> str | None:
         low, high = (f"Float32({cpp.number(float(each))})" for each in (spec.low, spec.high))
         return f"!({low} <= Float32({value}) && Float32({value}) <= {high})"
     if spec.kind is not int:
-        return None
+        return ""
     low, high = (cpp.number(int(max(1 - 2**63, min(2**63 - 1, x)))) for x in (spec.low, spec.high))
     length = "" if spec.length is None else f"{value[1:]}->size() != {spec.length} || "
     return f"{length}!Within({value}, {low}, {high})"

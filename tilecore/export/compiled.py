@@ -13,9 +13,9 @@ from typing import Any
 import attrs
 
 from tilecore.export import cpp
+from tilecore.export.forms import HW_NUMBERS, chip_of
 from tilecore.export.request import dtype_text
 from tilecore.export.samples import Call
-from tilecore.export.survey import HW_NUMBERS, chip_of
 from tilecore.export.tiler import RUNTIME, Tiler
 from tilecore.export.translate.types import FLOAT, TEXT, ListOf, Maybe, Type
 from tilecore.values.errors import InputError, PluginError
@@ -23,6 +23,7 @@ from tilecore.values.frozen import remembered
 
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off")
 SANITIZED = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+_PATIENCE = 600  # seconds
 
 
 @attrs.frozen
@@ -69,7 +70,7 @@ class Compiled:
         number = next(at for at, each in enumerate(self._tilers) if each is tiler)
         words = "\n".join(" ".join(map(str, _words(tiler, call))) for call in calls)
         command = [str(self._program), str(number), str(repeats)]
-        lines = _run("the C++ crashed", command, self._program.parent, words).split("\n")[:-1]
+        lines = _run("the C++ failed", command, self._program.parent, words).split("\n")[:-1]
         if len(lines) != len(calls):
             raise PluginError(f"the C++ answered {len(lines)} of {len(calls)} calls")
         return lines
@@ -78,18 +79,14 @@ class Compiled:
 def _run(failure: str, command: Sequence[str], folder: Path, given: str = "") -> str:
     # Nothing is allocated, and the search for leaks fails where it may not trace a process.
     environment = {"ASAN_OPTIONS": "detect_leaks=0", **os.environ}
-    done = subprocess.run(
-        command,
-        cwd=folder,
-        input=given,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env=environment,
-    )
+    text: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace"}
+    try:
+        done = subprocess.run(command, cwd=folder, env=environment, input=given, timeout=_PATIENCE, **text)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise PluginError(f"{failure}: {error}") from error
     if done.returncode:
         raise PluginError(f"{failure} ({shlex.join(command)}):\n{done.stderr[:3000]}")
-    return done.stdout
+    return str(done.stdout)
 
 
 def _driver(tilers: Sequence[Tiler]) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tilecore.values.frozen import remembered
@@ -101,6 +101,14 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def block(head: str, body: Iterable[str], end: str = "}") -> list[str]:
     return [f"{head} {{".lstrip(), *indented(body), end]
+
+
+def function(head: str, parameters: Iterable[str], body: Sequence[str]) -> list[str]:
+    """A definition. Parameters that the body does not use go unnamed."""
+    used = {word for line in body for word in words(line)}
+    pairs = (each.rpartition(" ") for each in parameters)
+    listed = ", ".join(f"{kind} {name}" if name in used else kind for kind, _, name in pairs)
+    return block(f"{head}({listed})", body)
 
 
 def guarded(test: str, statement: str) -> list[str]:

@@ -35,6 +35,21 @@ class Structure:
         pairs = zip(self.ranks, self.singles)
         return tuple((1 if single else size,) * rank for rank, single in pairs)
 
+    def candidates(self, known: tuple[Shape, ...]) -> Iterator[tuple[Shape, ...]]:
+        """Shapes with this structure. Some come from `known`, which the operator takes."""
+        yield self.shapes(2)
+        yield self.shapes(2 ** min(7, 48 // max(1, *self.ranks)))
+        if self.ranks != tuple(map(len, known)):
+            return
+        gone = {size for shape, single in zip(known, self.singles) if single for size in shape}
+        for ones in (set(), gone):
+            shapes = tuple(
+                tuple(1 if single or size in ones else size for size in shape)
+                for shape, single in zip(known, self.singles)
+            )
+            if self.singles == tuple(set(shape) <= {1} for shape in shapes):
+                yield shapes
+
 
 @attrs.frozen
 class Quantity:
@@ -142,6 +157,9 @@ class Freedom:
             for values in flags:
                 base = self.drawn(rng, call, rng.randint(2, 4), alike=True)
                 found.append(Structure(base.ranks, singles, FrozenMap(base.attrs | values)))
+                if all(shape or single for shape, single in zip(call.shapes, singles)):
+                    own = {name: call.attrs[name] for name in self.names} | values
+                    found.append(Structure(tuple(map(len, call.shapes)), singles, FrozenMap(own)))
         found += (self.drawn(rng, call, rng.choice(ranks)) for _ in range(_POOL))
         return list(dict.fromkeys(found))
 

@@ -11,6 +11,7 @@ from tilecore.export.translate.calls import call
 from tilecore.export.translate.source import OutsideSubset
 from tilecore.export.translate.types import Code, ListOf, Maybe, Struct, TupleOf, Type, Unsupported
 from tilecore.export.translate.unit import Unit
+from tilecore.export.watching import revealed
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import declared
 from tilecore.values.shapes import Shapes
@@ -32,9 +33,8 @@ class Planner:
 
 
 class Planners:
-    def __init__(self, unit: Unit, strategies: Iterable[Strategy]) -> None:
+    def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.setting_names = {name for each in strategies for name in declared(each.settings)}
         self.met: dict[str, Strategy] = {}
         self.translated: dict[str, Planner] = {}
         self.refused: dict[str, OutsideSubset] = {}
@@ -74,9 +74,10 @@ class Planners:
             raise source.refusal(source.tree, "it never returns a Plan")
         return Planner(turn.strategy, code, facts, settings)
 
-    def facts_of(self, turn: Turn) -> Struct | None:
+    def facts_of(self, turn: Turn) -> list[tuple[Struct, str]]:
+        """The facts that planners read."""
         planner = self.translated.get(turn.strategy.name)
-        return planner and planner.facts
+        return [(planner.facts, name) for name in planner.facts.used] if planner else []
 
     def fact(self, turn: Turn, name: str) -> Hashable:
         """As much of a fact as planners read."""
@@ -93,4 +94,4 @@ def _visible(value: Any, kind: Type) -> Any:
         return tuple(_visible(getattr(value, name), each) for name, each in kind.fields.items())
     if isinstance(kind, ListOf):
         return tuple([_visible(item, kind.item) for item in value])
-    return tuple(map(_visible, value, kind.items)) if isinstance(kind, TupleOf) else value
+    return tuple(map(_visible, value, kind.items)) if isinstance(kind, TupleOf) else revealed(value)

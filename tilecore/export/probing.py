@@ -1,9 +1,10 @@
 """Asking the engine what it would do with one call, and noting what the answer rested on."""
 
 import contextlib
+import traceback
 from collections.abc import Iterable, Mapping
 from itertools import islice, product
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 import attrs
 
@@ -15,6 +16,9 @@ from tilecore.export.freedom import Freedom, Structure
 from tilecore.export.inference import ShapeProgram, shape_program
 from tilecore.export.launch import BadAttribute, Traits
 from tilecore.export.samples import Call
+from tilecore.export.watching import SIZES, Term, watched
+from tilecore.graph.graph import Graph, result_shape
+from tilecore.graph.tracer import check_shapes
 from tilecore.values.errors import (
     ConfigError,
     Decline,
@@ -28,7 +32,6 @@ from tilecore.values.record import Layout
 from tilecore.values.settings import Settings, parse_settings
 from tilecore.values.shapes import Shape, Shapes
 
-T = TypeVar("T")
 Layouts = tuple[tuple[int | None, Layout], ...]  # by tiling key; None stands for any
 _MOST_KEYS = 1024
 _UNDECLARED = range(4)  # the keys that are tried where a strategy declares none
@@ -46,13 +49,13 @@ class Turn:
 
 @attrs.frozen(eq=False)
 class Probe:
-    """Without a program, the operator refuses the call, or its graph holds for these sizes alone."""
+    """It has no program if the call is refused, or if its graph holds for these sizes alone."""
 
     traits: Traits
     attrs: Mapping[str, Any]
     program: ShapeProgram | None = None
     turns: tuple[Turn, ...] = ()
-    is_valid: bool = True
+    refuser: Literal["", "operator", "shape rule"] = ""
 
 
 class Prober:
@@ -60,24 +63,24 @@ class Prober:
 
     def __init__(self, engine: Engine, freedom: Freedom, keys_seen: Iterable[int]) -> None:
         self._engine, self._freedom, self._keys = engine, freedom, sorted({0, *keys_seen})
-        self.hw_read: set[str] = set()
+        self.hw_read: set[Term] = set()
         self.settings_read: set[str] = set()
 
     def of_structure(
         self, call: Call, structure: Structure, pinned: FrozenMap[Any]
     ) -> Probe | None:
-        """Sizes are made up, so a refusal counts only if it comes at small and large ones."""
+        """Sizes are made up, so a refusal counts only if it comes at all that are tried."""
         found = None
-        for size in (2, 2 ** min(7, 48 // max(1, *structure.ranks))):
-            found = self.of_call(call.with_shapes(structure.shapes(size)), pinned)
-            if found is None or found.is_valid:
+        for shapes in structure.candidates(call.shapes):
+            found = self.of_call(call.with_shapes(shapes), pinned)
+            if found is None or not found.refuser:
                 break
         return found
 
     def of_call(
         self, call: Call, pinned: FrozenMap[Any], shapes: tuple[Shape, ...] = ()
     ) -> Probe | None:
-        """None if its axes are out of range. A project's entries see `pinned` and `shapes` alone."""
+        """None if its axes are out of range. A project's entries see only `pinned` and `shapes`."""
         try:
             traits = self._freedom.traits(call, call.shapes, call.attrs)
         except BadAttribute:
@@ -86,8 +89,8 @@ class Prober:
             problem = call.pose(self._engine)
             seen = Problem(attrs.evolve(problem.signature, attrs=pinned), (), Shapes(shapes, ()))
             field = self._engine._contenders(seen, call.hw, call.strategy, call.config)
-        except (InputError, LimitError, HardwareError):
-            return Probe(traits, call.attrs, is_valid=False)
+        except (InputError, LimitError, HardwareError) as error:
+            return Probe(traits, call.attrs, refuser="shape rule" if _from_rule(error) else "operator")
         if problem.signature.read_shapes:
             return Probe(traits, call.attrs)
         turns: list[Turn] = []
@@ -103,8 +106,8 @@ class Prober:
             settings = parse_settings(strategy.settings, *contender.layers)
             if hasattr(settings, "__attrs_post_init__"):
                 self.settings_read.update(attrs.fields_dict(strategy.settings))
-            hw = _watched(contender.hw, self.hw_read)
-            facts = strategy.match(contender.graph, hw, _watched(settings, self.settings_read))
+            hw = watched(contender.hw, self.hw_read, SIZES)
+            facts = strategy.match(contender.graph, hw, watched(settings, self.settings_read))
         except (Decline, ConfigError):
             return None
         except TilecoreError:
@@ -125,6 +128,15 @@ class Prober:
         return tuple(found)
 
 
+def _from_rule(error: BaseException | None) -> bool:
+    """Whether a shape rule raised it, so that other sizes might pass."""
+    rules = {each.__code__ for each in (result_shape, check_shapes, Graph.shapes)}
+    return error is not None and (
+        any(frame.f_code in rules for frame, _ in traceback.walk_tb(error.__traceback__))
+        or _from_rule(error.__cause__)
+    )
+
+
 @remembered
 def declared_keys(strategy: Strategy) -> list[int]:
     """Every tiling key that the strategy's fields can make."""
@@ -135,22 +147,3 @@ def declared_keys(strategy: Strategy) -> list[int]:
             key = key << field.bits | place
         keys.append(key)
     return keys
-
-
-def _watched(value: T, read: set[str]) -> T:
-    """A copy of an attrs value that adds to `read` each attribute that is asked of it."""
-    cls: Any = type(value)
-    copy = object.__new__(_watching(cls))
-    for name in [*attrs.fields_dict(cls), "_attrs_cached_hash"]:
-        object.__setattr__(copy, name, None if name[0] == "_" else getattr(value, name))
-    object.__setattr__(copy, "_read", read)
-    return copy  # type: ignore[no-any-return]
-
-
-@remembered
-def _watching(cls: type[Any]) -> type[Any]:
-    def attribute(self: Any, name: str) -> Any:
-        object.__getattribute__(self, "_read").add(name)
-        return object.__getattribute__(self, name)
-
-    return type(cls.__name__, (cls,), {"__getattribute__": attribute})

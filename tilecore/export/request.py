@@ -5,9 +5,9 @@ from typing import Any
 
 from tilecore.device.strategy import Strategy
 from tilecore.export import cpp
+from tilecore.export.forms import HW_NUMBERS, Fixed, Form, chip_of
 from tilecore.export.freedom import Freedom, as_list
 from tilecore.export.samples import Call
-from tilecore.export.survey import HW_NUMBERS, Form, chip_of
 from tilecore.export.translate.types import (
     BOOL,
     FLOAT,
@@ -23,6 +23,7 @@ from tilecore.export.translate.types import (
     common,
 )
 from tilecore.export.translate.unit import Unit
+from tilecore.export.watching import text_of
 from tilecore.graph.operator import REQUIRED
 from tilecore.values.errors import InputError, PluginError, brief
 from tilecore.values.hardware import Hardware
@@ -86,43 +87,46 @@ class Request:
             value = self.first.attrs[name]
         return self._unit.literal(self.attribute_value(name, value), self.attrs[name]).braced
 
-    def form_tests(self, form: Form, settings: Iterable[str], hw_read: set[str]) -> Tests:
-        dtypes = (
-            f"request.inputs[{at}].dtype == {dtype_text(x)}" for at, x in enumerate(form.dtype)
-        )
-        name, example = self.chips[form.chip]
-        tests = {"the dtypes": " && ".join(dtypes), "the chip": f"request.hw.chip == Chip::{name}"}
-        for name, kind in self.hw.fields.items():
-            if name in form.hw or (name in hw_read and name not in HW_NUMBERS):
-                value = form.hw.get(name, getattr(example, name))
-                tests[f"hw.{name}"] = self._equal(f"request.hw.{name}", value, kind)
+    def form_tests(self, form: Form, settings: Iterable[str]) -> Tests:
+        dtypes = ", ".join(map(dtype_text, form.dtype))
+        tests = {"the dtypes": f"HaveDtypes(request.inputs, {{{dtypes}}})"}
+        tests["the chip"] = f"request.hw.chip == Chip::{self.chips[form.chip][0]}"
+        for term, value in form.hw:
+            if isinstance(term, tuple):
+                text, label = text_of(term, "request.hw."), text_of(term, "hw.")
+                tests[label] = {"True": text, "False": f"!({text})"}.get(
+                    str(value), f"{text} == {value}"
+                )
+            elif term in self.hw.used:
+                tests[f"hw.{term}"] = self._equal(f"request.hw.{term}", value, self.hw.used[term])
         for name, value in form.attrs.items():
-            place = f"request.attrs.{cpp.identifier(name)}"
-            value = self.attribute_value(name, value)
-            tests[f"the attribute {name}"] = self._equal(place, value, self.attrs[name])
-        for name in filter(self.settings.__contains__, settings):
-            place = f"request.settings.{cpp.identifier(name)}"
-            tests[f"the setting {name}"] = self._equal(
-                place, form.config.get(name), self.settings[name]
+            place, value = (
+                f"request.attrs.{cpp.identifier(name)}",
+                self.attribute_value(name, value),
             )
+            tests[f"attrs.{name}"] = self._equal(place, value, self.attrs[name])
+        for name in filter(self.settings.__contains__, settings):
+            place, value = f"request.settings.{cpp.identifier(name)}", form.config.get(name)
+            tests[f"settings.{name}"] = self._equal(place, value, self.settings[name])
         tests["the strategy"] = self._equal("request.strategy", form.strategy or "", TEXT)
+        if form.shapes is not None:
+            tests["the shapes"] = self._equal("shapes.inputs", form.shapes, ListOf(INTS))
         return tests
 
     def call_test(self, call: Call) -> str:
         """Whether a request is this very call, shapes aside."""
-        numbers: Any = {name: getattr(call.hw, name) for name in HW_NUMBERS}
-        form = Form(call.dtype, call.attrs, call.config, call.strategy, chip_of(call.hw), numbers)
-        return " && ".join(self.form_tests(form, self.settings, set(self.hw.fields)).values())
+        form = Fixed(tuple(self.attrs), tuple(self.settings), tuple(self.hw.fields)).form_of(call)
+        return " && ".join(self.form_tests(form, self.settings).values())
 
     def _equal(self, place: str, value: Any, kind: Type) -> str:
         if isinstance(kind, Struct):
             fields = kind.fields.items()
             tests = (self._equal(f"{place}.{n}", getattr(value, n), each) for n, each in fields)
             return " && ".join(tests) or "true"
-        if value is None or value == "" == kind.cpp.removeprefix(TEXT.cpp):
+        if value is None or (value, kind) == ("", TEXT):
             return f"!{place}" if value is None else f"{place}.empty()"
         if isinstance(kind, Maybe):
-            return f"{place} && {self._equal(f'*{place}', value, kind.item)}"
+            return f"{place} && {self._equal(f'Value({place})', value, kind.item)}"
         text = self._unit.literal(value, kind).text
         # CANN hands over float attributes as float32.
         return f"Float32({place}) == Float32({text})" if kind == FLOAT else f"{place} == {text}"

@@ -60,6 +60,10 @@ T Decline(const char* reason, Status status = Status::kNoTiling) {
   return T();
 }
 
+inline void Require(bool holds, Status status, const char* reason) {
+  if (!holds) Fail(status, reason);
+}
+
 // ---- Numbers
 
 // An int64_t that notices overflow. As in Python, `/` rounds down and `%` has the divisor's sign.
@@ -441,17 +445,17 @@ inline bool Within(const Ints& values, Int low, Int high) {
 
 // Narrows a planner's value into a record's field, and declines if it does not fit.
 template <class Field>
-void Store(Field& field, Int value, const char* misfit) {
+void Store(Field& field, Int value, const char* misfit = "") {
   field = static_cast<Field>(value.value());
   if (static_cast<int64_t>(field) != value || (std::is_unsigned_v<Field> && value < 0)) {
     Decline(misfit);
   }
 }
 
-inline void Store(float& field, double value, const char*) { field = static_cast<float>(value); }
+inline void Store(float& field, double value, const char* = "") { field = static_cast<float>(value); }
 
 template <class Field, size_t kLength, class T>
-void Store(Field (&field)[kLength], const List<T>& values, const char* misfit) {
+void Store(Field (&field)[kLength], const List<T>& values, const char* misfit = "") {
   if (values.size() != kLength) {
     return Fail(Status::kPlannerFault, "a record's array is not at its declared length");
   }
@@ -462,6 +466,14 @@ struct Tensor {
   DType dtype = DType::kAbsent;
   Ints shape;
 };
+
+template <size_t kCount>
+bool HaveDtypes(const Tensor (&tensors)[kCount], const DType (&dtypes)[kCount]) {
+  for (size_t i = 0; i < kCount; ++i) {
+    if (tensors[i].dtype != dtypes[i]) return false;
+  }
+  return true;
+}
 
 }  // namespace tilecore
 

@@ -10,7 +10,7 @@ from tilecore.engine.tiling import layout_for, origin_of
 from tilecore.export import cpp
 from tilecore.export.api_header import api_definitions, strategy_text
 from tilecore.export.data_header import Records, key_definitions
-from tilecore.export.dispatch import Dispatch
+from tilecore.export.dispatch import dispatch_definitions
 from tilecore.export.freedom import Freedom, freedom_of
 from tilecore.export.launch import Traits
 from tilecore.export.planners import Planners
@@ -26,8 +26,8 @@ from tilecore.values.shapes import Shapes
 
 RUNTIME = "tilecore_runtime.h"
 MOST_TENSORS = 24  # kNestedCapacity in the runtime
-_OWN_NAMES = """Attributes Case CheckProfile Chip Data InferOutputs IsCall LookUp NameOf Plan Profile
-    Request Result RunChain SelectVariant SetLaunch Settings Solve Step Strategy Tile Try Variant
+_OWN_NAMES = """Attributes Case CheckProfile Chip Data InferOutputs IsCall LookUp NameOf Plan
+    Profile Request Result SelectVariant SetLaunch Settings Solve Step Strategy Tile Try Variant
     kCases kInvalidTilingKey kMostDataBytes kVariants"""
 
 
@@ -89,7 +89,7 @@ class _Writer:
         self._unit = Unit(_OWN_NAMES.split())
         for cls in (Hardware, Shapes, Traits):
             self._unit.struct(cls)
-        self._planners = Planners(self._unit, engine._registry.strategies.values())
+        self._planners = Planners(self._unit)
         self._freedom = freedom_of(engine, samples[0].call) if dynamic else Freedom()
         self._survey: Survey | None = None
         self._stem = f"{cpp.identifier(samples[0].call.op.name).strip('_')}_tiling"
@@ -121,9 +121,7 @@ class _Writer:
         layouts = [use for probe in probes for turn in probe.turns for use in turn.layouts]
         layouts += [(each.tiling.tiling_key, layout_for(each.tiling)) for each in samples]
         records = Records(dict.fromkeys(layouts), unit.names)
-        dispatch = (
-            Dispatch(survey, self._planners, request, records).definitions() if survey else []
-        )
+        dispatch = dispatch_definitions(survey, self._planners, request, records) if survey else []
         table = table_definitions(tabled, request, records) if tabled else []
         public: set[Struct] = set()
         api = api_definitions(unit, request, strategies, records.most_bytes, public)
@@ -151,7 +149,7 @@ class _Writer:
         notes += [
             f"calls that reach it are refused, as {x}" for x in self._planners.refused.values()
         ]
-        fixed = survey.compiled_in(request.settings) if survey else ()
+        fixed = _compiled_in(survey, request) if survey else ()
         return Tiler(
             stem,
             files,
@@ -188,6 +186,13 @@ class _Writer:
             cases += [f"case Chip::{name}:", f"  return {{chip, {numbers};"]
         switch = cpp.block("switch (chip)", [*cases, "default:", "  return {};"])
         return cpp.block("Hardware Profile(Chip chip)", switch)
+
+
+def _compiled_in(survey: Survey, request: Request) -> tuple[str, ...]:
+    forms = (form for form in survey.forms if form.shapes is None)
+    labels = (request.form_tests(form, survey.fixed.settings) for form in forms)
+    free = {"the strategy", *(f"attrs.{name}" for name in survey.freedom.names)}
+    return tuple(dict.fromkeys(label for each in labels for label in each if label not in free))
 
 
 def _names(strategies: Iterable[Strategy]) -> list[str]:

@@ -86,13 +86,13 @@ def _chip(rng: random.Random, hw: Hardware, tiler: Tiler) -> Hardware:
     changes: dict[str, Any] = {
         name: value
         for name, value in choices.items()
-        if name not in tiler.compiled_in and rng.random() < 0.3
+        if f"hw.{name}" not in tiler.compiled_in and rng.random() < 0.3
     }
     return attrs.evolve(hw, **changes) if changes else hw
 
 
 def _settings(rng: random.Random, call: Call, tiler: Tiler) -> FrozenMap[Any]:
-    free = [name for name in tiler.request.specs if name not in tiler.compiled_in]
+    free = [name for name in tiler.request.specs if f"settings.{name}" not in tiler.compiled_in]
     chosen = rng.sample(free, min(len(free), rng.choice((0, 0, 0, 1, 1, 2))))
     kept = {k: v for k, v in call.config.items() if k not in free or rng.random() < 0.7}
     return FrozenMap(kept | {name: _setting(rng, tiler.request.specs[name]) for name in chosen})

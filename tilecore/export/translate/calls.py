@@ -32,6 +32,12 @@ from tilecore.export.translate.unit import Function, Unit, built, hints
 Argument = Code | Known
 
 
+@attrs.frozen
+class Keywords:
+    prefix: str
+    names: tuple[str, ...]
+
+
 def call(unit: Unit, function: Any, *arguments: Argument, **named: Argument) -> Code:
     """A call of a Python function from C++. The function is translated if it is new."""
     return _invoked(unit, function, arguments, named)[0]
@@ -91,8 +97,6 @@ def _bound(
     """The argument for each parameter, defaults included."""
     signature = inspect.signature(function)
     kinds = {each.kind: each.name for each in signature.parameters.values()}
-    if inspect.Parameter.VAR_KEYWORD in kinds:
-        raise Unsupported(f"{function.__name__} takes ** arguments")
     try:
         bound = signature.bind(*arguments, **named)
     except TypeError as error:
@@ -101,13 +105,15 @@ def _bound(
     if rest := kinds.get(inspect.Parameter.VAR_POSITIONAL):
         codes = bound.arguments[rest]
         bound.arguments[rest] = listed(written(TupleOf(tuple(x.type for x in codes)), codes))
+    if rest := kinds.get(inspect.Parameter.VAR_KEYWORD):
+        # They become parameters of their own, and `rest` only remembers their names.
+        extra = {f"{rest}_{name}": x for name, x in bound.arguments[rest].items()}
+        bound.arguments |= {rest: Known(Keywords(rest, tuple(bound.arguments[rest]))), **extra}
     items = bound.arguments.items()
     return {name: x if isinstance(x, Argument) else unit.literal(x) for name, x in items}
 
 
 def _call(scope: Scope, target: Meaning, node: ast.Call) -> Code:
-    if any(each.arg is None for each in node.keywords):
-        raise Unsupported("** in a call is outside the planner subset")
     if isinstance(target, Method) and not isinstance(target.owner.type, Struct):
         return _list_method(scope, target, node)
     if isinstance(target, Code):
@@ -115,12 +121,12 @@ def _call(scope: Scope, target: Meaning, node: ast.Call) -> Code:
     function = target.value if isinstance(target, Known) else _method(target)
     name = getattr(function, "__name__", "this")
     is_python = inspect.isfunction(function) or inspect.ismethod(function)
-    if not (is_python or function in library.FUNCTIONS or function is attrs.evolve):
-        if not isinstance(function, type) or function.__module__ == "builtins":
-            raise Unsupported(f"{name}() is outside the planner subset")
+    is_class = isinstance(function, type) and function.__module__ != "builtins"
+    if not (is_python or is_class or function in library.FUNCTIONS):
+        raise Unsupported(f"{name}() is outside the planner subset")
     arguments = [target.owner] if isinstance(target, Method) else []
     arguments += [scope.value(each) for each in node.args]
-    named = {str(each.arg): scope.value(each.value) for each in node.keywords}
+    named = {name: x for each in node.keywords for name, x in _keywords(scope, each).items()}
     if function in library.FUNCTIONS:
         return _from_library(name, library.FUNCTIONS[function], arguments, named)
     if function is attrs.evolve or isinstance(function, type):
@@ -132,6 +138,15 @@ def _call(scope: Scope, target: Meaning, node: ast.Call) -> Code:
     scope.stops += translated.stops
     scope.keeping |= {node} if translated.keeps else set()
     return code
+
+
+def _keywords(scope: Scope, given: ast.keyword) -> dict[str, Code]:
+    if given.arg is not None:
+        return {given.arg: scope.value(given.value)}
+    match scope.meaning(given.value):
+        case Known(Keywords(prefix, names)):
+            return {name: scope.value(ast.Name(f"{prefix}_{name}", ast.Load())) for name in names}
+    raise Unsupported("** can only pass on a function's own ** arguments")
 
 
 def _method(target: Method) -> Any:

@@ -57,7 +57,9 @@ class Source:
         )
 
     def reads(self, name: str) -> bool:
-        return name in names_in(*self.body)
+        """Whether it may use the argument of this name."""
+        named = {each.arg for each in (*self.tree.args.args, *self.tree.args.kwonlyargs)}
+        return name not in named or name in names_in(*self.body)
 
     def evaluated(self, annotation: ast.expr) -> Any:
         """A local variable's annotation, which Python itself never evaluates."""

@@ -127,6 +127,9 @@ class Body:
             case ast.Assign([target], ast.Call(ast.Attribute(owner, "pop"), [], [])):
                 items = self._changed_list(owner)
                 return self._assign(target, Code(f"{items.cpp}.Pop()", item_type(items.type)))
+            case ast.Assign([ast.Name(name)], ast.JoinedStr()) if name not in scope.visible:
+                scope.visible[name] = Known(name)  # only a message can use it
+                return []
             case ast.Assign([first, *rest], value):
                 lines = self._assign(first, scope.value(value))
                 for target in rest:

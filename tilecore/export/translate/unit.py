@@ -97,7 +97,7 @@ class Unit:
     def type_holding(self, value: Any) -> Type:
         if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
             return ListOf(common(*map(self.type_holding, value)))
-        value = value.item() if isinstance(value, np.generic) else value
+        value = _plain(value)
         return _SCALARS.get(type(value)) or self.struct(type(value))
 
     def struct(self, cls: Any) -> Struct:
@@ -166,7 +166,7 @@ class Unit:
 
     def literal(self, value: Any, kind: Type | None = None) -> Code:
         """A Python value in C++. Without `kind`, a struct is written with all of its fields."""
-        value = value.item() if isinstance(value, np.generic) else value
+        value = _plain(value)
         if kind is None:
             kind = self.type_holding(value)
             inner = kind.item if isinstance(kind, ListOf) else kind
@@ -245,7 +245,8 @@ def field_notes(cls: type[Any]) -> dict[str, str]:
         source = ""
     notes = dict(re.findall(r"^    (\w+): [^#\n]*  # (.*)$", source, re.MULTILINE))
     for field in attrs.fields(cls) if attrs.has(cls) else ():
-        notes |= {field.name: each.doc for each in field.metadata.values() if hasattr(each, "doc")}
+        for each in field.metadata.values():
+            notes[field.name] = getattr(each, "doc", "") or notes.get(field.name, "")
     return {name: cpp.remark(text) for name, text in notes.items() if text}
 
 
@@ -254,6 +255,13 @@ def hints(owner: Any) -> dict[str, Any]:
         return typing.get_type_hints(owner)
     except (NameError, TypeError) as error:
         raise Unsupported(f"the annotations of {owner.__name__} cannot be read: {error}") from error
+
+
+def _plain(value: Any) -> Any:
+    """numpy's numbers, enumerations and other stand-ins as Python's own."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return int(value) if isinstance(value, int) and type(value) is not bool else value
 
 
 def _family(owner: Any) -> str:
