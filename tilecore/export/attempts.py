@@ -1,6 +1,7 @@
 """For each strategy, the function that gives it its turn: settings, facts, plan and record."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
 from tilecore.export import cpp
@@ -9,7 +10,7 @@ from tilecore.export.data_header import Records, members
 from tilecore.export.freedom import Quantity
 from tilecore.export.launch import Traits
 from tilecore.export.planners import Planner, Planners
-from tilecore.export.probing import Layouts, Turn
+from tilecore.export.probing import Layouts, Probe, Turn
 from tilecore.export.request import Request
 from tilecore.export.survey import Survey
 from tilecore.export.translate.calls import call
@@ -21,6 +22,7 @@ from tilecore.values.record import Layout
 from tilecore.values.settings import Setting, declared
 
 T = TypeVar("T")
+_FEW_ROWS = 2  # among more, only the first names its fields
 TURN = (
     *("const Step& step", "const Request& request", "const Shapes& shapes"),
     *("const Traits& traits", "Result& result"),
@@ -46,18 +48,18 @@ class Attempts:
     ) -> None:
         self._planners, self._unit, self._survey = planners, planners.unit, survey
         self._request, self._records = request, records
-        self._rows: dict[Struct, dict[str, int]] = {}
+        self._rows: dict[Struct, dict[tuple[str, frozenset[str]], int]] = {}
         self._layouts: dict[str, dict[Layouts, int]] = {}
         self._helpers: dict[Any, tuple[str, list[str]]] = {}  # each one's name and lines
         self.names: dict[str, str] = {}  # of each strategy's function
 
-    def step(self, turn: Turn) -> str:
+    def step(self, probe: Probe, turn: Turn) -> str:
         """The `Step` for a turn."""
         name, places = turn.strategy.name, [0, 0, 0]
         if planner := self._planners.translated.get(name):
             places = [
-                self._row(planner.facts, turn.facts),
-                self._row(planner.settings, turn.settings),
+                self._row(planner.facts, turn.facts, self._survey.tabled(probe, turn)),
+                self._row(planner.settings, turn.settings, planner.settings.used),
                 numbered(self._layouts.setdefault(name, {}), turn.layouts),
             ]
         return f"{{Strategy::{strategy_text(turn.strategy)}, {', '.join(map(str, places))}}}"
@@ -66,17 +68,18 @@ class Attempts:
         attempts = [self._attempt(self._planners.translated[name]) for name in self._layouts]
         return [*(lines for _, lines in self._helpers.values()), *attempts]
 
-    def _row(self, struct: Struct, value: Any) -> int:
+    def _row(self, struct: Struct, value: Any, tabled: Collection[str]) -> int:
         fields = {}
         for name, kind in struct.fields.items():
             try:
-                is_ruled = (struct, name) in self._survey.rules
+                is_ruled = name not in tabled
                 text = "{}" if is_ruled else self._unit.literal(getattr(value, name), kind).braced
             except Unsupported as error:
                 what = f"{struct.cls.__name__}.{name} departs from its annotation"
                 raise PluginError(f"{what}: {error}") from error
             fields[name] = Code(text, kind)
-        return numbered(self._rows.setdefault(struct, {}), built(struct, fields).braced)
+        row = built(struct, fields).braced, frozenset(tabled)
+        return numbered(self._rows.setdefault(struct, {}), row)
 
     def _attempt(self, planner: Planner) -> list[str]:
         strategy, plan = planner.strategy, planner.call
@@ -102,7 +105,10 @@ class Attempts:
         """Its rows are made on first use, so that static initialisers may call the tiler."""
         if struct not in self._helpers:
             name = self._unit.names.take(f"{struct.cpp}For")
-            rows = [f"{row}," for row in self._rows[struct]]
+            rows = [f"{row}," for row, _ in self._rows[struct]]
+            if len(rows) > _FEW_ROWS:
+                bare = (re.sub(r"/\*\w+=\*/", "", row) for row in rows[1:])
+                rows = [rows[0], *bare]
             body = [
                 *cpp.block(f"static const {struct.cpp} rows[] =", rows, "};"),
                 f"{struct.cpp} {variable} = rows[row];",
@@ -119,7 +125,10 @@ class Attempts:
                 is_quantity = isinstance(rule, Quantity)
                 code = quantity_code(self._unit, rule) if is_quantity else None
                 code = code or Code(text_of(rule, "request.hw."), INT)
-                yield f"facts.{cpp.identifier(name)} = {converted(code, facts.used[name]).text};"
+                line = f"facts.{cpp.identifier(name)} = {converted(code, facts.used[name]).text};"
+                rows = self._rows[facts].items()
+                test = " && ".join(f"row != {at}" for (_, tabled), at in rows if name in tabled)
+                yield from cpp.guarded(test, line) if test else [line]
 
     def _settings(self, planner: Planner) -> Iterator[str]:
         """Lays the call's settings over the compiled ones."""

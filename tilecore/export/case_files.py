@@ -58,7 +58,8 @@ def case_files(tiling: Tiling, seed: int | None) -> Iterator[tuple[str, bytes]]:
 def _expected(tiling: Tiling) -> str:
     system = tiling.hw.system_workspace_bytes
     call = f"{tiling.op} of {plain(tiling.inputs)}, {plain(tiling.dtype)}, {plain(tiling.attrs)}"
-    chip = f"{tiling.hw.name} ({tiling.hw.vector_cores} vector cores, {tiling.hw.ub_bytes} bytes of UB)"
+    hw = tiling.hw
+    chip = f"{hw.name} ({hw.vector_cores} vector cores, {hw.ub_bytes} bytes of UB)"
     lines = [
         *cpp.comment(f"{call} on {chip}: {tiling.strategy}"),
         f"uint64_t expectTilingKey = {tiling.tiling_key};",

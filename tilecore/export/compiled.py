@@ -81,7 +81,9 @@ def _run(failure: str, command: Sequence[str], folder: Path, given: str = "") ->
     environment = {"ASAN_OPTIONS": "detect_leaks=0", **os.environ}
     text: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace"}
     try:
-        done = subprocess.run(command, cwd=folder, env=environment, input=given, timeout=_PATIENCE, **text)
+        done = subprocess.run(
+            command, cwd=folder, env=environment, input=given, timeout=_PATIENCE, **text
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise PluginError(f"{failure}: {error}") from error
     if done.returncode:

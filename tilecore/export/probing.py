@@ -90,7 +90,9 @@ class Prober:
             seen = Problem(attrs.evolve(problem.signature, attrs=pinned), (), Shapes(shapes, ()))
             field = self._engine._contenders(seen, call.hw, call.strategy, call.config)
         except (InputError, LimitError, HardwareError) as error:
-            return Probe(traits, call.attrs, refuser="shape rule" if _from_rule(error) else "operator")
+            return Probe(
+                traits, call.attrs, refuser="shape rule" if _from_rule(error) else "operator"
+            )
         if problem.signature.read_shapes:
             return Probe(traits, call.attrs)
         turns: list[Turn] = []

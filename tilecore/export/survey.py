@@ -21,6 +21,7 @@ from tilecore.export.probing import Probe, Prober, Turn
 from tilecore.export.samples import Call, Sample
 from tilecore.export.translate.types import INT, Struct
 from tilecore.export.watching import Formula, Term
+from tilecore.values import limits
 from tilecore.values.frozen import FrozenMap
 
 _FIRST_PROBES = 240  # shared among the forms
@@ -49,6 +50,7 @@ class Survey:
         self.forms: dict[Form, Call] = {}  # each with a call that has it
         self.probes: dict[Form, list[Probe]] = {}
         self.rules: dict[Fact, Quantity | Term] = {}
+        self._of_cases: set[Probe] = set()
         self.keys: list[Quantity] = []
         self.fixed = self._read()
         for form, call in {self.fixed.form_of(call): call for call in self._calls}.items():
@@ -67,17 +69,39 @@ class Survey:
             return False
         return not origin_of(sample.tiling).problem.signature.read_shapes
 
+    @property
+    def most_rank(self) -> int:
+        """Where each rank, or each choice of axes, has facts of its own, the tables stop early."""
+        counts = [key.count(0) for key in self.keys]
+        return (
+            4 if max(counts) > limits.RANK + 1 else 8 if limits.RANK + 1 in counts else limits.RANK
+        )
+
+    def exported(self, form: Form) -> list[Probe]:
+        most = limits.RANK if form.shapes else self.most_rank
+        return [x for x in self.probes[form] if max(x.traits.ranks) <= most or x in self._of_cases]
+
     def key_of(self, probe: Probe) -> Key:
         return tuple(each.of(probe.traits, probe.attrs) for each in self.keys)
 
     def result_of(self, probe: Probe) -> Hashable:
         """What the tables must give for a probe: all but the facts that have a rule."""
-        turns = tuple((t.strategy.name, t.settings, t.layouts, self._rest(t)) for t in probe.turns)
+        turns = tuple(
+            (turn.strategy.name, turn.settings, turn.layouts, *self.tabled(probe, turn).items())
+            for turn in probe.turns
+        )
         return probe.refuser, probe.program, turns
 
-    def _rest(self, turn: Turn) -> Hashable:
-        ruleless = (fact for fact in self._planners.facts_of(turn) if fact not in self.rules)
-        return tuple(self._planners.fact(turn, name) for _, name in ruleless)
+    def tabled(self, probe: Probe, turn: Turn) -> dict[str, Hashable]:
+        """The facts of a turn that have no rule, or are an exception to theirs."""
+        found = {}
+        for fact in self._planners.facts_of(turn):
+            rule = self.rules.get(fact)
+            if rule is None or isinstance(rule, Quantity):
+                value = self._planners.fact(turn, fact[1])
+                if rule is None or rule.of(probe.traits, probe.attrs) != value:
+                    found[fact[1]] = value
+        return found
 
     def _read(self) -> Fixed:
         return Fixed(
@@ -97,6 +121,7 @@ class Survey:
             if (mark := (form, call.attrs, *outline)) not in seen:
                 seen.add(mark)
                 self._add(form, self._prober.of_call(call, form.attrs))
+        self._of_cases = {probe for probes in self.probes.values() for probe in probes}
         for form, call in list(self.forms.items()):
             self.forms |= narrower_forms(self._engine, form, call, self.freedom.names)
         count = max(_LEAST_PROBES, _FIRST_PROBES // len(self.forms))
@@ -130,9 +155,10 @@ class Survey:
 
     def _fill(self, form: Form) -> int:
         """Probe each key that the pool has and the form lacks. Returns how many there were."""
-        known = {self.key_of(probe) for probe in self.probes[form]}
+        known = {self.key_of(probe) for probe in self.exported(form)}
         pool = self._pool_by_key(form).items()
         missing = [x for key, x in pool if key not in known and (form, x) not in self._tried]
+        missing = [each for each in missing if form.shapes or max(each.ranks) <= self.most_rank]
         del missing[max(0, _MOST_PROBES - len(self.probes[form])) :]
         for structure in missing:
             self._probe(form, structure)
@@ -143,7 +169,7 @@ class Survey:
         mark = (tuple(shape is None for shape in call.inputs), shapes, form.attrs, *self.keys)
         if mark not in self._keyed:
             found = self._keyed[mark] = {}
-            for each in self._pool(call):
+            for each in sorted(self._pool(call), key=lambda each: max(each.ranks)):
                 values = each.attrs | form.attrs
                 try:
                     traits = self.freedom.traits(call, shapes or each.shapes(2), values)
@@ -181,10 +207,15 @@ class Survey:
         found = [(form, probe, self._planners.fact(turn, name)) for form, probe, turn in uses]
         if len({(form, value) for form, _, value in found}) == len({form for form, _, _ in found}):
             return None  # within each form it is a constant
+        # The best rule leaves the fewest values to tabulate.
+        least, best = len({value for _, _, value in found}) - 1, None
         for rule in self.freedom.rules(self._inputs):
-            if all(rule.of(probe.traits, probe.attrs) == value for _, probe, value in found):
+            left = {value for _, x, value in found if rule.of(x.traits, x.attrs) != value}
+            if not left:
                 return rule
-        return None
+            if len(left) < least / 4:
+                least, best = 4 * len(left), rule
+        return best
 
 
 def _telling_apart(

@@ -64,7 +64,7 @@ def table_definitions(
         ]
         rows.append(f"{{{', '.join(map(str, row))}}},")
     fields = [
-        f"int64_t sizes[{longest}];  // for each input and then each output: its rank and its sizes",
+        f"int64_t sizes[{longest}];  // the rank and sizes of each input, then of each output",
         "int call;",
         "int outputs;",
         "Strategy strategy;",

@@ -21,6 +21,7 @@ from tilecore.export.table import table_definitions
 from tilecore.export.translate.source import OutsideSubset
 from tilecore.export.translate.types import Struct, Unsupported
 from tilecore.export.translate.unit import Unit
+from tilecore.values import limits
 from tilecore.values.hardware import Hardware
 from tilecore.values.shapes import Shapes
 
@@ -117,7 +118,9 @@ class _Writer:
         served = (origin_of(each.tiling).match.strategy for each in samples)
         strategies = list(dict.fromkeys([*self._planners.met.values(), *served]))
         request = Request(unit, [each.call for each in samples], self._freedom, strategies)
-        probes = [probe for each in survey.probes.values() for probe in each] if survey else []
+        probes = (
+            [probe for form in survey.forms for probe in survey.exported(form)] if survey else []
+        )
         layouts = [use for probe in probes for turn in probe.turns for use in turn.layouts]
         layouts += [(each.tiling.tiling_key, layout_for(each.tiling)) for each in samples]
         records = Records(dict.fromkeys(layouts), unit.names)
@@ -149,6 +152,11 @@ class _Writer:
         notes += [
             f"calls that reach it are refused, as {x}" for x in self._planners.refused.values()
         ]
+        if survey and survey.most_rank < limits.RANK:
+            notes.append(
+                f"the facts of {request.first.op.name} change with the rank or the axes, so above "
+                f"rank {survey.most_rank} only those of the cases are exported"
+            )
         fixed = _compiled_in(survey, request) if survey else ()
         return Tiler(
             stem,

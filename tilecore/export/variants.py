@@ -71,7 +71,7 @@ class Variants:
 
     def _choice(self, form: Form) -> list[str]:
         survey = self._survey
-        answers = {survey.key_of(probe): self._answer(probe) for probe in survey.probes[form]}
+        answers = {survey.key_of(probe): self._answer(probe) for probe in survey.exported(form)}
         tree = self._tree(answers, 0, form)
         return _closed(tree, _refusal("it was not exported for such ranks or axes"))
 
@@ -84,7 +84,7 @@ class Variants:
             return _refusal("the operator reads sizes, and these were not exported")
         result = self._survey.result_of(probe)
         if result not in self._answers:
-            steps = ", ".join(map(self._attempts.step, probe.turns))
+            steps = ", ".join(self._attempts.step(probe, turn) for turn in probe.turns)
             row = f"{{{numbered(self.programs, probe.program)}, {len(probe.turns)}, {{{steps}}}}}"
             self._longest = max(self._longest, len(probe.turns))
             self._answers[result] = f"return {numbered(self._rows, row)};"

@@ -249,7 +249,8 @@ class Body:
     def _declaration(self, variable: Variable, code: Code) -> str:
         value = converted(code, variable.type)
         head = f"{variable.prefix}{'const ' * (not variable.changed)}{variable.type.cpp}"
-        return f"{head} {variable.cpp}{value.braced if value.braced != value.text else ' = ' + value.text};"
+        start = f" = {value.text}" if value.braced == value.text else value.braced
+        return f"{head} {variable.cpp}{start};"
 
     def _annotated_assignment(
         self, name: str, target: ast.expr, annotation: ast.expr, value: ast.expr | None
