@@ -119,9 +119,10 @@ class Evaluation:
         args = [Bounded(in_double(arg.value), arg.error, arg.dtype) for arg in args]
         value = apply(*(arg.value for arg in args))
         error = _spread(apply, args, value)
-        if node.op.name == "multiply" and all(arg.error is not None for arg in args):
+        errors = [arg.error for arg in args if arg.error is not None]
+        if node.op.name == "multiply" and len(errors) == 2:
             # Moving one factor at a time leaves 0 * 0 where it is.
-            error = error + np.nan_to_num(np.multiply(*(arg.error for arg in args)), posinf=np.inf)
+            error = error + np.nan_to_num(errors[0] * errors[1], posinf=np.inf)
         result = Bounded(value, error, node.dtype)
         if node.op is CAST and kind_of(node.dtype) == "int" and is_inexact(args[0].dtype):
             return _unless_out_of_range(result, args[0].value.real)
