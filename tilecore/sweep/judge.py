@@ -18,7 +18,7 @@ from tilecore.values.errors import InputError, LimitError, TilecoreError
 
 # What keeps a case to a fraction of a second. They are counts, so that a seed repeats.
 _THRIFT = 25
-_MOST_ELEMENTS = 2**19
+CHECKED_ELEMENTS = 2**19
 _MOST_STEPS = 8000
 _MOST_TOUCHED = 2**24  # elements that all steps read
 _WORTH_SHARING = 2**17  # bytes that one core moves
@@ -82,7 +82,7 @@ def _is_quick(tiling: Tiling, log: Log) -> bool:
         steps += len(batch.cores)
         touched += len(batch.cores) * sum(product(region.shape) for region in step.reads)
     largest = max(largest, tiling.workspace_bytes // 16)
-    return largest <= _MOST_ELEMENTS and steps <= _MOST_STEPS and touched <= _MOST_TOUCHED
+    return largest <= CHECKED_ELEMENTS and steps <= _MOST_STEPS and touched <= _MOST_TOUCHED
 
 
 def _order_matters(tiling: Tiling, log: Log, seed: int) -> list[Failure]:

@@ -10,6 +10,7 @@ import attrs
 from tilecore.engine.engine import Chip
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.sweep.forms import Forms
+from tilecore.sweep.judge import CHECKED_ELEMENTS
 from tilecore.sweep.sizes import awkward, largest_tensor, past_32_bits, sized, with_tie
 from tilecore.sweep.ties import Tie, ties_of
 from tilecore.sweep.trial import Space, Trial
@@ -77,7 +78,7 @@ class Trials:
             turn += 1
             if self._seen and turn % 4 == 0:
                 pair = rng.choices(self._seen[rng.choice(list(self._seen))], k=2)
-                seen = max(pair, key=lambda each: min(2**16, largest_tensor(space, each.trial)))
+                seen = min(pair, key=lambda each: abs(largest_tensor(space, each.trial) - 2**17))
                 follow = rng.choice([self._landmarks, self._edge, self._other_settings])
                 yield from ((trial, seen.ties) for trial in follow(seen))
             else:
@@ -114,9 +115,11 @@ class Trials:
         low, high = rng.choices([(1, 10), (10, 19), (19, 27), (31, 31)], [22, 48, 19, 11])[0]
         if ties:
             cores = space.engine.hardware(trial.chip).vector_cores
-            # Many ties would leave each other nothing but ones and twos.
-            more = min(6, 1.5 * (len(ties) - 2)) if len(ties) > 2 and low < 19 else 0
-            trial = sized(space, trial, ties, rng.uniform(low, high) + more, rng, cores)
+            bits = rng.uniform(low, high)
+            # Many ties would leave each other only ones and twos, so they get what still checks.
+            roomy = sized(space, trial, ties, bits + min(6, 1.5 * len(ties[2:])), rng, cores)
+            checks = low < 19 and largest_tensor(space, roomy) <= CHECKED_ELEMENTS
+            trial = roomy if checks else sized(space, trial, ties, bits, rng, cores)
         if ties and low == 31:
             return past_32_bits(space, trial, ties, rng)
         if ties and rng.random() < 0.12:
