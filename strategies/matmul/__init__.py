@@ -15,9 +15,11 @@ from tilecore.plugin import (
     layout_of,
 )
 from tilecore.strategies.cube import cores_of
+from tilecore.strategies.matmul.candidates import candidates
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
 from tilecore.strategies.matmul.kernel import matmul_kernel
 from tilecore.strategies.matmul.planner import plan_matmul, shortlist
+from tilecore.strategies.matmul.pricing import priced
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData
 from tilecore.strategies.matmul.sizes import sizes_of
 
@@ -66,12 +68,13 @@ class CubeMatmul(Strategy):
     def describe(self, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[str]:
         down, across = ceil_div(r.M, r.baseM), ceil_div(r.N, r.baseN)
         items = r.BatchNum * down * across * r.splitK
-        batch = f"each of {r.BatchNum} products" if r.BatchNum != 1 else "the product"
-        yield f"{batch} of [{r.M}, {r.N}] is cut into {down} x {across} tiles of [{r.baseM}, {r.baseN}]"
-        yield f"the inner size of {r.Ka} is loaded {r.l1K} at a time, and multiplied {r.baseK} at a time"
+        what = "the product" if r.BatchNum == 1 else f"each of {r.BatchNum} products"
+        yield f"{what} of {[r.M, r.N]} is cut into {down} x {across} tiles of {[r.baseM, r.baseN]}"
+        yield f"K = {r.Ka} is loaded {r.l1K} at a time, and multiplied {r.baseK} at a time"
         if r.splitK > 1:
             yield f"it is split into {r.splitK} slices of at most {r.singleCoreK}, added in order"
-        yield f"{items} work items on {r.usedCoreNum} cores, at most {ceil_div(items, r.usedCoreNum)} a core"
+        waves = ceil_div(items, r.usedCoreNum)
+        yield f"{items} work items on {r.usedCoreNum} cores, at most {waves} a core"
         if r.resident:
             yield f"operand {RESIDENTS[r.resident]} stays in L1"
         if r.ubM:
@@ -80,19 +83,7 @@ class CubeMatmul(Strategy):
     def candidates(
         self, shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
     ) -> Iterator[dict[str, Any]]:
-        choices = shortlist(
-            sizes_of(shapes, facts), facts, cores_of(facts.rules, hw, config.max_cores), config
-        )
-        for each in sorted(set(choices), key=lambda each: (each.cycles, each.bm, each.bn)):
-            if each.cycles >= 0:
-                yield {
-                    "bm": each.bm,
-                    "bn": each.bn,
-                    "bk": each.bk,
-                    "bk0": each.bk0,
-                    "split_k": each.split,
-                    "resident": RESIDENTS[each.resident],
-                }
+        return candidates(sizes_of(shapes, facts), facts, hw, config)
 
 
 class VectorMatmul(CubeMatmul):

@@ -25,7 +25,8 @@ from tilecore.strategies.cube_unit import (
 )
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, Tile
 from tilecore.strategies.matmul.facts import Factor, MatmulFacts
-from tilecore.strategies.matmul.planner import blocks_in_l1, longest_slice, slice_grain
+from tilecore.strategies.matmul.planner import blocks_in_l1
+from tilecore.strategies.matmul.pricing import longest_slice, slice_grain
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
     B_RESIDENT,

@@ -1,7 +1,5 @@
 """The planner of the matmul family: it prices a short list of tiles, and takes the cheapest."""
 
-import attrs
-
 from tilecore.plugin import (
     Decline,
     Hardware,
@@ -15,17 +13,26 @@ from tilecore.strategies.cube import (
     cores_of,
     even_block,
     l0c_copies,
-    l1_room,
-    largest_bk,
-    largest_bk0,
     largest_bm,
     largest_bn,
     staged_elements,
 )
 from tilecore.strategies.matmul.facts import MatmulFacts
+from tilecore.strategies.matmul.pricing import (
+    Choice,
+    Cut,
+    doubled,
+    floor_cycles,
+    has_ragged_rows,
+    kept_bytes,
+    longest_slice,
+    pinned,
+    priced,
+)
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
     B_RESIDENT,
+    MOST_SLICES,
     NEITHER,
     MatmulSettings,
     MatmulTilingData,
@@ -33,21 +40,10 @@ from tilecore.strategies.matmul.record import (
 from tilecore.strategies.matmul.sizes import Sizes, sizes_of
 
 
-@attrs.frozen
-class Choice:
-    bm: int
-    bn: int
-    bk: int
-    bk0: int
-    split: int
-    resident: int
-    cycles: int  # -1 if it does not fit
-
-
 def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> Plan:
     sizes, rules = sizes_of(shapes, facts), facts.rules
     cores = cores_of(rules, hw, config.max_cores)
-    best = cheapest(shortlist(sizes, facts, cores, config), sizes, facts)
+    best = cheapest(sizes, facts, cores, config)
     down, across = ceil_div(sizes.m, best.bm), ceil_div(sizes.n, best.bn)
     used = max(1, min(cores, sizes.batch * down * across * best.split))
     ub_m, ub_n = vector_pass(sizes, facts, best, used)
@@ -101,163 +97,19 @@ def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: Matmul
     )
 
 
-def pinned(setting: int | None, otherwise: int) -> int:
-    if setting is None:
-        return otherwise
-    return setting
-
-
-def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> list[Choice]:
-    """For each of a few heights, the widths that fill whole waves, with and without split-K."""
-    rules = facts.rules
-    m, n = max(1, sizes.m), max(1, sizes.n)
-    least_k0 = pinned(config.bk0, rules.unit_k)
-    least_k = pinned(config.bk, least_k0)
-    tallest = largest_bm(rules, pinned(config.bn, rules.unit_n), least_k, least_k0)
-    line = max(
-        rules.unit_n, align_down(facts.rates.line_bytes // rules.element_bytes, rules.unit_n)
-    )
-    choices: list[Choice] = []
-    for bm in heights(m, tallest, rules.unit_m, config):
-        rows = max(1, sizes.batch) * ceil_div(m, bm)
-        most = pinned(config.bn, largest_bn(rules, bm, least_k, least_k0))
-        fewest = rows * ceil_div(n, most)
-        for split in splits(sizes, facts, cores, fewest, config):
-            widths = [most]
-            if config.bn is None:
-                waves = ceil_div(fewest * split, cores)
-                across = waves * cores // (rows * split)
-                widths = [align_up(ceil_div(n, across), rules.unit_n)]
-                more = align_up(ceil_div(n, (waves + 1) * cores // (rows * split)), rules.unit_n)
-                whole = min(align_up(widths[0], line), align_down(most, line))
-                if more != widths[0]:
-                    widths.append(more)
-                if not facts.b.transposed and 0 < whole < n and whole != widths[0]:
-                    widths.append(whole)
-            for bn in widths:
-                add_residents(choices, sizes, facts, cores, config, bm, bn, split)
-    return choices
-
-
-def heights(m: int, tallest: int, unit: int, config: MatmulSettings) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12, ... units, each evened out over the rows."""
-    if config.bm is not None:
-        return [config.bm]
-    found: list[int] = []
-    units = 1
-    while len(found) == 0 or (found[len(found) - 1] < m and units * unit <= tallest):
-        bm = even_block(m, units * unit, unit)
-        if len(found) == 0 or bm != found[len(found) - 1]:
-            found.append(bm)
-        units += units // 3 if units % 3 == 0 else max(1, units // 2)
-    return found
-
-
-def splits(
-    sizes: Sizes, facts: MatmulFacts, cores: int, tiles: int, config: MatmulSettings
-) -> list[int]:
-    """No split, and those that give the idle cores work."""
-    if config.split_k is not None:
-        return [config.split_k]
-    found = [1]
-    most = min(cores // tiles, sizes.k * facts.rules.element_bytes // facts.rates.line_bytes, 4096)
-    if (
-        facts.rules.ub >= facts.lanes * facts.ub_element_bytes
-        and sizes.batch * sizes.m * sizes.n > 0
-    ):
-        while most > 1:
-            found.append(most)
-            most //= 2
-    return found
-
-
-def add_residents(
-    choices: list[Choice],
-    sizes: Sizes,
-    facts: MatmulFacts,
-    cores: int,
-    config: MatmulSettings,
-    bm: int,
-    bn: int,
-    split: int,
-) -> None:
-    """Price this tile with each operand that it could keep in L1."""
-    if facts.resident >= 0:
-        choices.append(priced(sizes, facts, cores, config, bm, bn, split, facts.resident))
-        return
-    choices.append(priced(sizes, facts, cores, config, bm, bn, split, NEITHER))
-    if split == 1 and sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) > cores:
-        if sizes.m <= 2 * bm and kept_bytes(sizes, facts, A_RESIDENT) < facts.rules.l1:
-            choices.append(priced(sizes, facts, cores, config, bm, bn, 1, A_RESIDENT))
-        if sizes.n <= 2 * bn and kept_bytes(sizes, facts, B_RESIDENT) < facts.rules.l1:
-            choices.append(priced(sizes, facts, cores, config, bm, bn, 1, B_RESIDENT))
-
-
-def kept_bytes(sizes: Sizes, facts: MatmulFacts, resident: int) -> int:
-    rules = facts.rules
-    lines = align_up(sizes.m, rules.unit_m)
-    if resident == B_RESIDENT:
-        lines = align_up(sizes.n, rules.unit_n)
-    return lines * align_up(sizes.k, rules.unit_k) * rules.element_bytes
-
-
-def priced(
-    sizes: Sizes,
-    facts: MatmulFacts,
-    cores: int,
-    config: MatmulSettings,
-    bm: int,
-    bn: int,
-    split: int,
-    resident: int,
-) -> Choice:
-    """The tile with its depths, and roughly the cycles that the busiest core takes."""
-    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
-    deepest = largest_bk(rules, bm, bn)
-    if resident != NEITHER:
-        streamed = bn if resident == A_RESIDENT else bm
-        room = l1_room(rules, bn, kept_bytes(sizes, facts, resident))
-        deepest = min(deepest, align_down(room // streamed, rules.unit_k))
-        if (sizes.a_batch if resident == A_RESIDENT else sizes.b_batch) != 1:
-            deepest = 0
-    least = pinned(config.bk0, rules.unit_k)
-    if deepest < pinned(config.bk, least):
-        return Choice(bm, bn, 0, 0, split, resident, -1)
-    line = max(rules.unit_k, align_down(rates.line_bytes // size, rules.unit_k))
-    share = align_up(ceil_div(sizes.k, split), rules.unit_k)
-    bk = min(deepest, share, max(line, share // 8))
-    bk = pinned(config.bk, max(least, align_down(bk, line) if bk > line else bk))
-    bk0 = pinned(config.bk0, even_block(bk, largest_bk0(rules, bm, bn), rules.unit_k))
-
-    m, n, k = min(bm, sizes.m), min(bn, sizes.n), longest_slice(sizes.k, bk, split, rules.unit_k)
-    waves = ceil_div(sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split, cores)
-    loads = max(1, ceil_div(k, bk))
-    steps = loads * ceil_div(bk, bk0) * rates.issue_cycles
-    step_m, step_k, step_n = rules.step
-    cube = ceil_div(m, step_m) * ceil_div(n, step_n) * ceil_div(k, step_k) + steps
-    feed = k * size * m // rates.feed_a + k * size * n // rates.feed_b + 2 * steps
-    moved = (0 if resident == A_RESIDENT else m) + (0 if resident == B_RESIDENT else n)
-    load = moved * k * size // rates.load + 2 * loads * rates.transfer_cycles
-    sum_bytes = facts.output_bytes if facts.direct and split == 1 else rules.accumulator_bytes
-    store = m * n * sum_bytes // rates.store
-    tile = max(cube, feed, load) if rules.copies > 1 else cube + feed + load
-    tile = max(tile, store) if l0c_copies(rules, bm, bn) > 1 else tile + store
-    unique = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k * size
-    cycles = max(waves * tile, unique // rates.hbm) + (load + cube) // loads + waves * tile // 16
-    if resident != NEITHER:
-        cycles += kept_bytes(sizes, facts, resident) // rates.load
-    if split > 1:
-        partials = split * sizes.batch * sizes.m * sizes.n * rules.accumulator_bytes
-        cycles += rates.barrier_cycles + partials // (cores * rates.load)
-        cycles += split * rates.transfer_cycles
-    return Choice(bm, bn, bk, bk0, split, resident, cycles)
-
-
-def cheapest(choices: list[Choice], sizes: Sizes, facts: MatmulFacts) -> Choice:
-    best = choices[0]
-    for choice in choices:
-        if best.cycles < 0 or 0 <= choice.cycles < best.cycles:
-            best = choice
+def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> Choice:
+    """Pricing takes most of the planner's time, so it skips tiles whose floor is too high."""
+    cuts = shortlist(sizes, facts, cores, config)
+    first = cuts[0]
+    for cut in cuts:
+        if cut.floor < first.floor:
+            first = cut
+    best = priced(sizes, facts, cores, config, first)
+    for cut in cuts:
+        if best.cycles < 0 or cut.floor < best.cycles:
+            choice = priced(sizes, facts, cores, config, cut)
+            if best.cycles < 0 or 0 <= choice.cycles < best.cycles:
+                best = choice
     if best.cycles < 0:
         batch = sizes.a_batch if best.resident == A_RESIDENT else sizes.b_batch
         raise Decline(
@@ -268,14 +120,99 @@ def cheapest(choices: list[Choice], sizes: Sizes, facts: MatmulFacts) -> Choice:
     return best
 
 
-def slice_grain(k: int, bk: int, split: int, unit: int) -> int:
-    """What the slices of the inner axis are multiples of: whole loads, if there are enough."""
-    return bk if ceil_div(k, bk) >= split else unit
+def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> list[Cut]:
+    """For each of a few heights, the widths that fill whole waves, with and without split-K."""
+    rules, m, n = facts.rules, max(1, sizes.m), max(1, sizes.n)
+    bk0 = pinned(config.bk0, rules.unit_k)
+    bk = pinned(config.bk, bk0)
+    tallest = largest_bm(rules, pinned(config.bn, rules.unit_n), bk, bk0)
+    cuts: list[Cut] = []
+    for bm in heights(m, tallest, facts, config):
+        rows = max(1, sizes.batch) * ceil_div(m, bm)
+        most = pinned(config.bn, largest_bn(rules, bm, bk, bk0))
+        tried = widths(n, most, rows, cores, facts, config)
+        if config.bn is None and has_ragged_rows(sizes, facts):
+            whole = largest_bn(rules, bm, max(bk, align_up(sizes.k, rules.unit_k)), bk0)
+            if whole > 0:
+                add_new(tried, even_block(n, whole, rules.unit_n))
+        for bn in tried:
+            tiles = rows * ceil_div(n, bn)
+            for split in splits(sizes, facts, cores, tiles, config):
+                for resident in residents(sizes, facts, bm, bn, tiles > cores):
+                    floor = floor_cycles(sizes, facts, cores, bm, bn, split, resident)
+                    cuts.append(Cut(bm, bn, split, resident, floor))
+    return cuts
 
 
-def longest_slice(k: int, bk: int, split: int, unit: int) -> int:
-    grain = slice_grain(k, bk, split, unit)
-    return min(k, ceil_div(ceil_div(k, grain), split) * grain)
+def heights(m: int, tallest: int, facts: MatmulFacts, config: MatmulSettings) -> list[int]:
+    """1, 2, 3, 4, 6, 8, 12, ... units, each evened out over the rows."""
+    if config.bm is not None:
+        return [config.bm]
+    found: list[int] = []
+    unit, units, last = facts.rules.unit_m, 1, 0
+    while last < m and units * unit <= tallest:
+        last = even_block(m, units * unit, unit)
+        add_new(found, last)
+        if facts.a.transposed and units & (units - 1) == 0 and units * unit < m:
+            add_new(found, units * unit)  # its rows then start on the memory's lines
+        units += units // 3 if units % 3 == 0 else max(1, units // 2)
+    return found
+
+
+def widths(
+    n: int, most: int, rows: int, cores: int, facts: MatmulFacts, config: MatmulSettings
+) -> list[int]:
+    """The narrowest tiles for the fewest waves and for one more, and some whose rows align."""
+    if config.bn is not None:
+        return [config.bn]
+    found: list[int] = []
+    unit = facts.rules.unit_n
+    waves = ceil_div(rows * ceil_div(n, most), cores)
+    for count in range(waves, waves + 2):
+        add_new(found, align_up(ceil_div(n, count * cores // rows), unit))
+    power = doubled(unit, found[0])
+    if waves > 1 or not facts.b.transposed:
+        add_new(found, power)
+    if waves == 1 and not facts.b.transposed:
+        add_new(found, max(unit, power // 2))
+    # With idle cores, wider tiles and slices of K may do better than narrow tiles.
+    while waves == 1 and power < n and 2 * power <= most and power < 16 * unit:
+        power *= 2
+        add_new(found, min(power, align_up(n, unit)))
+    return found
+
+
+def splits(
+    sizes: Sizes, facts: MatmulFacts, cores: int, tiles: int, config: MatmulSettings
+) -> list[int]:
+    """No split, and the one that gives the idle cores work."""
+    if config.split_k is not None:
+        return [config.split_k]
+    lines = sizes.k * facts.rules.element_bytes // facts.rates.line_bytes
+    most = min(cores // tiles, lines, MOST_SLICES)
+    has_room = facts.rules.ub >= facts.lanes * facts.ub_element_bytes
+    if most > 1 and has_room and sizes.batch * sizes.m * sizes.n > 0:
+        return [1, most]
+    return [1]
+
+
+def residents(sizes: Sizes, facts: MatmulFacts, bm: int, bn: int, reused: bool) -> list[int]:
+    """An operand is worth keeping in L1 if it is small, and cores take several tiles each."""
+    if facts.resident >= 0:
+        return [facts.resident]
+    found = [NEITHER]
+    if reused and sizes.m <= 2 * bm and kept_bytes(sizes, facts, A_RESIDENT) < facts.rules.l1:
+        found.append(A_RESIDENT)
+    if reused and sizes.n <= 2 * bn and kept_bytes(sizes, facts, B_RESIDENT) < facts.rules.l1:
+        found.append(B_RESIDENT)
+    return found
+
+
+def add_new(values: list[int], value: int) -> None:
+    for each in values:
+        if each == value:
+            return
+    values.append(value)
 
 
 def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) -> int:

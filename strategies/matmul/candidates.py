@@ -1,0 +1,44 @@
+"""What `tune` tries for a matmul: the planner's runners-up, and what its formula cannot rank."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tilecore.plugin import Hardware
+from tilecore.strategies.cube import cores_of
+from tilecore.strategies.matmul.facts import MatmulFacts
+from tilecore.strategies.matmul.planner import shortlist, square_band
+from tilecore.strategies.matmul.pricing import Choice, priced
+from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings
+from tilecore.strategies.matmul.sizes import Sizes
+
+RUNNERS_UP = 2
+FORMULA_ERROR = 1.2  # a choice that it prices this far above the best is not worth an estimate
+
+
+def candidates(
+    sizes: Sizes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
+) -> Iterator[dict[str, Any]]:
+    cores = cores_of(facts.rules, hw, config.max_cores)
+    cuts = shortlist(sizes, facts, cores, config)
+    choices = (priced(sizes, facts, cores, config, cut) for cut in cuts)
+    ranked = sorted((each for each in choices if each.cycles >= 0), key=lambda each: each.cycles)
+    close = [each for each in ranked if each.cycles <= FORMULA_ERROR * ranked[0].cycles]
+    if not close:
+        return
+    best = close[0]
+    # Sides that are powers of two keep every load aligned, which the formula only approximates.
+    regular = next((each for each in close if (each.bm * each.bn).bit_count() == 1), best)
+    yield from map(_settings, [*close[: 1 + RUNNERS_UP], regular])
+    if best.bk < sizes.k:
+        yield _settings(best) | {"bk": 2 * best.bk}
+    operands = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k
+    if operands * facts.rules.element_bytes > hw.l2_bytes // 2:
+        for band in (2, 4):
+            yield _settings(regular) | {"swizzle": band * square_band(cores)}
+    else:
+        yield _settings(best) | {"bk": max(facts.rules.unit_k, best.bk // 2)}
+
+
+def _settings(choice: Choice) -> dict[str, Any]:
+    resident = RESIDENTS[choice.resident]
+    return {"bm": choice.bm, "bn": choice.bn, "split_k": choice.split, "resident": resident}

@@ -1,0 +1,215 @@
+"""A closed formula for a tiling's time, good enough to rank tiles. It follows `estimate`."""
+
+import attrs
+
+from tilecore.plugin import align_down, align_up, ceil_div
+from tilecore.strategies.cube import even_block, l0c_copies, l1_room, largest_bk, largest_bk0
+from tilecore.strategies.cube_rates import bus_bytes, load_cycles, overlapped
+from tilecore.strategies.matmul.facts import MatmulFacts
+from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, NEITHER, MatmulSettings
+from tilecore.strategies.matmul.sizes import Sizes
+
+LOADS_A_TILE = 8  # with fewer, the first load and the last product overlap too little
+LEAST_LOAD_BYTES = 512  # along K
+
+
+@attrs.frozen
+class Cut:
+    """How the work is divided among the cores."""
+
+    bm: int
+    bn: int
+    split: int
+    resident: int
+    floor: int  # cycles that its price is not below
+
+
+@attrs.frozen
+class Choice:
+    """A cut with its depths."""
+
+    bm: int
+    bn: int
+    bk: int
+    bk0: int
+    split: int
+    resident: int
+    cycles: int  # -1 if it does not fit
+
+
+@attrs.frozen
+class Stream:
+    """What one operand costs for each `bk` of a tile."""
+
+    cycles: int
+    bus_bytes: int
+
+
+def pinned(setting: int | None, otherwise: int) -> int:
+    if setting is None:
+        return otherwise
+    return setting
+
+
+def kept_bytes(sizes: Sizes, facts: MatmulFacts, resident: int) -> int:
+    """What an operand takes of L1, if it stays there."""
+    rules = facts.rules
+    lines = align_up(sizes.m, rules.unit_m)
+    if resident == B_RESIDENT:
+        lines = align_up(sizes.n, rules.unit_n)
+    return lines * align_up(sizes.k, rules.unit_k) * rules.element_bytes
+
+
+def slice_grain(k: int, bk: int, split: int, unit: int) -> int:
+    """What the slices of the inner axis are multiples of: whole loads, if there are enough."""
+    return bk if ceil_div(k, bk) >= split else unit
+
+
+def longest_slice(k: int, bk: int, split: int, unit: int) -> int:
+    grain = slice_grain(k, bk, split, unit)
+    return min(k, ceil_div(ceil_div(k, grain), split) * grain)
+
+
+def floor_cycles(
+    sizes: Sizes, facts: MatmulFacts, cores: int, bm: int, bn: int, split: int, resident: int
+) -> int:
+    """The busiest core's multiplications or its loads, at their best rates."""
+    rules, rates = facts.rules, facts.rates
+    m, n, k = min(bm, sizes.m), min(bn, sizes.n), sizes.k // split
+    items = sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split
+    steps = m * n // (rules.step[0] * rules.step[2]) * (k // rules.step[1])
+    lines = (0 if resident == A_RESIDENT else m) + (0 if resident == B_RESIDENT else n)
+    load = lines * k * rules.element_bytes // max(rates.load, rates.cold_load)
+    floor = max(steps * rates.step_percent // 100, load) * max(1, items // cores)
+    return floor + (rates.barrier_cycles if split > 1 else 0)
+
+
+def priced(
+    sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings, cut: Cut
+) -> Choice:
+    """The cut with its depths, and roughly the cycles that it takes."""
+    rules, bm, bn = facts.rules, cut.bm, cut.bn
+    deepest = largest_bk(rules, bm, bn)
+    if cut.resident != NEITHER:
+        room = l1_room(rules, bn, kept_bytes(sizes, facts, cut.resident))
+        streamed = bn if cut.resident == A_RESIDENT else bm
+        deepest = min(deepest, align_down(room // streamed, rules.unit_k))
+        if (sizes.a_batch if cut.resident == A_RESIDENT else sizes.b_batch) != 1:
+            deepest = 0
+    least = pinned(config.bk0, rules.unit_k)
+    if deepest < pinned(config.bk, least):
+        return Choice(bm, bn, 0, 0, cut.split, cut.resident, -1)
+    bk = pinned(config.bk, max(least, load_depth(sizes, facts, cut.split, deepest)))
+    bk0 = pinned(config.bk0, even_block(bk, largest_bk0(rules, bm, bn), rules.unit_k))
+    return Choice(
+        bm, bn, bk, bk0, cut.split, cut.resident, cycles_of(sizes, facts, cores, cut, bk, bk0)
+    )
+
+
+def load_depth(sizes: Sizes, facts: MatmulFacts, split: int, deepest: int) -> int:
+    """The `bk` for a tile that has room for `deepest`."""
+    rules = facts.rules
+    share = align_up(ceil_div(sizes.k, split), rules.unit_k)
+    wanted = max(LEAST_LOAD_BYTES // rules.element_bytes, share // LOADS_A_TILE)
+    if has_ragged_rows(sizes, facts):
+        if share <= deepest:
+            return share
+        wanted *= 4
+    return min(share, doubled(rules.unit_k, min(wanted, deepest)))
+
+
+def has_ragged_rows(sizes: Sizes, facts: MatmulFacts) -> bool:
+    """Whether rows along K start off the memory's lines. Only whole rows then load at full speed."""
+    along_k = facts.b.transposed or (not facts.a.transposed and sizes.m > facts.rules.unit_m)
+    return along_k and sizes.k * facts.rules.element_bytes % facts.rates.line_bytes != 0
+
+
+def doubled(unit: int, most: int) -> int:
+    """`unit` times the largest power of two that keeps it within `most`, or else `unit`."""
+    while 2 * unit <= most:
+        unit *= 2
+    return unit
+
+
+def cycles_of(sizes: Sizes, facts: MatmulFacts, cores: int, cut: Cut, bk: int, bk0: int) -> int:
+    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
+    m, n = min(cut.bm, sizes.m), min(cut.bn, sizes.n)
+    k = longest_slice(sizes.k, bk, cut.split, rules.unit_k)
+    down, across = ceil_div(sizes.m, cut.bm), ceil_div(sizes.n, cut.bn)
+    items = sizes.batch * down * across * cut.split
+    if items == 0:
+        return 0
+    depth = max(1, min(bk, k))
+    a_reads, b_reads = sizes.batch // sizes.a_batch * across, sizes.batch // sizes.b_batch * down
+    a = stream(facts, not facts.a.transposed, m, sizes.m, depth, sizes.k, a_reads)
+    b = stream(facts, facts.b.transposed, n, sizes.n, depth, sizes.k, b_reads)
+    load = (0 if cut.resident == A_RESIDENT else a.cycles) + (
+        0 if cut.resident == B_RESIDENT else b.cycles
+    )
+
+    issues = ceil_div(depth, bk0) * rates.issue_cycles
+    fractals = ceil_div(m, rules.step[0]) * ceil_div(n, rules.step[2])
+    cube = fractals * ceil_div(depth, rules.step[1]) * rates.step_percent // 100 + issues
+    feed = depth * size * m // rates.feed_a + depth * size * n // rates.feed_b + 2 * issues
+    work = max(cube, feed) if rules.copies > 1 else cube + feed
+    trip = load + rates.latency_cycles + work
+    step = max(load, work, trip // 2) if rules.copies > 1 else trip
+
+    sum_bytes = facts.output_bytes if facts.direct and cut.split == 1 else rules.accumulator_bytes
+    written = bus_bytes(rates, m, n * sum_bytes, sizes.n * sum_bytes, n * sum_bytes)
+    store = rates.transfer_cycles + max(written // rates.store, m * rates.row_cycles)
+    finish = 0 if facts.direct else finish_cycles(facts, ceil_div(m, rules.vectors) * n)
+    tile = k * step // depth
+    if l0c_copies(rules, cut.bm, cut.bn) == 1:
+        tile = max(tile + max(0, store - step), k * work // depth + store)
+    tile = max(tile, store, finish if cut.split == 1 else 0)
+    # The last tiles along each side are smaller, which counts once a core has several.
+    waves = ceil_div(items, cores)
+    filled = 100 * sizes.m // (down * m) * sizes.n // (across * n)
+    alone = (waves - 1) * tile * (100 + filled) // 200 + max(0, k - depth) * step // depth
+    alone += trip + store + (finish if cut.split == 1 else 0)
+
+    a_bytes = a.bus_bytes * sizes.m // m * sizes.k // depth * sizes.a_batch
+    b_bytes = b.bus_bytes * sizes.n // n * sizes.k // depth * sizes.b_batch
+    used = min(items, cores)
+    a_again = (used if cut.resident == A_RESIDENT else a_reads) - 1
+    b_again = (used if cut.resident == B_RESIDENT else b_reads) - 1
+    warm = a_again * a_bytes + b_again * b_bytes + items * written
+    memory = (a_bytes + b_bytes) // rates.hbm + warm // rates.l2
+    cycles = overlapped(alone, memory) + used * rates.block_cycles
+    if cut.resident != NEITHER:
+        cycles += kept_bytes(sizes, facts, cut.resident) // rates.load + rates.latency_cycles
+    if cut.split > 1:
+        cycles += summing_cycles(sizes, facts, used, cut.split)
+    return cycles
+
+
+def stream(
+    facts: MatmulFacts, along_k: bool, lines: int, total: int, depth: int, k: int, reads: int
+) -> Stream:
+    """A block of `lines` x `depth`, from an operand of `total` x `k` that is read `reads` times."""
+    size = facts.rules.element_bytes
+    rows, run, pitch = depth, lines * size, total * size
+    if along_k:
+        rows, run, pitch = lines, depth * size, k * size
+    moved = bus_bytes(facts.rates, rows, run, pitch, run)
+    return Stream(load_cycles(facts.rates, rows, moved, reads), moved)
+
+
+def finish_cycles(facts: MatmulFacts, elements: int) -> int:
+    """One vector core's epilogue on so many sums."""
+    rates, wide = facts.rates, elements * facts.rules.accumulator_bytes
+    arithmetic = wide * facts.vector_cost // rates.vector
+    return max(arithmetic, wide // rates.load, elements * facts.output_bytes // rates.store)
+
+
+def summing_cycles(sizes: Sizes, facts: MatmulFacts, used: int, split: int) -> int:
+    """What split-K adds: a barrier, then each vector core's share of all the slices."""
+    rules, rates = facts.rules, facts.rates
+    elements = max(
+        min(sizes.n, 256), ceil_div(sizes.batch * sizes.m * sizes.n, used * rules.vectors)
+    )
+    load = elements * rules.accumulator_bytes // rates.load + rates.transfer_cycles
+    cycles = split * max(load, (load + rates.latency_cycles) // 2) + 2 * rates.latency_cycles
+    cycles += rates.barrier_cycles + finish_cycles(facts, elements)
+    return cycles + (rates.mixed_cycles if facts.direct else 0)
