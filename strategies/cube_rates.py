@@ -21,6 +21,7 @@ class Rates:
     vector: int
     hbm: int  # for the whole chip
     l2: int  # likewise
+    l2_bytes: int  # that stay in L2 until their next use
     line_bytes: int  # rows of a transfer run best in multiples of this
     unaligned_bytes: int  # what a row wastes that starts inside a line and leaves it
     step_percent: int  # one step of the multiplier, in hundredths of a cycle
@@ -51,6 +52,7 @@ def rates_of(hw: Hardware, rules: CubeRules) -> Rates:
         vector=ceil(hw.vector_bytes / costs.vector_cycles),
         hbm=ceil(costs.hbm_gb_per_s * 1000 / mhz),
         l2=ceil(max(costs.l2_gb_per_s, costs.hbm_gb_per_s) * 1000 / mhz),
+        l2_bytes=round(hw.l2_bytes * costs.l2_share),
         line_bytes=costs.line_bytes,
         unaligned_bytes=round(costs.unaligned_row_bytes),
         step_percent=ceil(100 * (step if rules.on_cube else costs.vector_cycles)),

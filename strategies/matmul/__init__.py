@@ -14,12 +14,10 @@ from tilecore.plugin import (
     ceil_div,
     layout_of,
 )
-from tilecore.strategies.cube import cores_of
 from tilecore.strategies.matmul.candidates import candidates
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
 from tilecore.strategies.matmul.kernel import matmul_kernel
-from tilecore.strategies.matmul.planner import plan_matmul, shortlist
-from tilecore.strategies.matmul.pricing import priced
+from tilecore.strategies.matmul.planner import plan_matmul
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData
 from tilecore.strategies.matmul.sizes import sizes_of
 

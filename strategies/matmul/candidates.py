@@ -6,8 +6,8 @@ from typing import Any
 from tilecore.plugin import Hardware
 from tilecore.strategies.cube import cores_of
 from tilecore.strategies.matmul.facts import MatmulFacts
-from tilecore.strategies.matmul.planner import shortlist, square_band
-from tilecore.strategies.matmul.pricing import Choice, priced
+from tilecore.strategies.matmul.planner import shortlist
+from tilecore.strategies.matmul.pricing import Choice, priced, square_band
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings
 from tilecore.strategies.matmul.sizes import Sizes
 
@@ -32,7 +32,7 @@ def candidates(
     if best.bk < sizes.k:
         yield _settings(best) | {"bk": 2 * best.bk}
     operands = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k
-    if operands * facts.rules.element_bytes > hw.l2_bytes // 2:
+    if operands * facts.rules.element_bytes > facts.rates.l2_bytes:
         for band in (2, 4):
             yield _settings(regular) | {"swizzle": band * square_band(cores)}
     else:

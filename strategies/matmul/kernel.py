@@ -195,7 +195,7 @@ def _require_agreement(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> N
     on_vectors = r.splitK > 1 or not facts.direct
     core.require(
         min(r.ubM, r.ubN) > 0 if on_vectors else r.ubM == r.ubN == 0,
-        f"a vector pass is {r.ubM} x {r.ubN}, but there is {'' if on_vectors else 'no '}vector work",
+        f"a vector pass is {r.ubM} x {r.ubN}, but there is {'some' if on_vectors else 'no'} work",
     )
     full = [*r.batchDims, r.M, r.N]
     limits = [[*full[:-1], 1], [*full[:-2], 1, r.N], *[full] * len(facts.extras)]

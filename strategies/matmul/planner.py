@@ -13,6 +13,7 @@ from tilecore.strategies.cube import (
     cores_of,
     even_block,
     l0c_copies,
+    l0c_room,
     largest_bm,
     largest_bn,
     staged_elements,
@@ -28,6 +29,7 @@ from tilecore.strategies.matmul.pricing import (
     longest_slice,
     pinned,
     priced,
+    square_band,
 )
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -38,6 +40,9 @@ from tilecore.strategies.matmul.record import (
     MatmulTilingData,
 )
 from tilecore.strategies.matmul.sizes import Sizes, sizes_of
+
+MOST_PRICED = 10
+TAKEN = 2**62  # in place of the floor of a cut that has its price
 
 
 def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> Plan:
@@ -98,18 +103,21 @@ def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: Matmul
 
 
 def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> Choice:
-    """Pricing takes most of the planner's time, so it skips tiles whose floor is too high."""
+    """Pricing takes most of the planner's time, so only the cuts with low floors get a price."""
     cuts = shortlist(sizes, facts, cores, config)
-    first = cuts[0]
-    for cut in cuts:
-        if cut.floor < first.floor:
-            first = cut
-    best = priced(sizes, facts, cores, config, first)
-    for cut in cuts:
-        if best.cycles < 0 or cut.floor < best.cycles:
-            choice = priced(sizes, facts, cores, config, cut)
-            if best.cycles < 0 or 0 <= choice.cycles < best.cycles:
-                best = choice
+    floors = [cut.floor for cut in cuts]
+    best = Choice(0, 0, 0, 0, 0, facts.resident, -1)
+    for turn in range(len(cuts)):
+        lowest = 0
+        for index in range(len(cuts)):
+            if floors[index] < floors[lowest]:
+                lowest = index
+        if best.cycles >= 0 and (turn >= MOST_PRICED or floors[lowest] >= best.cycles):
+            break
+        floors[lowest] = TAKEN
+        choice = priced(sizes, facts, cores, config, cuts[lowest])
+        if best.cycles < 0 or 0 <= choice.cycles < best.cycles:
+            best = choice
     if best.cycles < 0:
         batch = sizes.a_batch if best.resident == A_RESIDENT else sizes.b_batch
         raise Decline(
@@ -127,7 +135,7 @@ def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettin
     bk = pinned(config.bk, bk0)
     tallest = largest_bm(rules, pinned(config.bn, rules.unit_n), bk, bk0)
     cuts: list[Cut] = []
-    for bm in heights(m, tallest, facts, config):
+    for bm in heights(sizes, tallest, facts, cores, config):
         rows = max(1, sizes.batch) * ceil_div(m, bm)
         most = pinned(config.bn, largest_bn(rules, bm, bk, bk0))
         tried = widths(n, most, rows, cores, facts, config)
@@ -144,18 +152,31 @@ def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettin
     return cuts
 
 
-def heights(m: int, tallest: int, facts: MatmulFacts, config: MatmulSettings) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12, ... units, each evened out over the rows."""
+def heights(
+    sizes: Sizes, tallest: int, facts: MatmulFacts, cores: int, config: MatmulSettings
+) -> list[int]:
+    """1, 2, 3, 4, 6, 8, 12, ... units, evened out over the rows, and one that fills whole waves."""
     if config.bm is not None:
         return [config.bm]
     found: list[int] = []
-    unit, units, last = facts.rules.unit_m, 1, 0
-    while last < m and units * unit <= tallest:
+    rules, m = facts.rules, max(1, sizes.m)
+    unit, units, last = rules.unit_m, 1, 0
+    area = min(l0c_room(rules, 1), sizes.batch * m * sizes.n // cores)
+    while 16 * units * unit * units * unit <= area and 4 * units * unit <= min(m, tallest):
+        units *= 2  # tiles much flatter than a square reload too much
+    while last < m and units * unit <= tallest and last * last < 4 * l0c_room(rules, 1):
         last = even_block(m, units * unit, unit)
         add_new(found, last)
-        if facts.a.transposed and units & (units - 1) == 0 and units * unit < m:
+        if facts.a.transposed and units % 3 != 0 and units * unit < m:
             add_new(found, units * unit)  # its rows then start on the memory's lines
         units += units // 3 if units % 3 == 0 else max(1, units // 2)
+    bn = pinned(config.bn, 16 * rules.unit_n)
+    most = min(tallest, largest_bm(rules, bn, rules.unit_k, rules.unit_k))
+    if most > 0:
+        columns = max(1, sizes.batch * ceil_div(sizes.n, bn))
+        add_new(
+            found, filling(m, unit, ceil_div(columns * ceil_div(m, most), cores) * cores // columns)
+        )
     return found
 
 
@@ -169,7 +190,7 @@ def widths(
     unit = facts.rules.unit_n
     waves = ceil_div(rows * ceil_div(n, most), cores)
     for count in range(waves, waves + 2):
-        add_new(found, align_up(ceil_div(n, count * cores // rows), unit))
+        add_new(found, filling(n, unit, count * cores // rows))
     power = doubled(unit, found[0])
     if waves > 1 or not facts.b.transposed:
         add_new(found, power)
@@ -208,6 +229,10 @@ def residents(sizes: Sizes, facts: MatmulFacts, bm: int, bn: int, reused: bool) 
     return found
 
 
+def filling(size: int, unit: int, pieces: int) -> int:
+    return align_up(ceil_div(size, pieces), unit)
+
+
 def add_new(values: list[int], value: int) -> None:
     for each in values:
         if each == value:
@@ -220,14 +245,6 @@ def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) ->
     if resident_tiles >= 0:
         return resident_tiles * ceil_div(k, bk0)
     return copies * ceil_div(bk, bk0)
-
-
-def square_band(cores: int) -> int:
-    """The band in which one wave's tiles are nearest to a square."""
-    band = 1
-    while (band + 1) * (band + 1) <= cores:
-        band += 1
-    return band
 
 
 def vector_pass(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> tuple[int, int]:

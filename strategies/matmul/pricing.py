@@ -37,14 +37,6 @@ class Choice:
     cycles: int  # -1 if it does not fit
 
 
-@attrs.frozen
-class Stream:
-    """What one operand costs for each `bk` of a tile."""
-
-    cycles: int
-    bus_bytes: int
-
-
 def pinned(setting: int | None, otherwise: int) -> int:
     if setting is None:
         return otherwise
@@ -73,14 +65,19 @@ def longest_slice(k: int, bk: int, split: int, unit: int) -> int:
 def floor_cycles(
     sizes: Sizes, facts: MatmulFacts, cores: int, bm: int, bn: int, split: int, resident: int
 ) -> int:
-    """The busiest core's multiplications or its loads, at their best rates."""
-    rules, rates = facts.rules, facts.rates
+    """The busiest core's multiplications or its loads, at their best rates, and its last store."""
+    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
     m, n, k = min(bm, sizes.m), min(bn, sizes.n), sizes.k // split
     items = sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split
-    steps = m * n // (rules.step[0] * rules.step[2]) * (k // rules.step[1])
-    lines = (0 if resident == A_RESIDENT else m) + (0 if resident == B_RESIDENT else n)
-    load = lines * k * rules.element_bytes // max(rates.load, rates.cold_load)
-    floor = max(steps * rates.step_percent // 100, load) * max(1, items // cores)
+    steps = m * n * k // (rules.step[0] * rules.step[1] * rules.step[2])
+    a_run, b_run = m * size, n * size
+    if facts.a.transposed:
+        a_run = bus_bytes(rates, 1, a_run, sizes.m * size, a_run)
+    if not facts.b.transposed:
+        b_run = bus_bytes(rates, 1, b_run, sizes.n * size, b_run)
+    load = k * (a_run * (resident != A_RESIDENT) + b_run * (resident != B_RESIDENT)) // rates.load
+    floor = max(steps * rates.step_percent // 100, load) * ceil_div(items, cores)
+    floor += m * n * facts.output_bytes // rates.store + load * items * rates.load // (4 * rates.l2)
     return floor + (rates.barrier_cycles if split > 1 else 0)
 
 
@@ -119,7 +116,7 @@ def load_depth(sizes: Sizes, facts: MatmulFacts, split: int, deepest: int) -> in
 
 
 def has_ragged_rows(sizes: Sizes, facts: MatmulFacts) -> bool:
-    """Whether rows along K start off the memory's lines. Only whole rows then load at full speed."""
+    """Whether rows along K start off the memory's lines, so that only whole ones load well."""
     along_k = facts.b.transposed or (not facts.a.transposed and sizes.m > facts.rules.unit_m)
     return along_k and sizes.k * facts.rules.element_bytes % facts.rates.line_bytes != 0
 
@@ -131,69 +128,81 @@ def doubled(unit: int, most: int) -> int:
     return unit
 
 
+def square_band(cores: int) -> int:
+    """The band in which one wave's tiles are nearest to a square."""
+    band = 1
+    while (band + 1) * (band + 1) <= cores:
+        band += 1
+    return band
+
+
 def cycles_of(sizes: Sizes, facts: MatmulFacts, cores: int, cut: Cut, bk: int, bk0: int) -> int:
-    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
-    m, n = min(cut.bm, sizes.m), min(cut.bn, sizes.n)
-    k = longest_slice(sizes.k, bk, cut.split, rules.unit_k)
+    """The busiest core's work, overlapped with all cores' traffic, and what nothing overlaps."""
+    rules, rates = facts.rules, facts.rates
     down, across = ceil_div(sizes.m, cut.bm), ceil_div(sizes.n, cut.bn)
     items = sizes.batch * down * across * cut.split
     if items == 0:
         return 0
+    used, m, n = min(items, cores), min(cut.bm, sizes.m), min(cut.bn, sizes.n)
+    k = longest_slice(sizes.k, bk, cut.split, rules.unit_k)
     depth = max(1, min(bk, k))
-    a_reads, b_reads = sizes.batch // sizes.a_batch * across, sizes.batch // sizes.b_batch * down
-    a = stream(facts, not facts.a.transposed, m, sizes.m, depth, sizes.k, a_reads)
-    b = stream(facts, facts.b.transposed, n, sizes.n, depth, sizes.k, b_reads)
-    load = (0 if cut.resident == A_RESIDENT else a.cycles) + (
-        0 if cut.resident == B_RESIDENT else b.cycles
-    )
+    a_reads = used if cut.resident == A_RESIDENT else sizes.batch // sizes.a_batch * across
+    b_reads = used if cut.resident == B_RESIDENT else sizes.batch // sizes.b_batch * down
+    a_load, a_bytes = streamed(facts, not facts.a.transposed, m, sizes.m, depth, sizes.k, a_reads)
+    b_load, b_bytes = streamed(facts, facts.b.transposed, n, sizes.n, depth, sizes.k, b_reads)
+    load = a_load * (cut.resident != A_RESIDENT) + b_load * (cut.resident != B_RESIDENT)
+    width = facts.output_bytes if facts.direct and cut.split == 1 else rules.accumulator_bytes
+    written = bus_bytes(rates, m, n * width, sizes.n * width, n * width)
 
-    issues = ceil_div(depth, bk0) * rates.issue_cycles
-    fractals = ceil_div(m, rules.step[0]) * ceil_div(n, rules.step[2])
-    cube = fractals * ceil_div(depth, rules.step[1]) * rates.step_percent // 100 + issues
-    feed = depth * size * m // rates.feed_a + depth * size * n // rates.feed_b + 2 * issues
-    work = max(cube, feed) if rules.copies > 1 else cube + feed
-    trip = load + rates.latency_cycles + work
+    work = multiply_cycles(facts, m, n, depth, bk0)
+    trip = load + rates.latency_cycles + work  # of one load, from its start to its last product
     step = max(load, work, trip // 2) if rules.copies > 1 else trip
-
-    sum_bytes = facts.output_bytes if facts.direct and cut.split == 1 else rules.accumulator_bytes
-    written = bus_bytes(rates, m, n * sum_bytes, sizes.n * sum_bytes, n * sum_bytes)
     store = rates.transfer_cycles + max(written // rates.store, m * rates.row_cycles)
-    finish = 0 if facts.direct else finish_cycles(facts, ceil_div(m, rules.vectors) * n)
-    tile = k * step // depth
+    finish = 0
+    if cut.split == 1 and not facts.direct:
+        finish = finish_cycles(facts, ceil_div(m, rules.vectors) * n)
+    tile = max(k * step // depth, store, finish)
     if l0c_copies(rules, cut.bm, cut.bn) == 1:
         tile = max(tile + max(0, store - step), k * work // depth + store)
-    tile = max(tile, store, finish if cut.split == 1 else 0)
-    # The last tiles along each side are smaller, which counts once a core has several.
-    waves = ceil_div(items, cores)
-    filled = 100 * sizes.m // (down * m) * sizes.n // (across * n)
-    alone = (waves - 1) * tile * (100 + filled) // 200 + max(0, k - depth) * step // depth
-    alone += trip + store + (finish if cut.split == 1 else 0)
+    alone = max(0, k - depth) * step // depth + trip + store + finish
+    if items > cores:
+        alone += (ceil_div(items, cores) - 1) * tile
+        alone += alone // 32  # the formula is no closer than this, and one wave is the safer choice
 
-    a_bytes = a.bus_bytes * sizes.m // m * sizes.k // depth * sizes.a_batch
-    b_bytes = b.bus_bytes * sizes.n // n * sizes.k // depth * sizes.b_batch
-    used = min(items, cores)
-    a_again = (used if cut.resident == A_RESIDENT else a_reads) - 1
-    b_again = (used if cut.resident == B_RESIDENT else b_reads) - 1
-    warm = a_again * a_bytes + b_again * b_bytes + items * written
-    memory = (a_bytes + b_bytes) // rates.hbm + warm // rates.l2
-    cycles = overlapped(alone, memory) + used * rates.block_cycles
+    cold = a_bytes * sizes.a_batch + b_bytes * sizes.b_batch
+    moved = a_bytes * sizes.a_batch * a_reads + b_bytes * sizes.b_batch * b_reads + items * written
+    if min(a_bytes, b_bytes) > rates.l2_bytes:  # each band of the grid sweeps the smaller operand
+        bands = ceil_div(down if sizes.m > sizes.n else across, square_band(used))
+        cold += (bands - 1) * sizes.batch * min(a_bytes, b_bytes)
+    cycles = overlapped(alone, cold // rates.hbm + max(0, moved - cold) // rates.l2)
+    cycles += moved // (4 * rates.l2)  # among near ties, the least traffic is the safest too
     if cut.resident != NEITHER:
         cycles += kept_bytes(sizes, facts, cut.resident) // rates.load + rates.latency_cycles
     if cut.split > 1:
         cycles += summing_cycles(sizes, facts, used, cut.split)
-    return cycles
+    return cycles + used * rates.block_cycles
 
 
-def stream(
+def streamed(
     facts: MatmulFacts, along_k: bool, lines: int, total: int, depth: int, k: int, reads: int
-) -> Stream:
-    """A block of `lines` x `depth`, from an operand of `total` x `k` that is read `reads` times."""
+) -> tuple[int, int]:
+    """The cycles to load `lines` x `depth` of a matrix of `total` x `k`, and all its bus bytes."""
     size = facts.rules.element_bytes
     rows, run, pitch = depth, lines * size, total * size
     if along_k:
         rows, run, pitch = lines, depth * size, k * size
     moved = bus_bytes(facts.rates, rows, run, pitch, run)
-    return Stream(load_cycles(facts.rates, rows, moved, reads), moved)
+    return load_cycles(facts.rates, rows, moved, reads), moved * total // lines * k // depth
+
+
+def multiply_cycles(facts: MatmulFacts, m: int, n: int, depth: int, bk0: int) -> int:
+    """For one load's blocks: the copies into L0, and the cube."""
+    rules, rates = facts.rules, facts.rates
+    issues, run = ceil_div(depth, bk0) * rates.issue_cycles, depth * rules.element_bytes
+    fractals = ceil_div(m, rules.step[0]) * ceil_div(n, rules.step[2])
+    cube = fractals * ceil_div(depth, rules.step[1]) * rates.step_percent // 100 + issues
+    feed = run * m // rates.feed_a + run * n // rates.feed_b + 2 * issues
+    return max(cube, feed) if rules.copies > 1 else cube + feed
 
 
 def finish_cycles(facts: MatmulFacts, elements: int) -> int:
