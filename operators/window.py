@@ -84,15 +84,16 @@ def _pool(
     x: Array, fold: Callable[..., Array], pad: Any, overhang: Any, window: dict[str, Any]
 ) -> Array:
     """Fold each window, one axis at a time. `overhang` is what `ceil_mode` finds past the pads."""
-    for axis, places in enumerate(_pooled_shape(x.shape, **window)[2:]):
+    places, pads = _pooled_shape(x.shape, **window)[2:], window["pads"]
+    x = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]], constant_values=pad)
+    for axis, count in enumerate(places):
         stride, dilation = window["strides"][axis], window["dilations"][axis]
-        reach, others = (window["kernel_shape"][axis] - 1) * dilation + 1, [(0, 0)] * 3
+        reach = (window["kernel_shape"][axis] - 1) * dilation + 1
         x = np.moveaxis(x, 2 + axis, 0)
-        x = np.pad(x, [window["pads"][axis::2], *others], constant_values=pad)
-        short = max(0, (places - 1) * stride + reach - len(x))
-        x = np.pad(x, [(0, short), *others], constant_values=overhang)
+        short = max(0, (count - 1) * stride + reach - len(x))
+        x = np.pad(x, [(0, short), *[(0, 0)] * 3], constant_values=overhang)
         windows = sliding_window_view(x, reach, axis=0)[::stride, ..., ::dilation]
-        x = np.moveaxis(fold(windows[:places], axis=-1), 0, 2 + axis)
+        x = np.moveaxis(fold(windows[:count], axis=-1), 0, 2 + axis)
     return x
 
 

@@ -1,7 +1,7 @@
 """Pooling, filtering and convolution of any geometry, against loops over each output's taps."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tilecore as tc
@@ -78,7 +78,7 @@ def geometries(draw, widest):
     attrs = {
         "strides": draw(pairs(3)),
         "dilations": draw(pairs(3)),
-        "pads": draw(st.just((0, 0, 0, 0)) | st.tuples(*[st.integers(0, 4)] * 4)),
+        "pads": draw(st.tuples(*[st.sampled_from([1, 0, 0, 2, 4])] * 4)),
     }
     kernel = (draw(st.integers(1, 4)), draw(st.integers(1, widest)))
     image = [
@@ -102,7 +102,7 @@ def chips(draw):
     return tc.hardware(draw(st.sampled_from(CHIPS)), **changes)
 
 
-cores = st.sampled_from([{}, {"max_cores": 1}, {"max_cores": 3}])
+cores = st.sampled_from([{}, {"max_cores": 1}, {"max_cores": 3, "tile_h": 2, "tile_w": 3}])
 dtypes = st.sampled_from(["float16", "float32"])
 
 
@@ -117,7 +117,6 @@ def assert_gives(op, inputs, want, dtype, **options):
     return tiling
 
 
-@settings(max_examples=40)
 @given(geometries(12), pairs(3), st.tuples(*[st.booleans()] * 3), dtypes, chips(), cores)
 def test_pooling(geometry, planes, flags, dtype, hw, config):
     (image, kernel, attrs), (largest, ceil_mode, with_pads) = geometry, flags
@@ -128,9 +127,8 @@ def test_pooling(geometry, planes, flags, dtype, hw, config):
     assert_gives(op, [x], want, dtype, attrs=attrs, hw=hw, config=config)
 
 
-@settings(max_examples=40)
 @given(
-    geometries(4),
+    geometries(10),
     st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 7), st.sampled_from([1, 2, 19])),
     st.booleans(),
     dtypes,
@@ -150,7 +148,6 @@ def test_convolution(geometry, counts, biased, dtype, hw, config):
     assert_gives(conv2d, inputs, want, dtype, attrs=attrs, hw=hw, config=config)
 
 
-@settings(max_examples=20)
 @given(
     st.lists(st.integers(1, 3), max_size=4),
     st.integers(1, 300),
@@ -166,7 +163,6 @@ def test_filtering(rows, length, count, dtype, hw, config):
     assert_gives(fir, [x, taps], want, dtype, hw=hw, config=config)
 
 
-@settings(max_examples=30)
 @given(
     geometries(3),
     st.sampled_from(["pool", "depthwise", "grouped"]),
@@ -183,7 +179,7 @@ def test_an_epilogue_fuses_whatever_its_operand_broadcasts_along(
 
     def slid(x, w, bias):
         if kind == "pool":
-            return avg_pool2d(x, kernel_shape=kernel, **attrs)
+            return avg_pool2d(np.abs(x) + 1, kernel_shape=kernel, **attrs)
         return conv2d(x, w, bias, group=group, **attrs)
 
     @tc.operator

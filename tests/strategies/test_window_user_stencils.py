@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -152,7 +152,6 @@ def test_a_function_that_reads_no_size_is_traced_once():
 widths = st.tuples(*[st.tuples(st.integers(0, 5), st.integers(0, 10))] * 2)
 
 
-@settings(max_examples=40)
 @given(
     passes=st.lists(st.tuples(widths, st.sampled_from(MODES)), min_size=1, max_size=2),
     shape=st.tuples(st.integers(1, 14), st.integers(1, 40)),
