@@ -51,7 +51,7 @@ def _until_unreadable(entries: Iterator[Entry], path: Path) -> Iterator[Entry]:
 
 def _is_blank(line: str) -> bool:
     bare = line.lstrip()
-    return not bare or bare.startswith(("#", "//"))
+    return not bare or bare.startswith(("#", "//", "```"))
 
 
 def _is_table(path: Path, content: list[str]) -> bool:

@@ -140,6 +140,7 @@ def _time_us(text: str | None) -> float | None:
     if text is None or text.upper() == "N/A":
         return None
     try:
+        text = tidy(text)
         return float(text if "." in text else text.replace(",", ".")) or None
     except ValueError:
         raise InputError(f"the time {brief(text)} is not a plain number of microseconds") from None
