@@ -1,14 +1,21 @@
 """The built-in strategies: one folder a family, each of which lists its `STRATEGIES`."""
 
-from collections.abc import Iterator
-from importlib import import_module
-from pkgutil import iter_modules
+from tilecore.plugin import Family, hookimpl
 
-from tilecore.plugin import Strategy, hookimpl
+# Importing them all would take longer than the rest of a `tilecore tile` process.
+_HIGHEST_PRIORITIES = {
+    "elementwise": 100,
+    "broadcast": 90,
+    "reduction": 80,
+    "matmul": 60,
+    "attention": 58,
+    "window": 50,
+    "rowwise": 45,
+    "gather": 35,
+    "fft": 25,
+}
 
 
 @hookimpl
-def tilecore_strategies() -> Iterator[Strategy]:
-    for family in iter_modules(__path__):
-        if family.ispkg:
-            yield from import_module(f"{__name__}.{family.name}").STRATEGIES
+def tilecore_strategies() -> list[Family]:
+    return [Family(name, top, f"{__name__}.{name}") for name, top in _HIGHEST_PRIORITIES.items()]

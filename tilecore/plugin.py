@@ -5,7 +5,7 @@ import pluggy
 from tilecore.device.core import Barrier, Core
 from tilecore.device.passes import lookup
 from tilecore.device.runner import Runner
-from tilecore.device.strategy import KeyField, Plan, Strategy
+from tilecore.device.strategy import Family, KeyField, Plan, Strategy
 from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
@@ -68,6 +68,7 @@ __all__ = [
     "ConfigError",
     "Core",
     "Decline",
+    "Family",
     "Graph",
     "Hardware",
     "InputError",

@@ -117,10 +117,10 @@ def test_listings(cli):
 
 
 def test_tile_imports_nothing_slow():
+    slow = {"networkx", "ml_dtypes", "rich", "matplotlib", "tomlkit", "tilecore.strategies.fft"}
     script = (
         "import sys; from tilecore.cli.app import run; "
-        f"run('tile {ADD} --hw ascend910b'.replace('float16', 'bf16').split()); "
-        "print({'networkx', 'ml_dtypes', 'rich', 'matplotlib', 'tomlkit'} & set(sys.modules))"
+        f"run('tile {ADD}'.replace('float16', 'bf16').split()); print({slow} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.endswith("set()\n"), done.stdout + done.stderr

@@ -1,6 +1,7 @@
 import pytest
 
 import tilecore as tc
+from tests.support import ROOT
 
 GOOD = """
 import tilecore as tc
@@ -28,6 +29,10 @@ FAULTY = {
     "must be marked": "def tilecore_operators():\n    return []",
     "'ascend950' is already in use": (
         "@hookimpl\ndef tilecore_hardware():\n    yield {'name': 'ascend950', 'base': 'ascend910'}"
+    ),
+    "'fft.resident' is already in use": (
+        "from tilecore.strategies.fft import STRATEGIES\n"
+        "@hookimpl\ndef tilecore_strategies():\n    yield type(STRATEGIES[0])()"
     ),
     "has no kernel": (
         "class Idle(Strategy):\n    name = 'idle'\n"
@@ -67,3 +72,20 @@ def test_an_installed_package_joins_through_its_entry_point(tmp_path, monkeypatc
     assert tc.Engine().hardware("tiny").vector_cores == 2
     with pytest.raises(tc.TilecoreError, match="unknown chip"):
         tc.Engine(installed=False).hardware("tiny")
+
+
+def test_a_family_is_imported_only_in_its_turn_and_its_faults_are_named(tmp_path):
+    hook = "@hookimpl\ndef tilecore_strategies():\n    yield Family('late', 95, 'missing_module')"
+    (tmp_path / "late.py").write_text(f"from tilecore.plugin import Family, hookimpl\n{hook}")
+    engine = tc.Engine([tmp_path / "late.py"])
+    assert engine.tile("exp", [(8,)]).strategy == "elementwise" and not engine.plugin_errors
+    assert engine.tile("add", [(8, 8), (8,)]).strategy == "broadcast.single_split"
+    assert "missing_module" in engine.plugin_errors[0]
+
+
+def test_the_built_in_families_load_whole_and_in_order_of_priority():
+    engine = tc.Engine(installed=False)
+    strategies = list(engine._registry.catalogue)
+    folders = {path.parent.name for path in (ROOT / "strategies").glob("*/__init__.py")}
+    assert not engine.plugin_errors and {each.family for each in strategies} == folders
+    assert strategies == sorted(strategies, key=lambda each: (-each.priority, each.name))

@@ -14,7 +14,9 @@ _NAMED = 6  # a longer list is only counted
 
 def command(plugin: Plugins = None, as_json: Json = False) -> None:
     """List the plugins, what each brings, and what is wrong with any."""
-    found = [attrs.asdict(each) for each in Engine(plugin or ())._registry.plugins]
+    registry = Engine(plugin or ())._registry
+    list(registry.catalogue)  # a family's strategies, and its faults, are known once it is imported
+    found = [attrs.asdict(each) for each in registry.plugins]
     header = ("name", "origin", "brings")
     print_list(found, as_json, header, lambda each: (each["name"], each["origin"], _brings(each)))
 

@@ -97,3 +97,15 @@ class Strategy:
     ) -> Iterable[Mapping[str, Any]]:
         """Changes to `config` that `tune` should try, the most promising first."""
         return ()
+
+
+@attrs.frozen
+class Family:
+    """The `STRATEGIES` of a module that is imported only when their turn comes.
+
+    They all belong to the family `name`, and none has a higher `priority`.
+    """
+
+    name: str
+    priority: int
+    module: str

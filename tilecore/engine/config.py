@@ -1,6 +1,6 @@
 """ALG_CONFIG: the layers of settings, and the order of strategies that they ask for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -60,7 +60,7 @@ def operator_layers(operator: Operator, hw: Hardware, registry: Registry) -> lis
 
 
 def strategies_named(name: Any, registry: Registry) -> list[Strategy]:
-    found = registry.named(str(name).strip().lower())
+    found = registry.catalogue.named(str(name).strip().lower())
     if not found:
         message = unknown("strategy", name, registry.strategy_names)
         raise ConfigError("; ".join([message, *registry.problems]))
@@ -70,19 +70,23 @@ def strategies_named(name: Any, registry: Registry) -> list[Strategy]:
 def flat_settings(table: Any, strategies: Iterable[Strategy], what: str) -> dict[str, Any]:
     """Settings under lower-case keys, each of which one of these strategies takes."""
     settings = lower_keys(table, what, ConfigError)
-    known = {key for strategy in strategies for key in keys_of(strategy.settings)}
+    known: set[str] = set()
+    for strategy in strategies if settings else ():
+        known.update(keys_of(strategy.settings))
+        if known.issuperset(settings):
+            break
     for key in settings:
         if key not in known:
             raise ConfigError(unknown("setting", key, known))
     return settings
 
 
-def in_order(strategies: Sequence[Strategy], layers: Sequence[Layer]) -> list[Strategy]:
+def in_order(
+    strategies: Iterable[Strategy], layers: Sequence[Layer], registry: Registry
+) -> Iterator[Strategy]:
     """Those that the latest layer prefers, then those of earlier layers, then by priority."""
     wishes = [name for layer in reversed(layers) for name in layer.prefer]
-
-    def place(strategy: Strategy) -> int:
-        named = (i for i, name in enumerate(wishes) if name in (strategy.name, strategy.family))
-        return next(named, len(wishes))
-
-    return sorted(strategies, key=place)
+    named = (each for name in wishes for each in registry.catalogue.named(name))
+    preferred = dict.fromkeys(each for each in named if each in strategies)
+    yield from preferred
+    yield from (each for each in strategies if each not in preferred)

@@ -13,7 +13,7 @@ from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
 from tilecore.engine.search import BUDGET, Search, search
-from tilecore.engine.selection import Contender, choose, contenders
+from tilecore.engine.selection import Field, choose, contenders
 from tilecore.engine.tiling import Origin, Tiling, tiling_from
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
@@ -43,7 +43,7 @@ class Engine:
         self._registry = Registry([plugins] if isinstance(plugins, str) else plugins, installed)
         self._project = None if config_file is None else Project(Path(config_file), self._registry)
         self._problems = Problems()
-        self._fields: dict[tuple[Any, ...], tuple[Contender, ...]] = {}
+        self._fields: dict[tuple[Any, ...], Field] = {}
 
     @property
     def plugin_errors(self) -> tuple[str, ...]:
@@ -130,7 +130,7 @@ class Engine:
 
     def _contenders(
         self, problem: Problem, hw: Hardware, strategy: str | None, config: Any
-    ) -> tuple[Contender, ...]:
+    ) -> Field:
         project = self._project.layers(problem, hw) if self._project else ()
         key = (problem.signature, hw, project, repr(strategy), repr(config))
         field = self._fields.get(key)

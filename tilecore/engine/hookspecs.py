@@ -6,7 +6,7 @@ from typing import Any
 
 import pluggy
 
-from tilecore.device.strategy import Strategy
+from tilecore.device.strategy import Family, Strategy
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias
 from tilecore.values.hardware import Hardware
@@ -16,8 +16,8 @@ hookspec = pluggy.HookspecMarker(PROJECT)
 
 
 @hookspec
-def tilecore_strategies() -> Iterable[Strategy]:
-    """Instances of `Strategy` subclasses."""
+def tilecore_strategies() -> Iterable[Strategy | Family]:
+    """Instances of `Strategy` subclasses, or families of them that are imported on demand."""
     return ()
 
 

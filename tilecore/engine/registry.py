@@ -1,26 +1,25 @@
 """What the plugins have registered. A faulty plugin is reported, and the rest keep working."""
 
-import re
 from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import attrs
 import pluggy
 
-from tilecore.device.strategy import Strategy
+from tilecore.device.strategy import Family, Strategy
 from tilecore.engine import hookspecs
+from tilecore.engine.catalogue import Catalogue
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias, squashed
 from tilecore.values.errors import HardwareError, InputError, PluginError, TilecoreError, unknown
 from tilecore.values.hardware import Hardware
-from tilecore.values.record import field_types
-from tilecore.values.settings import Settings
 
 _HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies", "tilecore_aliases")
-_STRATEGY_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9_]+)?")
 
 
 @attrs.define
@@ -37,7 +36,7 @@ class Plugin:
 
 class Registry:
     def __init__(self, given: Iterable[Any], installed: bool) -> None:
-        self.strategies: dict[str, Strategy] = {}
+        self.catalogue = Catalogue()
         self.operators: dict[str, Operator] = {}
         self.aliases: dict[str, Alias] = {}  # by squashed name; every operator has one
         self.chips = Chips()
@@ -46,8 +45,6 @@ class Registry:
         self._manager.add_hookspecs(hookspecs)
         for found in discover(given, installed):
             self._register(found)
-        ranked = sorted(self.strategies.items(), key=lambda item: (-item[1].priority, item[0]))
-        self.strategies = dict(ranked)
 
     @property
     def problems(self) -> list[str]:
@@ -63,13 +60,14 @@ class Registry:
             raise InputError("; ".join([unknown("operator", op, self.operators), *self.problems]))
         return found
 
-    def named(self, name: str) -> list[Strategy]:
-        """The strategy with this name, or all of this family, by priority."""
-        return [each for each in self.strategies.values() if name in (each.name, each.family)]
+    @property
+    def strategies(self) -> dict[str, Strategy]:
+        """All of them, by priority. This imports every family."""
+        return {each.name: each for each in self.catalogue}
 
     @property
     def strategy_names(self) -> set[str]:
-        return {name for each in self.strategies.values() for name in (each.name, each.family)}
+        return {name for each in self.catalogue for name in (each.name, each.family)}
 
     def _register(self, found: Found) -> None:
         plugin = Plugin(found.name, found.origin)
@@ -83,7 +81,7 @@ class Registry:
         else:
             self._add_chips(plugin, hardware)
             _each(plugin, operators, self._add_operator, plugin.operators)
-            _each(plugin, strategies, self._add_strategy, plugin.strategies)
+            self._add_strategies(plugin, strategies)
             _each(plugin, aliases, self._add_alias, [])
         self.plugins.append(plugin)
 
@@ -148,13 +146,23 @@ class Registry:
             self.aliases[squashed(name)] = alias
         return alias.op
 
-    def _add_strategy(self, strategy: Any) -> str:
-        if isinstance(strategy, type) and issubclass(strategy, Strategy):
-            strategy = strategy()
-        _validate(strategy)
-        if self.strategies.setdefault(strategy.name, strategy) is not strategy:
-            raise PluginError(f"the strategy name '{strategy.name}' is already in use")
-        return str(strategy.name)
+    def _add_strategies(self, plugin: Plugin, offers: Iterable[Any]) -> None:
+        for offer in offers:
+            if isinstance(offer, Family):
+                self.catalogue.defer(offer, partial(self._add_family, plugin, offer))
+            else:
+                _each(plugin, [offer], self.catalogue.add, plugin.strategies)
+
+    def _add_family(self, plugin: Plugin, family: Family) -> None:
+        def add(strategy: Any) -> str:
+            if strategy.family != family.name or strategy.priority > family.priority:
+                raise PluginError(f"{strategy.name} has another name or priority than {family}")
+            return self.catalogue.add(strategy)
+
+        try:
+            _each(plugin, list(import_module(family.module).STRATEGIES), add, plugin.strategies)
+        except (Exception, SystemExit) as error:
+            plugin.errors.append(_in_words(error))
 
 
 def _each(plugin: Plugin, items: list[Any], add: Callable[[Any], str], names: list[str]) -> None:
@@ -167,23 +175,3 @@ def _each(plugin: Plugin, items: list[Any], add: Callable[[Any], str], names: li
 
 def _in_words(error: BaseException) -> str:
     return str(error) if isinstance(error, TilecoreError) else f"{type(error).__name__}: {error}"
-
-
-def _validate(strategy: Any) -> None:
-    if not isinstance(strategy, Strategy):
-        raise PluginError(f"{strategy!r} is not a tilecore.plugin.Strategy")
-    title, name = type(strategy).__name__, getattr(strategy, "name", None)
-    if not isinstance(name, str) or not _STRATEGY_NAME.fullmatch(name):
-        raise PluginError(f"{title}.name must be like 'family' or 'family.variant', not {name!r}")
-    if not isinstance(strategy.priority, int):
-        raise PluginError(f"{title}.priority must be an integer, not {strategy.priority!r}")
-    if type(strategy).kernel is Strategy.kernel:
-        raise PluginError(f"strategy {name} has no kernel")
-    if not hasattr(strategy, "record"):
-        raise PluginError(f"strategy {name} has no record")
-    field_types(strategy.record)
-    settings = strategy.settings
-    if not (isinstance(settings, type) and issubclass(settings, Settings)) or not all(
-        "setting" in field.metadata for field in attrs.fields(settings)
-    ):
-        raise PluginError(f"the settings of {name} must subclass Settings, with setting() fields")

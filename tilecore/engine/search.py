@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -55,7 +55,7 @@ class Search:
         return self.trials[0]
 
 
-def search(problem: Problem, hw: Hardware, field: Sequence[Contender], budget: int) -> Search:
+def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: int) -> Search:
     """Estimate the default and up to `budget` other tilings."""
     if not 0 <= whole_number(budget, "budget") <= _MOST_BUDGET:
         raise InputError(

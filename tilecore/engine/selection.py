@@ -1,7 +1,9 @@
 """Choosing a strategy: each in turn may decline, and every reason is kept."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -101,6 +103,25 @@ class Contender:
         return found
 
 
+class Field:
+    """Contenders in order. Each is made when it is first reached, since that may import it."""
+
+    def __init__(self, coming: Iterator[Contender]) -> None:
+        self._made: list[Contender] = []
+        self._coming, self._lock = coming, threading.Lock()
+
+    def __iter__(self) -> Iterator[Contender]:
+        place = 0
+        while place < len(self._made) or self._reaches(place):
+            yield self._made[place]
+            place += 1
+
+    def _reaches(self, place: int) -> bool:
+        with self._lock:
+            self._made += islice(self._coming, place == len(self._made))
+            return place < len(self._made)
+
+
 def contenders(
     registry: Registry,
     signature: Signature,
@@ -108,28 +129,28 @@ def contenders(
     layers: Sequence[Layer],
     strategy: str | None,
     config: Mapping[str, Any] | None,
-) -> tuple[Contender, ...]:
+) -> Field:
     """The strategies to try, in order."""
     for node in signature.graph.nodes:
         if node.dtype not in hw.dtypes:
             raise HardwareError(f"{hw.name} has no {node.dtype}; it has {', '.join(hw.dtypes)}")
-    allowed = list(registry.strategies.values())
+    allowed: Iterable[Strategy] = registry.catalogue
     if strategy is not None:
         allowed = strategies_named(strategy, registry)
     call = flat_settings({} if config is None else config, allowed, "config")
-    return tuple(
+    return Field(
         Contender(
             each,
             signature.graph,
             hw,
             (*(section for layer in layers for section in layer.settings_for(each)), call),
         )
-        for each in in_order(allowed, layers)
+        for each in in_order(allowed, layers, registry)
     )
 
 
 def choose(
-    problem: Problem, hw: Hardware, field: Sequence[Contender]
+    problem: Problem, hw: Hardware, field: Iterable[Contender]
 ) -> tuple[Match, Plan, tuple[Refusal, ...]]:
     """The first strategy that serves, its plan, and why those before it did not."""
     refusals = []
