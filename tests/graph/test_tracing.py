@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import tilecore as tc
 from tests.support import assert_right
@@ -81,3 +83,15 @@ def test_a_graph_past_the_limit_is_refused():
     with pytest.raises(tc.TilecoreError, match="1024") as refusal:
         tc.tile(endless, [(8,)])
     assert refusal.value.kind == "limit"
+
+
+def test_a_sum_of_narrow_integers_does_not_wrap():
+    x = np.full((2, 300), 100, "int8")
+    (total,) = tc.run(tc.tile(tc.operator(lambda x: x.sum(-1)), [x]), x)
+    assert total.tolist() == [30000, 30000]
+
+
+@given(mutually_broadcastable_shapes(num_shapes=3, min_side=0, max_side=2, max_dims=3))
+@settings(max_examples=300)
+def test_output_shapes_are_numpys(shapes):
+    assert tc.tile("addcmul", shapes.input_shapes).outputs == (shapes.result_shape,)

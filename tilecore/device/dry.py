@@ -112,7 +112,7 @@ class DryCore(Core):
         if kind_of(indices.dtype) != "int":
             raise RuleBroken("bounds", f"{indices} holds {indices.dtype}, not integers")
         self._need_defined(indices, "uses as indices")
-        self._write("take", "V", dst, [src, indices], None, src._array.all(0))
+        self._write("take", "V", dst, [src, indices], None, np.asarray(src._array.all(0)))
 
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         views = [src for src in srcs if isinstance(src, View)]

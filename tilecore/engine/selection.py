@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import attrs
@@ -111,7 +111,10 @@ class Field:
         self._coming, self._lock = coming, threading.Lock()
 
     def __iter__(self) -> Iterator[Contender]:
-        place = 0
+        made = self._made[:]
+        return chain(made, self._from(len(made)))
+
+    def _from(self, place: int) -> Iterator[Contender]:
         while place < len(self._made) or self._reaches(place):
             yield self._made[place]
             place += 1

@@ -130,9 +130,30 @@ class Graph:
         found = dict(zip(self.inputs, inputs))
         for rule, nodes in self.rules:
             rule(*[found[node] for node in nodes])
-        for node in self.nodes[len(inputs) :]:
+        for node, source, others in self._shape_steps:
+            if source is not None:
+                shape = found[source]
+                for other in others:
+                    if found[other] != shape and not _fits_into(found[other], shape):
+                        break
+                else:
+                    found[node] = shape
+                    continue
             found[node] = result_shape(node.op, [found[n] for n in node.operands], node.params)
         return found
+
+    @cached_property
+    def _shape_steps(self) -> list[tuple[Node, Node | None, tuple[Node, ...]]]:
+        """Each computed node. A map mostly has its first operand's shape, which is quick to see."""
+        return [
+            (node, node.operands[0] if node.op.shape is None else None, node.operands[1:])
+            for node in self.nodes[len(self.inputs) :]
+        ]
+
+
+def _fits_into(small: Shape, large: Shape) -> bool:
+    """The usual ways to broadcast: as a tail, or along the last axis."""
+    return small == large[len(large) - len(small) :] or (bool(large) and small == (*large[:-1], 1))
 
 
 def result_shape(op: Primitive, operands: list[Shape], params: dict[str, Any]) -> Shape:

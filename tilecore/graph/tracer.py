@@ -22,11 +22,15 @@ from tilecore.values.dtypes import Array, dtype_name, kind_of, numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
+_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
+
 
 def _fold(name: str) -> Callable[..., Any]:
     def fold(x: "Tracer", axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
         if name.startswith("arg") and isinstance(axis, tuple | list):
             raise InputError(f"{name} takes one axis, not {list(axis)}")
+        if dtype is None and name in ("sum", "prod") and x.node.dtype in _NARROW_INTEGERS:
+            dtype = "int32"  # numpy widens them too, but to 64 bits, which some chips lack
         source = x if dtype is None else x.astype(dtype)
         return FOLDS[name](source, axes=normal_axes(axis, x.ndim), keepdims=bool(keepdims))
 

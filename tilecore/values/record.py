@@ -1,8 +1,10 @@
 """TilingData records: one declaration gives the value, its C layout and its range checks."""
 
 import struct
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any
 
 import attrs
@@ -84,6 +86,18 @@ class Layout:
     def size(self) -> int:
         return self._struct.size
 
+    @cached_property
+    def _runs(self) -> list[tuple[Callable[[Any], Any], int]]:
+        """A getter for each run of like fields, and how deep its numbers lie. `tile` packs too."""
+        runs: list[tuple[Callable[[Any], Any], int]] = []
+        for depth, fields in groupby(self.fields, lambda field: len(field.shape)):
+            names = [field.name for field in fields]
+            if depth < 2 and len(names) > 1:
+                runs.append((attrgetter(*names), depth + 1))
+            else:
+                runs += [(attrgetter(name), depth) for name in names]
+        return runs
+
     def misfits(self, data: Any) -> list[str]:
         """A message for each number that its C type cannot hold."""
         found = []
@@ -97,11 +111,13 @@ class Layout:
 
     def pack(self, data: Any) -> bytes:
         items: list[Any] = []
-        for field in self.fields:
-            if field.shape:
-                items += field.items(getattr(data, field.name))
+        for read, depth in self._runs:
+            if depth == 1:
+                items += read(data)
+            elif depth:
+                items += chain.from_iterable(read(data))
             else:
-                items.append(getattr(data, field.name))
+                items.append(read(data))
         try:
             return self._struct.pack(*items)
         except (struct.error, OverflowError) as error:
