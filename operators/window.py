@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tilecore.plugin import FLOATS, Array, InputError, Primitive, Shape, neutral, operator
+from tilecore.plugin import (
+    FLOATS,
+    Array,
+    InputError,
+    Primitive,
+    Shape,
+    kind_of,
+    neutral,
+    operator,
+    promote,
+)
 
 Sizes = int | tuple[int, ...]
 _LARGEST = 2**31 - 1  # of any attribute
@@ -170,12 +180,20 @@ def _fir(x: Array, taps: Array) -> Array:
     return y
 
 
+def _as_float(*dtypes: str, **params: Any) -> str:
+    common = promote(*dtypes)
+    if kind_of(common) == "complex":
+        raise InputError(f"windows are averaged and convolved in real numbers, not {common}")
+    return common if kind_of(common) == "float" else "float32"
+
+
 MAX_POOL = Primitive("max_pool2d", _max_pool, _pooled_shape, rounding="select", exact=True)
-AVG_POOL = Primitive("avg_pool2d", _avg_pool, _pooled_shape, exact=True)
+AVG_POOL = Primitive("avg_pool2d", _avg_pool, _pooled_shape, _as_float, exact=True)
 CONV = Primitive(
     "conv2d",
     _conv,
     _conv_shape,
+    _as_float,
     exact=True,
     products=lambda x, w, *bias, **rest: math.prod(_conv_shape(x, w, **rest) + w[1:]),
 )

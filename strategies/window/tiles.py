@@ -19,6 +19,7 @@ from tilecore.plugin import (
     offset_of,
     product,
 )
+from tilecore.strategies.pieces import require_copies
 from tilecore.strategies.window.fusion import Fusion
 from tilecore.strategies.window.geometry import (
     BATCH,
@@ -59,7 +60,7 @@ class Patch:
 
 def sizes_in(core: Core, r: WindowTilingData, geometry: Geometry) -> Sizes:
     """The record's sizes. It says several things twice, and a kernel may rely on either."""
-    core.require(r.n_buffer_num in (1, 2), f"n_buffer_num is {r.n_buffer_num}, not 1 or 2")
+    require_copies(core, r.n_buffer_num)
     for name, least in (("tile_shape", 1), ("kernel_shape", 1), ("input_shape", 0)):
         given = list(getattr(r, name))
         core.require(min(given) >= least, f"{name} is {given}, with a size below {least}")

@@ -85,6 +85,26 @@ def test_sums_are_kept_in_float32_even_when_compute_is_native():
     assert tc.run(tiling, ones)[0].item() == 1
 
 
+def test_integer_pixels_are_averaged_and_convolved_as_floats():
+    @tc.operator
+    def shrink(x):
+        return avg_pool2d(x, **POOL)
+
+    @tc.operator
+    def blend(x, w):
+        return conv2d(x, w)
+
+    assert_right(tc.tile(shrink, [IMAGE], dtype="uint8"))
+    assert_right(tc.tile(blend, [IMAGE, (3, 2, 3, 3)], dtype="int8"))
+    with pytest.raises(tc.TilecoreError, match="not complex64"):
+        tc.tile(shrink, [IMAGE], dtype="complex64")
+
+
+def test_few_outputs_of_many_channels_still_spread_over_the_cores():
+    shapes = [(1, 61, 4, 127), (1, 61, 4, 7)]
+    assert tc.tile(conv2d, shapes, strategy="window.direct").block_dim >= 28
+
+
 def test_padding_never_wins_a_maximum_and_nan_always_does():
     x = np.full(IMAGE, -128, np.int8)
     assert (tc.run(tc.tile(max_pool2d, [x], attrs=POOL), x)[0] == -128).all()

@@ -14,7 +14,8 @@ from tilecore.plugin import (
     share,
     unravel,
 )
-from tilecore.strategies.cube_unit import Handover, rows_by_unit
+from tilecore.strategies.cube_unit import Handover, require_multiples, rows_by_unit
+from tilecore.strategies.pieces import require_copies
 from tilecore.strategies.window.conv.blocks import Product
 from tilecore.strategies.window.conv.facts import ConvFacts, ConvTilingData
 from tilecore.strategies.window.geometry import BATCH, FILTERS, GROUPS, HEIGHT, WIDTH, clipped
@@ -57,13 +58,12 @@ def conv_kernel(core: Core, r: ConvTilingData, facts: ConvFacts) -> None:
 def _product_in(core: Core, r: ConvTilingData, facts: ConvFacts) -> Product:
     sizes, rules = sizes_in(core, r, facts.geometry), facts.rules
     core.require(r.tile_shape[GROUPS] == 1, f"a tile has {r.tile_shape[GROUPS]} groups, not 1")
-    core.require(r.l0c_copies in (1, 2), f"l0c_copies is {r.l0c_copies}, not 1 or 2")
-    for name, size, unit in (
-        ("the tile's filters", r.tile_shape[FILTERS], rules.unit_m),
-        ("base_k", r.base_k, rules.unit_k),
-        ("l1_channels", r.l1_channels, 1),
-    ):
-        core.require(size > 0 and size % unit == 0, f"{name}: {size} is no multiple of {unit}")
+    filters = r.tile_shape[FILTERS]
+    core.require(
+        filters % rules.unit_m == 0, f"{filters} filters are no multiple of {rules.unit_m}"
+    )
+    require_multiples(core, r, base_k=rules.unit_k, l1_channels=1)
+    require_copies(core, r.l0c_copies)
     core.require(
         r.ub_filters == 0 if facts.direct else r.ub_filters > 0,
         f"ub_filters is {r.ub_filters}, but there is {'no ' * facts.direct}vector work",

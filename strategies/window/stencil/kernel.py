@@ -17,6 +17,7 @@ from tilecore.plugin import (
     share,
     unravel,
 )
+from tilecore.strategies.pieces import require_copies
 from tilecore.strategies.window.stencil.planner import PoolParam, StencilFacts
 from tilecore.strategies.window.stencil.stages import AXES, Border, Reach, Stage
 from tilecore.strategies.window.tiles import all_held
@@ -24,7 +25,7 @@ from tilecore.strategies.window.tiles import all_held
 
 def stencil_kernel(core: Core, r: PoolParam, facts: StencilFacts) -> None:
     core.require(1 <= r.block_num <= core.blocks, f"block_num is {r.block_num} of {core.blocks}")
-    core.require(r.n_buffer_num in (1, 2), f"n_buffer_num is {r.n_buffer_num}, not 1 or 2")
+    require_copies(core, r.n_buffer_num)
     sizes = [r.tiled_cnt_h, r.tiled_cnt_w, r.height, r.width]
     core.require(min(sizes) > 0, f"tiled_cnt_h, tiled_cnt_w, height and width are {sizes}")
     if core.index >= r.block_num:

@@ -17,6 +17,7 @@ from tilecore.plugin import (
     usable_cores,
     with_rank,
 )
+from tilecore.strategies.pieces import even_piece
 from tilecore.strategies.window.stencil.stages import Stage
 
 UINT32_MAX = 2**32 - 1
@@ -161,9 +162,8 @@ def choose_tile(
         tile_h = least_h
         if config.tiled_cnt_h is None:
             tallest = cells // (tile_w + facts.halo_columns) - facts.halo_rows
-            tile_h = even_rows(
-                height, tallest, ceil_div(SMALLEST_TILE, tile_w), images * strips, cores
-            )
+            shortest = ceil_div(SMALLEST_TILE, tile_w)
+            tile_h = even_piece(height, tallest, shortest, images * strips, cores)
         waves = ceil_div(images * strips * ceil_div(height, tile_h), cores)
         rows = tile_h + facts.halo_rows
         cost = waves * (rows * (tile_w + facts.halo_columns + ROW_COST) + TILE_COST)
@@ -175,13 +175,6 @@ def choose_tile(
         if tile_h * limit < SMALLEST_TILE and tile_h >= height:
             break
     return best_h, best_w
-
-
-def even_rows(height: int, tallest: int, shortest: int, strips: int, cores: int) -> int:
-    """Rows in a tile, so that `strips` columns of tiles fill the cores in the fewest waves."""
-    bands = ceil_div(height, tallest)
-    bands = max(bands, align_up(strips * bands, cores) // strips)
-    return min(tallest, height, max(shortest, ceil_div(height, bands)))
 
 
 def require_fit(

@@ -197,17 +197,9 @@ class _Slider:
     def weigh(self, results: View, patch: View, pitches: Sequence[int], weights: View) -> None:
         down, across, taps = self.sizes.down, self.sizes.across, weights.shape[2:]
         row, factors = pitches[HEIGHT], weights[:, :, None, None]
-        windows = patch.strided(
-            [*results.shape, *taps],
-            [
-                *pitches[:FILTERS],
-                0,
-                row * down.stride,
-                across.stride,
-                row * down.dilation,
-                across.dilation,
-            ],
-        )
+        outputs = [*pitches[:FILTERS], 0, row * down.stride, across.stride]
+        steps = [*outputs, row * down.dilation, across.dilation]
+        windows = patch.strided([*results.shape, *taps], steps)
         if product(taps) > FEW_WEIGHTS:
             self.fold(results, windows, (-2, -1), factors)
             return

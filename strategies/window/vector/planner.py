@@ -30,6 +30,7 @@ from tilecore.strategies.window.geometry import (
     sizes_of,
     span,
     tile_count,
+    times,
 )
 from tilecore.strategies.window.vector.buffers import VectorFacts, ub_bytes
 
@@ -178,11 +179,12 @@ def choose_tile(pins: Sequence[int], cores: int, budget: Budget, facts: VectorFa
     sizes = budget.sizes
     total = product(sizes.result)
     taps = min(SMALLEST_TILE, budget.part[0] * budget.part[1])
+    terms = max(1, times(sizes.source[FILTERS], times(sizes.down.taps, sizes.across.taps)))
     best = clipped(pins, sizes)
     best_cost = -1.0
     turns = 1
     for _ in range(4):
-        outputs = max(ceil_div(total, cores * turns), SMALLEST_TILE // taps)
+        outputs = max(ceil_div(total, cores * turns), ceil_div(SMALLEST_TILE, terms))
         tile = grown(pins, outputs, budget, facts)
         waves = ceil_div(tile_count(sizes, tile), cores)
         patch = span(sizes.down, tile[HEIGHT], budget.part[0])
