@@ -5,7 +5,7 @@ import pluggy
 from tilecore.device.core import Barrier, Core
 from tilecore.device.passes import lookup
 from tilecore.device.runner import Runner
-from tilecore.device.strategy import Family, KeyField, Plan, Strategy
+from tilecore.device.strategy import Family, KeyField, Plan, Stage, Strategy
 from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
@@ -84,6 +84,7 @@ __all__ = [
     "Shape",
     "Shapes",
     "Spec",
+    "Stage",
     "Strategy",
     "Switches",
     "TableCall",

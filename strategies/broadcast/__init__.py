@@ -12,12 +12,15 @@ from tilecore.plugin import (
     Layout,
     Plan,
     Shapes,
+    Stage,
     Strategy,
+    broadcast_shape,
     layout_of,
     on_chip,
     product,
     region,
     schedule,
+    with_rank,
 )
 from tilecore.strategies.broadcast.kernel import broadcast_kernel
 from tilecore.strategies.broadcast.planner import (
@@ -100,6 +103,14 @@ class SingleSplit(Strategy):
             buffers = min(hw.max_buffers, hw.usable_ub_bytes * cores * tiles // size)
             nodes = max(needed, buffers - doubled)
             yield {**ours, "max_cores": cores, "phys_nodes": nodes, "n_buffer_num": 2}
+
+    def stages(self, shapes: Shapes, r: BroadcastTilingData, facts: Any) -> Iterator[Stage]:
+        full = broadcast_shape(shapes.outputs)
+        ranked = [with_rank(shape, len(full)) for shape in shapes.inputs]
+        yield "the inputs, at one rank", ranked
+        kept = [[size for size, whole in zip(each, full) if whole != 1] for each in ranked]
+        yield "without the axes that are 1 everywhere", kept
+        yield "as the record has them, after any merging", [s[: r.rank] for s in r.input_shapes]
 
     def describe(self, r: BroadcastTilingData, facts: BroadcastFacts) -> Iterator[str]:
         shape = list(r.max_bro_shape[: r.rank])

@@ -10,6 +10,7 @@ from tilecore.plugin import (
     Plan,
     Program,
     Shapes,
+    Stage,
     Strategy,
     align_down,
     align_up,
@@ -81,6 +82,9 @@ class Elementwise(Strategy):
                     "n_buffer_num": copies,
                     "rsv_live_cnt": 0,
                 }
+
+    def stages(self, shapes: Shapes, r: EleWiseParam, facts: Any) -> Iterator[Stage]:
+        yield "every tensor, flattened", [[r.total_cnt]]
 
     def describe(self, r: EleWiseParam, facts: ElementwiseFacts) -> Iterator[str]:
         tiles = r.num_per_block * r.block_num + r.tail_block_cnt

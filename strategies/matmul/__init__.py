@@ -10,6 +10,7 @@ from tilecore.plugin import (
     Layout,
     Plan,
     Shapes,
+    Stage,
     Strategy,
     ceil_div,
     layout_of,
@@ -62,6 +63,9 @@ class CubeMatmul(Strategy):
             "swizzle": r.swizzle,
             "resident": RESIDENTS[r.resident] if 0 <= r.resident < len(RESIDENTS) else None,
         }
+
+    def stages(self, shapes: Shapes, r: MatmulTilingData, facts: Any) -> Iterator[Stage]:
+        yield "as a batch of products", [[r.BatchNum, r.M, r.Ka], [r.BatchNum, r.Kb, r.N]]
 
     def describe(self, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[str]:
         down, across = ceil_div(r.M, r.baseM), ceil_div(r.N, r.baseN)

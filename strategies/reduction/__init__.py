@@ -11,6 +11,7 @@ from tilecore.plugin import (
     Layout,
     Plan,
     Shapes,
+    Stage,
     Strategy,
     layout_of,
 )
@@ -21,6 +22,7 @@ from tilecore.strategies.reduction.kernel import (
     empty_kernel,
     group_kernel,
 )
+from tilecore.strategies.reduction.pattern import operand_shape
 from tilecore.strategies.reduction.planner import (
     BASE_KEY,
     EMPTY_KEY,
@@ -74,6 +76,14 @@ class Reduction(Strategy):
             "max_inner_a": NO_CAP,
             "balance_threshold": BALANCE_THRESHOLD,
         }
+
+    def stages(self, shapes: Shapes, r: Any, facts: ReductionFacts) -> Iterator[Stage]:
+        full = operand_shape(shapes, facts)
+        axes = [axis for axis, is_folded in enumerate(facts.folded) if is_folded]
+        yield f"what is folded, along axes {axes}", [full]
+        if isinstance(r, ReduceTilingData):
+            yield "without its axes of size 1", [[size for size in full if size != 1]]
+            yield "merged, as kept and folded axes in turn", [r.axis_shape[: r.axis_num]]
 
     def describe(self, r: Any, facts: ReductionFacts) -> Iterator[str]:
         shape = r.axis_shape[: r.axis_num]

@@ -10,6 +10,7 @@ from tilecore.plugin import (
     Layout,
     Plan,
     Shapes,
+    Stage,
     Strategy,
     ceil_div,
     layout_of,
@@ -59,6 +60,10 @@ class Rowwise(Strategy):
             "n_buffer_num": r.n_buffer_num,
             "keep_parameters": bool(r.keep_parameters),
         }
+
+    def stages(self, shapes: Shapes, r: RowwiseTilingData, facts: Any) -> Iterator[Stage]:
+        yield "all tensors, with like axes merged", [own[: r.rank] for own in r.tensor_shapes]
+        yield "as rows", [[r.rows, r.row_length]]
 
     def describe(self, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[str]:
         shape, tile = list(r.shape[: r.rank]), list(r.tile[: r.rank])

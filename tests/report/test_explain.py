@@ -116,8 +116,9 @@ def test_chips_stand_side_by_side_even_if_one_cannot_serve(cli):
 
 
 def test_a_faulty_tiling_is_explained_with_its_faults(cli):
-    (stored,) = cli("tile exp --shape 99999 --json").lines
-    Path("t.json").write_text(json.dumps(stored | {"block_dim": 3}))
+    (stored,) = cli("tile add --shape 99,99 --shape 99 --json").lines
+    stored["data"]["ub_split_idx"] = 9
+    Path("t.json").write_text(json.dumps(stored))
     done = cli("explain --tiling t.json --out design.html")
     assert done.status == 1 and "FAILED" in Path("design.html").read_text()
 
@@ -133,3 +134,10 @@ def test_each_pixel_has_the_colour_of_the_core_that_stores_it(monkeypatch, most_
     for element in np.random.default_rng(0).integers(runs.limit, size=100):
         (owner,) = np.concatenate([access.touching(element) for access in accesses])
         assert cores.flat[element] == owner
+
+
+def test_the_shapes_are_shown_after_each_normalising_step(cli, monkeypatch):
+    monkeypatch.setattr("tilecore.report.writing.can_draw", lambda: False)
+    cli("explain mul --shape 1,2048,7,7 --shape 2048,1,1 --out design.md")
+    steps = ("1x2048x7x7, 1x2048x1x1", "2048x7x7, 2048x1x1", "2048x49, 2048x1")
+    assert all(f"| {shapes} |" in Path("design.md").read_text() for shapes in steps)

@@ -13,7 +13,7 @@ from tilecore.values.record import Layout, layout_of
 from tilecore.values.settings import Settings
 from tilecore.values.shapes import Shapes
 
-Sizes = Sequence[int]
+Stage = tuple[str, Sequence[Sequence[int]]]
 
 
 @attrs.frozen
@@ -88,7 +88,7 @@ class Strategy:
         """A few lines that tell a person how the record splits the work."""
         return ()
 
-    def stages(self, shapes: Shapes, r: Any, facts: Any) -> Iterable[tuple[str, Sequence[Sizes]]]:
+    def stages(self, shapes: Shapes, r: Any, facts: Any) -> Iterable[Stage]:
         """Each step that normalises the shapes, in words, with the shapes after it."""
         return ()
 

@@ -6,7 +6,7 @@ from typing import Any
 from tilecore.report import plan_sections, run_sections
 from tilecore.report.document import Block, Chapter, Picture, Section, Table
 from tilecore.report.study import Study
-from tilecore.report.text import headline, labelled, shapes_text, used_bytes
+from tilecore.report.text import headline, labelled, shapes_text, split_lines, used_bytes
 from tilecore.values.hardware import MEMORIES
 
 Writer = Callable[[Study], Iterable[Block]]
@@ -32,7 +32,7 @@ def _summary(study: Study) -> Iterator[tuple[str, Sequence[str]]]:
     cores = f"{hw.cube_cores} cube" if strategy.uses_cube else f"{hw.vector_cores} vector"
     yield "strategy", [f"{strategy.name}, on {tiling.block_dim} of {cores} cores"]
     yield "declined", [f"{r.strategy}: {r.reason}" for r in origin.refusals if r.stage != "graph"]
-    yield "split", list(strategy.describe(tiling.data, origin.match.facts))
+    yield "split", split_lines(tiling)
     counts = [
         f"{name}: L = {p.logical}, P = {len(p.buffers)}" for name, p in study.programs.items()
     ]

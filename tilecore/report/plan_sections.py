@@ -104,7 +104,7 @@ def shapes(study: Study) -> Iterator[Block]:
     match, given = study.origin.match, study.origin.problem.shapes
     rows = [("the inputs, as given", shapes_text(given.inputs))]
     rows.append(("the outputs", shapes_text(given.outputs)))
-    stages = match.strategy.stages(given, study.tiling.data, match.facts)
+    stages = match.strategy.stages(given, study.tiling.data, match.facts) if study.report.ok else ()
     yield Table.of(("Step", "Shapes"), rows + [(what, shapes_text(each)) for what, each in stages])
 
 

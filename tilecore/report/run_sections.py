@@ -8,7 +8,7 @@ import numpy as np
 from tilecore.cost.estimate import PIPES
 from tilecore.report.document import Block, Bullets, Code, Table
 from tilecore.report.study import Study
-from tilecore.report.text import settings_text
+from tilecore.report.text import settings_text, split_lines
 from tilecore.sync import synchronised
 from tilecore.values.errors import TilecoreError
 
@@ -17,8 +17,7 @@ _RANGES_SHOWN = 16
 
 
 def split(study: Study) -> Iterator[Block]:
-    match = study.origin.match
-    if lines := list(match.strategy.describe(study.tiling.data, match.facts)):
+    if lines := split_lines(study.tiling):
         yield Bullets(lines)
     if study.report.ok:
         yield _core_ranges(study, study.origin.problem.graph.output_names[0])

@@ -92,6 +92,14 @@ def used_bytes(tiling: Tiling, memory: str) -> int:
     return sum(each.bytes * each.count for each in tiling.buffers if each.memory == memory)
 
 
+def split_lines(tiling: Tiling) -> list[str]:
+    match = origin_of(tiling).match
+    try:
+        return list(match.strategy.describe(tiling.data, match.facts))
+    except (ArithmeticError, LookupError) as error:  # an edited record may hold anything
+        return [f"this record makes no sense as a split: {error}"]
+
+
 def tiling_text(tiling: Tiling) -> str:
     return "\n".join(_tiling_lines(tiling))
 
@@ -109,7 +117,7 @@ def _tiling_lines(tiling: Tiling) -> Iterator[str]:
     )
     yield from labelled("strategy", [f"{tiling.strategy}: {summary}"])
     yield from labelled("declined", [f"{each.strategy}: {each.reason}" for each in declined])
-    yield from labelled("split", strategy.describe(tiling.data, origin.match.facts))
+    yield from labelled("split", split_lines(tiling))
     yield from labelled("cores", [f"{tiling.block_dim} of {cores} {kind} cores"])
     yield from labelled("launch", [launch])
     for memory in MEMORIES:
