@@ -1,8 +1,9 @@
 import re
 from functools import partial
+from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import tilecore as tc
@@ -147,3 +148,31 @@ def test_the_listing_can_run_as_each_block_does(name, shapes):
         reader = _Reader(log)
         taken = [each for event in log.replay(core) for each in reader._statements(event.step)]
         assert allowed.fullmatch("".join(letter(s) for s in taken if not isinstance(s, Next)))
+
+
+@given(listings, st.integers(0, 100))
+def test_a_reported_race_happens_on_some_real_path(bare, choice):
+    listing, random = with_flags(bare, 8), Random(0)
+    assume(listing.flags)
+    broken = without_flag(listing, listing.flags[choice % len(listing.flags)])
+
+    def count_of(block):
+        return random.choice([1, 1, 2, 3, 4]) if block.kind == "loop" else random.randint(0, 1)
+
+    some_paths = (unrolled(broken.items, count_of) for _ in range(3000))
+    assert not all(is_sound(path, broken.copies, 8) for path in some_paths)
+
+
+def test_many_optional_turns_do_not_multiply_the_work():
+    names = [f"b{n}" for n in range(24)]
+    body = "".join(f"maybe; next {b}; load x -> {b}; end; y = exp({b})\n" for b in names)
+    bare = parse(f"copies 2 of {', '.join(names)}\nloop\nloop\n{body}end\nend")
+    assert hazards(with_flags(bare, 8), 8) == []
+
+
+def test_the_cube_fills_one_copy_of_l0c_while_the_other_is_stored():
+    tiling = tc.tile(
+        "matmul", [(8192, 1024), (1024, 8192)], "float16", config={"bm": 128, "bn": 128}
+    )
+    assert {each.count for each in tiling.buffers if each.memory == "l0c"} == {2}
+    assert [flag.skip for flag in synchronised(tiling).flags if flag.kind == "FIX_M"] == [2]

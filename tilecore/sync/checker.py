@@ -17,7 +17,7 @@ from tilecore.sync.listing import (
     Step,
     walk,
 )
-from tilecore.sync.ordering import Access, Bits, State, worst
+from tilecore.sync.ordering import Access, Bits, State, joined, news
 from tilecore.values import limits
 from tilecore.values.errors import LimitError
 
@@ -111,7 +111,7 @@ class _Checker:
                 states = self.loop(self.bodies[place], states)
             else:
                 taken = self.body(self.bodies[place], [state.copy() for state in states], passes)
-                states = worst(states + taken)
+                states = joined(states + taken)
         return states
 
     def loop(self, places: Sequence[int], states: list[State]) -> list[State]:
@@ -125,10 +125,10 @@ class _Checker:
             states = self.body(places, states, passes)
             passes += 1
             if passes >= settled:
-                states = [each for each in states if not any(old.covers(each) for old in seen)]
-                seen += [state.copy() for state in states]
+                states = list(news(states, seen))
+                seen = joined([*seen, *(state.copy() for state in states)])
             exits += [self.leave(state.copy(), signals, passes) for state in states]
-        return worst(exits)
+        return joined(exits)
 
     def leave(self, state: State, signals: dict[int, Signal], passes: int) -> State:
         """Now that the last passes are known, take back the sets that they leave out."""

@@ -1,7 +1,9 @@
 """A launch's log as one listing, which holds for every block and every pass."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 
 from tilecore.device import log as logged
 from tilecore.sync.listing import KEYWORDS, Barrier, Listing, Next, Statement, Step, walk
@@ -24,7 +26,8 @@ def listing_of(log: logged.Log) -> Listing:
 class _Reader:
     def __init__(self, log: logged.Log) -> None:
         self.copies: dict[str, int] = {}
-        self._several_vectors = log.launch.uses_cube and log.launch.hw.vectors_per_cube > 1
+        self._has_cube = log.launch.uses_cube
+        self._several_vectors = self._has_cube and log.launch.hw.vectors_per_cube > 1
         self._names: dict[Hashable, str] = {}
         self._producers: dict[str, str] = {}  # the pipe that first writes each buffer
         self._filling: set[str] = set()  # buffers whose latest use was a write
@@ -42,12 +45,35 @@ class _Reader:
         return tuple(filter(None, dict.fromkeys(found)))
 
     def _items(self, batch: logged.Batch) -> Iterator[Call | Repeat]:
-        for item in batch.items:
+        turns = self._turns_of_sums(batch.items)
+        for at, item in enumerate(batch.items):
             if isinstance(item, logged.Loop):
                 if bodies := self.bodies(item):
                     yield Repeat(str(item.source), bodies)
             elif statements := tuple(self._statements(item)):
                 yield Call(str(item.source), statements)
+            yield from (Call("", (Next(name),)) for name in turns.get(at, ()))
+
+    def _turns_of_sums(self, items: Sequence[logged.Step | logged.Loop]) -> dict[int, list[str]]:
+        """The cube fills L0C over many passes, so it moves on after the item that empties it."""
+        turns: dict[int, list[str]] = defaultdict(list)
+        uses = [self._uses_of_sums(item) for item in items] if self._has_cube else []
+        for name in sorted({name for each in uses for name, filling in each if filling}):
+            users = [at for at, each in enumerate(uses) if {(name, True), (name, False)} & each]
+            for at, following in zip_longest(users, users[1:]):
+                refilled = following is None or (name, True) in uses[following]
+                if refilled and (name, True) not in uses[at]:
+                    turns[at].append(name)
+        return turns
+
+    def _uses_of_sums(self, item: logged.Step | logged.Loop) -> set[tuple[str, bool]]:
+        """The L0C buffers with copies that an item touches, and whether it fills them."""
+        if isinstance(item, logged.Loop):
+            inner = (each for batch in item.batches for each in batch.items)
+            return set().union(*map(self._uses_of_sums, inner))
+        regions = (each for each in item.reads + item.writes if each.memory == "l0c")
+        filling = any(each.memory == "l0c" for each in item.writes)
+        return {(self._buffer(each), filling) for each in regions if each.copies > 1}
 
     def _statements(self, step: logged.Step) -> Iterator[Statement]:
         if step.kind == "barrier":
@@ -57,7 +83,9 @@ class _Reader:
         sources = [self._buffer(region) for region in step.reads if region.memory != "reg"]
         target = next((region for region in step.writes if region.memory != "reg"), None)
         written = None if target is None else self._buffer(target)
-        if target is not None and written in self.copies:
+        if target is not None and target.memory == "l0c":
+            sources = [name for name in sources if name != written]  # the first product or a later
+        elif target is not None and written in self.copies:
             # Its producer moves on to the next copy when it starts to refill a used one.
             producer = self._producers.setdefault(written, step.pipe)
             used = written not in self._filling and written not in sources

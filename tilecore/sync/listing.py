@@ -126,7 +126,7 @@ class Listing:
         for count in sorted(set(self.copies.values())):
             names = (name for name, its in self.copies.items() if its == count)
             lines.append(f"copies {count} of {', '.join(names)}")
-        if not has_loop(self.items):
+        if self.items and not has_loop(self.items):
             lines.append("once")
         return "\n".join([*lines, *_lines(self.items, "")])
 

@@ -5,7 +5,9 @@ bits that are not yet known to be done. Waiting keeps only those that the flag h
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 import attrs
 
@@ -84,11 +86,15 @@ class State:
     def copy(self) -> "State":
         return State(dict(self.pending), self.raised, dict(self.held))
 
-    def covers(self, other: "State") -> bool:
-        """Whether every hazard that could follow `other` could follow this state too."""
-        return (self.raised, self.held) == (other.raised, other.held) and not any(
-            bits & ~self.pending[key] for key, bits in other.pending.items()
-        )
+    def is_like(self, other: "State") -> bool:
+        return (self.raised, self.held) == (other.raised, other.held)
+
+    def beyond(self, other: "State") -> int:
+        """The bits that are pending somewhere here, but not in the same place of a like state."""
+        return reduce(or_, (bits & ~other.pending[key] for key, bits in self.pending.items()), 0)
+
+    def keep(self, chosen: int) -> None:
+        self.pending = {key: bits & chosen for key, bits in self.pending.items()}
 
     def begin(self, pipe: str, accesses: Sequence[Access]) -> None:
         """A step has been issued, and only its own pipe knows when it is done."""
@@ -109,10 +115,32 @@ class State:
         return lowered
 
 
-def worst(states: Sequence[State]) -> list[State]:
-    """The states that no other one covers."""
+def joined(states: Iterable[State]) -> list[State]:
+    """Few states with exactly the hazards of these, which it uses up.
+
+    No bit affects another. So for each bit alone, the worse of two states can stand for both, and
+    only the bits for which neither is worse need a second state.
+    """
     kept: list[State] = []
     for state in states:
-        if not any(other.covers(state) for other in kept):
-            kept = [*(other for other in kept if not state.covers(other)), state]
+        for other in filter(state.is_like, kept):
+            apart = state.beyond(other) & other.beyond(state)
+            for key, bits in state.pending.items():
+                other.pending[key] |= bits & ~apart
+            state.keep(apart)
+            if not apart:
+                break
+        else:
+            kept.append(state)
     return kept
+
+
+def news(states: Iterable[State], seen: Sequence[State]) -> Iterator[State]:
+    """The states, less the bits for which an earlier one was as bad."""
+    for state in states:
+        for old in filter(state.is_like, seen):
+            state.keep(fresh := state.beyond(old))
+            if not fresh:
+                break
+        else:
+            yield state

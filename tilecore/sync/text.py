@@ -89,7 +89,7 @@ class _Parser:
             raise InputError(f"the {block.kind} of line {block.line} has no 'end'")
         items = tuple(self.items)
         steps = [each for each in walk(items) if isinstance(each, Step)]
-        if not steps and not self.once:
+        if not steps:
             raise InputError("it has no steps")
         used = {name for step in steps for name in step.reads + step.writes}
         turned = [each.buffer for each in walk(items) if isinstance(each, Next)]
