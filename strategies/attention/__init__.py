@@ -18,6 +18,8 @@ from tilecore.strategies.cube import check_pins, cores_of, rules_for
 from tilecore.strategies.cube_rates import rates_of
 from tilecore.strategies.matching import anchor_names
 
+CANDIDATES = 8
+
 
 class FlashAttention(Strategy):
     """Attention with an online softmax, so that the scores never exist whole.
@@ -96,7 +98,7 @@ class FlashAttention(Strategy):
     ) -> Iterator[dict[str, Any]]:
         cores = cores_of(facts.rules, hw, config.max_cores)
         choices = shortlist(sizes_of(shapes, facts), facts, cores, config)
-        for each in sorted(choices, key=lambda each: each.cycles):
+        for each in sorted(choices, key=lambda each: each.cycles)[:CANDIDATES]:
             yield {"bm": each.cut.bm, "bn": each.cut.bn, "split_kv": each.split}
 
 

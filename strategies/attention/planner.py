@@ -15,8 +15,9 @@ from tilecore.strategies.attention.record import (
     AttentionTilingData,
 )
 from tilecore.strategies.cube import cores_of, even_block, largest_bk0, staged_elements
+from tilecore.strategies.cube_rates import Rates, load_cycles, overlapped
 
-SOFTMAX_INSTRUCTIONS = 9  # for each score
+PASS_INSTRUCTIONS = 9  # of a vector core, for some rows of a block
 
 
 @attrs.frozen
@@ -99,8 +100,8 @@ def shortlist(
 
         return values[: bisect_left(values, True, key=overflows)][-count:]
 
-    for bm in largest("bm", heights, pins, 5):
-        for bn in largest("bn", widths, pins | {"bm": bm}, 3):
+    for bm in largest("bm", heights, pins, 6):
+        for bn in largest("bn", widths, pins | {"bm": bm}, 4):
             cut = _grown(least_cut(rules, pins | {"bm": bm, "bn": bn}), sizes, facts, config)
             for split in _splits(sizes, cut, cores, config):
                 yield Choice(cut, split, _cycles(sizes, facts, cut, split, cores))
@@ -151,28 +152,41 @@ def _cycles(sizes: Sizes, facts: AttentionFacts, cut: Cut, split: int, cores: in
     rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
     heads, tokens = stacking(sizes, cut.bm)
     rows, keys, width = heads * tokens, min(cut.bn, sizes.kv_len), min(cut.bv, sizes.value_dim)
-    most = blocks = ceil_div(sizes.kv_len, cut.bn)
-    if facts.causal:
-        fewest = max(1, ceil_div(sizes.kv_len - sizes.q_len + tokens, cut.bn))
-        blocks = (min(fewest, most) + most) / 2  # type: ignore[assignment]
+    own, most = ceil_div(rows, rules.vectors), ceil_div(sizes.kv_len, cut.bn)
+    fewest, masked = most, 0.0
+    if facts.causal and most:
+        fewest = min(most, max(1, ceil_div(sizes.kv_len - sizes.q_len + tokens, cut.bn)))
+        masked = min(1, 2 * ceil_div(tokens - 1, cut.bn) / (fewest + most))
     step_m, step_k, step_n = rules.step
     cube = ceil_div(rows, step_m) * keys * (sizes.head_dim + width) / (step_k * step_n)
-    cube *= rates.step_percent / 100
+    issues = 2 * rates.issue_cycles * (sizes.head_dim + keys) / cut.bk
+    cube = max(
+        cube * rates.step_percent / 100, keys * (sizes.head_dim + width) * size / rates.feed_b
+    )
     streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (cut.l1_k < sizes.head_dim)
-    load = streamed * size / rates.load
+    reads = max(1, ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens))
+    load = load_cycles(rates, 2 * keys, streamed * size, reads)
     sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
-    own = ceil_div(rows, rules.vectors)
-    vector = own * (SOFTMAX_INSTRUCTIONS * keys + 2 * width) * 4 / rates.vector
-    vector += (ceil_div(own, cut.ub_rows) + 1) * SOFTMAX_INSTRUCTIONS * rates.issue_cycles
+    vector = _vector_cycles(rates, own, keys, width, masked)
+    vector += (ceil_div(own, cut.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
     waits = 2 * rates.handover_cycles + (1 if rules.linked else 4) * rates.latency_cycles
-    chain = cube + sums + vector + waits  # which two blocks are on at any time
-    block = max(load, vector, cube + sums, chain / 2) if rules.copies > 1 else load + chain
+    chain = load + cube + issues + sums + vector + waits  # two blocks are on it at any time
+    block = max(load, vector, cube + sums, chain / 2) if rules.copies > 1 else chain
     tasks = task_count(sizes, cut) * split
-    turns = max(ceil_div(most, split), ceil_div(tasks, cores) * blocks / split)
-    cycles = turns * block + ceil_div(tasks, cores) * (chain + load) / 2
+    waves = ceil_div(tasks, cores)
+    turns = max(ceil_div(most, split), waves * (fewest + most) / (2 * split))
+    alone = turns * block + (waves + 1) * (chain - block) / 2
     distinct = sizes.batch * sizes.kv_heads * sizes.kv_len * (sizes.head_dim + sizes.value_dim)
-    cycles = max(cycles, distinct * size / rates.hbm) + cycles / 4
+    cycles = float(overlapped(round(alone), distinct * size // rates.hbm))
     if split > 1:
-        part = 2 * rates.latency_cycles + own * width * 4 / rates.load
+        part = 2 * rates.latency_cycles + _vector_cycles(rates, own, 0, 2 * width, 0)
         cycles += rates.barrier_cycles + ceil_div(tasks // split, cores) * split * part
     return cycles
+
+
+def _vector_cycles(rates: Rates, rows: int, keys: int, width: int, masked: float) -> float:
+    """One vector core's arithmetic for a block, of which the share `masked` needs a mask."""
+    fold, broadcast = rates.fold_percent / 100, rates.broadcast_percent / 100
+    each_score = 4 + broadcast + 2 * fold + masked * (broadcast + 2)
+    vectors = 4 * (keys * each_score + width * (1 + broadcast)) / rates.vector
+    return rows * (vectors + 2 * rates.lane_fold_cycles * (keys > 0))

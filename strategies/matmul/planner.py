@@ -1,5 +1,7 @@
 """The planner of the matmul family: it prices a short list of tiles, and takes the cheapest."""
 
+from collections.abc import Sequence
+
 from tilecore.plugin import (
     Decline,
     Hardware,
@@ -135,15 +137,15 @@ def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettin
     bk = pinned(config.bk, bk0)
     tallest = largest_bm(rules, pinned(config.bn, rules.unit_n), bk, bk0)
     cuts: list[Cut] = []
-    for bm in heights(sizes, tallest, facts, cores, config):
+    for bm in distinct(heights(sizes, tallest, facts, cores, config)):
         rows = max(1, sizes.batch) * ceil_div(m, bm)
         most = pinned(config.bn, largest_bn(rules, bm, bk, bk0))
-        tried = widths(n, most, rows, cores, facts, config)
+        tried = list(widths(n, most, rows, cores, facts, config))
         if config.bn is None and has_ragged_rows(sizes, facts):
             whole = largest_bn(rules, bm, max(bk, align_up(sizes.k, rules.unit_k)), bk0)
             if whole > 0:
-                add_new(tried, even_block(n, whole, rules.unit_n))
-        for bn in tried:
+                tried.append(even_block(n, whole, rules.unit_n))
+        for bn in distinct(tried):
             tiles = rows * ceil_div(n, bn)
             for split in splits(sizes, facts, cores, tiles, config):
                 for resident in residents(sizes, facts, bm, bn, tiles > cores):
@@ -166,16 +168,16 @@ def heights(
         units *= 2  # tiles much flatter than a square reload too much
     while last < m and units * unit <= tallest and last * last < 4 * l0c_room(rules, 1):
         last = even_block(m, units * unit, unit)
-        add_new(found, last)
+        found.append(last)
         if facts.a.transposed and units % 3 != 0 and units * unit < m:
-            add_new(found, units * unit)  # its rows then start on the memory's lines
+            found.append(units * unit)  # its rows then start on the memory's lines
         units += units // 3 if units % 3 == 0 else max(1, units // 2)
     bn = pinned(config.bn, 16 * rules.unit_n)
     most = min(tallest, largest_bm(rules, bn, rules.unit_k, rules.unit_k))
     if most > 0:
         columns = max(1, sizes.batch * ceil_div(sizes.n, bn))
-        add_new(
-            found, filling(m, unit, ceil_div(columns * ceil_div(m, most), cores) * cores // columns)
+        found.append(
+            filling(m, unit, ceil_div(columns * ceil_div(m, most), cores) * cores // columns)
         )
     return found
 
@@ -190,16 +192,16 @@ def widths(
     unit = facts.rules.unit_n
     waves = ceil_div(rows * ceil_div(n, most), cores)
     for count in range(waves, waves + 2):
-        add_new(found, filling(n, unit, count * cores // rows))
+        found.append(filling(n, unit, count * cores // rows))
     power = doubled(unit, found[0])
     if waves > 1 or not facts.b.transposed:
-        add_new(found, power)
+        found.append(power)
     if waves == 1 and not facts.b.transposed:
-        add_new(found, max(unit, power // 2))
+        found.append(max(unit, power // 2))
     # With idle cores, wider tiles and slices of K may do better than narrow tiles.
     while waves == 1 and power < n and 2 * power <= most and power < 16 * unit:
         power *= 2
-        add_new(found, min(power, align_up(n, unit)))
+        found.append(min(power, align_up(n, unit)))
     return found
 
 
@@ -233,11 +235,15 @@ def filling(size: int, unit: int, pieces: int) -> int:
     return align_up(ceil_div(size, pieces), unit)
 
 
-def add_new(values: list[int], value: int) -> None:
-    for each in values:
-        if each == value:
-            return
-    values.append(value)
+def distinct(values: Sequence[int]) -> list[int]:
+    found: list[int] = []
+    for value in values:
+        is_new = True
+        for each in found:
+            is_new = is_new and each != value
+        if is_new:
+            found.append(value)
+    return found
 
 
 def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) -> int:
