@@ -165,13 +165,13 @@ def _cycles(sizes: Sizes, facts: AttentionFacts, cut: Cut, split: int, cores: in
     )
     streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (cut.l1_k < sizes.head_dim)
     reads = max(1, ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens))
-    load = load_cycles(rates, 2 * keys, streamed * size, reads)
+    load = load_cycles(rates, keys * (1 + ceil_div(sizes.head_dim, cut.l1_k)), streamed * size, reads)
     sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
     vector = _vector_cycles(rates, own, keys, width, masked)
     vector += (ceil_div(own, cut.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
     waits = 2 * rates.handover_cycles + (1 if rules.linked else 4) * rates.latency_cycles
-    chain = load + cube + issues + sums + vector + waits  # two blocks are on it at any time
-    block = max(load, vector, cube + sums, chain / 2) if rules.copies > 1 else chain
+    chain = load / reads + cube + issues + sums + vector + waits  # two blocks are on it at any time
+    block = max(load, vector + sums / 2, cube + sums, chain / 2) if rules.copies > 1 else chain
     tasks = task_count(sizes, cut) * split
     waves = ceil_div(tasks, cores)
     turns = max(ceil_div(most, split), waves * (fewest + most) / (2 * split))

@@ -4,6 +4,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import tilecore as tc
+from tests.support import edited
 
 ALL_CHIPS = [
     *("ascend310b1", "ascend310p3", "ascend910a", "ascend910_9382"),
@@ -40,3 +41,11 @@ def tile_or_skip(*args, config, **options):
     except tc.TilecoreError as error:
         assert config and ("nearest valid" in str(error) or "smallest blocks" in str(error))
         assume(False)
+
+
+def assert_edits_fail(tiling, free):
+    """Each number of the record is wrong if off by one, but for those with `free` choices."""
+    for name, value in tiling.to_dict()["data"].items():
+        if name not in free and not isinstance(value, list):
+            for wrong in (value - 1, value + 1):
+                assert not tc.audit(edited(tiling, **{name: wrong})).ok, (name, wrong)

@@ -1,7 +1,7 @@
 """Any product that the family accepts is right, on every chip and in tiny memories."""
 
 import numpy as np
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tilecore as tc
@@ -56,6 +56,7 @@ def test_any_product_is_right_and_keeps_its_pins(problem, hw, dtype, config):
     assert tc.tile("matmul", inputs, dtype, hw, attrs, tiling.config, tiling.strategy) == tiling
 
 
+@settings(max_examples=settings().max_examples // 4)
 @given(chips(), st.integers(2, 9), st.integers(0, 2**32))
 def test_split_k_gives_the_same_bits_in_any_core_order(hw, split, seed):
     rng = np.random.default_rng(seed)

@@ -16,6 +16,10 @@ def _expanded(source: Shape, *, shape: Shape) -> Shape:
     return shape
 
 
+def _transposed(shape: Shape, *, axes: tuple[int, ...]) -> Shape:
+    return tuple([shape[axis] for axis in axes])
+
+
 def _product_shape(a: Shape, b: Shape) -> Shape:
     if not a or not b:
         raise InputError(f"a matrix product takes no scalar, but got {list(a)} and {list(b)}")
@@ -61,7 +65,7 @@ BROADCAST_LIKE = Primitive(
 TRANSPOSE = Primitive(
     "transpose",
     lambda x, *, axes: np.transpose(x, axes),
-    lambda shape, *, axes: tuple(shape[axis] for axis in axes),
+    _transposed,
     rounding="select",
     exact=True,
     reads_all=True,
