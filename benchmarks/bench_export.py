@@ -14,7 +14,7 @@ from tilecore.export.tiler import Tiler, tiler_for
 
 VECTORS = Path(__file__).parents[1] / "tests" / "data" / "vectors"
 TARGETS = {"reduction": 1.0, "broadcast": 2.0}  # microseconds
-REPEATS = 2000
+REPEATS = 500
 
 
 def figures() -> Iterator[Figure]:
@@ -26,7 +26,7 @@ def figures() -> Iterator[Figure]:
         program = Compiled(tilers, Path(scratch), ["-O2"])
         for tiler, most in zip(tilers, TARGETS.values()):
             calls = [sample.call for sample in tiler.samples]
-            rounds = [program.nanoseconds(tiler, calls, REPEATS) for _ in range(5)]
+            rounds = [program.nanoseconds(tiler, calls, REPEATS) for _ in range(9)]
             times = [min(column) / 1000 for column in zip(*rounds)]
             (python,) = side_by_side(lambda calls=calls: [call.tile(engine) for call in calls])
             name = f"C++ tiler of {calls[0].op.name}, median of {len(calls)} cases"

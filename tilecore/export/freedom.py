@@ -70,7 +70,7 @@ class Quantity:
             return 2
         if self.function is launch.rank_up_to:
             return int(self.arguments[1]) + 1
-        counts = {
+        counts: dict[Any, int] = {
             launch.single_mask: 2**inputs,
             launch.axes_given: 3,
             launch.folded_mask: 2**limits.RANK,
@@ -201,7 +201,7 @@ def freedom_of(engine: Engine, call: Call) -> Freedom:
             found = _first_fold(changed.pose(engine).graph)
         except TilecoreError:
             return None
-        return found and found.params["axes"]
+        return None if found is None else tuple(found.params["axes"])
 
     for name, as_tuple, onward in product(defaults, (True, False), (False, True)):
         answers = [axes_at(5, **{name: (axis,) if as_tuple else axis}) for axis in (1, 3)]

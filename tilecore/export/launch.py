@@ -51,7 +51,7 @@ def traits_of(
         if not -span <= axis < span or mask >> axis % span & 1:
             raise BadAttribute("an axis is out of range, or is named twice")
         mask |= 1 << axis % span
-    folded = []
+    folded: list[int] = []
     for axis in range(rank):
         if mask == 0 or mask >> axis & 1 or (onward and len(folded) > 0):
             folded.append(axis)

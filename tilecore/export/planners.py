@@ -1,6 +1,6 @@
 """The planners of one export, translated as their strategies turn up."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -79,7 +79,7 @@ class Planners:
         planner = self.translated.get(turn.strategy.name)
         return [(planner.facts, name) for name in planner.facts.used] if planner else []
 
-    def fact(self, turn: Turn, name: str) -> Hashable:
+    def fact(self, turn: Turn, name: str) -> Any:
         """As much of a fact as planners read."""
         kind = self.translated[turn.strategy.name].facts.used[name]
         return _visible(getattr(turn.facts, name), kind)

@@ -3,6 +3,7 @@
 import contextlib
 import traceback
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import islice, product
 from typing import Any, Literal
 
@@ -65,6 +66,8 @@ class Prober:
         self._engine, self._freedom, self._keys = engine, freedom, sorted({0, *keys_seen})
         self.hw_read: set[Term] = set()
         self.settings_read: set[str] = set()
+        self._hw = remembered(partial(watched, known=self.hw_read, formulas=SIZES))
+        self._config = remembered(partial(watched, known=self.settings_read))
 
     def of_structure(
         self, call: Call, structure: Structure, pinned: FrozenMap[Any]
@@ -108,8 +111,7 @@ class Prober:
             settings = parse_settings(strategy.settings, *contender.layers)
             if hasattr(settings, "__attrs_post_init__"):
                 self.settings_read.update(attrs.fields_dict(strategy.settings))
-            hw = watched(contender.hw, self.hw_read, SIZES)
-            facts = strategy.match(contender.graph, hw, watched(settings, self.settings_read))
+            facts = strategy.match(contender.graph, self._hw(contender.hw), self._config(settings))
         except (Decline, ConfigError):
             return None
         except TilecoreError:

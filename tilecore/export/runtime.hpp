@@ -51,13 +51,13 @@ inline bool Stopped() { return first_stop.status != Status::kOk; }
 template <class T = void>
 [[gnu::cold]] T Fail(Status status, const char* reason) {
   if (!Stopped()) first_stop = {status, reason, false};
-  return T();
+  if constexpr (!std::is_void_v<T>) return T{};
 }
 
 template <class T = void>
 T Decline(const char* reason, Status status = Status::kNoTiling) {
   if (!Stopped()) first_stop = {status, reason, true};
-  return T();
+  if constexpr (!std::is_void_v<T>) return T{};
 }
 
 inline void Require(bool holds, Status status, const char* reason) {
@@ -69,10 +69,11 @@ inline void Require(bool holds, Status status, const char* reason) {
 // An int64_t that notices overflow. As in Python, `/` rounds down and `%` has the divisor's sign.
 class Int {
  public:
-  constexpr Int(int64_t value = 0) : value_(value) {}
+  // Not constexpr: GCC clears a whole struct, lists and all, if one of its values is a constant.
+  Int(int64_t value = 0) : value_(value) {}
   template <class T, class = std::enable_if_t<std::is_floating_point_v<T>>>
   Int(T) = delete;
-  constexpr int64_t value() const { return value_; }
+  int64_t value() const { return value_; }
 
   friend Int operator+(Int a, Int b) {
     int64_t sum;
@@ -118,12 +119,12 @@ class Int {
   Int& operator*=(Int b) { return *this = *this * b; }
   Int& operator/=(Int b) { return *this = *this / b; }
 
-  friend constexpr bool operator==(Int a, Int b) { return a.value_ == b.value_; }
-  friend constexpr bool operator!=(Int a, Int b) { return a.value_ != b.value_; }
-  friend constexpr bool operator<(Int a, Int b) { return a.value_ < b.value_; }
-  friend constexpr bool operator<=(Int a, Int b) { return a.value_ <= b.value_; }
-  friend constexpr bool operator>(Int a, Int b) { return a.value_ > b.value_; }
-  friend constexpr bool operator>=(Int a, Int b) { return a.value_ >= b.value_; }
+  friend bool operator==(Int a, Int b) { return a.value_ == b.value_; }
+  friend bool operator!=(Int a, Int b) { return a.value_ != b.value_; }
+  friend bool operator<(Int a, Int b) { return a.value_ < b.value_; }
+  friend bool operator<=(Int a, Int b) { return a.value_ <= b.value_; }
+  friend bool operator>(Int a, Int b) { return a.value_ > b.value_; }
+  friend bool operator>=(Int a, Int b) { return a.value_ >= b.value_; }
 
  private:
   static int64_t Overflow() { return Fail<int64_t>(Status::kOverflow, "a value overflows int64"); }
@@ -188,7 +189,7 @@ inline double Float32(double a) { return static_cast<float>(a); }
 
 constexpr int kListCapacity = 72;    // of a list of numbers, tuples or structs
 constexpr int kNestedCapacity = 24;  // of a list of lists
-constexpr Int kEnd = std::numeric_limits<int64_t>::max();
+constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
 template <class T>
 class List;
@@ -205,8 +206,9 @@ class List {
   List(std::initializer_list<T> items) { Extend(items); }
   List(const List& other) { Extend(other); }
   List& operator=(const List& other) {
-    size_ = other.size_;
-    for (int i = 0; i < size_ && this != &other; ++i) new (items_ + i) T(other.items_[i]);
+    if (this == &other) return *this;
+    size_ = 0;
+    Extend(other);
     return *this;
   }
 
@@ -230,6 +232,17 @@ class List {
     if (size_ == kCapacityOf<T>) return Fail(Status::kOverflow, "a list is too long");
     new (items_ + size_++) T(item);
   }
+  // Appends make(0) to make(count - 1), each built where it will stay.
+  template <class Make>
+  void Generate(int64_t count, Make make) {
+    const int start = size_;
+    if (count > kCapacityOf<T> - start) return Fail(Status::kOverflow, "a list is too long");
+    for (int i = 0; i < count; ++i) {
+      new (items_ + start + i) T(make(i));
+      __asm__("");  // keeps this a loop: for a few items, a call of memmove costs more
+    }
+    size_ = start + static_cast<int>(count < 0 ? 0 : count);
+  }
   void Insert(Int index, const T& item) {
     *this = Slice(*this, 0, index) + List{item} + Slice(*this, index, kEnd);
   }
@@ -237,6 +250,9 @@ class List {
     const T last = (*this)[-1];
     size_ -= size_ > 0;
     return last;
+  }
+  void Extend(const List& other) {
+    Generate(other.size_, [&](int i) -> const T& { return other.items_[i]; });
   }
   template <class Items>
   void Extend(const Items& items) {
@@ -257,6 +273,7 @@ class List {
 
  private:
   int64_t Place(Int index) const {
+    if (static_cast<uint64_t>(index.value()) < static_cast<uint64_t>(size_)) return index.value();
     const int64_t at = index.value() + (index < 0 ? size_ : 0);
     if (at >= 0 && at < size_) return at;
     Fail(Status::kPlannerFault, "an index is out of range");
@@ -275,25 +292,30 @@ class List {
 
 using Ints = List<Int>;
 
-// Python's range(). A loop over it ends early once the call has stopped.
+// Python's range(). A long loop over it ends early once the call has stopped.
 class Range {
  public:
   struct Cursor {
-    Int at, step;
-    Int operator*() const { return at; }
-    void operator++() { at += step; }
-    bool operator!=(Int stop) const { return (step > 0 ? at < stop : at > stop) && !Stopped(); }
+    uint64_t at, step, left;  // unsigned, since the step after the last may wrap
+    Int operator*() const { return static_cast<int64_t>(at); }
+    void operator++() {
+      at += step;
+      if (--left % 64 == 63 && Stopped()) left = 0;
+    }
+    bool operator!=(std::nullptr_t) const { return left != 0; }
   };
   explicit Range(Int stop) : Range(0, stop) {}
-  Range(Int start, Int stop, Int step = 1) : first_{start, step}, stop_(stop) {
-    if (step == 0) Fail(Status::kPlannerFault, "a range has step 0");
+  Range(Int start, Int stop, Int step = 1) : first_{Bits(start), Bits(step), 0} {
+    Require(step != 0, Status::kPlannerFault, "a range has step 0");
+    if (step > 0 && start < stop) first_.left = (Bits(stop) - Bits(start) - 1) / Bits(step) + 1;
+    if (step < 0 && start > stop) first_.left = (Bits(start) - Bits(stop) - 1) / -Bits(step) + 1;
   }
   Cursor begin() const { return first_; }
-  Int end() const { return stop_; }
+  std::nullptr_t end() const { return nullptr; }
 
  private:
+  static uint64_t Bits(Int value) { return static_cast<uint64_t>(value.value()); }
   Cursor first_;
-  Int stop_;
 };
 
 template <class Items>
@@ -309,7 +331,7 @@ List<T> ListOf(const Items& items) {
 template <class Items, class Function>
 auto Map(const Items& items, Function function) {
   List<decltype(function(*items.begin()))> list;
-  for (const auto& item : items) list.Append(function(item));
+  for (const auto& item : items) list.Generate(1, [&](int) { return function(item); });
   return list;
 }
 
@@ -323,21 +345,25 @@ auto Filter(const Items& items, Test test) {
 }
 
 template <class T>
-List<T> Slice(const List<T>& list, Int start, Int stop, Int step = 1) {
+inline List<T> Slice(const List<T>& list, Int start, Int stop) {
   const int64_t size = list.size().value();
   const auto clip = [size](Int at) { return (at < 0 ? Max(0, at + size) : Min(at, size)).value(); };
+  const T* first = list.begin() + clip(start);
   List<T> part;
-  if (step < 1) return Fail<List<T>>(Status::kPlannerFault, "a slice's step is not positive");
-  for (Int at = clip(start), end = clip(stop); at < end; at += Min(step, size)) {
-    part.Append(list.begin()[at.value()]);
-  }
+  part.Generate(clip(stop) - clip(start), [first](int i) -> const T& { return first[i]; });
   return part;
 }
 
 template <class T>
-List<T> Filled(Int count, const T& item) {
+List<T> Slice(const List<T>& list, Int start, Int stop, Int step) {
+  const List<T> all = Slice(list, start, stop);
+  return Map(Range(0, all.size(), step), [&](Int i) { return all[i]; });
+}
+
+template <class T>
+inline List<T> Filled(Int count, const T& item) {
   List<T> list;
-  for (int64_t i = 0; i < count && i <= kCapacityOf<T>; ++i) list.Append(item);
+  list.Generate(count.value(), [&](int) -> const T& { return item; });
   return list;
 }
 
@@ -355,7 +381,9 @@ List<T> Reversed(const List<T>& list) {
 
 template <class T>
 auto Enumerate(const List<T>& list, Int start = 0) {
-  return Map(Range(list.size()), [&](Int i) { return std::tuple<Int, T>{start + i, list[i]}; });
+  List<std::tuple<Int, T>> pairs;
+  pairs.Generate(list.size().value(), [&](int i) { return std::tuple<Int, T>{start + i, list[i]}; });
+  return pairs;
 }
 
 template <class... T>

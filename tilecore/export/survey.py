@@ -130,7 +130,7 @@ class Survey:
             for at in range(number * count, (number + 1) * count):
                 self._probe(form, pool[at % len(pool)])
         self._fit()
-        while self.fixed == self._read() and sum(map(self._fill, self.forms)):
+        while self.fixed == self._read() and [x for x in self.forms if self._fill(x)]:
             self._fit()
 
     def _pool(self, call: Call) -> list[Structure]:

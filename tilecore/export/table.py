@@ -111,4 +111,4 @@ def _braced(value: Any, dtype: str = "int64") -> str:
         return f"{{{', '.join(_braced(item, dtype) for item in value)}}}"
     if dtype == "float32":
         return f"static_cast<float>({cpp.number(float(value))})"
-    return cpp.number(int(value)) + "u" * (value >= 2**63)
+    return cpp.number(int(value)) + "u" * (int(value) >= 2**63)

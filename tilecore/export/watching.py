@@ -64,7 +64,7 @@ class Formula:
         return getattr(self.revealed(), name)
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(self.combined("ne", 0))
 
     def combined(self, name: str, other: Any, reflected: bool = False) -> Any:
         left, right = (other, self) if reflected else (self, other)

@@ -129,11 +129,11 @@ def _call(scope: Scope, target: Meaning, node: ast.Call) -> Code:
     named = {name: x for each in node.keywords for name, x in _keywords(scope, each).items()}
     if function in library.FUNCTIONS:
         return _from_library(name, library.FUNCTIONS[function], arguments, named)
-    if function is attrs.evolve or isinstance(function, type):
+    if is_class or function is attrs.evolve:
         scope.keeping.add(node)
-        if function is attrs.evolve:
-            return _evolved(scope.unit, arguments[0], named)
-        return _constructed(scope.unit, function, arguments, named)
+        if is_class:
+            return _constructed(scope.unit, function, arguments, named)
+        return _evolved(scope.unit, arguments[0], named)
     code, translated = _invoked(scope.unit, function, arguments, named)
     scope.stops += translated.stops
     scope.keeping |= {node} if translated.keeps else set()

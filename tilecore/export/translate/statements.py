@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +33,8 @@ from tilecore.export.translate.unit import Function, hints
 from tilecore.values.errors import ConfigError, Decline, HardwareError, InputError, LimitError
 
 _PASSES = 8
-_STATUSES = {
+_SHORT = 12  # lines of a function that is worth inlining
+_STATUSES: dict[type, str] = {
     InputError: "kBadShape",
     LimitError: "kOverflow",
     ConfigError: "kBadSetting",
@@ -80,7 +82,8 @@ class Body:
         if result != NONE and not _ends(source.body):
             lines.append(self._failure("kPlannerFault", "the function returned nothing"))
         name = scope.unit.name_for(source.function)
-        title = f"{result.cpp} {name}({', '.join(filter(None, head))})"
+        hint = "inline " * (len(lines) <= _SHORT)
+        title = f"{hint}{result.cpp} {name}({', '.join(filter(None, head))})"
         lines = [*cpp.comment(inspect.getdoc(source.function)), *cpp.block(title, lines)]
         stops = self._raises or scope.stops > 0
         return Function(name, result, tuple(lines), stops, bool(sharing.returned))
@@ -211,7 +214,7 @@ class Body:
         items = scope.walked(node.iter)
         kind = item_type(items.type)
         # C++ would walk a list that the body assigns anew, or a part of a temporary that is gone.
-        is_part = node.iter in scope.keeping and not items.text.replace(".", "_").isidentifier()
+        is_part = node.iter in scope.keeping and not re.fullmatch(r"[\w.\[\]]+", items.text)
         is_assigned = flow.assigned(*node.body) & flow.names_in(node.iter)
         if isinstance(items.type, ListOf) and (is_part or is_assigned):
             items = Code(f"{items.type.cpp}({items.text})", items.type)

@@ -192,9 +192,9 @@ class Unit:
             return code
         if (name, code.text) not in self.constants:
             title = self.names.take(f"k{cpp.camel(name)}")
-            line = f"constexpr {code.type.cpp} {title} = {code.text};"
+            line = f"constexpr {'int64_t' if code.type == INT else code.type.cpp} {title} = {code.text};"
             self.constants[name, code.text] = title, f"{line}  {note()}".rstrip()
-        return Code(self.constants[name, code.text][0], code.type)
+        return Code(self.constants[name, code.text][0], code.type, loose=code.loose)
 
     def definitions(self, elsewhere: Iterable[Struct] = ()) -> list[list[str]]:
         """Everything that was translated, each part after the parts that it needs."""

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Exports the tilers, builds them and runs the tests. The one argument is the build folder.
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+build=${1:-$here/build}
+cmake -S "$here" -B "$build" -DCMAKE_BUILD_TYPE=Release -DPYTHON="${PYTHON:-python3}"
+cmake --build "$build"
+cd "$build"
+ctest --output-on-failure

@@ -1,0 +1,149 @@
+"""The generated C++ against Python. All tilers share one build, with both sanitizers."""
+
+import subprocess
+
+import attrs
+import pytest
+
+import tilecore as tc
+from tests.export import planners
+from tests.support import vectors
+from tilecore.export.compiled import Compiled, compiler
+from tilecore.export.files import tilers_for
+from tilecore.export.samples import outcome_of, sample_of
+from tilecore.export.verify import verify
+from tilecore.values.frozen import FrozenMap
+
+pytestmark = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
+
+VECTORS = ("elementwise", "broadcast", "reduction", "stencil")
+ARGUMENTS = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy")
+OTHERS = [
+    {"op": "layer_norm", "inputs": [[64, 4096], [4096]], "dtype": "float16"},
+    {"op": planners.odd, "inputs": [[300, 70]], "strategy": "corners"},
+    {"op": "flash_attention", "inputs": [[1, 2, 128, 64]] * 3, "dtype": "float16"},
+]
+PROJECT = """
+[[entry]]
+op = "layer_norm"
+inputs = [[48, 512], [512]]
+rowwise = {max_cores = 3}
+
+[[entry]]
+op = "layer_norm"
+attrs = {axis = 0}
+rowwise = {max_cores = 5}
+"""
+RANDOM = {"add": 2000, "sinh": 1500, "adam_apply_one_assign": 400, "edge": 1000}
+RANDOM |= {"euclidean_norm": 2600, "layer_norm": 500, planners.odd.name: 2000}
+
+
+@attrs.frozen
+class Built:
+    engine: tc.Engine
+    tilers: dict
+    program: Compiled
+    folder: object
+
+    def reply(self, op, **changes):
+        """The C++'s answer for an operator's first case with some arguments changed."""
+        call = attrs.evolve(self.tilers[op].samples[0].call, **changes)
+        return call, self.program.replies(self.tilers[op], [call])[0]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    (folder / "project.toml").write_text(PROJECT)
+    engine = tc.Engine([planners], config_file=folder / "project.toml")
+    cases = [case for name in VECTORS for case in vectors(name)] + OTHERS
+    calls = [{key: case[key] for key in ARGUMENTS if key in case} for case in cases]
+    tilers = tilers_for(engine, [sample_of(engine, engine.tile(**x), x) for x in calls])
+    by_name = {tiler.request.first.op.name: tiler for tiler in tilers}
+    return Built(engine, by_name, Compiled(tilers, folder), folder)
+
+
+def test_it_equals_python_on_every_vector_and_on_10000_random_calls(built):
+    assert sum(RANDOM.values()) == 10_000
+    for op, count in RANDOM.items():
+        tiler = built.tilers[op]
+        found = verify(built.engine, tiler, built.program, count)
+        assert (found.mismatches, tiler.tabled) == ((), 0)
+        assert found.equal > len(tiler.samples) + count // 3, (op, found)
+        assert found.not_exported + found.overflowed < count // 10, (op, found)
+    cases = sum(len(built.tilers[op].samples) for op in list(RANDOM)[:5])
+    assert cases == sum(len(vectors(name)) for name in VECTORS)
+
+
+def test_verification_notices_another_python(built, monkeypatch):
+    monkeypatch.setattr(planners, "WEIGHTS", (3, -5, 8))
+    found = verify(built.engine, built.tilers[planners.odd.name], built.program, 50)
+    assert found.different and "values is [" in found.mismatches[0]
+
+
+@pytest.mark.parametrize(
+    ("op", "changes", "status"),
+    [
+        ("add", {"inputs": ((3,), (4,))}, "kBadShape"),
+        ("add", {"inputs": ((-3,), (-3,))}, "kBadShape"),
+        ("add", {"inputs": ((2**40, 2**40),) * 2}, "kOverflow"),
+        ("add", {"inputs": ((2**30, 1), (2**30,))}, "kOverflow"),
+        ("add", {"inputs": ((1,) * 33,) * 2}, "kOverflow"),
+        ("add", {"inputs": ((2**33,),) * 2}, "kNoTiling"),
+        ("add", {"config": {"n_buffer_num": 3}}, "kBadSetting"),
+        ("add", {"dtype": ("int8", "int8")}, "kNotExported"),
+        ("add", {"config": {"temp_bytes": 77}}, "kNotExported"),
+        ("add", {"strategy": "broadcast"}, "kNotExported"),
+        ("add", {"hw": tc.hardware("ascend910b")}, "kNotExported"),
+        ("edge", {"inputs": ((9,),)}, "kBadShape"),
+        ("edge", {"hw": attrs.evolve(tc.hardware(), vector_cores=0)}, "kBadHardware"),
+        ("edge", {"hw": tc.hardware(block_bytes=64)}, "kNotExported"),
+        ("euclidean_norm", {"attrs": {"axes": (4,), "keepdims": False}}, "kBadAttribute"),
+        ("euclidean_norm", {"attrs": {"axes": (0, -4), "keepdims": False}}, "kBadAttribute"),
+        ("layer_norm", {"inputs": ((8, 16), (15,), None)}, "kBadShape"),
+        ("layer_norm", {"attrs": {"axis": -1, "epsilon": 0.5}}, "kNotExported"),
+        (planners.odd.name, {"hw": tc.hardware(vector_cores=2)}, "kNotExported"),
+        (planners.odd.name, {"attrs": {"new": "a", "scale": 0.1}}, "kNotExported"),
+        ("flash_attention", {"inputs": ((1, 2, 256, 64),) * 3}, "kNotExported"),
+        ("flash_attention", {"hw": tc.hardware(l1_bytes=2**18)}, "kNotExported"),
+    ],
+)
+def test_what_it_cannot_serve_gets_its_error_code(built, op, changes, status):
+    assert built.reply(op, **changes)[1].status == status
+
+
+def test_a_planner_that_searches_becomes_a_table(built):
+    tiler = built.tilers["flash_attention"]
+    assert (tiler.generated, tiler.tabled) == ((), 1)
+    assert built.reply("flash_attention")[1].outcome == outcome_of(tiler.samples[0].tiling)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "cores"), [((48, 512), -1, 3), ((4096, 512), 0, 5), ((4096, 512), -1, 56)]
+)
+def test_a_projects_entries_hold_in_cpp(built, shape, axis, cores):
+    values = FrozenMap(axis=axis, epsilon=1e-5)
+    call, reply = built.reply("layer_norm", inputs=(shape, (512,), None), attrs=values)
+    tiling = call.tile(built.engine)
+    assert (reply.outcome, tiling.config["max_cores"]) == (outcome_of(tiling), cores)
+
+
+def test_memory_sizes_and_axes_are_not_compiled_in(built):
+    for op in ("add", "adam_apply_one_assign", "euclidean_norm", "layer_norm", "edge"):
+        free = {"hw.ub_bytes", "hw.vector_cores", "attrs.axes", "attrs.axis", "attrs.keepdims"}
+        assert not free & set(built.tilers[op].compiled_in)
+
+
+def test_the_keys_follow_the_vendors_encoding_and_nothing_allocates(built):
+    stem = built.tilers[planners.odd.name].stem
+    (built.folder / "keys.cpp").write_text(f"""
+        #include "{stem}.cpp"
+        #include "adam_apply_one_assign_tiling_data.h"
+        static_assert(adam_apply_one_assign_tiling::BroadcastTilingKey(8) == 1);
+        static_assert({stem}::CornersTilingKey(1, 2) == 0b101);
+        static_assert({stem}::CornersTilingKey(0, 3) == 0xFFFFFFFFFFFFFFFF);
+    """)
+    flags = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-S", "keys.cpp"]
+    subprocess.run([*compiler(), *flags], cwd=built.folder, check=True)
+    assembly = (built.folder / "keys.s").read_text()
+    assert not [name for name in ("_Znwm\n", "_Znwm@", "_Znam", "malloc") if name in assembly]
