@@ -12,6 +12,7 @@ import numpy as np
 
 from tilecore.engine.config import strategies_named
 from tilecore.engine.engine import Chip, Engine
+from tilecore.engine.problem import Problem
 from tilecore.engine.samples import sample_inputs
 from tilecore.engine.selection import Match, Refusal
 from tilecore.engine.tiling import Tiling, origin_of
@@ -21,6 +22,7 @@ from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
 from tilecore.testing.assertions import assert_batches, assert_packs, require, told
 from tilecore.values.errors import Decline, HardwareError, InputError, LimitError
+from tilecore.values.hardware import Hardware
 
 _RUN_TWICE = 5  # cases
 _PASS_BY_PASS = 500  # divides the limits, to keep that reading to a few thousand steps
@@ -89,8 +91,9 @@ class StrategyContract:
             origin, block = origin_of(tiling), tiling.hw.block_bytes
             tiny = dict.fromkeys(("ub_bytes", "l1_bytes", "l0a_bytes", "l0c_bytes"), block)
             hw = engine.hardware(tiling.hw, ub_reserved_bytes=0, **tiny)
-            field = engine._contenders(origin.problem, hw, self.strategy, case.trial.config)
-            if isinstance(found := field[0].outcome, Match):
+            if isinstance(
+                found := _outcome(type(self), origin.problem, hw, case.trial.config), Match
+            ):
                 try:
                     found.plan(origin.problem.shapes)
                 except Decline as reason:
@@ -150,9 +153,12 @@ def _matches(contract: Contract, name: str, chip: Chip) -> Iterator[Match | Refu
     for dtype in (None, *(operator.dtypes or ())) if operator.example else ():
         with suppress(HardwareError, InputError):
             problem = engine._pose(operator, operator.example, dtype, operator.example_attrs)
-            for each in engine._contenders(problem, hw, contract.strategy, None):
-                if each.strategy.name == contract.strategy:
-                    yield each.outcome
+            yield _outcome(contract, problem, hw, None)
+
+
+def _outcome(contract: Contract, problem: Problem, hw: Hardware, config: Any) -> Match | Refusal:
+    family = _engine(contract)._contenders(problem, hw, contract.strategy, config)
+    return next(each.outcome for each in family if each.strategy.name == contract.strategy)
 
 
 def _operators(contract: Contract) -> list[str]:
