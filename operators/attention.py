@@ -21,7 +21,7 @@ def scale_of(scale: float | None, head_size: int) -> float:
     return 1 / math.sqrt(head_size) if scale is None else scale
 
 
-def _shape(q: Shape, k: Shape, v: Shape, *, layout: str, **_: Any) -> Shape:
+def _shape(q: Shape, k: Shape, v: Shape, *, layout: str, **others: Any) -> Shape:
     given = f"q is {list(q)}, k {list(k)} and v {list(v)}, in layout {layout}"
     if {len(q), len(k), len(v)} != {4}:
         raise InputError(f"q, k and v must each have 4 axes, but {given}")

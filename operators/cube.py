@@ -1,12 +1,23 @@
 """Matrix products and attention."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
 from tilecore.operators.activations import gelu, relu, sigmoid, silu
 from tilecore.operators.attention import ATTENTION
-from tilecore.plugin import FLOATS, Array, InputError, dtype_name, numpy_dtype, operator
+from tilecore.plugin import (
+    FLOATS,
+    Array,
+    InputError,
+    Shape,
+    check_shapes,
+    dtype_name,
+    numpy_dtype,
+    operator,
+    with_rank,
+)
 
 _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "none": lambda x: x,
@@ -44,6 +55,14 @@ def matmul(
     return _ACTIVATIONS[activation](y if bias is None else y + bias)
 
 
+def _addend_fits(a: Shape, b: Shape, c: Shape, *, transpose_a: bool, transpose_b: bool) -> None:
+    """As in ONNX, c may broadcast to the product, but not the product to c."""
+    rows, columns = a[-1] if transpose_a else a[-2], b[-2] if transpose_b else b[-1]
+    sizes = with_rank(c, len(c) + 2)
+    if (sizes[-2] != 1 and sizes[-2] != rows) or (sizes[-1] != 1 and sizes[-1] != columns):
+        raise InputError(f"c of {list(c)} does not broadcast to the product's [{rows}, {columns}]")
+
+
 @operator(dtypes=FLOATS, example=[*_EXAMPLE, (512, 768)])
 def gemm(
     a: Array,
@@ -57,6 +76,9 @@ def gemm(
 ) -> Any:
     """alpha * a @ b + beta * c"""
     y = _product(a, b, transpose_a, transpose_b) * alpha
+    if c is not None and a.ndim > 1 and b.ndim > 1:
+        rule = partial(_addend_fits, transpose_a=transpose_a, transpose_b=transpose_b)
+        check_shapes(rule, a, b, c)
     return y if c is None or beta == 0 else y + c * beta
 
 

@@ -281,6 +281,19 @@ def _too_small(rules: CubeRules, memory: str, needed: int, items: str) -> str:
     return f"{name} needs {needed} bytes ({items}) but has {getattr(rules, memory)}"
 
 
+def buffer_copies(use_double_buffer: bool | None, fault: Callable[[int], str | None]) -> int:
+    """Two, unless the setting is off or no blocks would then fit. `fault` gets the copies."""
+    if use_double_buffer is False:
+        return 1
+    reason = fault(2)
+    if reason and use_double_buffer and not fault(1):
+        raise ConfigError(
+            f"with two copies of even the smallest blocks, {reason}; "
+            "the nearest valid setting is use_double_buffer = false"
+        )
+    return 1 if reason else 2
+
+
 def check_pins(
     pins: Mapping[str, int | None],
     units: Mapping[str, int],

@@ -1,6 +1,7 @@
 """Flash attention, on the cube's block rules."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from tilecore.operators.attention import ATTENTION
@@ -14,7 +15,7 @@ from tilecore.strategies.attention.record import (
     AttentionTilingData,
 )
 from tilecore.strategies.attention.tasks import Tasks
-from tilecore.strategies.cube import check_pins, cores_of, rules_for
+from tilecore.strategies.cube import buffer_copies, check_pins, cores_of, rules_for
 from tilecore.strategies.cube_rates import rates_of
 from tilecore.strategies.matching import anchor_names
 
@@ -67,14 +68,11 @@ class FlashAttention(Strategy):
                 **node.params,
             )
 
-        def fault(sizes: Mapping[str, int]) -> str | None:
-            return misfit(facts, least_cut(facts.rules, sizes))
-
-        facts = facts_with(1 if config.use_double_buffer is False else 2)
-        if config.use_double_buffer is None and fault({}):
-            facts = facts_with(1)
+        facts = facts_with(
+            buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
+        )
         units = units_of(facts.rules)
-        check_pins({name: getattr(config, name) for name in units}, units, fault)
+        check_pins({name: getattr(config, name) for name in units}, units, partial(_fault, facts))
         return facts
 
     def resolved(self, plan: Plan, facts: AttentionFacts, config: Any) -> dict[str, Any]:
@@ -111,6 +109,10 @@ class VectorAttention(FlashAttention):
     name = "attention.vector"
     priority = 57
     uses_cube = False
+
+
+def _fault(facts: AttentionFacts, sizes: Mapping[str, int]) -> str | None:
+    return misfit(facts, least_cut(facts.rules, sizes))
 
 
 STRATEGIES = (FlashAttention(), VectorAttention())

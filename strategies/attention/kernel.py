@@ -83,8 +83,9 @@ class _Block:
                 fetch = self._values.send(self._weigh_values(task, block - 1), block)
             if scoring := bool((block >= start) & (block < stop)):
                 self._softmax(task, block, shares)
-            for unit, first, count in shares if fetch else ():
-                unit.accumulate(fetch, first, count, task.width, rescale=scoring)
+            if fetch:
+                for unit, first, count in shares:
+                    unit.accumulate(fetch, first, count, task.width, rescale=scoring)
             if block + 1 < stop:
                 self._scores.send(self._score(task, block + 1), block + 1)
         for unit, first, count in shares:

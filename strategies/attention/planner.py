@@ -165,7 +165,9 @@ def _cycles(sizes: Sizes, facts: AttentionFacts, cut: Cut, split: int, cores: in
     )
     streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (cut.l1_k < sizes.head_dim)
     reads = max(1, ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens))
-    load = load_cycles(rates, keys * (1 + ceil_div(sizes.head_dim, cut.l1_k)), streamed * size, reads)
+    load = load_cycles(
+        rates, keys * (1 + ceil_div(sizes.head_dim, cut.l1_k)), streamed * size, reads
+    )
     sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
     vector = _vector_cycles(rates, own, keys, width, masked)
     vector += (ceil_div(own, cut.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles

@@ -7,7 +7,7 @@ import numpy as np
 from tilecore.plugin import Core, View, ceil_div
 from tilecore.strategies.attention.record import AttentionFacts, AttentionTilingData
 from tilecore.strategies.attention.tasks import Task, Tasks
-from tilecore.strategies.cube_unit import Fetch, extent
+from tilecore.strategies.cube_unit import Fetch
 
 PARTIALS, STATISTICS = "partial outputs", "partial statistics"
 LOWEST = -3.4028234663852886e38  # finite, so that a row with no visible key makes no NaN
@@ -79,7 +79,9 @@ class Softmax:
             core.copy(weights, scores)
             send(weights, first + rows.start)
             core.fold(np.add, self._new_total[rows], scores, 1)
-        self._advance(count)
+        decay = self._decay[:count]
+        self._relative(decay, self._peak[:count], self._new_peak[:count])
+        self._add_totals(decay)
 
     def accumulate(self, fetch: Fetch, first: int, count: int, width: int, rescale: bool) -> None:
         """Add a block's weighted values. If the next block has been weighed, move to its peak."""
@@ -88,7 +90,8 @@ class Softmax:
             fetch(values, first + rows.start, 0)
             self._core.map(np.add, output, output, values)
         if rescale:
-            self._rescale(count, width)
+            output = self._output[:count, :width]
+            self._core.map(np.multiply, output, output, self._decay[:count, None])
 
     def set_aside(self, task: Task, part: int, first: int, count: int) -> None:
         core, (output, peak, total) = self._core, self._places(task, part, first)
@@ -131,30 +134,21 @@ class Softmax:
                 core.store(self._facts.output, offset, view, (*strides[1:], 1))
 
     def _passes(self, count: int) -> Iterator[tuple[slice, int]]:
-        size = self._r.ub_rows
-        for number in range(ceil_div(count, size)):
-            length = extent(number, size, count)
-            yield slice(number * size, number * size + length), length
-
-    def _advance(self, count: int) -> None:
-        decay = self._decay[:count]
-        self._relative(decay, self._peak[:count], self._new_peak[:count])
-        self._add_totals(decay)
+        for at in range(0, count, self._r.ub_rows):
+            length = min(self._r.ub_rows, count - at)
+            yield slice(at, at + length), length
 
     def _relative(self, factor: View, old: View, new: View) -> None:
         self._core.map(np.subtract, factor, old, new)
         self._core.map(np.exp, factor, factor)
 
     def _add_totals(self, decay: View) -> None:
+        """Fold the new totals into the running ones, and move on to the new peaks."""
         core, count = self._core, decay.size
         total = self._total[:count]
         core.map(np.multiply, total, total, decay)
         core.map(np.add, total, total, self._new_total[:count])
         core.copy(self._peak[:count], self._new_peak[:count])
-
-    def _rescale(self, count: int, width: int) -> None:
-        output = self._output[:count, :width]
-        self._core.map(np.multiply, output, output, self._decay[:count, None])
 
     def _places(self, task: Task, part: int, first: int) -> tuple[int, int, int]:
         """Where a part's output, peaks and totals lie in workspace, from row `first` on."""

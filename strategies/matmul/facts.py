@@ -24,6 +24,7 @@ from tilecore.plugin import (
 from tilecore.strategies.cube import (
     Blocks,
     CubeRules,
+    buffer_copies,
     check_pins,
     overflow,
     overflow_of,
@@ -110,9 +111,7 @@ def match_matmul(graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bo
             resident=-1 if config.resident is None else RESIDENTS.index(config.resident),
         )
 
-    facts = facts_with(1 if config.use_double_buffer is False else 2)
-    if config.use_double_buffer is None and _fault(facts, {}):
-        facts = facts_with(1)
+    facts = facts_with(buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {})))
     _check_pins(facts, config)
     return facts
 

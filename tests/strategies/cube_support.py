@@ -27,6 +27,8 @@ def chips(draw):
         changes["vector_cores"] = changes["cube_cores"] * draw(st.integers(1, 3))
     if draw(st.integers(0, 5)) == 5:
         changes["cube"] = {"float16": [32, 32, 32]}
+        if "l0c_bytes" in changes:
+            changes["l0c_bytes"] = 16384  # attention needs room for two of its tiles
     return tc.hardware(name, **changes)
 
 

@@ -173,6 +173,15 @@ def test_the_bias_table_limits_bn():
         matmul((16, 64), (64, 512), (512,), bn=512)
 
 
+def test_double_buffering_is_dropped_only_if_nothing_fits_and_it_is_not_pinned():
+    hw = tc.hardware("ascend910b", l0a_bytes=512)
+    tiling = matmul((30, 40), (40, 50), hw=hw)
+    assert tiling.config["use_double_buffer"] is False
+    assert_right(tiling)
+    with pytest.raises(tc.TilecoreError, match=r"l0a needs 1024 .* use_double_buffer = false"):
+        matmul((30, 40), (40, 50), hw=hw, use_double_buffer=True)
+
+
 def test_one_buffer_makes_room_for_larger_blocks():
     assert_right(matmul((40, 300), (300, 40), use_double_buffer=False, **A2_BLOCKS | {"bk0": 128}))
 
@@ -184,12 +193,20 @@ def test_one_buffer_makes_room_for_larger_blocks():
         ("matmul", [(), (6, 7)], {}, "takes no scalar"),
         ("matmul", [(2, 4, 5), (3, 5, 7)], {}, "do not broadcast"),
         ("matmul", [(4, 5), (5, 7)], {"activation": "tanh"}, "one of none, relu, gelu"),
+        ("gemm", [(1, 5), (5, 7), (4, 7)], {}, r"c of \[4, 7\] does not broadcast to .* \[1, 7\]"),
         ("quant_matmul", [(4, 5), (5, 7), ()], {"out_dtype": "int8"}, "out_dtype must be"),
     ],
 )
 def test_bad_input_is_named(op, inputs, attrs, message):
     with pytest.raises(tc.TilecoreError, match=message):
         tc.tile(op, inputs, attrs=attrs)
+
+
+def test_np_dot_is_a_product_of_matrices_or_vectors():
+    dot = tc.operator(lambda a, b: np.dot(a, b))
+    assert_right(tc.tile(dot, [(9, 40), (40,)]))
+    with pytest.raises(tc.TilecoreError, match="use @"):
+        tc.tile(dot, [(2, 9, 40), (2, 40, 9)])
 
 
 def test_work_before_the_product_is_declined():

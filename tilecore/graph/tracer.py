@@ -97,6 +97,12 @@ def _swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
     return _transpose(x, order)
 
 
+def _dot(a: "Tracer", b: "Tracer") -> Any:
+    if np.ndim(b) > 2:
+        raise InputError("np.dot pairs every batch of one operand with all of the other; use @")
+    return a @ b if np.ndim(a) and np.ndim(b) else a * b
+
+
 def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return CAST(x, to=dtype_name(dtype))
 
@@ -295,6 +301,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.astype: _astype,
     np.broadcast_to: _broadcast_to,
     np.broadcast_arrays: lambda *xs: tuple(BROADCAST_LIKE(x, *xs) for x in xs),
+    np.dot: _dot,
     np.transpose: _transpose,
     np.swapaxes: _swapaxes,
     np.matrix_transpose: lambda x: x.mT,
