@@ -65,7 +65,11 @@ def read_rows(lines: Iterable[str], name: str) -> Iterator[Entry]:
             return
         if cells and cells[-1].endswith(_END):
             raise InputError(f"{name}, {where}: a quote is never closed")
-        if not any(cells) or cells == ["```"] or [squashed(tidy(cell)) for cell in cells[:3]] == keys[:3]:
+        if (
+            not any(cells)
+            or cells == ["```"]
+            or [squashed(tidy(cell)) for cell in cells[:3]] == keys[:3]
+        ):
             continue
         if any(cells[len(keys) :]):
             message = f"{len(cells)} cells are under {len(keys)} titles; quote a cell that holds"

@@ -26,6 +26,7 @@ class Part:
 
     copies: int
     lanes: set[Lane] = attrs.Factory(set)
+    readers: set[Lane] = attrs.Factory(set)
 
 
 Span = tuple[Part, int, int]  # with the first byte touched, and one past the last
@@ -61,6 +62,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
     for lane, (reads, writes) in zip(lanes, touched):
         for part, _, _ in reads + writes:
             part.lanes.add(lane)
+        for part, _, _ in reads:
+            part.readers.add(lane)
     found = {}
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, touched):
         if transfer := step.transfer:

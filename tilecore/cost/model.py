@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from tilecore.cost.accesses import CUBE
 from tilecore.cost.memory import Memory, Traffic
 from tilecore.cost.orders import Order, Orders, Price
 from tilecore.cost.pipeline import Pipeline, Prices
@@ -38,7 +37,7 @@ class Model:
         self.log = log
         self.orders = Orders(log)
         self.memory = Memory(log, self.orders)
-        self.is_mixed = len({unit == CUBE for _, unit in self.orders.lanes}) > 1
+        self.is_mixed = any(order.hands_over for order in self.orders.distinct)
         self._programs = Programs(log, self.orders)
         self._roots = [np.unique(row, return_inverse=True) for row in self._programs.roots]
         self._remembered: dict[tuple[int, tuple[Price, ...]], Array] = {}

@@ -118,7 +118,7 @@ class Orders:
             if part.copies > 1 and part not in reads
         )
         on_cube = unit == CUBE
-        hands_over = any(on_cube != (other == CUBE) for part in writes for _, other in part.lanes)
+        hands_over = any(on_cube != (other == CUBE) for part in writes for _, other in part.readers)
         if isinstance(work, Move):
             # A cube core and its vector cores also pass data through global memory.
             shared = (

@@ -17,12 +17,11 @@ from tilecore.values.dtypes import Array
 from tilecore.values.frozen import FrozenMap
 
 # Errors, as logs, at which a time's weight halves. Starting wide finds a chip that is far off.
-_SCALES = (2.0, 0.5, 0.25)
+_SCALES = (2.0, 0.5, 0.25, 0.25)
 _STEPS = 6  # for each scale
 _NOISE = 0.15
 _INSTRUCTION_DOUBT = 0.3
 _NUDGE = 0.02
-_SETTLED = 0.05  # a gain in log-likelihood that is not worth another step
 
 _FITTED = {field.name: field for field in attrs.fields(Costs) if field.metadata.get("doubt")}
 
@@ -64,10 +63,7 @@ def fit(samples: Sequence[Sample], start: Costs) -> Costs:
     space = _Space(samples, start)
     shifts = np.zeros(len(space.doubts))
     for scale in _SCALES:
-        for _ in range(_STEPS):
-            shifts, gain = _improve(space, shifts, scale)
-            if gain < _SETTLED:
-                break
+        shifts = _descend(space, shifts, scale)
     return space.costs(shifts, digits=3)
 
 
@@ -101,22 +97,27 @@ class _Space:
         return np.log([sample.ratio(costs) for sample in self._samples])
 
 
-def _improve(space: _Space, shifts: Array, scale: float) -> tuple[Array, float]:
-    """One reweighted Gauss-Newton step, halved until it gains. Returns the gain too."""
+def _descend(space: _Space, shifts: Array, scale: float) -> Array:
+    """Reweighted Gauss-Newton steps. Slopes are dear, so they are taken once and then corrected."""
 
     def loss(shifts: Array, misses: Array) -> float:
         data = (scale / _NOISE) ** 2 * np.log1p((misses / scale) ** 2).sum()
         return float(data + ((shifts / space.doubts) ** 2).sum()) / 2
 
-    misses = space.misses(shifts)
+    misses, reach = space.misses(shifts), 1.0
     nudged = shifts + _NUDGE * np.eye(len(shifts))
     slopes = np.array([space.misses(each) - misses for each in nudged]) / _NUDGE
-    weighted = slopes / (1 + (misses / scale) ** 2) / _NOISE**2
-    curvature = weighted @ slopes.T + np.diag(space.doubts**-2)
-    step = np.linalg.solve(curvature, weighted @ misses + shifts / space.doubts**2)
-    step /= max(1, np.abs(step).max())
-    for length in (1, 0.5, 0.25, 0.125):
-        moved = shifts - length * step
-        if (gain := loss(shifts, misses) - loss(moved, space.misses(moved))) > 0:
-            return moved, gain
-    return shifts, 0.0
+    for _ in range(_STEPS):
+        weighted = slopes / (1 + (misses / scale) ** 2) / _NOISE**2
+        curvature = weighted @ slopes.T + np.diag(space.doubts**-2)
+        step = -np.linalg.solve(curvature, weighted @ misses + shifts / space.doubts**2)
+        if (length := np.abs(step).max()) < _NUDGE:
+            break
+        step *= min(1, reach / length)
+        found = space.misses(shifts + step)
+        slopes += np.outer(step, found - misses - step @ slopes) / (step @ step)  # Broyden's update
+        if loss(shifts + step, found) < loss(shifts, misses):
+            shifts, misses = shifts + step, found
+        else:
+            reach = min(reach, length) / 2
+    return shifts

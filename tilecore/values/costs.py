@@ -24,7 +24,7 @@ class Costs:
 
     launch_us: float = _constant(1.5, doubt=0.3)
     block_us: float = _constant(0.012, doubt=0.5)  # to start each block
-    mixed_launch_us: float = _constant(2.0, doubt=1.0)  # more, if cube and vector cores both work
+    mixed_launch_us: float = _constant(2.0, doubt=1.0)  # more, if a kernel has handovers
     barrier_us: float = _constant(1.5)
     handover_us: float = _constant(0.5, doubt=1.0)  # a flag between cube and vector cores
 
