@@ -40,6 +40,8 @@ def command(
     ] = None,
 ) -> None:
     """Search the strategies' candidates for the tiling with the least estimated time."""
+    if save and save.exists():
+        recipe_for(common.plugin, save)  # a faulty file should not cost a whole search
     entries: list[dict[str, Any]] = []
     status = answer_all(common, partial(_tune, budget, save is not None), entries.append)
     if save and entries:
