@@ -119,7 +119,8 @@ class Rows(Toy):
     def plan(self, shapes, node, hw, config):
         bug, (*outer, length) = self.bug, shapes.inputs[0]
         pitch = max(
-            1, length + 1 if bug == "unaligned rows" else align_up(length, 32 // itemsize(node.dtype))
+            1,
+            length + 1 if bug == "unaligned rows" else align_up(length, 32 // itemsize(node.dtype)),
         )
         resident = 4 * pitch + 128
         if bug != "resident goes negative" and resident > hw.usable_ub_bytes:

@@ -25,7 +25,7 @@ FAULTS = [
     (Columns, "barrier without the launch mode", {"launch"}, 1),
     (Columns, "barrier forgotten", {"race"}, 2),
     (Flat, "blocks too large", {"idle"}, 2**15),
-    (Columns, "order-dependent sums", {"order"}, 32),
+    (Columns, "order-dependent sums", {"order"}, 64),
     (Rows, "DMA field overflows", {"dma"}, 4096 * 2),
     (Rows, "unaligned rows", {"alignment"}, 4),
     (Rows, "sums kept in float16", {"numeric"}, 32),
@@ -37,7 +37,8 @@ FAULTS = [
 def swept(toy, bug, **options):
     engine = tc.Engine([toy(bug)], installed=False)
     idle = bug == "blocks too large"
-    return sweep(toy.op, engine=engine, strategy="toy", idle_cores=idle, **options)
+    hw = "ascend910b" if bug == "unaligned rows" else None  # the 950's loads allow them
+    return sweep(toy.op, engine=engine, strategy="toy", hw=hw, idle_cores=idle, **options)
 
 
 @pytest.mark.parametrize(("toy", "bug", "rules", "most"), FAULTS, ids=[row[1] for row in FAULTS])

@@ -20,7 +20,7 @@ from tilecore.values.settings import Setting, declared, keys_of
 
 _MODEST_SIZES = (24, 12, 20, 36, 28, 16, 32, 8)
 _NUMBERS = (1, 2, 3, 5, 8, 16, 17, 32, 48, 64, 100, 128, 256, 1000, 1024, 4096)
-_CORES = (1, 2, 3, 4, 7, 72, 100)
+_CORES = (1, 2, 3, 7, 65, 72, 100)
 _PATIENCE = 400  # refusals in a row, after which there is nothing more to find
 
 
@@ -127,6 +127,8 @@ class Trials:
             trial = degenerate if space.accepts(degenerate) else trial
         if self._vary and high < 20 and rng.random() < 0.45:
             trial = self._unless_refused(trial, self._on_another_chip)
+        elif self._vary and rng.random() < 0.15:
+            trial = self._unless_refused(trial, self._with_other_cores)
         if self._vary and rng.random() < 0.25:
             trial = self._unless_refused(trial, self._with_another_strategy)
         return trial
@@ -158,20 +160,21 @@ class Trials:
         return typed if space.accepts(typed) else trial
 
     def _on_another_chip(self, trial: Trial) -> Trial:
-        """Small memories and odd core counts bring every boundary within reach of `check`."""
+        """Small memories and few cores bring every boundary within reach of `check`."""
         rng, hw = self._rng, self._space.engine.hardware(trial.chip)
-        changes = {}
-        if rng.random() < 0.7:
-            usable = hw.usable_ub_bytes // rng.choice([4, 12, 32, 64]) // hw.block_bytes
-            changes["ub_bytes"] = hw.ub_reserved_bytes + max(1, usable) * hw.block_bytes
-            for memory in ("l1", "l0a", "l0b", "l0c") if hw.cube_cores else ():
-                if rng.random() < 0.3:
-                    changes[f"{memory}_bytes"] = hw.capacity(memory) // rng.choice([4, 16])
-        if not changes or rng.random() < 0.7:
-            cores = rng.choice(_CORES)
-            changes["vector_cores"] = cores * hw.vectors_per_cube if rng.random() < 0.5 else cores
-            if hw.cube_cores:
-                changes["cube_cores"] = max(1, changes["vector_cores"] // hw.vectors_per_cube)
+        blocks = hw.usable_ub_bytes // rng.choice([4, 12, 32, 64]) // hw.block_bytes
+        changes = {"ub_bytes": hw.ub_reserved_bytes + max(1, blocks) * hw.block_bytes}
+        for memory in ("l1", "l0a", "l0b", "l0c") if hw.cube_cores else ():
+            if rng.random() < 0.3:
+                changes[f"{memory}_bytes"] = hw.capacity(memory) // rng.choice([4, 16])
+        small = attrs.evolve(trial, hw_set=FrozenMap(changes | trial.hw_set))
+        return rng.choice([small, self._with_other_cores(small), self._with_other_cores(trial)])
+
+    def _with_other_cores(self, trial: Trial) -> Trial:
+        hw, cores = self._space.engine.hardware(trial.chip), self._rng.choice(_CORES)
+        changes = {"vector_cores": cores * self._rng.choice([1, hw.vectors_per_cube])}
+        if hw.cube_cores:
+            changes["cube_cores"] = max(1, changes["vector_cores"] // hw.vectors_per_cube)
         return attrs.evolve(trial, hw_set=FrozenMap(changes | trial.hw_set))
 
     def _with_another_strategy(self, trial: Trial) -> Trial:

@@ -24,7 +24,6 @@ from tilecore.testing.assertions import assert_batches, assert_packs, require, t
 from tilecore.values.errors import Decline, HardwareError, InputError, LimitError
 from tilecore.values.hardware import Hardware
 
-_RUN_TWICE = 5  # cases
 _PASS_BY_PASS = 500  # divides the limits, to keep that reading to a few thousand steps
 
 
@@ -64,7 +63,7 @@ class StrategyContract:
         for case, tiling in _tilings(type(self)):
             again = case.trial.tile(engine)
             require(again == tiling, f"one call gave {tiling}, and then {again}")
-        for _, tiling in islice(_tilings(type(self), with_data=True), _RUN_TWICE):
+        for tiling in _small_tilings(type(self)):
             inputs = sample_inputs(tiling, np.random.default_rng(self.seed))
             blocks = range(tiling.block_dim)
             runs = (engine.run(tiling, *inputs, core_order=o) for o in (blocks, blocks[::-1]))
@@ -73,7 +72,7 @@ class StrategyContract:
 
     def test_keeps_no_state_between_calls(self) -> None:
         engine, fresh = _engine(type(self)), Engine(self.plugins)
-        for case, tiling in reversed(list(_tilings(type(self)))):
+        for case, tiling in reversed(_tilings(type(self))):
             again = case.trial.tile(fresh)
             require(again == tiling, f"{tiling} became {again} after other calls")
         now, before = _state(engine, self.strategy), _FIRST_STATES[type(self)]
@@ -116,7 +115,7 @@ class StrategyContract:
             require(all(isinstance(line, str) for line in lines), f"describe gave {lines}")
 
     def test_loops_run_the_same_without_data(self) -> None:
-        for _, tiling in islice(_tilings(type(self), with_data=True), 3 * _RUN_TWICE):
+        for tiling in _small_tilings(type(self)):
             with suppress(LimitError):
                 assert_batches(tiling, thrift=_PASS_BY_PASS)
 
@@ -198,8 +197,11 @@ def _in_turn(sources: list[tuple[Space, Trials]]) -> Iterator[tuple[Space, Trial
             return
 
 
-def _tilings(contract: Contract, with_data: bool = False) -> Iterator[tuple[_Case, Tiling]]:
-    """The cases that have a tiling; `with_data`, only those small enough to run."""
-    for case in _cases(contract):
-        if isinstance(case.outcome, Tiling) and (case.verdict.depth == "checked" or not with_data):
-            yield case, case.outcome
+def _tilings(contract: Contract) -> list[tuple[_Case, Tiling]]:
+    return [(case, case.outcome) for case in _cases(contract) if isinstance(case.outcome, Tiling)]
+
+
+def _small_tilings(contract: Contract) -> list[Tiling]:
+    """A share of those that ran with data, for the tests that run them again."""
+    ran = [tiling for case, tiling in _tilings(contract) if case.verdict.depth == "checked"]
+    return ran[: max(2, contract.budget // 5)]
