@@ -44,7 +44,7 @@ WORTH_A_CORE = 1024  # elements; work is not spread over the cores more thinly
 WORTH_A_TILE = 4096  # elements; a core's work is cut finer than this only if UB demands it
 WORTH_A_BARRIER = 24576  # elements that sharing rows must take from the busiest core
 OVERLAPPED_TILES = 4  # of a core, so that most loads and stores hide behind other work
-SHORT_ROW = 64  # elements; longer rows do not repay two transpositions
+SHORT_ROW = 15  # elements; longer rows do not repay two transpositions
 ROWS_A_PARAMETER = 2  # that one streamed chunk of gamma serves
 STRIP_BYTES = 256  # of a transfer's line, where neighbouring rows lie side by side in memory
 WIDEST_STRIP = 8  # times that, where rows are streamed
@@ -90,7 +90,8 @@ def plan_streamed(
     fewest = fewest_rows(space, facts, cores)
     rows = 1
     if space.folded[-1] == KEPT:
-        rows = min(space.shape[-1], strip_of(space, facts) * WIDEST_STRIP)
+        each = align_up(ceil_div(space.rows, cores), facts.lanes)
+        rows = min(space.shape[-1], strip_of(space, facts) * WIDEST_STRIP, each)
     elif parameters > 0 and not keep:
         rows = min(ROWS_A_PARAMETER, space.ub_bytes // (8 * WORTH_A_TILE))
     if rows > fewest:
