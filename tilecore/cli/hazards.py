@@ -38,19 +38,27 @@ def command(
     ] = False,
 ) -> None:
     """Find the races and hangs in a file of steps and flags, or derive an operator's flags."""
-    engine = recipe_for(common.plugin, common.config_file).engine() if subject else None
     if subject is None and not (common.cases or common.tiling):
         raise InputError("give a file of steps and flags, or an operator")
-    if engine is None or subject is None or _is_operator(subject, common, engine):
+    if subject is None or common.shape or not _is_path(subject):
         run_cases(attrs.evolve(common, op=subject), partial(_derive, locks))
-        return
-    if locks or common != attrs.evolve(common, dtype=None, attr=None, settings=None, strategy=None):
+    elif locks or common.dtype or common.attr or common.settings or common.strategy or common.csv:
         raise InputError(f"{subject} is read as a file, which takes only --hw, --hw-set and --json")
+    else:
+        raise typer.Exit(_check_file(subject, common))
+
+
+def _is_path(subject: str) -> bool:
+    return not subject.isidentifier() or Path(subject).is_file()
+
+
+def _check_file(name: str, common: Common) -> int:
+    engine = recipe_for(common.plugin).engine()
     event_ids = engine.hardware(common.defaults().fill({})["hw"]).event_ids
-    text = sys.stdin.read(limits.FILE_BYTES) if subject == "-" else read_text(Path(subject))
-    listing = parse(text, subject)
+    text = sys.stdin.read(limits.FILE_BYTES) if name == "-" else read_text(Path(name))
+    listing = parse(text, name)
     found = hazards(listing, event_ids)
-    notes = [f"'{name}' is read but never written" for name in unwritten(listing)]
+    notes = [f"'{each}' is read but never written" for each in unwritten(listing)]
     if common.json:
         print(json.dumps(_verdict(found) | {"notes": notes}))
     else:
@@ -58,12 +66,7 @@ def command(
         head = f"FAILED: {count} hazard{'s' * (count > 1)}" if found else "ok: no hazards"
         lines = [head, *(f"  {each}" for each in found), *(f"note: {each}" for each in notes)]
         print(printable("\n".join(lines)))
-    raise typer.Exit(int(bool(found)))
-
-
-def _is_operator(subject: str, common: Common, engine: Engine) -> bool:
-    known = subject.strip().lower() in engine._registry.operators
-    return bool(common.shape) or (known and not Path(subject).is_file())
+    return int(bool(found))
 
 
 def _verdict(found: list[Hazard]) -> dict[str, object]:

@@ -14,7 +14,9 @@ from tilecore.cases.workers import in_order
 from tilecore.cli.answers import error_object
 from tilecore.cli.options import Common, EngineRecipe, option, recipe_for, with_common
 from tilecore.cli.text import printable, shapes_text
+from tilecore.engine.config import strategies_named
 from tilecore.sweep import BUDGET, Finding, Sweep, sweep
+from tilecore.sweep.hunt import chips_named
 from tilecore.values.errors import InputError, PluginError, TilecoreError
 
 _MOST_FAULTS = 3
@@ -54,6 +56,10 @@ def command(
         "idle_cores": idle_cores,
         "vary": not shapes_only,
     }
+    for chip in chips_named(recipe.engine(), common.hw):  # said once, not for each operator
+        recipe.engine().hardware(chip, **defaults.hw_set)
+    if common.strategy is not None:
+        strategies_named(common.strategy, recipe.engine()._registry)
     names = [common.op] if common.op else sorted(recipe.engine()._registry.operators)
     work = partial(_sweep, recipe, options, common)
     statuses = []
@@ -63,7 +69,8 @@ def command(
     if all(status is None for status in statuses):
         raise InputError("no operator could be swept with these options")
     if len(names) > 1:
-        print(f"{len(names)} operators: {statuses.count(1)} with findings", file=sys.stderr)
+        tally = f"{statuses.count(1)} with findings, {statuses.count(None)} skipped"
+        print(f"{len(names)} operators: {tally}", file=sys.stderr)
     raise typer.Exit(max(status or 0 for status in statuses))
 
 
@@ -78,7 +85,7 @@ def _sweep(
             raise
         status, found = 2 if isinstance(error, PluginError) else None, error_object(error)
         found["error"]["kind"] = error.kind if status else "unsupported"
-        words = f"{name}: {'error' if status else 'skipped'}: {error}"
+        words = f"{name}: {'error' if status else 'skipped'}: {' '.join(str(error).split())}"
         return status, json.dumps(found | {"op": name}) if common.json else printable(words)
     commands = [_command(finding, result.seed, common) for finding in result.findings]
     whole = result.to_dict()
@@ -119,17 +126,19 @@ def _command(finding: Finding, seed: int, common: Common) -> str:
     if trial.dtype:
         words += ["--dtype", trial.dtype if isinstance(trial.dtype, str) else ",".join(trial.dtype)]
     words += ["--hw", str(trial.hw), *["--strategy", trial.strategy or ""] * bool(trial.strategy)]
-    for flag, table in (
-        ("--attr", trial.attrs),
-        ("--hw-set", trial.hw_set),
-        ("--set", trial.config),
-    ):
-        for key, value in table.items():
-            plain = isinstance(value, str) and value.isidentifier()
-            words += [flag, f"{key}={value if plain else json.dumps(value, separators=(',', ':'))}"]
+    words += _assignments("--attr", trial.attrs) + _assignments("--hw-set", trial.hw_set)
+    words += _assignments("--set", trial.config)
     for plugin in common.plugin or ():
         words += ["--plugin", plugin]
     words += ["--config-file", str(common.config_file)] * bool(common.config_file)
     words += ["--seed", str(seed)] * (seed != 0 and verb != "audit")
     words += ["--budget", "1"] * (verb == "sweep") + ["--idle-cores"] * (rule == "idle")
     return shlex.join(words)
+
+
+def _assignments(flag: str, table: Mapping[str, Any]) -> list[str]:
+    words = []
+    for key, value in table.items():
+        is_word = isinstance(value, str) and value.isidentifier()
+        words += [flag, f"{key}={value if is_word else json.dumps(value, separators=(',', ':'))}"]
+    return words

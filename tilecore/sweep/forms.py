@@ -18,6 +18,7 @@ from tilecore.values.shapes import Shape
 _HIGHEST_RANK = 10
 _REPAIRS = 30
 _SMALL_SIZES = (2, 3, 4, 5, 6, 7)
+_WINDOWS = (1, 1, 1, 2, 2, 3, 3, 4, 5, 7)  # and strides, pads and dilations
 
 
 class Forms:
@@ -183,9 +184,7 @@ class Forms:
         if isinstance(usual, int):
             return rng.choice([number, number, number, tuple(axes)])
         length = len(usual) if isinstance(usual, tuple) and usual else rng.choice([1, 2, 2, 4])
-        numbers = tuple(
-            rng.choices([0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 7][rng.randrange(2) :], k=length)
-        )
+        numbers = tuple(rng.choices(rng.choice([_WINDOWS, (0, *_WINDOWS)]), k=length))
         return rng.choice([tuple(axes), tuple(axes), numbers, numbers, numbers, number, 0.25])
 
     def _words_for(self, name: str, usual: str) -> list[str]:

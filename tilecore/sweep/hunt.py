@@ -16,7 +16,7 @@ from tilecore.sweep.judge import Failure, Verdict, judge
 from tilecore.sweep.shrink import shrink
 from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
-from tilecore.values.errors import InputError
+from tilecore.values.errors import InputError, LimitError
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.shapes import as_shape, whole_number
 
@@ -103,6 +103,8 @@ def sweep(
                 break
     if not counts.total():
         trials.start.tile(space.engine)  # raises the reason
+    if counts.total() == counts["skipped"]:
+        raise LimitError("every case was too slow for a sweep; give smaller shapes, or use `audit`")
     tally = {**counts, "refused": trials.refused}
     return Sweep(space.operator.name, seed, tally, dict(served.most_common()), tuple(findings))
 

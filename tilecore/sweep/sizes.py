@@ -1,6 +1,6 @@
 """The sizes at which tilers break."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isqrt, log2
 from random import Random
 
@@ -13,9 +13,9 @@ _ALIGNMENTS = (8, 16, 32, 64, 128, 256, 512)
 _TRIES = 6
 
 
-def awkward(rng: Random, near: int, landmarks: Sequence[int] = ()) -> int:
+def awkward(rng: Random, near: int, cores: int = 1) -> int:
     """A size of about `near`: a prime, or on or beside a multiple of something that matters."""
-    units = [unit for unit in (*_ALIGNMENTS, *landmarks) if 1 < unit <= near]
+    units = [unit for unit in (*_ALIGNMENTS, cores) if 1 < unit <= near]
     beside = rng.choice([-1, 0, 0, 1])
     match rng.randrange(5):
         case 0 if near < 2**40:
@@ -36,41 +36,32 @@ def with_tie(space: Space, trial: Trial, tie: Tie, n: int) -> Trial:
     return space.resized(trial, tie.sizes(n))
 
 
-def sized(
-    space: Space, form: Trial, ties: Sequence[Tie], bits: float, rng: Random, cores: int
-) -> Trial:
-    """The form with about 2^bits points in its ties, shared out unevenly."""
-    skew = rng.choice([0.5, 1, 1, 3, 20])
-    weights = [rng.random() ** skew + 1e-9 for _ in ties]
-    usual = space.sizes(form)
-    # A small size is often a window or a count of heads, whose usual value is worth keeping.
-    kept = [
-        max(weights) > weight and tie.value(usual) < 8 and rng.random() < 0.5
-        for tie, weight in zip(ties, weights)
-    ]
-    bits -= sum(log2(tie.value(usual)) for tie, keep in zip(ties, kept) if keep)
-    total = sum(weight for weight, keep in zip(weights, kept) if not keep)
-    waiting = [
-        (tie, max(1, round(2 ** (max(bits, 1) * weight / total))))
-        for tie, weight, keep in zip(ties, weights, kept)
-        if not keep
-    ]
-    trial = form
+def sized(space: Space, form: Trial, ties: Sequence[Tie], bits: float, rng: Random) -> Trial:
+    """The form with about 2^bits points in its ties."""
+    trial, cores = form, space.engine.hardware(form.chip).vector_cores
+    waiting = _shares({tie: tie.value(space.sizes(form)) for tie in ties}, bits, rng)
     for attempt in range(_TRIES):  # one tie may be refused until another has moved
-        refused = []
-        for tie, near in waiting:
-            n = (
-                awkward(rng, near, [cores])
-                if attempt < _TRIES - 2
-                else _round(space, trial, near, rng)
-            )
-            changed = with_tie(space, trial, tie, n)
-            if space.accepts(changed):
+        for tie, near in list(waiting.items()):
+            is_fussy = attempt >= _TRIES - 2
+            n = _round(space, trial, near, rng) if is_fussy else awkward(rng, near, cores)
+            if space.accepts(changed := with_tie(space, trial, tie, n)):
                 trial = changed
-            else:
-                refused.append((tie, near))
-        waiting = refused
+                del waiting[tie]
     return trial
+
+
+def _shares(usual: Mapping[Tie, int], bits: float, rng: Random) -> dict[Tie, int]:
+    """Uneven sizes whose product is about 2^bits, for the ties that are to change."""
+    skew = rng.choice([0.5, 1, 1, 3, 20])
+    weights = {tie: rng.random() ** skew + 1e-9 for tie in usual}
+    heaviest = max(weights, key=weights.__getitem__)
+    for tie, n in usual.items():
+        # A small size is often a window or a count of heads, whose usual value is worth keeping.
+        if tie is not heaviest and n < 8 and rng.random() < 0.5:
+            del weights[tie]
+            bits -= log2(n)
+    total = sum(weights.values())
+    return {tie: round(2 ** (max(bits, 1) * weight / total)) for tie, weight in weights.items()}
 
 
 def _round(space: Space, trial: Trial, near: int, rng: Random) -> int:

@@ -18,6 +18,9 @@ from tilecore.values.dtypes import kind_of
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.settings import Setting, declared, keys_of
 
+# The size of a problem as a range of powers of two, and each range's share of the cases.
+_TINY, _SMALL, _LARGE, _HUGE = (1, 10), (10, 19), (19, 27), (31, 31)
+_BANDS = {_TINY: 22, _SMALL: 48, _LARGE: 19, _HUGE: 11}
 _MODEST_SIZES = (24, 12, 20, 36, 28, 16, 32, 8)
 _NUMBERS = (1, 2, 3, 5, 8, 16, 17, 32, 48, 64, 100, 128, 256, 1000, 1024, 4096)
 _CORES = (1, 2, 3, 7, 65, 72, 100)
@@ -112,20 +115,19 @@ class Trials:
     def _fresh(self, form: Trial, ties: Sequence[Tie]) -> Trial:
         space, rng = self._space, self._rng
         trial = self._with_dtype(attrs.evolve(form, hw=rng.choice(self._chips)))
-        low, high = rng.choices([(1, 10), (10, 19), (19, 27), (31, 31)], [22, 48, 19, 11])[0]
+        (band,) = rng.choices(list(_BANDS), list(_BANDS.values()))
+        bits, is_small = rng.uniform(*band), band in (_TINY, _SMALL)
         if ties:
-            cores = space.engine.hardware(trial.chip).vector_cores
-            bits = rng.uniform(low, high)
             # Many ties would leave each other only ones and twos, so they get what still checks.
-            roomy = sized(space, trial, ties, bits + min(6, 1.5 * len(ties[2:])), rng, cores)
-            checks = low < 19 and largest_tensor(space, roomy) <= CHECKED_ELEMENTS
-            trial = roomy if checks else sized(space, trial, ties, bits, rng, cores)
-        if ties and low == 31:
+            roomy = sized(space, trial, ties, bits + min(6, 1.5 * len(ties[2:])), rng)
+            checks = is_small and largest_tensor(space, roomy) <= CHECKED_ELEMENTS
+            trial = roomy if checks else sized(space, trial, ties, bits, rng)
+        if ties and band == _HUGE:
             return past_32_bits(space, trial, ties, rng)
         if ties and rng.random() < 0.12:
             degenerate = with_tie(space, trial, rng.choice(ties), rng.choice([0, 0, 1]))
             trial = degenerate if space.accepts(degenerate) else trial
-        if self._vary and high < 20 and rng.random() < 0.45:
+        if self._vary and is_small and rng.random() < 0.45:
             trial = self._unless_refused(trial, self._on_another_chip)
         elif self._vary and rng.random() < 0.15:
             trial = self._unless_refused(trial, self._with_other_cores)
@@ -150,7 +152,7 @@ class Trials:
         def one_for(name: str, main: str) -> str:
             if (usual := operator.input_dtypes.get(name)) is None:
                 return rng.choice([main, rng.choice(names)])
-            return rng.choice([usual, *(e for e in on_chip if e[:-2] == usual[:-2] == "int")])
+            return rng.choice([usual, "int64"]) if usual == "int32" else usual
 
         dtype: Any = rng.choices(names, weights)[0]
         present = [name for name, shape in zip(operator.inputs, trial.inputs) if shape is not None]
