@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import cycle, islice
 from typing import Any, ClassVar
 
@@ -22,6 +21,7 @@ from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
 from tilecore.testing.assertions import assert_batches, assert_packs, require, told
 from tilecore.values.errors import Decline, HardwareError, InputError, LimitError
+from tilecore.values.frozen import FrozenMap, remembered
 from tilecore.values.hardware import Hardware
 
 _PASS_BY_PASS = 500  # divides the limits, to keep that reading to a few thousand steps
@@ -105,7 +105,9 @@ class StrategyContract:
 
     def test_its_resolved_settings_give_the_same_tiling(self) -> None:
         for case, tiling in _tilings(type(self)):
-            again = attrs.evolve(case.trial, config=tiling.config).tile(_engine(type(self)))
+            again = attrs.evolve(case.trial, config=FrozenMap(tiling.config)).tile(
+                _engine(type(self))
+            )
             require(again == tiling, f"{tiling} became {again} under its own {tiling.config}")
 
     def test_describes_its_records(self) -> None:
@@ -124,12 +126,12 @@ Contract = type[StrategyContract]
 _FIRST_STATES: dict[Contract, dict[str, str]] = {}
 
 
-@cache
+@remembered
 def _engine_with(*plugins: Any) -> Engine:
     return Engine(plugins)
 
 
-@cache
+@remembered
 def _engine(contract: Contract) -> Engine:
     engine = _engine_with(*contract.plugins)
     names = [each.name for each in strategies_named(contract.strategy, engine._registry)]
@@ -173,7 +175,7 @@ def _operators(contract: Contract) -> list[str]:
     return []
 
 
-@cache
+@remembered
 def _cases(contract: Contract) -> list[_Case]:
     engine, names = _engine(contract), contract.operators or _operators(contract)
     options = {"strategy": contract.strategy, "hw": contract.hw, "seed": contract.seed}
