@@ -11,7 +11,7 @@ from tilecore.strategies.matmul.pricing import Choice, priced, square_band
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings
 from tilecore.strategies.matmul.sizes import Sizes
 
-RUNNERS_UP = 2
+RUNNERS_UP = 5
 FORMULA_ERROR = 1.2  # a choice that it prices this far above the best is not worth an estimate
 
 
@@ -27,14 +27,14 @@ def candidates(
         return
     best = close[0]
     # Sides that are powers of two keep every load aligned, which the formula only approximates.
-    regular = next((each for each in close if (each.bm * each.bn).bit_count() == 1), best)
-    yield from map(_settings, [*close[: 1 + RUNNERS_UP], regular])
+    regular = [each for each in close if (each.bm * each.bn).bit_count() == 1] or close
+    yield from map(_settings, close[: 1 + RUNNERS_UP] + regular[:2])
     if best.bk < sizes.k:
         yield _settings(best) | {"bk": 2 * best.bk}
     operands = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k
     if operands * facts.rules.element_bytes > facts.rates.l2_bytes:
         for band in (2, 4):
-            yield _settings(regular) | {"swizzle": band * square_band(cores)}
+            yield _settings(regular[0]) | {"swizzle": band * square_band(cores)}
     else:
         yield _settings(best) | {"bk": max(facts.rules.unit_k, best.bk // 2)}
 

@@ -196,8 +196,14 @@ def widths(
     power = doubled(unit, found[0])
     if waves > 1 or not facts.b.transposed:
         found.append(power)
-    if waves == 1 and not facts.b.transposed:
-        found.append(max(unit, power // 2))
+    if not facts.b.transposed:
+        half = max(unit, power // 2)
+        found.append(half)
+        while half > 8 * unit:  # narrower aligned tiles even out the last wave
+            half //= 2
+            found.append(half)
+    if waves > 1 and 2 * power <= min(most, n):
+        found.append(2 * power)
     # With idle cores, wider tiles and slices of K may do better than narrow tiles.
     while waves == 1 and power < n and 2 * power <= most and power < 16 * unit:
         power *= 2

@@ -38,6 +38,18 @@ def test_the_default_is_estimated_faster_than_the_vendors_choice():
     assert np.prod(ratios) > 1
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "hw", "rival"),
+    [
+        ((48, 4096), (4096, 11008), "ascend910b4", {"bm": 48, "bn": 128}),
+        ((1024, 2368), (2368, 3584), "ascend910b2", {"bm": 128, "bn": 256}),
+    ],
+)
+def test_aligned_widths_on_both_sides_of_the_even_one_are_considered(a, b, hw, rival):
+    default, other = (tc.estimate(matmul(a, b, hw=hw, **config)) for config in ({}, rival))
+    assert default.time_us <= 1.05 * other.time_us
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_a_problem_that_fits_one_wave_takes_one(dtype):
     tiling = matmul((1024, 6144), (6144, 576), dtype=dtype, hw="ascend910b3")
