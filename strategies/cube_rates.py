@@ -34,7 +34,6 @@ class Rates:
     latency_cycles: int
     handover_cycles: int
     barrier_cycles: int
-    mixed_cycles: int  # to launch vector cores beside the cube
     block_cycles: int
 
 
@@ -65,7 +64,6 @@ def rates_of(hw: Hardware, rules: CubeRules) -> Rates:
         latency_cycles=round(costs.latency_us * mhz),
         handover_cycles=round(costs.handover_us * mhz * (rules.vectors > 1)),
         barrier_cycles=round(costs.barrier_us * mhz),
-        mixed_cycles=round(costs.mixed_launch_us * mhz * (rules.vectors > 1)),
         block_cycles=round(costs.block_us * mhz),
     )
 

@@ -29,8 +29,9 @@ def candidates(
     # Sides that are powers of two keep every load aligned, which the formula only approximates.
     regular = [each for each in close if (each.bm * each.bn).bit_count() == 1] or close
     yield from map(_settings, close[: 1 + RUNNERS_UP] + regular[:2])
-    if best.bk < sizes.k:
-        yield _settings(best) | {"bk": 2 * best.bk}
+    for each in close[:2]:
+        if each.bk * each.split < sizes.k:
+            yield _settings(each) | {"bk": 2 * each.bk}
     operands = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k
     if operands * facts.rules.element_bytes > facts.rates.l2_bytes:
         for band in (2, 4):

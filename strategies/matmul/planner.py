@@ -157,7 +157,7 @@ def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettin
 def heights(
     sizes: Sizes, tallest: int, facts: MatmulFacts, cores: int, config: MatmulSettings
 ) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12, ... units, evened out over the rows, and one that fills whole waves."""
+    """1, 2, 3, 4, 6, 8, 12, ... units, evened out over the rows, and two that fill whole waves."""
     if config.bm is not None:
         return [config.bm]
     found: list[int] = []
@@ -172,13 +172,13 @@ def heights(
         if facts.a.transposed and units % 3 != 0 and units * unit < m:
             found.append(units * unit)  # its rows then start on the memory's lines
         units += units // 3 if units % 3 == 0 else max(1, units // 2)
-    bn = pinned(config.bn, 16 * rules.unit_n)
-    most = min(tallest, largest_bm(rules, bn, rules.unit_k, rules.unit_k))
-    if most > 0:
-        columns = max(1, sizes.batch * ceil_div(sizes.n, bn))
-        found.append(
-            filling(m, unit, ceil_div(columns * ceil_div(m, most), cores) * cores // columns)
-        )
+    for wide in range(1, 3):
+        bn = pinned(config.bn, 8 * wide * rules.unit_n)
+        most = min(tallest, largest_bm(rules, bn, rules.unit_k, rules.unit_k))
+        if most > 0:
+            columns = max(1, sizes.batch * ceil_div(sizes.n, bn))
+            waves = ceil_div(columns * ceil_div(m, most), cores)
+            found.append(filling(m, unit, waves * cores // columns))
     return found
 
 
@@ -238,6 +238,7 @@ def residents(sizes: Sizes, facts: MatmulFacts, bm: int, bn: int, reused: bool) 
 
 
 def filling(size: int, unit: int, pieces: int) -> int:
+    """The least multiple of `unit` of which so many pieces cover `size`."""
     return align_up(ceil_div(size, pieces), unit)
 
 

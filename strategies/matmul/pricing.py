@@ -21,7 +21,7 @@ class Cut:
     bn: int
     split: int
     resident: int
-    floor: int  # cycles that its price is not below
+    floor: int  # a quick, low guess at its cycles
 
 
 @attrs.frozen
@@ -220,5 +220,4 @@ def summing_cycles(sizes: Sizes, facts: MatmulFacts, used: int, split: int) -> i
     )
     load = elements * rules.accumulator_bytes // rates.load + rates.transfer_cycles
     cycles = split * max(load, (load + rates.latency_cycles) // 2) + 2 * rates.latency_cycles
-    cycles += rates.barrier_cycles + finish_cycles(facts, elements)
-    return cycles + (rates.mixed_cycles if facts.direct else 0)
+    return cycles + rates.barrier_cycles + finish_cycles(facts, elements)
