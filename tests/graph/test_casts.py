@@ -23,3 +23,5 @@ def test_complex_to_real_keeps_the_real_part_without_a_warning(to, expected):
 def test_integer_terms_of_a_float_product_count_by_their_size():
     tiling = tc.tile("matmul", [(1, 2), (2, 1)], ["int32", "float32"])
     assert_right(tiling, [[[97, -97]], [[1.2345678], [1.2345679]]])
+    taps = tc.tile("fir", [(111,), (111,)], ["float32", "int32"], "ascend310p3")
+    assert tc.check(taps, seed=11).ok

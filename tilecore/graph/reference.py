@@ -11,9 +11,9 @@ import numpy as np
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import Graph, Node, Number
 from tilecore.graph.maps import CAST, WHERE
-from tilecore.graph.primitive import Bounded, Primitive
-from tilecore.graph.structural import MATMUL
+from tilecore.graph.primitive import Bounded
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, kind_of, numpy_dtype, widened
+from tilecore.values.errors import InputError
 
 # Roundings allowed for: one elementwise operation (library functions are not correctly
 # rounded), and a sum, before the allowance that grows with its length.
@@ -152,7 +152,7 @@ class Evaluation:
         elif op.rounding == "select" or not is_inexact(node.dtype):
             return Bounded(value, _spread(apply, args, value, together=True), node.dtype)
         else:
-            result = Bounded(value, self._sum_error(op, apply, args, value), node.dtype)
+            result = Bounded(value, self._sum_error(node, apply, args, value), node.dtype)
         if not is_inexact(node.dtype):
             return result
         divides = op is FOLDS["mean"]  # by a rounded reciprocal, so even a whole result may be off
@@ -161,11 +161,13 @@ class Evaluation:
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
 
     def _sum_error(
-        self, op: Primitive, apply: Callable[..., Array], args: list[Bounded], value: Array
+        self, node: Node, apply: Callable[..., Array], args: list[Bounded], value: Array
     ) -> Array | None:
         """Sums accumulate in float32, so their error scales with the sum of magnitudes."""
-        # Integers may be indices, which must keep their signs; a matmul's are terms like any other.
-        sizes = [np.abs(x.value) if is_inexact(x.dtype) or op is MATMUL else x.value for x in args]
+        sizes = [
+            np.abs(arg.value) if is_inexact(arg.dtype) or _is_term(node, position) else arg.value
+            for position, arg in enumerate(args)
+        ]
         magnitude = np.abs(apply(*sizes))
         if self.exact:
             if np.max(magnitude, initial=0) > 2**24:
@@ -187,6 +189,15 @@ def _broadcast(node: Node, args: list[Bounded]) -> Bounded:
     return Bounded(
         value, None if error is None else np.broadcast_to(error, value.shape), node.dtype
     )
+
+
+def _is_term(node: Node, position: int) -> bool:
+    """Whether an integer operand is summed and not an index: a float there would set the dtype."""
+    dtypes = ["float64" if at == position else each.dtype for at, each in enumerate(node.operands)]
+    try:
+        return node.op.dtype is None or node.op.dtype(*dtypes, **node.params) == "float64"
+    except InputError:
+        return False
 
 
 def _unless_out_of_range(result: Bounded, source: Array) -> Bounded:
