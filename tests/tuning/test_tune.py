@@ -102,6 +102,7 @@ hw = "ascend910b"
 inputs = [[512, 51], [512, 51]]
 dtype = "fp32"
 prefer = "elementwise"
+elementwise.BLOCK_SIZE = 64
 """
 
 
@@ -131,6 +132,13 @@ def test_saving_many_cases_with_attributes_and_absent_inputs(cli, tmp_path):
     tuned = cli("tune --cases cases.jsonl --json --save project.toml").lines
     tiled = cli("tile --cases cases.jsonl --json --config-file project.toml").lines
     assert [{k: v for k, v in each.items() if k != "estimates"} for each in tuned] == tiled
+
+
+def test_an_entry_without_an_attribute_leaves_calls_with_it_alone(cli, tmp_path):
+    cli("tune reduce_sum --shape 3,19793 --set max_cores=2 --save project.toml")
+    engine, call = tc.Engine(config_file=tmp_path / "project.toml"), ("reduce_sum", [(3, 19793)])
+    assert engine.tile(*call).config["max_cores"] == 2
+    assert engine.tile(*call, attrs={"axes": [1]}) == tc.tile(*call, attrs={"axes": [1]})
 
 
 def test_a_faulty_file_is_left_alone(cli, tmp_path):

@@ -64,7 +64,7 @@ def accesses_of(log: Log) -> dict[int, Access]:
             part.lanes.add(lane)
         for part, _, _ in reads:
             part.readers.add(lane)
-    found = {}
+    found: dict[int, Access] = {}
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, touched):
         if transfer := step.transfer:
             width = itemsize(log.tensors[transfer.tensor].dtype)

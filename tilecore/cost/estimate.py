@@ -128,7 +128,8 @@ def _limit(
     if found.core_efficiency < _MOSTLY:
         working = sum(us > 0 for us in found.core_us)
         if working < _MOSTLY * launch.cores:
-            return f"Only {working} of the {launch.cores} cores {'has' if working == 1 else 'have'} work."
+            verb = "has" if working == 1 else "have"
+            return f"Only {working} of the {launch.cores} cores {verb} work."
         return (
             f"The work is uneven: core {found.busiest_core} has the most, "
             f"and the cores idle {1 - found.core_efficiency:.0%} of the time."

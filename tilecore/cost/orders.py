@@ -139,7 +139,7 @@ class Orders:
 
 
 def _refills(access: Access, unreleased: _Unreleased) -> tuple[Part, ...]:
-    """The parts where the step writes over what another pipe has read. It takes note of the step."""
+    """The parts where the step writes over what another pipe has read. Updates `unreleased`."""
     refills = []
     for part, start, stop in access.writes:
         for lane, (low, high) in unreleased[part].items():

@@ -20,6 +20,11 @@ from tilecore.values.version import FORMAT
 SELECTORS = ("op", "hw", "inputs", "dtype", "attrs")
 
 
+def selector(attribute: Any) -> Any:
+    """An attribute's value as an entry gives it. TOML has no None."""
+    return "none" if attribute is None else attribute
+
+
 @attrs.frozen(eq=False)
 class Entry:
     """One `[[entry]]`. A selector that is None matches anything."""
@@ -41,7 +46,7 @@ class Entry:
         return (
             self.inputs in (None, problem.shapes.inputs)
             and (self.dtype in (None, dtypes) or self.dtype == (problem.dtype,))
-            and all(signature.attrs.get(name) == value for name, value in self.attrs.items())
+            and all(selector(signature.attrs.get(n)) == value for n, value in self.attrs.items())
         )
 
 

@@ -31,7 +31,7 @@ from tilecore.values.settings import VectorSettings, keys_of
 from tilecore.values.shapes import whole_number
 
 BUDGET = 16
-_MOST_BUDGET = 100_000
+_MOST_BUDGET = 10_000
 _PATIENCE = 4  # a strategy is given up after this part of the budget brings it no gain
 _OFFERS_PER_TRIAL = 16  # candidates may repeat a plan or not fit, and there may be no end to them
 _WORTHWHILE = 0.999  # a smaller gain is not worth leaving the default for
@@ -69,20 +69,27 @@ def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: i
     else:
         default = Trial(tiling, model_of(tiling).time_us(hw))
     trials = [default] if default else []
-    seen = {_identity(each.tiling) for each in trials}
-    streams = [
-        _trials(_tilings(problem, each, layers, budget), seen, default, max(2, budget // _PATIENCE))
-        for each in field
-        if isinstance(each.outcome, Match)
-        for layers in _starting_points(each, each.outcome)
-    ]
-    trials += islice(_in_turn(streams), budget)
+    trials += islice(_in_turn(list(_streams(problem, field, default, budget))), budget)
     trials.sort(key=lambda each: each.time_us * (_WORTHWHILE if each is default else 1))
     while trials and trials[0] is not default and not _is_sound(trials[0].tiling):
         del trials[0]
     if refusal and not trials:
         raise refusal
     return Search(default, tuple(trials))
+
+
+def _streams(
+    problem: Problem, field: Iterable[Contender], default: Trial | None, budget: int
+) -> Iterator[Iterator[Trial]]:
+    seen = [_identity(default.tiling)] if default else []
+    for contender in field:
+        to_beat = math.inf
+        if default and default.tiling.strategy == contender.strategy.name:
+            to_beat = default.time_us
+        if isinstance(contender.outcome, Match):
+            for layers in _starting_points(contender, contender.outcome):
+                tilings = _tilings(problem, contender, layers, budget)
+                yield _trials(tilings, seen, to_beat, max(2, budget // _PATIENCE))
 
 
 def _starting_points(contender: Contender, found: Match) -> list[Sequence[Mapping[str, Any]]]:
@@ -133,22 +140,18 @@ def _candidates(start: Match, problem: Problem) -> Iterator[Mapping[str, Any]]:
 def _identity(tiling: Tiling) -> tuple[Any, ...]:
     """Settings that differ often give the same kernel."""
     launch = tiling.block_dim, tiling.tiling_key, tiling.workspace_bytes
-    facts = origin_of(tiling).match.facts
-    return tiling.strategy, tiling.pack(), launch, facts if facts.__hash__ else repr(facts)
+    return tiling.strategy, tiling.pack(), launch, origin_of(tiling).match.facts
 
 
 def _trials(
-    tilings: Iterator[Tiling], seen: set[tuple[Any, ...]], default: Trial | None, patience: int
+    tilings: Iterator[Tiling], seen: list[tuple[Any, ...]], best: float, patience: int
 ) -> Iterator[Trial]:
     """One strategy's new tilings, until `patience` of them in a row bring it no gain."""
-    best, fruitless = math.inf, 0
+    fruitless = 0
     for tiling in tilings:
-        identity = _identity(tiling)
-        if default and tiling.strategy == default.tiling.strategy:
-            best = min(best, default.time_us)
-        if identity in seen:
+        if (identity := _identity(tiling)) in seen:
             continue
-        seen.add(identity)
+        seen.append(identity)
         trial = _trial(tiling)
         fruitless += 1
         if trial:

@@ -6,6 +6,7 @@ to its starting value as firmly as its `doubt` says, so few times move few const
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -39,7 +40,7 @@ class Sample:
 
 def unfitted(costs: Costs) -> Costs:
     """The constants with all that a fit moves put back to their round defaults."""
-    defaults = {name: field.default for name, field in _FITTED.items()}
+    defaults: dict[str, Any] = {name: field.default for name, field in _FITTED.items()}
     return attrs.evolve(costs, **defaults, instructions=FrozenMap(), measured_on="")
 
 
@@ -90,7 +91,8 @@ class _Space:
         values = [float(f"{value:.{digits}g}") for value in moved]
         fitted = dict(zip(self._primitives, values[len(_FITTED) :]))
         table = FrozenMap(self._start.instructions | fitted)
-        return attrs.evolve(self._start, **dict(zip(_FITTED, values)), instructions=table)  # type: ignore[arg-type]
+        changes: dict[str, Any] = dict(zip(_FITTED, values))
+        return attrs.evolve(self._start, **changes, instructions=table)
 
     def misses(self, shifts: Array) -> Array:
         costs = self.costs(shifts)

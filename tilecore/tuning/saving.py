@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT
 
-from tilecore.engine.project import SELECTORS, Entry, Project, read_entry
+from tilecore.engine.project import SELECTORS, Project, read_entry, selector
 from tilecore.engine.registry import Registry
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.values.costs import Costs
@@ -17,6 +17,7 @@ from tilecore.values.errors import ConfigError, HardwareError
 from tilecore.values.files import Failure, read_text, write_atomically
 from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
+from tilecore.values.settings import keys_of
 from tilecore.values.version import FORMAT
 
 
@@ -27,7 +28,7 @@ def entry_for(tiling: Tiling) -> dict[str, Any]:
         "hw": tiling.hw.name,
         "inputs": origin_of(tiling).problem.shapes.inputs,
         "dtype": tiling.dtype if isinstance(tiling.dtype, str) else [*filter(None, tiling.dtype)],
-        "attrs": _without_none(tiling.attrs) or None,
+        "attrs": {name: selector(value) for name, value in tiling.attrs.items()} or None,
         "prefer": [tiling.strategy],
         tiling.strategy: _without_none(tiling.config),
     }
@@ -45,16 +46,33 @@ def save_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Reg
     for entry in entries:
         selection = _selection(entry, registry)
         if selection not in known:
-            tables.append(tomlkit.table() if isinstance(tables, AoT) else tomlkit.inline_table())
+            tables.append(_new_table(tables))
             known[selection] = tables[-1]
-        table = known[selection]
-        for key, value in entry.items():
-            spelt = _spelling(table, key)
-            if key not in SELECTORS:
-                _merge(table, {key: value})
-            elif spelt not in table:
-                table[key] = _inline(value) if isinstance(value, dict) else value
+        _update(known[selection], entry, registry)
     write_atomically(path, tomlkit.dumps(document))
+
+
+def _new_table(tables: Any) -> Any:
+    if not isinstance(tables, AoT):
+        return tomlkit.inline_table()
+    table = tomlkit.table()
+    table.trivia.indent = "\n" * bool(tables)  # a blank line after the entry before it
+    return table
+
+
+def _update(table: Any, entry: Mapping[str, Any], registry: Registry) -> None:
+    for key, value in entry.items():
+        spelt = _spelling(table, key)
+        if key in SELECTORS:
+            if spelt not in table:
+                table[key] = _inline(value) if isinstance(value, dict) else value
+            continue
+        if key in registry.strategies and spelt in table:
+            # A setting keeps the alias that the file gives it, or it would be set twice.
+            fields = keys_of(registry.strategies[key].settings)
+            given = {fields[each.strip().lower()]: each.strip().lower() for each in table[spelt]}
+            value = {given.get(name, name): setting for name, setting in value.items()}
+        _merge(table, {key: value})
 
 
 def profile_text(path: Path | None, hw: Hardware, costs: Costs, registry: Registry) -> str:
@@ -78,7 +96,7 @@ def profile_text(path: Path | None, hw: Hardware, costs: Costs, registry: Regist
 def _document(path: Path | None, failure: Failure) -> tomlkit.TOMLDocument:
     text = read_text(path, failure) if path and path.exists() else ""
     try:
-        return tomlkit.parse(text if text.strip() else f"format = {FORMAT}\n")
+        return tomlkit.parse(text if text.strip() else f"format = {FORMAT}\n\n")
     except TOMLKitError as error:
         raise failure(f"{path} is not valid TOML: {error}") from error
 
@@ -94,7 +112,7 @@ def _merge(table: Any, changes: Mapping[str, Any]) -> None:
 
 
 def _selection(table: Mapping[str, Any], registry: Registry) -> tuple[Any, ...]:
-    entry: Entry = read_entry(table, "the entry to save", registry)
+    entry = read_entry(table, "the entry to save", registry)
     chip = registry.chips.by_name.get(entry.hw or "")
     dtypes = entry.dtype and (entry.dtype[:1] if len(set(entry.dtype)) == 1 else entry.dtype)
     return (
