@@ -9,7 +9,6 @@ from tilecore.plugin import (
     Decline,
     Graph,
     Node,
-    Primitive,
     Program,
     Runner,
     Shapes,
@@ -20,15 +19,6 @@ from tilecore.plugin import (
     region,
     schedule,
 )
-from tilecore.strategies.matching import anchor_names
-
-
-def only_anchor(graph: Graph, op: Primitive) -> Node:
-    """The graph's one operation that is not elementwise, if it is `op`."""
-    if [node.op for node in graph.anchors] != [op]:
-        count = f" ({len(graph.anchors)} of them)" if len(graph.anchors) > 1 else ""
-        raise Decline(f"it serves one {op.name}, and this graph has {anchor_names(graph)}{count}")
-    return graph.anchors[0]
 
 
 def input_positions(graph: Graph, anchor: Node) -> tuple[int, ...]:

@@ -18,7 +18,8 @@ from tilecore.strategies.fft.planner import (
     plan_resident,
 )
 from tilecore.strategies.fft.stages import COMPLEX
-from tilecore.strategies.fusion import only_anchor, work_after, work_before
+from tilecore.strategies.fusion import work_after, work_before
+from tilecore.strategies.matching import only_anchor
 from tilecore.strategies.pieces import halves
 
 

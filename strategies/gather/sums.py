@@ -21,9 +21,9 @@ from tilecore.strategies.fusion import (
     FusedTiles,
     fused_bytes,
     input_positions,
-    only_anchor,
     work_after,
 )
+from tilecore.strategies.matching import only_anchor
 from tilecore.strategies.pieces import WORTH_A_TILE, dealt, even_piece, piece_at
 
 

@@ -10,6 +10,7 @@ from tilecore.plugin import (
     align_down,
     align_up,
     ceil_div,
+    pinned,
 )
 from tilecore.strategies.cube import (
     cores_of,
@@ -29,7 +30,6 @@ from tilecore.strategies.matmul.pricing import (
     has_ragged_rows,
     kept_bytes,
     longest_slice,
-    pinned,
     priced,
     square_band,
 )

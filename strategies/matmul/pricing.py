@@ -2,7 +2,7 @@
 
 import attrs
 
-from tilecore.plugin import align_down, align_up, ceil_div
+from tilecore.plugin import align_down, align_up, ceil_div, pinned
 from tilecore.strategies.cube import even_block, l0c_copies, l1_room, largest_bk, largest_bk0
 from tilecore.strategies.cube_rates import bus_bytes, load_cycles, overlapped
 from tilecore.strategies.matmul.facts import MatmulFacts
@@ -35,12 +35,6 @@ class Choice:
     split: int
     resident: int
     cycles: int  # -1 if it does not fit
-
-
-def pinned(setting: int | None, otherwise: int) -> int:
-    if setting is None:
-        return otherwise
-    return setting
 
 
 def kept_bytes(sizes: Sizes, facts: MatmulFacts, resident: int) -> int:

@@ -9,6 +9,7 @@ from tilecore.plugin import (
     align_up,
     ceil_div,
     padded,
+    pinned,
     product,
     usable_cores,
 )
@@ -264,12 +265,6 @@ def evened(space: Space, group: int, most: int, workers: int, least: int, lanes:
             return inner * min(largest, align_up(extent, unit))
         inner *= size
     return inner
-
-
-def pinned(value: int | None, otherwise: int) -> int:
-    if value is None:
-        return otherwise
-    return value
 
 
 def pinned_count(space: Space, group: int, value: int | None, otherwise: int) -> int:

@@ -20,7 +20,7 @@ from tilecore.plugin import (
     region,
     schedule,
 )
-from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.matching import only_anchor
 from tilecore.strategies.window.geometry import FILTERS, GROUPS, Geometry, Sizes, room_for, times
 
 
@@ -45,11 +45,7 @@ class Fusion:
 
 
 def window_of(graph: Graph, served: Sequence[Primitive]) -> Node:
-    if len(graph.anchors) != 1 or graph.anchors[0].op not in served:
-        names = " or ".join(op.name for op in served)
-        count = f" ({len(graph.anchors)} operations)" if len(graph.anchors) > 1 else ""
-        raise Decline(f"it serves one {names}, and this graph has {anchor_names(graph)}{count}")
-    (window,) = graph.anchors
+    window = only_anchor(graph, *served)
     image, *others = window.operands
     if any(operand.kind != "input" for operand in others):
         raise Decline(f"the weights and the bias of {window.op.name} must be inputs")

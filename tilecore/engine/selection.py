@@ -174,7 +174,8 @@ def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> T
         if refusal.stage == "settings":
             return ConfigError(f"{refusal.strategy}: {refusal.reason}")
     by_reason: dict[str, list[str]] = {}
-    for refusal in sorted(refusals, key=lambda refusal: refusal.stage == "graph"):
+    # Those that came nearest go first. By convention, "it serves ..." is another kind of problem.
+    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", "it serves" in r.reason)):
         by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
     shapes = ", ".join(str(list(shape)) for shape in problem.shapes.inputs)
     head = f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"

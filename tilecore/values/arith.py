@@ -40,6 +40,13 @@ def product(sizes: Sequence[int]) -> int:
     return total
 
 
+def pinned(setting: int | None, otherwise: int) -> int:
+    """A setting, or the planner's choice where it is not set."""
+    if setting is None:
+        return otherwise
+    return setting
+
+
 def usable_cores(available: int, max_cores: int | None) -> int:
     """The chip's cores, within the `max_cores` setting."""
     if max_cores is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilecore.plugin import TAKE, Graph, Hardware, Plan, Shapes, Strategy, itemsize
-from tilecore.strategies.fusion import input_positions, only_anchor, work_after
+from tilecore.strategies.fusion import input_positions, work_after
 from tilecore.strategies.gather.lookup.kernel import resident_kernel, rows_kernel
 from tilecore.strategies.gather.lookup.planner import (
     GatherResidentData,
@@ -16,6 +16,7 @@ from tilecore.strategies.gather.lookup.planner import (
 )
 from tilecore.strategies.gather.rows import IndexedSettings, RowSettings
 from tilecore.strategies.gather.search import smaller_tiles
+from tilecore.strategies.matching import only_anchor
 
 
 class Lookup(Strategy):

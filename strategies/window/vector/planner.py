@@ -13,6 +13,7 @@ from tilecore.plugin import (
     align_down,
     c_field,
     ceil_div,
+    pinned,
     product,
     setting,
     usable_cores,
@@ -80,11 +81,11 @@ def plan_slide(shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSe
         if facts.counts_taps and slide.before + slide.size + slide.after > INT32_MAX // 2:
             raise Decline(f"it counts taps in 32 bits, too few for a side of {slide.size} and pads")
     pins = [
-        pinned(config.tile_n),
-        pinned(config.tile_c),
-        pinned(config.tile_f),
-        pinned(config.tile_h),
-        pinned(config.tile_w),
+        pinned(config.tile_n, 0),
+        pinned(config.tile_c, 0),
+        pinned(config.tile_f, 0),
+        pinned(config.tile_h, 0),
+        pinned(config.tile_w, 0),
     ]
     budget = budget_for(sizes, pins, facts, hw, config)
     cores = usable_cores(hw.vector_cores, config.max_cores)
@@ -103,18 +104,11 @@ def plan_slide(shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSe
         block_num=block_num,
         n_buffer_num=budget.copies,
         part_shape=(
-            max(budget.part[0], pinned(config.part_h)),
-            max(budget.part[1], pinned(config.part_w)),
+            max(budget.part[0], pinned(config.part_h, 0)),
+            max(budget.part[1], pinned(config.part_w, 0)),
         ),
     )
     return Plan(record, block_dim=block_num)
-
-
-def pinned(value: int | None) -> int:
-    """A setting, or 0 if it is the planner's to choose."""
-    if value is None:
-        return 0
-    return value
 
 
 def fits(tile: Sequence[int], budget: Budget, facts: VectorFacts) -> bool:
