@@ -114,8 +114,8 @@ def clipped_total(sizes: list[int]) -> int:
 
 def test_names_comments_and_structure_carry_over():
     unit = Unit()
-    call(unit, clipped_total, Code("sizes", INTS))
-    assert cpp.text_of(*unit.definitions()).split("\n") == [
+    code = call(unit, clipped_total, Code("sizes", INTS))
+    assert cpp.text_of(*unit.definitions([code.text])).split("\n") == [
         "constexpr int64_t kLimit = 8;  // what the record holds",
         "",
         "// The sum, within the limit.",

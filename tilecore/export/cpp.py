@@ -23,7 +23,8 @@ _TAKEN = re.compile(
     + r"|(u?int\w*|size|ptrdiff|w?char\d*)_t|padding\d+"
     + r"|NULL|NAN|INFINITY|BUFSIZ|E[A-Z]{2,}|(M|FP|HUGE)_\w+|[A-Z0-9_]+_(MIN|MAX|WIDTH)"
 )
-_PIECE = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/|.', re.DOTALL)
+_INERT = r'"(?:\\.|[^"\\])*"|/\*.*?\*/'  # strings, and comments inside a line
+_PIECE = re.compile(f"{_INERT}|.")
 _OPERATORS = ((", ",), (" ? ", " : "), (" || ",), (" && ",), (" = ",), (" + ", " - "))
 
 
@@ -49,7 +50,7 @@ def camel(name: str) -> str:
 
 def words(code: str) -> list[str]:
     """The names that `code` uses, other than as fields or inside strings and comments."""
-    bare = "".join(piece for piece in _PIECE.findall(code) if len(piece) == 1)
+    bare = re.sub(rf"{_INERT}|//.*", " ", code)
     return re.findall(r"(?<![\w.])\w+", bare)
 
 

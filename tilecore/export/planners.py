@@ -44,8 +44,7 @@ class Planners:
             strategy = turn.strategy
             if strategy.name not in self.met and not strategy.tabulated:
                 try:
-                    with self.unit.all_or_nothing():
-                        self.translated[strategy.name] = self._translate(turn)
+                    self.translated[strategy.name] = self._translate(turn)
                 except (OutsideSubset, Unsupported) as error:
                     what = f"the planner of {strategy.name} cannot become C++"
                     self.refused[strategy.name] = OutsideSubset(f"{what}: {error}")

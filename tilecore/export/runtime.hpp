@@ -48,16 +48,27 @@ inline thread_local Stop first_stop;
 
 inline bool Stopped() { return first_stop.status != Status::kOk; }
 
+// What a function returns once the call has stopped. T{} would clear every list's spare room.
+template <class T>
+T Blank() {
+  if constexpr (std::is_class_v<T>) {
+    T blank;
+    return blank;
+  } else {
+    return T();
+  }
+}
+
 template <class T = void>
 [[gnu::cold]] T Fail(Status status, const char* reason) {
   if (!Stopped()) first_stop = {status, reason, false};
-  if constexpr (!std::is_void_v<T>) return T{};
+  return Blank<T>();
 }
 
 template <class T = void>
 T Decline(const char* reason, Status status = Status::kNoTiling) {
   if (!Stopped()) first_stop = {status, reason, true};
-  if constexpr (!std::is_void_v<T>) return T{};
+  return Blank<T>();
 }
 
 inline void Require(bool holds, Status status, const char* reason) {
@@ -69,8 +80,7 @@ inline void Require(bool holds, Status status, const char* reason) {
 // An int64_t that notices overflow. As in Python, `/` rounds down and `%` has the divisor's sign.
 class Int {
  public:
-  // Not constexpr: GCC clears a whole struct, lists and all, if one of its values is a constant.
-  Int(int64_t value = 0) : value_(value) {}
+  constexpr Int(int64_t value = 0) : value_(value) {}
   template <class T, class = std::enable_if_t<std::is_floating_point_v<T>>>
   Int(T) = delete;
   int64_t value() const { return value_; }
@@ -187,14 +197,16 @@ inline double Float32(double a) { return static_cast<float>(a); }
 
 // ---- Lists
 
-constexpr int kListCapacity = 72;    // of a list of numbers, tuples or structs
+constexpr int kListCapacity = 72;    // of a list of numbers, tuples or large structs
+constexpr int kStructCapacity = 512; // of a list of small structs, such as a planner's candidates
 constexpr int kNestedCapacity = 24;  // of a list of lists
 constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
 template <class T>
 class List;
 template <class T>
-inline constexpr int kCapacityOf = kListCapacity;
+inline constexpr int kCapacityOf =
+    std::is_aggregate_v<T> && sizeof(T) <= 64 ? kStructCapacity : kListCapacity;
 template <class T>
 inline constexpr int kCapacityOf<List<T>> = kNestedCapacity;
 

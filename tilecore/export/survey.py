@@ -20,7 +20,7 @@ from tilecore.export.planners import Planners
 from tilecore.export.probing import Probe, Prober, Turn
 from tilecore.export.samples import Call, Sample
 from tilecore.export.translate.types import INT, Struct
-from tilecore.export.watching import Formula, Term
+from tilecore.export.watching import Formula, Term, essential
 from tilecore.values import limits
 from tilecore.values.frozen import FrozenMap
 
@@ -107,7 +107,7 @@ class Survey:
         return Fixed(
             tuple(name for name in self._calls[0].attrs if name not in self.freedom.names),
             tuple(sorted(self._prober.settings_read)),
-            tuple(sorted(self._prober.hw_read, key=repr)),
+            essential(self._prober.hw_read),
         )
 
     def _explore(self) -> None:

@@ -1,6 +1,7 @@
 """One operator's export: its two headers and its source."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import attrs
 
@@ -129,7 +130,7 @@ class _Writer:
         public: set[Struct] = set()
         api = api_definitions(unit, request, strategies, records.most_bytes, public)
         keys = key_definitions(strategies, unit.names)
-        private = [*(unit.definitions(public) if survey else []), *dispatch, *table]
+        private = [*unit.definitions(chain.from_iterable(dispatch), public), *dispatch, *table]
         entries = [self._profile(request), _names(strategies), _tile(bool(table), bool(survey))]
         stem = self._stem
         files = {

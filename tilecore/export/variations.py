@@ -83,10 +83,11 @@ def _chip(rng: random.Random, hw: Hardware, tiler: Tiler) -> Hardware:
     }
     if hw.cube_cores:
         choices |= {"cube_cores": rng.randint(1, 40), "l1_bytes": int(2 ** rng.uniform(14, 21))}
+    fixed = " ".join(label for label in tiler.compiled_in if not set("<>=") & set(label))
     changes: dict[str, Any] = {
         name: value
         for name, value in choices.items()
-        if f"hw.{name}" not in tiler.compiled_in and rng.random() < 0.3
+        if f"hw.{name}" not in fixed and rng.random() < 0.3
     }
     return attrs.evolve(hw, **changes) if changes else hw
 

@@ -35,6 +35,16 @@ def value_of(term: Term, hw: Hardware) -> Any:
     return getattr(hw, term) if isinstance(term, str) else term
 
 
+def essential(terms: Collection[Term]) -> tuple[Term, ...]:
+    """The terms that do not follow from the others."""
+
+    def follows(term: Term) -> bool:
+        parts = term[1:] if isinstance(term, tuple) else ()
+        return bool(parts) and all(type(x) is int or x in terms or follows(x) for x in parts)
+
+    return tuple(sorted((term for term in terms if not follows(term)), key=repr))
+
+
 def text_of(term: Term, owner: str = "") -> str:
     """The term in C++, with `owner` before each field."""
     if not isinstance(term, tuple):

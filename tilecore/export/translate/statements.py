@@ -8,26 +8,28 @@ from typing import Any
 
 from tilecore.export import cpp
 from tilecore.export.translate import flow, operations
-from tilecore.export.translate.expressions import Known, Scope, Variable, outside, unpacked
+from tilecore.export.translate.assignments import (
+    annotated_assignment,
+    assign,
+    change,
+    changed_list,
+    update,
+)
+from tilecore.export.translate.expressions import Known, Scope, outside
 from tilecore.export.translate.source import OutsideSubset
 from tilecore.export.translate.types import (
-    FLOAT,
     INT,
     NONE,
     UNKNOWN,
     Code,
     ListOf,
     Struct,
-    TupleOf,
     Type,
     Unsupported,
-    called,
     common,
     converted,
     item_type,
-    listed,
     parameter,
-    present,
 )
 from tilecore.export.translate.unit import Function, hints
 from tilecore.values.errors import ConfigError, Decline, HardwareError, InputError, LimitError
@@ -40,7 +42,6 @@ _STATUSES: dict[type, str] = {
     ConfigError: "kBadSetting",
     HardwareError: "kBadHardware",
 }
-_IN_PLACE = {ast.Add: "+=", ast.Sub: "-=", ast.Mult: "*=", ast.FloorDiv: "/="}
 
 
 class Body:
@@ -111,14 +112,14 @@ class Body:
             if self._scope.stops > stops and not isinstance(
                 node, ast.Return | ast.If | ast.For | ast.While
             ):
-                own.append(f"if (Stopped()) return{'' if self._is_void else ' {}'};")
+                own.append(f"if (Stopped()) return{self._blank};")
             above = self._source.above(node)
             lines += [*(above if lines else filter(None, above)), *own]
         return lines
 
     def _note(self, node: ast.AST, error: Exception) -> None:
-        is_placed = isinstance(error, OutsideSubset)
-        self._errors.append(error if is_placed else self._source.refusal(node, error))  # type: ignore[arg-type]
+        placed = error if isinstance(error, OutsideSubset) else self._source.refusal(node, error)
+        self._errors.append(placed)
 
     @property
     def _is_void(self) -> bool:
@@ -128,24 +129,24 @@ class Body:
         scope = self._scope
         match node:
             case ast.Assign([target], ast.Call(ast.Attribute(owner, "pop"), [], [])):
-                items = self._changed_list(owner)
-                return self._assign(target, Code(f"{items.cpp}.Pop()", item_type(items.type)))
+                items = changed_list(scope, owner)
+                return assign(scope, target, Code(f"{items.cpp}.Pop()", item_type(items.type)))
             case ast.Assign([ast.Name(name)], ast.JoinedStr()) if name not in scope.visible:
                 scope.visible[name] = Known(name)  # only a message can use it
                 return []
             case ast.Assign([first, *rest], value):
-                lines = self._assign(first, scope.value(value))
+                lines = assign(scope, first, scope.value(value))
                 for target in rest:
-                    lines += self._assign(target, scope.value(first))
+                    lines += assign(scope, target, scope.value(first))
                 return lines
             case ast.AnnAssign(ast.Name(name) as target, annotation, value):
-                return self._annotated_assignment(name, target, annotation, value)
+                return annotated_assignment(scope, name, target, annotation, value)
             case ast.AugAssign(target, op, value):
-                return self._update(target, op, scope.value(value))
+                return update(scope, target, op, scope.value(value))
             case ast.Expr(ast.Call(ast.Attribute(owner, method), given, [])) if (
                 method in flow.CHANGING
             ):
-                return [self._change(self._changed_list(owner), method, [*map(scope.value, given)])]
+                return [change(changed_list(scope, owner), method, [*map(scope.value, given)])]
             case ast.Expr(ast.Call() as value):
                 return [f"{scope.value(value).text};"]
             case ast.If():
@@ -223,117 +224,10 @@ class Body:
                 each, first = scope.variable(node.target.id, node.target, kind), []
             else:
                 each = scope.variable(f" item{len(scope.visible.maps)}", node.target, kind)
-                each.read, first = True, self._assign(node.target, Code(each.cpp, kind))
+                each.read, first = True, assign(scope, node.target, Code(each.cpp, kind))
             body = [*first, *self._statements(node.body)]
         declared = f"{each.type.cpp} {each.cpp}" if each.changed else parameter(each.type, each.cpp)
         return cpp.block(f"for ({each.prefix}{declared} : {items.text})", body)
-
-    def _assign(self, target: ast.expr, code: Code) -> list[str]:
-        scope = self._scope
-        match target:
-            case ast.Name(name) if isinstance(found := scope.visible.get(name), Variable):
-                found.type = found.type if found.fixed else common(found.type, code.type)
-                found.changed = True
-                return [f"{found.cpp} = {converted(code, found.type).text};"]
-            case ast.Name(name):
-                return [self._declaration(scope.variable(name, target, code.type), code)]
-            case ast.Subscript(ast.Subscript(owner, row), index):
-                rows, places = self._changed_list(owner), map(scope.integer, (row, index))
-                value = converted(code, item_type(item_type(rows.type)))
-                return [f"{called(f'{rows.cpp}.Set', NONE, *places, value).text};"]
-            case ast.Subscript(owner, index) if not isinstance(index, ast.Slice):
-                return [
-                    self._change(self._changed_list(owner), "set", [scope.integer(index), code])
-                ]
-            case ast.Tuple(targets) if not any(isinstance(x, ast.Starred) for x in targets):
-                return self._unpack(target, present(code))
-        raise Unsupported("only names, tuples of names and items of a local list can be assigned")
-
-    def _declaration(self, variable: Variable, code: Code) -> str:
-        value = converted(code, variable.type)
-        head = f"{variable.prefix}{'const ' * (not variable.changed)}{variable.type.cpp}"
-        start = f" = {value.text}" if value.braced == value.text else value.braced
-        return f"{head} {variable.cpp}{start};"
-
-    def _annotated_assignment(
-        self, name: str, target: ast.expr, annotation: ast.expr, value: ast.expr | None
-    ) -> list[str]:
-        scope = self._scope
-        kind = scope.unit.type_of(self._source.evaluated(annotation)) or UNKNOWN
-        if name not in scope.visible:
-            found = scope.variable(name, target, kind)
-            if value is None:
-                return [f"{found.prefix}{found.type.cpp} {found.cpp}{{}};"]
-            del scope.visible[name]
-        return self._assign(target, scope.value(value)) if value else []
-
-    def _unpack(self, target: ast.Tuple, code: Code) -> list[str]:
-        scope, targets = self._scope, target.elts
-        parts = unpacked(code, len(targets))
-        words = set(cpp.words(code.text))
-        if code.text.isidentifier() or code.items is not None:
-            changed = [
-                scope.visible.get(name) for name in flow.names_in(target) | flow.assigned(target)
-            ]
-            if not any(isinstance(each, Variable) and each.cpp in words for each in changed):
-                return [line for pair in zip(targets, parts) for line in self._assign(*pair)]
-        names = [each.id for each in targets if isinstance(each, ast.Name)]
-        if isinstance(code.type, TupleOf) and len(set(names)) == len(targets):
-            found = [scope.visible.get(name) for name in names]
-            if all(isinstance(x, Variable) and x.type == p.type for x, p in zip(found, parts)):
-                places = (
-                    self._assign(*pair)[0].partition(" = ")[0] for pair in zip(targets, parts)
-                )
-                return [f"std::tie({', '.join(places)}) = {code.text};"]
-            # C++17 lets no lambda capture a structured binding.
-            if not any(found) and not self._source.captured & set(names):
-                new = [scope.variable(n, t, p.type) for n, t, p in zip(names, targets, parts)]
-                if all(each.type == part.type for each, part in zip(new, parts)):
-                    prefix = min((each.prefix for each in new), key=len)
-                    head = prefix + "const " * (not any(each.changed for each in new))
-                    return [f"{head}auto [{', '.join(each.cpp for each in new)}] = {code.text};"]
-                for name in names:
-                    del scope.visible[name]
-        whole = scope.variable(
-            " " + "_".join(names or ["parts"]) + f"_{target.lineno}", target, code.type
-        )
-        whole.read = True
-        return [self._declaration(whole, code), *self._unpack(target, Code(whole.cpp, code.type))]
-
-    def _update(self, target: ast.expr, op: ast.operator, code: Code) -> list[str]:
-        old = self._scope.value(target)
-        if isinstance(old.type, ListOf) and isinstance(op, ast.Add):
-            return [self._change(self._changed_list(target), "extend", [code])]
-        new = operations.binary(op, old, code)
-        lines = self._assign(target, new)
-        if (
-            isinstance(target, ast.Name)
-            and type(op) in _IN_PLACE
-            and old.type == new.type in (INT, FLOAT)
-        ):
-            return [f"{old.text} {_IN_PLACE[type(op)]} {converted(code, new.type).text};"]
-        return lines
-
-    def _changed_list(self, node: ast.expr) -> Variable:
-        found = self._scope.visible.get(node.id) if isinstance(node, ast.Name) else None
-        if not isinstance(found, Variable) or not isinstance(found.type, ListOf):
-            raise Unsupported("only a list that a local variable names can be changed")
-        found.changed = found.read = True
-        return found
-
-    def _change(self, items: Variable, method: str, given: Sequence[Code]) -> str:
-        if len(given) != {"insert": 2, "set": 2, "pop": 0, "reverse": 0}.get(method, 1):
-            raise Unsupported(f"{method}() is outside the planner subset with these arguments")
-        if method == "reverse":
-            return f"{items.cpp} = Reversed({items.cpp});"
-        texts = [converted(index, INT).text for index in given[:-1]]
-        for code in given[-1:]:
-            adds = listed(code).type if method == "extend" else ListOf(code.type)
-            items.type = items.type if items.fixed else common(items.type, adds)
-            texts.append(
-                converted(code, items.type if method == "extend" else item_type(items.type)).text
-            )
-        return f"{items.cpp}.{method.capitalize()}({', '.join(texts)});"
 
     def _return(self, code: Code) -> str:
         self._result = self._annotated or common(self._result, code.type)
@@ -356,6 +250,12 @@ class Body:
 
     def _failure(self, status: str, reason: str) -> str:
         return f"return Fail{self._template}(Status::{status}, {cpp.string(reason)});"
+
+    @property
+    def _blank(self) -> str:
+        if isinstance(self._result, Struct):
+            return f" Blank<{self._result.cpp}>()"
+        return "" if self._is_void else " {}"
 
     @property
     def _template(self) -> str:

@@ -5,8 +5,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +35,7 @@ from tilecore.export.translate.types import (
 )
 
 _SCALARS: dict[Any, Type] = {int: INT, bool: BOOL, float: FLOAT, str: TEXT, type(None): NONE}
+_STARTS: dict[Type, str] = {BOOL: " = false", FLOAT: " = 0"}
 _LISTS = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
 
 
@@ -64,16 +64,6 @@ class Unit:
         if id(function) not in self.sources:
             self.sources[id(function)] = Source(function)
         return self.sources[id(function)]
-
-    @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """If a planner fails, its helpers must not stay: compilers warn of unused functions."""
-        functions, constants = dict(self.functions), dict(self.constants)
-        try:
-            yield
-        except Exception:
-            self.functions, self.constants = functions, constants
-            raise
 
     def type_of(self, annotation: Any) -> Type | None:
         """The type that an annotation names, or None if it leaves that open."""
@@ -196,12 +186,21 @@ class Unit:
             self.constants[name, code.text] = title, f"{line}  {note()}".rstrip()
         return Code(self.constants[name, code.text][0], code.type, loose=code.loose)
 
-    def definitions(self, elsewhere: Iterable[Struct] = ()) -> list[list[str]]:
-        """Everything that was translated, each part after the parts that it needs."""
+    def definitions(
+        self, users: Iterable[str], elsewhere: Iterable[Struct] = ()
+    ) -> list[list[str]]:
+        """What the lines in `users` need of all that was translated, in an order that compiles."""
+        needed = {word for line in users for word in cpp.words(line)}
+        functions: list[list[str]] = []
+        for function in filter(None, reversed(self.functions.values())):
+            if function.name in needed:
+                functions.insert(0, list(function.lines))
+                needed.update(word for line in function.lines for word in cpp.words(line))
+        structs = (each for each in self.structs.values() if each.cpp in needed)
         return [
-            [line for _, line in self.constants.values()],
-            *struct_definitions(self.structs.values(), set(elsewhere)),
-            *(list(function.lines) for function in self.functions.values() if function),
+            [line for name, line in self.constants.values() if name in needed],
+            *struct_definitions(structs, set(elsewhere)),
+            *functions,
         ]
 
 
@@ -229,7 +228,7 @@ def struct_definitions(kinds: Iterable[Type], done: set[Struct]) -> list[list[st
 def _definition(struct: Struct) -> list[str]:
     notes = field_notes(struct.cls)
     body = [
-        f"{kind.cpp} {cpp.identifier(name)};  {notes.get(name, '')}".rstrip()
+        f"{kind.cpp} {cpp.identifier(name)}{_STARTS.get(kind, '')};  {notes.get(name, '')}".rstrip()
         for name, kind in struct.fields.items()
     ]
     doc = struct.cls.__dict__.get("__doc__") or ""
