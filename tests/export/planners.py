@@ -9,12 +9,15 @@ import attrs
 import tilecore as tc
 from tilecore.plugin import (
     Decline,
+    InputError,
     KeyField,
     Plan,
+    Primitive,
     Settings,
     Strategy,
     c_field,
     ceil_div,
+    check_shapes,
     float32,
     hookimpl,
     padded,
@@ -26,9 +29,18 @@ WEIGHTS = (3, -5, 7)
 SLOTS = 48
 
 
+SAME = Primitive("same", lambda x, **_: x, lambda shape, **_: shape[:1] + shape[1:])
+
+
+def refuse_thirteen(sizes):
+    if sizes == (13,):
+        raise InputError("13 is not taken")
+
+
 @tc.operator(name="1 odd*/op\\", example=[(300, 70)])
 def odd(odd_input, *, new='a"b', scale=0.1):
-    return odd_input * scale + len(new)
+    check_shapes(lambda shape: refuse_thirteen(shape[-1:]), odd_input)
+    return SAME(odd_input, note=1j) * scale + len(new)
 
 
 @attrs.frozen

@@ -102,6 +102,7 @@ def test_verification_notices_another_python(built, monkeypatch):
         ("euclidean_norm", {"attrs": {"axes": (0, -4), "keepdims": False}}, "kBadAttribute"),
         ("layer_norm", {"inputs": ((8, 16), (15,), None)}, "kBadShape"),
         ("layer_norm", {"attrs": {"axis": -1, "epsilon": 0.5}}, "kNotExported"),
+        (planners.odd.name, {"inputs": ((2, 13),)}, "kBadShape"),
         (planners.odd.name, {"hw": tc.hardware(vector_cores=2)}, "kNotExported"),
         (planners.odd.name, {"attrs": {"new": "a", "scale": 0.1}}, "kNotExported"),
         ("flash_attention", {"inputs": ((1, 2, 256, 64),) * 3}, "kNotExported"),

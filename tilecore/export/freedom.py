@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import attrs
@@ -20,7 +20,9 @@ from tilecore.values.shapes import Shape
 MOST_FLAGS = 3
 MOST_SINGLES = 10  # inputs for which every choice of one-element inputs is tried
 _POOL = 3000
-_FEW_AXES = 5  # up to this rank, the pool has every choice of axes
+_FEW_INPUTS = 3  # for up to so many, the pool has every choice of ranks up to 4
+_RANKS = (*range(limits.RANK + 1), *[*range(6)] * 6)  # low ones are likelier
+EVERY_RANK = len(_RANKS)
 
 
 @attrs.frozen
@@ -139,28 +141,41 @@ class Freedom:
         shapes = [launch.folds_first_axes, launch.folds_last_axes, launch.folds_neighbours]
         counts = [launch.folded_rank, launch.folded_count]
         return [
+            *(Quantity(launch.rank_up_to, (at, 1)) for at in each),
             *map(Quantity, [launch.axes_given, *shapes] if self.folded_inputs else []),
             *(Quantity(launch.is_widest, (at,)) for at in each if inputs > 1),
-            *(Quantity(launch.rank_up_to, (at, most)) for most in (1, 2, 3, 5) for at in each),
+            *(Quantity(launch.rank_up_to, (at, most)) for most in (2, 3, 5) for at in each),
             *map(Quantity, [launch.widest_rank, *(counts if self.folded_inputs else [])]),
             *(Quantity(launch.rank_of, (at,)) for at in each),
             *map(Quantity, [launch.folded_mask] if self.folded_inputs else []),
         ]
 
+    def exact_keys(self, inputs: int) -> list[Quantity]:
+        """The whole of a structure, so that a table holds only what was probed."""
+        axes = (launch.axes_given, launch.folded_mask) if self.axes else ()
+        ranks = (Quantity(launch.rank_of, (at,)) for at in range(inputs))
+        return [*self.certain_keys, *ranks, *map(Quantity, axes)]
+
     def pool(self, call: Call) -> list[Structure]:
-        """Structures to probe. The first few dozen span every rank."""
+        """Structures to probe. The first `EVERY_RANK` span every rank."""
         rng, count = random.Random(0), len(call.shapes)
-        ranks = [*range(limits.RANK + 1), *[*range(_FEW_AXES + 1)] * 6]
-        found = [self.drawn(rng, call, rank) for rank in rng.sample(ranks, len(ranks))]
+        found = [self.drawn(rng, call, rank) for rank in rng.sample(_RANKS, EVERY_RANK)]
+        own = {name: call.attrs[name] for name in self.names}
         flags = [dict(zip(self.flags, x)) for x in product((False, True), repeat=len(self.flags))]
         for singles in product((False, True), repeat=count) if count <= MOST_SINGLES else ():
             for values in flags:
                 base = self.drawn(rng, call, rng.randint(2, 4), alike=True)
                 found.append(Structure(base.ranks, singles, FrozenMap(base.attrs | values)))
                 if all(shape or single for shape, single in zip(call.shapes, singles)):
-                    own = {name: call.attrs[name] for name in self.names} | values
-                    found.append(Structure(tuple(map(len, call.shapes)), singles, FrozenMap(own)))
-        found += (self.drawn(rng, call, rng.choice(ranks)) for _ in range(_POOL))
+                    found.append(
+                        Structure(tuple(map(len, call.shapes)), singles, FrozenMap(own | values))
+                    )
+        for ranks in product(range(5), repeat=count) if count <= _FEW_INPUTS else ():
+            choices = ((True,) if rank == 0 else (False, True) for rank in ranks)
+            for singles in islice(product(*choices), None if max(ranks) <= 2 else 1):
+                drawn = self.drawn(rng, call, ranks[0], alike=True).attrs
+                found += (Structure(ranks, singles, FrozenMap(each)) for each in (own, drawn))
+        found += (self.drawn(rng, call, rng.choice(_RANKS)) for _ in range(_POOL))
         return list(dict.fromkeys(found))
 
     def drawn(self, rng: random.Random, call: Call, rank: int, alike: bool = False) -> Structure:
@@ -170,7 +185,8 @@ class Freedom:
         lower = (rng.choice((0, 1, 2, rng.randint(0, rank))) for _ in range(count))
         ranks = [min(rank, each) if rng.random() < odds else rank for each in lower]
         ranks[0 if rng.random() < 0.7 else rng.randrange(count)] = rank
-        singles = tuple(each == 0 or rng.random() < 0.2 for each in ranks)
+        odds = rng.choice((0.1, 0.1, 0.2, 0.6))
+        singles = tuple(each == 0 or rng.random() < odds for each in ranks)
         values: dict[str, Any] = {name: rng.random() < 0.5 for name in self.flags}
         if self.axes:
             span = max([1, *(ranks[at] for at in self.positions(call))])
@@ -193,7 +209,9 @@ def freedom_of(engine: Engine, call: Call) -> Freedom:
         shapes = [node.params["shape"] for node in graph.nodes if node.op is BROADCAST]
         named = (name for name, value in call.attrs.items() if as_list(value) in shapes)
         return Freedom(flags, None if graph.anchors else next(named, None))
-    folded_inputs = tuple(node.name for node in graph.inputs if node in set(_ancestors(fold)))
+    folded_inputs = tuple(
+        node.name for node in graph.inputs if node in set(_ancestors(fold.operands[0]))
+    )
 
     def axes_at(rank: int, **values: Any) -> tuple[int, ...] | None:
         changed = call.with_shapes(((2,) * rank,) * len(call.shapes), attrs=call.attrs | values)
@@ -201,7 +219,9 @@ def freedom_of(engine: Engine, call: Call) -> Freedom:
             found = _first_fold(changed.pose(engine).graph)
         except TilecoreError:
             return None
-        return None if found is None else tuple(found.params["axes"])
+        return (
+            None if found is None else as_list(found.params.get("axes", found.params.get("axis")))
+        )
 
     for name, as_tuple, onward in product(defaults, (True, False), (False, True)):
         answers = [axes_at(5, **{name: (axis,) if as_tuple else axis}) for axis in (1, 3)]
@@ -215,7 +235,9 @@ def freedom_of(engine: Engine, call: Call) -> Freedom:
 
 
 def _first_fold(graph: Graph) -> Node | None:
-    return next((node for node in graph.nodes if node.kind == "fold"), None)
+    """A primitive that works along one `axis`, such as a scan, counts as a fold here."""
+    along = (x for x in graph.anchors if x.kind == "fold" or type(x.params.get("axis")) is int)
+    return next(along, None)
 
 
 def _ancestors(node: Node) -> Iterator[Node]:

@@ -11,11 +11,20 @@ from tilecore.export import cpp, launch
 from tilecore.export.freedom import Freedom, as_list
 from tilecore.export.translate.calls import call
 from tilecore.export.translate.expressions import Known
-from tilecore.export.translate.types import BOOL, INTS, Code, ListOf, written
+from tilecore.export.translate.source import source_of
+from tilecore.export.translate.types import BOOL, INT, INTS, Code, ListOf, written
 from tilecore.export.translate.unit import Unit
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.shifts import CROP, PAD
 from tilecore.graph.structural import BROADCAST_LIKE
+
+
+def _identity(rule: Any) -> Any:
+    """An operator that defines a rule inside itself makes a new function at each trace."""
+    if not inspect.isfunction(rule):
+        return rule
+    cells = [cell.cell_contents for cell in rule.__closure__ or ()]
+    return rule.__code__, repr((cells, rule.__defaults__, rule.__kwdefaults__))
 
 
 @attrs.frozen
@@ -36,7 +45,7 @@ class Trailing:
 class Step:
     """Operands count the inputs, then the steps. Without a rule, they broadcast."""
 
-    rule: Callable[..., Any] | None
+    rule: Callable[..., Any] | None = attrs.field(eq=_identity)
     operands: tuple[int, ...]
     bound: tuple[Any, ...] = ()  # arguments before the shapes
     params: tuple[tuple[str, Any], ...] = ()
@@ -69,8 +78,12 @@ def shape_program(
         )
 
     def symbolic(node: Node, name: str, value: Any) -> Any:
+        if inspect.isfunction(node.op.shape) and not source_of(node.op.shape).reads(name):
+            return Known(None)
         if node.kind == "fold" and name == "axes" and value == tuple(traits.axes):
             return Given(Code("traits.axes", INTS))
+        if name == "axis" and [value] == traits.axes:
+            return Given(Code("traits.axes[0]", INT))
         if name in freedom.flags and value is values[name]:
             return Given(Code(f"request.attrs.{cpp.identifier(name)}", BOOL))
         if freedom.target and name == "shape" and value == as_list(values[freedom.target]):
@@ -112,7 +125,7 @@ def program_lines(unit: Unit, program: ShapeProgram) -> list[str]:
             )
             code = call(unit, launch.common_shape, listed)
         else:
-            named = {name: _argument(unit, step, name, x, operands[0]) for name, x in step.params}
+            named = {name: _argument(unit, x, operands[0]) for name, x in step.params}
             code = call(unit, step.rule, *map(unit.literal, step.bound), *operands, **named)
             code = code if step.is_check else call(unit, launch.checked_shape, code)
         shapes.append(Code(f"shape{number}", INTS))
@@ -122,9 +135,9 @@ def program_lines(unit: Unit, program: ShapeProgram) -> list[str]:
     return [*lines, *(f"shapes.outputs.Append({shapes[at].text});" for at in program.outputs)]
 
 
-def _argument(unit: Unit, step: Step, name: str, value: Any, operand: Code) -> Code | Known:
-    if inspect.isfunction(step.rule) and not unit.source(step.rule).reads(name):
-        return Known(None)
+def _argument(unit: Unit, value: Any, operand: Code) -> Code | Known:
+    if isinstance(value, Known):
+        return value
     if isinstance(value, Trailing):
         pairs = unit.type_of(list[tuple[int, int]])
         return call(unit, launch.on_last_axes, operand, unit.literal(value.widths, pairs))

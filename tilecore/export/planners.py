@@ -8,7 +8,7 @@ import attrs
 from tilecore.device.strategy import Plan, Strategy
 from tilecore.export.probing import Turn
 from tilecore.export.translate.calls import call
-from tilecore.export.translate.source import OutsideSubset
+from tilecore.export.translate.source import OutsideSubset, source_of
 from tilecore.export.translate.types import Code, ListOf, Maybe, Struct, TupleOf, Type, Unsupported
 from tilecore.export.translate.unit import Unit
 from tilecore.export.watching import revealed
@@ -69,7 +69,7 @@ class Planners:
         )
         code = call(unit, turn.strategy.plan, *arguments)
         if not isinstance(code.type, Struct) or code.type.cls is not Plan:
-            source = unit.source(getattr(turn.strategy.plan, "__func__", turn.strategy.plan))
+            source = source_of(getattr(turn.strategy.plan, "__func__", turn.strategy.plan))
             raise source.refusal(source.tree, "it never returns a Plan")
         return Planner(turn.strategy, code, facts, settings)
 

@@ -5,8 +5,11 @@ A fact that always equals something known at launch becomes that rule. The other
 under the traits that they depend on.
 """
 
+import contextlib
+import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 import attrs
@@ -14,8 +17,8 @@ import attrs
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import origin_of
 from tilecore.export.forms import Fixed, Form, narrower_forms
-from tilecore.export.freedom import Freedom, Quantity, Structure
-from tilecore.export.launch import BadAttribute
+from tilecore.export.freedom import EVERY_RANK, Freedom, Quantity, Structure
+from tilecore.export.launch import BadAttribute, Traits
 from tilecore.export.planners import Planners
 from tilecore.export.probing import Probe, Prober, Turn
 from tilecore.export.samples import Call, Sample
@@ -23,10 +26,13 @@ from tilecore.export.translate.types import INT, Struct
 from tilecore.export.watching import Formula, Term, essential
 from tilecore.values import limits
 from tilecore.values.frozen import FrozenMap
+from tilecore.values.shapes import Shape
 
-_FIRST_PROBES = 240  # shared among the forms
+_FIRST_PROBES = 400  # shared among the forms
 _LEAST_PROBES = 8
+_LOW_RANK = 8  # the most that the vendor's operators take
 _MOST_PROBES = 2500  # of one form
+_MOST_KEYS = 1000  # values of the keys, up to which every rank is probed
 
 Key = tuple[Any, ...]
 Fact = tuple[Struct, str]
@@ -45,6 +51,7 @@ class Survey:
         self._calls = [each.call for each in samples]
         self._inputs = min(len(call.shapes) for call in self._calls)
         self._pools: dict[Key, list[Structure]] = {}
+        self._firsts: dict[Key, list[Structure]] = {}
         self._keyed: dict[Key, dict[Key, Structure]] = {}
         self._tried: set[tuple[Form, Structure]] = set()
         self.forms: dict[Form, Call] = {}  # each with a call that has it
@@ -72,14 +79,19 @@ class Survey:
     @property
     def most_rank(self) -> int:
         """Where each rank, or each choice of axes, has facts of its own, the tables stop early."""
-        counts = [key.count(0) for key in self.keys]
-        return (
-            4 if max(counts) > limits.RANK + 1 else 8 if limits.RANK + 1 in counts else limits.RANK
-        )
+        most = max(key.count(0) for key in self.keys)
+        if most <= limits.RANK:
+            return limits.RANK
+        return _LOW_RANK if most == limits.RANK + 1 else _LOW_RANK // 2
 
     def exported(self, form: Form) -> list[Probe]:
-        most = limits.RANK if form.shapes else self.most_rank
-        return [x for x in self.probes[form] if max(x.traits.ranks) <= most or x in self._of_cases]
+        """Above `most_rank`, only the cases and the probes that need no new facts."""
+        probes = self.probes[form]
+        if form.shapes or self.most_rank == limits.RANK:
+            return probes
+        low = (x for x in probes if max(x.traits.ranks) <= self.most_rank or x in self._of_cases)
+        results = set(map(self.result_of, low))
+        return [probe for probe in probes if self.result_of(probe) in results]
 
     def key_of(self, probe: Probe) -> Key:
         return tuple(each.of(probe.traits, probe.attrs) for each in self.keys)
@@ -126,18 +138,58 @@ class Survey:
             self.forms |= narrower_forms(self._engine, form, call, self.freedom.names)
         count = max(_LEAST_PROBES, _FIRST_PROBES // len(self.forms))
         for number, (form, call) in enumerate(self.forms.items()):
-            pool = self._pool(call)
-            for at in range(number * count, (number + 1) * count):
-                self._probe(form, pool[at % len(pool)])
+            start = number * count % len(first := self._first_probes(call))
+            for structure in (first[start:] + first[:start])[:count]:
+                self._probe(form, structure)
+        self._settle()
+        if self.most_rank < limits.RANK and self.fixed == self._read():
+            self._confirm()
+
+    def _settle(self) -> None:
         self._fit()
-        while self.fixed == self._read() and [x for x in self.forms if self._fill(x)]:
+        while self.fixed == self._read() and [form for form in self.forms if self._fill(form)]:
             self._fit()
+
+    def _confirm(self) -> None:
+        """Keys with many values can fit a few probes by chance, so try all of the low ranks."""
+        for form, call in self.forms.items():
+            for structure in self._pool(call)[: _FIRST_PROBES if form.shapes else None]:
+                if max(structure.ranks) <= _LOW_RANK and (form, structure) not in self._tried:
+                    self._probe(form, structure)
+        self._settle()
+        keys = [
+            (form, self.key_of(probe))
+            for form in self.forms
+            for probe in self.probes[form]
+            if probe.program and max(probe.traits.ranks) <= _LOW_RANK and not form.shapes
+        ]
+        if len(keys) < 2 * len(set(keys)):  # too few probes bear each other out
+            self.keys = self.freedom.exact_keys(self._inputs)
 
     def _pool(self, call: Call) -> list[Structure]:
         absent = tuple(shape is None for shape in call.inputs)
         if absent not in self._pools:
             self._pools[absent] = self.freedom.pool(call)
         return self._pools[absent]
+
+    def _first_probes(self, call: Call) -> list[Structure]:
+        """Every rank, then in turn for each value of the certain keys, another kind of call."""
+        absent = tuple(shape is None for shape in call.inputs)
+        if absent not in self._firsts:
+            pool, certain = self._pool(call), self.freedom.certain_keys
+            small = [
+                x for x in self.freedom.possible_keys(self._inputs) if x.count(0) < limits.RANK
+            ]
+            kinds: dict[Key, dict[Key, Structure]] = defaultdict(dict)
+            for each, traits, values in self._described(call, None, FrozenMap()):
+                group, kind = (
+                    tuple(x.of(traits, values) for x in keys) for keys in (certain, small)
+                )
+                kinds[group].setdefault(kind, each)
+            turns = chain.from_iterable(zip_longest(*(each.values() for each in kinds.values())))
+            mixed = chain.from_iterable(zip_longest(pool[:EVERY_RANK], filter(None, turns)))
+            self._firsts[absent] = list(dict.fromkeys(filter(None, mixed)))
+        return self._firsts[absent]
 
     def _probe(self, form: Form, structure: Structure) -> None:
         self._tried.add((form, structure))
@@ -155,10 +207,11 @@ class Survey:
 
     def _fill(self, form: Form) -> int:
         """Probe each key that the pool has and the form lacks. Returns how many there were."""
-        known = {self.key_of(probe) for probe in self.exported(form)}
+        known = {self.key_of(probe) for probe in self.probes[form]}
         pool = self._pool_by_key(form).items()
         missing = [x for key, x in pool if key not in known and (form, x) not in self._tried]
-        missing = [each for each in missing if form.shapes or max(each.ranks) <= self.most_rank]
+        if not form.shapes and math.prod(x.count(0) for x in self.keys) > _MOST_KEYS:
+            missing = [each for each in missing if max(each.ranks) <= self.most_rank]
         del missing[max(0, _MOST_PROBES - len(self.probes[form])) :]
         for structure in missing:
             self._probe(form, structure)
@@ -169,14 +222,18 @@ class Survey:
         mark = (tuple(shape is None for shape in call.inputs), shapes, form.attrs, *self.keys)
         if mark not in self._keyed:
             found = self._keyed[mark] = {}
-            for each in sorted(self._pool(call), key=lambda each: max(each.ranks)):
-                values = each.attrs | form.attrs
-                try:
-                    traits = self.freedom.traits(call, shapes or each.shapes(2), values)
-                except BadAttribute:
-                    continue
+            for each, traits, values in self._described(call, shapes, form.attrs):
                 found.setdefault(tuple(key.of(traits, values) for key in self.keys), each)
         return self._keyed[mark]
+
+    def _described(
+        self, call: Call, shapes: tuple[Shape, ...] | None, pinned: FrozenMap[Any]
+    ) -> Iterator[tuple[Structure, Traits, dict[str, Any]]]:
+        """The pool from the lowest ranks up, with each structure's traits and attributes."""
+        for each in sorted(self._pool(call), key=lambda each: max(each.ranks)):
+            values = each.attrs | pinned
+            with contextlib.suppress(BadAttribute):
+                yield each, self.freedom.traits(call, shapes or each.shapes(2), values), values
 
     def _fit(self) -> None:
         uses: dict[Fact, list[tuple[int, Probe, Turn]]] = defaultdict(list)

@@ -156,7 +156,7 @@ class _Writer:
         if survey and survey.most_rank < limits.RANK:
             notes.append(
                 f"the facts of {request.first.op.name} change with the rank or the axes, so above "
-                f"rank {survey.most_rank} only those of the cases are exported"
+                f"rank {survey.most_rank} some calls are not exported"
             )
         fixed = _compiled_in(survey, request) if survey else ()
         return Tiler(

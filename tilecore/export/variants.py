@@ -71,13 +71,15 @@ class Variants:
 
     def _choice(self, form: Form) -> list[str]:
         survey = self._survey
-        answers = {survey.key_of(probe): self._answer(probe) for probe in survey.exported(form)}
+        # Where a shape rule refused the sizes that were tried, others may pass: nothing is known.
+        probes = (probe for probe in survey.exported(form) if probe.refuser != "shape rule")
+        answers = {survey.key_of(probe): self._answer(probe) for probe in probes}
         tree = self._tree(answers, 0, form)
-        return _closed(tree, _refusal("it was not exported for such ranks or axes"))
+        return _closed(
+            tree, _refusal("it was not exported for such ranks, axes or one-element inputs")
+        )
 
     def _answer(self, probe: Probe) -> str:
-        if probe.refuser == "shape rule":
-            return _refusal("at export, the operator took no shapes like these")
         if probe.refuser:
             return _refusal("the operator refuses these ranks, or these axes", "kBadShape")
         if probe.program is None:

@@ -13,7 +13,7 @@ from tilecore.device.strategy import Plan
 from tilecore.export import cpp
 from tilecore.export.translate import flow, library
 from tilecore.export.translate.expressions import Known, Meaning, Method, Scope
-from tilecore.export.translate.source import Source
+from tilecore.export.translate.source import Source, source_of
 from tilecore.export.translate.statements import Body
 from tilecore.export.translate.types import (
     Code,
@@ -52,7 +52,7 @@ def _invoked(
         function = function.func
     if isinstance(function, MethodType):
         function, arguments = function.__func__, [Known(function.__self__), *arguments]
-    source = unit.source(function)
+    source = source_of(function)
     annotations = hints(function)
     given: dict[str, Argument] = {}
     for name, argument in _bound(unit, function, arguments, named).items():

@@ -4,12 +4,11 @@ import ast
 import builtins
 import inspect
 import io
-import linecache
 import re
 import tokenize
 import typing
-from functools import cached_property
-from types import FunctionType
+from functools import cached_property, lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 from tilecore.export import cpp
@@ -24,24 +23,16 @@ class OutsideSubset(PluginError):
 
 class Source:
     def __init__(self, function: Any) -> None:
-        if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
-            name = getattr(function, "__name__", type(function).__name__)
-            raise Unsupported(f"{name} is not a function that was written with `def`")
+        name = getattr(function, "__name__", type(function).__name__)
+        if not isinstance(function, FunctionType):
+            raise Unsupported(f"{name} is not written in Python")
         try:
-            self._lines, self._first = inspect.getsourcelines(function)
+            self._lines, _ = inspect.findsource(function.__code__)
         except OSError as error:
-            raise Unsupported(f"the source of {function.__name__} cannot be read") from error
-        self.function = function
-        text = "".join(self._lines)
-        # A method is indented, and its docstring need not be.
-        nested = text[0].isspace()
-        tree: Any = ast.parse("if True:\n" * nested + text).body[0]
-        self.tree: ast.FunctionDef = ast.increment_lineno(tree.body[0], -1) if nested else tree
-        self._comments = {
-            token.start[0]: token.string[1:].strip()
-            for token in tokenize.generate_tokens(io.StringIO(text).readline)
-            if token.type == tokenize.COMMENT and not re.match(r"# (type:|noqa)", token.string)
-        }
+            raise Unsupported(f"the source of {name} cannot be read") from error
+        self.function, text = function, "".join(self._lines)
+        self.tree = _definition(_parsed(text)[0], function.__code__)
+        self._comments, self._read = _parsed(text)[1], names_in(*self.body)
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -59,7 +50,7 @@ class Source:
     def reads(self, name: str) -> bool:
         """Whether it may use the argument of this name."""
         named = {each.arg for each in (*self.tree.args.args, *self.tree.args.kwonlyargs)}
-        return name not in named or name in names_in(*self.body)
+        return (name if name in named else getattr(self.tree.args.kwarg, "arg", "")) in self._read
 
     def evaluated(self, annotation: ast.expr) -> Any:
         """A local variable's annotation, which Python itself never evaluates."""
@@ -72,6 +63,8 @@ class Source:
     def above(self, node: ast.stmt) -> list[str]:
         """The comments and the blank line that come before a statement."""
         found: list[str] = []
+        if node.lineno == self.tree.lineno:
+            return found
         for line in range(node.lineno - 1, 0, -1):
             text = self._lines[line - 1].strip()
             if text and not text.startswith("#"):
@@ -99,11 +92,50 @@ class Source:
 
     def note_on(self, name: str) -> str:
         """The comment beside a constant of the function's module."""
-        text = "".join(linecache.getlines(self.function.__code__.co_filename))
+        text = "".join(self._lines)
         found = re.search(rf"^{re.escape(name)}\b[^#\n]*=[^#\n]*# (.*)$", text, re.MULTILINE)
         return cpp.remark(found[1]) if found else ""
 
     def refusal(self, node: ast.AST, reason: object) -> OutsideSubset:
-        line = getattr(node, "lineno", 1)
-        place = f"{self.function.__code__.co_filename}:{self._first + line - 1}"
+        line = getattr(node, "lineno", self.tree.lineno)
+        place = f"{self.function.__code__.co_filename}:{line}"
         return OutsideSubset(f"{place}: {reason}\n    {self._lines[line - 1].strip()}")
+
+
+source_of = lru_cache(maxsize=1024)(Source)
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> tuple[list[ast.FunctionDef | ast.Lambda], dict[int, str]]:
+    """A file's functions, the outer ones first, and its comments by line."""
+    functions = [
+        x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.FunctionDef | ast.Lambda)
+    ]
+    return functions, {
+        token.start[0]: token.string[1:].strip()
+        for token in tokenize.generate_tokens(io.StringIO(text).readline)
+        if token.type == tokenize.COMMENT and not re.match(r"# (type:|noqa)", token.string)
+    }
+
+
+def _definition(functions: list[ast.FunctionDef | ast.Lambda], code: CodeType) -> ast.FunctionDef:
+    """The tree that `code` was compiled from. A lambda becomes a function that returns."""
+    starts = {(line, column) for line, _, column, _ in code.co_positions()}
+    for node in functions:
+        if isinstance(node, ast.FunctionDef):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            if (node.name, first) == (code.co_name, code.co_firstlineno):
+                return node
+        elif code.co_name == "<lambda>" and starts & _starts(node.body):
+            tree: Any = ast.parse("def shape_rule(): return").body[0]
+            tree.args, tree.body[0].value = node.args, node.body
+            ast.copy_location(tree.body[0], node)
+            return typing.cast(ast.FunctionDef, ast.copy_location(tree, node))
+    raise Unsupported(f"the source of {code.co_name} cannot be found")
+
+
+def _starts(body: ast.expr) -> set[tuple[int, int]]:
+    """Where a lambda's expressions begin. One that holds another lambda has no translation."""
+    nodes = [node for node in ast.walk(body) if isinstance(node, ast.expr)]
+    is_plain = not any(isinstance(node, ast.Lambda) for node in nodes)
+    return {(node.lineno, node.col_offset) for node in nodes if is_plain}

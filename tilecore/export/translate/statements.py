@@ -82,7 +82,7 @@ class Body:
         result = NONE if self._result == UNKNOWN else self._result
         if result != NONE and not _ends(source.body):
             lines.append(self._failure("kPlannerFault", "the function returned nothing"))
-        name = scope.unit.name_for(source.function)
+        name = scope.unit.name_for(source)
         hint = "inline " * (len(lines) <= _SHORT)
         title = f"{hint}{result.cpp} {name}({', '.join(filter(None, head))})"
         lines = [*cpp.comment(inspect.getdoc(source.function)), *cpp.block(title, lines)]

@@ -57,13 +57,7 @@ class Unit:
         self.structs: dict[Any, Struct] = {}
         self.constants: dict[tuple[str, str], tuple[str, str]] = {}  # C++ name and definition
         self.functions: dict[tuple[Any, ...], Function | None] = {}  # None while in the making
-        self.sources: dict[int, Source] = {}  # by the id of the function
         self.examples: dict[type[Any], list[Any]] = {}  # of the classes whose values are known
-
-    def source(self, function: Any) -> Source:
-        if id(function) not in self.sources:
-            self.sources[id(function)] = Source(function)
-        return self.sources[id(function)]
 
     def type_of(self, annotation: Any) -> Type | None:
         """The type that an annotation names, or None if it leaves that open."""
@@ -120,9 +114,9 @@ class Unit:
         self.examples.pop(cls, None)
         return self.whole(struct) if whole else struct
 
-    def name_for(self, function: Any) -> str:
-        name = cpp.camel(function.__name__)
-        return self.names.take(name, _family(function) + name)
+    def name_for(self, source: Source) -> str:
+        name = cpp.camel(source.tree.name)
+        return self.names.take(name, _family(source.function) + name)
 
     def whole(self, struct: Struct) -> Struct:
         """The struct, with every field in use."""
@@ -182,14 +176,15 @@ class Unit:
             return code
         if (name, code.text) not in self.constants:
             title = self.names.take(f"k{cpp.camel(name)}")
-            line = f"constexpr {'int64_t' if code.type == INT else code.type.cpp} {title} = {code.text};"
+            kind = "int64_t" if code.type == INT else code.type.cpp
+            line = f"constexpr {kind} {title} = {code.text};"
             self.constants[name, code.text] = title, f"{line}  {note()}".rstrip()
         return Code(self.constants[name, code.text][0], code.type, loose=code.loose)
 
     def definitions(
         self, users: Iterable[str], elsewhere: Iterable[Struct] = ()
     ) -> list[list[str]]:
-        """What the lines in `users` need of all that was translated, in an order that compiles."""
+        """As much of the translation as the lines in `users` need, in an order that compiles."""
         needed = {word for line in users for word in cpp.words(line)}
         functions: list[list[str]] = []
         for function in filter(None, reversed(self.functions.values())):
