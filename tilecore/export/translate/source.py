@@ -123,7 +123,7 @@ def _definition(functions: list[ast.FunctionDef | ast.Lambda], code: CodeType) -
     starts = {(line, column) for line, _, column, _ in code.co_positions()}
     for node in functions:
         if isinstance(node, ast.FunctionDef):
-            first = min(each.lineno for each in (node, *node.decorator_list))
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             if (node.name, first) == (code.co_name, code.co_firstlineno):
                 return node
         elif code.co_name == "<lambda>" and starts & _starts(node.body):
