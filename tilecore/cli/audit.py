@@ -8,9 +8,9 @@ from tilecore.cli import records
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import headline, printable, problem_columns
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
+from tilecore.report.text import headline, printable, problem_columns
 from tilecore.values.report import Report
 
 

@@ -14,9 +14,9 @@ from typer import Argument, Option
 
 from tilecore.cases.case import Defaults
 from tilecore.cli.options import Common, HwSet, Json, Plugins, option, recipe_for
-from tilecore.cli.text import printable, table
 from tilecore.engine.engine import Engine
 from tilecore.engine.timing import model_of
+from tilecore.report.text import printable, table
 from tilecore.tuning.calibration import Sample, errors, fit, held_out_errors, unfitted
 from tilecore.tuning.saving import profile_text
 from tilecore.values.errors import InputError, TilecoreError

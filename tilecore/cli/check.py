@@ -13,11 +13,11 @@ from tilecore.cli.answers import Answer
 from tilecore.cli.audit import noted, verdict
 from tilecore.cli.options import Common, Many, option, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import shapes_text
 from tilecore.cli.trace import Request, Trace, steps_from
 from tilecore.engine.engine import Engine
 from tilecore.engine.execution import arrays_for
 from tilecore.engine.samples import sample_inputs
+from tilecore.report.text import shapes_text
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
 

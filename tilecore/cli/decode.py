@@ -9,10 +9,10 @@ from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.records import Own, Record, TilingKey, own_from
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import cell_text, headline, printable, table
 from tilecore.engine.engine import Engine
 from tilecore.engine.foreign import Adopted
 from tilecore.engine.tiling import layout_for
+from tilecore.report.text import cell_text, headline, printable, table
 from tilecore.values.errors import InputError
 
 

@@ -6,10 +6,10 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import cell_text, headline, printable, problem_columns, table
 from tilecore.cost.estimate import PIPES, Estimate
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
+from tilecore.report.text import cell_text, headline, printable, problem_columns, table
 
 
 @with_common()

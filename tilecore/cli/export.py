@@ -12,7 +12,6 @@ import typer
 
 from tilecore.cli.answers import error_object
 from tilecore.cli.options import Common, option, recipe_for, with_common
-from tilecore.cli.text import printable
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, expected_string
 from tilecore.export.compiled import Compiled
@@ -21,6 +20,7 @@ from tilecore.export.folder import write_files
 from tilecore.export.samples import Sample, sample_of
 from tilecore.export.tiler import RUNTIME, Tiler
 from tilecore.export.verify import GENERATED, Verification, verify
+from tilecore.report.text import printable
 from tilecore.values.errors import InputError, TilecoreError
 
 

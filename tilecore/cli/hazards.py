@@ -13,8 +13,8 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.cli.text import headline, printable, problem_columns
 from tilecore.engine.engine import Engine
+from tilecore.report.text import headline, printable, problem_columns
 from tilecore.sync import Hazard, hazards, parse, synchronised
 from tilecore.sync.text import unwritten
 from tilecore.values import limits

@@ -7,8 +7,8 @@ import typer
 
 from tilecore.cli.listing import print_list
 from tilecore.cli.options import Json, Plugins, recipe_for
-from tilecore.report.text import cell_text, settings_text, shapes_text, table
 from tilecore.graph.operator import REQUIRED, Operator
+from tilecore.report.text import cell_text, settings_text, shapes_text, table
 from tilecore.values.frozen import plain
 
 

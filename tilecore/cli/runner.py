@@ -16,8 +16,8 @@ from tilecore.cases.workers import in_order
 from tilecore.cli.answers import Answer, error_object
 from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
-from tilecore.report.text import printable, shapes_text
 from tilecore.engine.engine import Engine
+from tilecore.report.text import printable, shapes_text
 from tilecore.values.errors import InputError
 
 Work = Callable[[Engine, Case], Answer]

@@ -13,8 +13,8 @@ import typer
 from tilecore.cases.workers import in_order
 from tilecore.cli.answers import error_object
 from tilecore.cli.options import Common, EngineRecipe, option, recipe_for, with_common
-from tilecore.cli.text import printable, shapes_text
 from tilecore.engine.config import strategies_named
+from tilecore.report.text import printable, shapes_text
 from tilecore.sweep import BUDGET, Finding, Sweep, sweep
 from tilecore.sweep.hunt import chips_named
 from tilecore.values.errors import InputError, PluginError, TilecoreError

@@ -6,9 +6,9 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import run_cases
-from tilecore.report.text import problem_columns, tiling_text, used_bytes
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
+from tilecore.report.text import problem_columns, tiling_text, used_bytes
 
 
 @with_common()

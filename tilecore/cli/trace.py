@@ -9,12 +9,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.cli.text import table
 from tilecore.device.core import Core
 from tilecore.device.launch import Launch
 from tilecore.device.running import Memory, RunningCore, execute
 from tilecore.device.tracing import Traced, TracingCore
 from tilecore.engine.tiling import Tiling, launch_of, origin_of
+from tilecore.report.text import table
 from tilecore.values import limits
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError, TilecoreError, brief, unknown

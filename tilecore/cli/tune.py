@@ -12,7 +12,11 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.cli.runner import answer_all
-from tilecore.cli.text import (
+from tilecore.cost.estimate import basis_of
+from tilecore.engine.engine import Engine
+from tilecore.engine.search import BUDGET, Search, Trial
+from tilecore.engine.tiling import Tiling
+from tilecore.report.text import (
     headline,
     printable,
     problem_columns,
@@ -20,10 +24,6 @@ from tilecore.cli.text import (
     table,
     tiling_text,
 )
-from tilecore.cost.estimate import basis_of
-from tilecore.engine.engine import Engine
-from tilecore.engine.search import BUDGET, Search, Trial
-from tilecore.engine.tiling import Tiling
 from tilecore.tuning.saving import entry_for, save_entries
 
 _RUNNERS_UP = 4
