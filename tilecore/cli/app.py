@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -48,10 +47,7 @@ def application(names: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_top)
     for name in names:
-        module = f"tilecore.cli.{name.replace('-', '_')}"
-        if find_spec(module) is None:
-            continue
-        command = import_module(module).command
+        command = import_module(f"tilecore.cli.{name.replace('-', '_')}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -24,6 +24,7 @@ _BANDS = {_TINY: 22, _SMALL: 48, _LARGE: 19, _HUGE: 11}
 _MODEST_SIZES = (24, 12, 20, 36, 28, 16, 32, 8)
 _NUMBERS = (1, 2, 3, 5, 8, 16, 17, 32, 48, 64, 100, 128, 256, 1000, 1024, 4096)
 _CORES = (1, 2, 3, 7, 65, 72, 100)
+_FAR = 2**22  # a size past every on-chip memory
 _PATIENCE = 400  # refusals in a row, after which there is nothing more to find
 
 
@@ -47,6 +48,7 @@ class Trials:
         self._richness = len(ties_of(space, self._forms[0]))
         # By strategy and key, so that rare ones are followed up as often as common ones.
         self._seen: dict[tuple[str, int], list[_Seen]] = {}
+        self._novel: list[_Seen] = []  # the first of each kind, until its brinks are tried
 
     def __iter__(self) -> Iterator[Trial]:
         met: set[Trial] = set()
@@ -65,7 +67,10 @@ class Trials:
             tiling = self._space.outcome(trial)
             if isinstance(tiling, Tiling) and ties and self._is_worth_following(trial):
                 kind = (tiling.strategy, tiling.tiling_key)
-                self._seen.setdefault(kind, []).append(_Seen(trial, ties, tiling))
+                seen = self._seen.setdefault(kind, [])
+                seen.append(_Seen(trial, ties, tiling))
+                if len(seen) == 1:
+                    self._novel.append(seen[0])
             yield trial
 
     def _is_worth_following(self, trial: Trial) -> bool:
@@ -79,6 +84,8 @@ class Trials:
         turn = 0
         while True:
             turn += 1
+            while self._novel:
+                yield from ((trial, ()) for trial in self._brinks(self._novel.pop()))
             if self._seen and turn % 4 == 0:
                 pair = rng.choices(self._seen[rng.choice(list(self._seen))], k=2)
                 seen = min(pair, key=lambda each: abs(largest_tensor(space, each.trial) - 2**17))
@@ -217,6 +224,18 @@ class Trials:
         far = rng.choice([1, awkward(rng, now * 2 ** rng.randint(1, 6))])
         for n in _flip(regime, now, far if far < 2**24 else 1):
             yield with_tie(space, seen.trial, tie, n)
+
+    def _brinks(self, seen: _Seen) -> Iterator[Trial]:
+        """Along each tie, the last size before a planner refuses: its budget is tightest there."""
+        space = self._space
+        for tie in seen.ties:
+
+            def is_refused(n: int, tie: Tie = tie) -> bool:
+                trial = with_tie(space, seen.trial, tie, n)
+                return space.accepts(trial) and space.is_refused(trial)
+
+            for n in _flip(is_refused, tie.value(space.sizes(seen.trial)), _FAR)[:1]:
+                yield with_tie(space, seen.trial, tie, n)
 
     def _other_settings(self, seen: _Seen) -> Iterator[Trial]:
         """A tuning candidate, a few settings at random, or the largest that is not refused."""
