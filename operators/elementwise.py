@@ -18,7 +18,7 @@ def _positive(*positions: int) -> Any:
     """A sampler for operators that take the square root of these inputs."""
 
     def sample(
-        rng: np.random.Generator, specs: Sequence[Spec], attrs: Mapping[str, Any]
+        rng: "np.random.Generator", specs: Sequence[Spec], attrs: Mapping[str, Any]
     ) -> list[Any]:
         return [
             rng.uniform(0.1, 2, spec.shape) if position in positions else None

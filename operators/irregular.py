@@ -32,7 +32,7 @@ def _common_dtype(data: str, other: str, *indices: str) -> str:
     return data
 
 
-def _any_rows(rng: np.random.Generator, table: Spec, indices: Spec) -> Array | None:
+def _any_rows(rng: "np.random.Generator", table: Spec, indices: Spec) -> Array | None:
     assert TAKE.sample is not None
     return TAKE.sample(rng, table, indices, start=0, stop=1)[1]
 
@@ -88,7 +88,7 @@ def _csr_matmul(values: Array, columns: Array, offsets: Array, dense: Array) -> 
 
 
 def _csr_sample(
-    rng: np.random.Generator, values: Spec, columns: Spec, offsets: Spec, dense: Spec
+    rng: "np.random.Generator", values: Spec, columns: Spec, offsets: Spec, dense: Spec
 ) -> list[Array | None]:
     """A third of the rows are empty, and one holds a quarter of the values."""
     weights = rng.random(offsets.shape[0] - 1)

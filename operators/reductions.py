@@ -30,7 +30,7 @@ def _values_in_each(spec: Spec, attrs: Mapping[str, Any]) -> int:
     return max(1, product([spec.shape[axis] for axis in axes]))
 
 
-def _factors(rng: np.random.Generator, specs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+def _factors(rng: "np.random.Generator", specs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
     """Values whose product neither vanishes nor overflows, so that each of them counts."""
     spec = specs[0]
     if kind_of(spec.dtype) == "int":
@@ -42,7 +42,7 @@ def _factors(rng: np.random.Generator, specs: Sequence[Any], attrs: Mapping[str,
 def _rarely(truth: bool) -> Any:
     """A sampler under which about half of the results are decided, each by one value."""
 
-    def sample(rng: np.random.Generator, specs: Sequence[Spec], attrs: Mapping[str, Any]) -> Any:
+    def sample(rng: "np.random.Generator", specs: Sequence[Spec], attrs: Mapping[str, Any]) -> Any:
         rare = rng.random(specs[0].shape) < 0.5 / _values_in_each(specs[0], attrs)
         return [rare == truth]
 

@@ -14,7 +14,7 @@ from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.cli.runner import answer_all
 from tilecore.cost.estimate import basis_of
 from tilecore.engine.engine import Engine
-from tilecore.engine.search import BUDGET, Search, Trial
+from tilecore.engine.search import Search, Trial
 from tilecore.engine.tiling import Tiling
 from tilecore.report.text import (
     headline,
@@ -25,6 +25,7 @@ from tilecore.report.text import (
     tiling_text,
 )
 from tilecore.tuning.saving import entry_for, save_entries
+from tilecore.values.limits import TUNING_BUDGET
 
 _RUNNERS_UP = 4
 
@@ -33,8 +34,9 @@ _RUNNERS_UP = 4
 def command(
     common: Common,
     budget: Annotated[
-        int, option("--budget", "N", f"Estimate up to N candidates (default {BUDGET}).", min=0)
-    ] = BUDGET,
+        int,
+        option("--budget", "N", f"Candidates to estimate; {TUNING_BUDGET} by default.", min=0),
+    ] = TUNING_BUDGET,
     save: Annotated[
         Path | None, option("--save", "FILE", "Merge the winners into a project's config file.")
     ] = None,

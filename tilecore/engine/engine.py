@@ -3,22 +3,24 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tilecore.cost.estimate import Estimate
-from tilecore.engine import execution, timing
-from tilecore.engine.check import check
 from tilecore.engine.config import operator_layers
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
-from tilecore.engine.search import BUDGET, Search, search
 from tilecore.engine.selection import Field, choose, contenders
 from tilecore.engine.tiling import Origin, Tiling, tiling_from
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
 from tilecore.values.hardware import Hardware
+from tilecore.values.limits import TUNING_BUDGET
 from tilecore.values.report import Report
+
+# The device and the cost model are imported by the verbs that use them, so `tile` starts quickly.
+if TYPE_CHECKING:
+    from tilecore.cost.estimate import Estimate
+    from tilecore.engine.search import Search
 
 Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
 DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
@@ -78,19 +80,27 @@ class Engine:
         self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None
     ) -> tuple[Array, ...]:
         """The kernel's outputs on the simulated device. Raises if it breaks a device rule."""
-        return execution.run(tiling, inputs, core_order)
+        from tilecore.engine.execution import run
+
+        return run(tiling, inputs, core_order)
 
     def check(self, tiling: Tiling, inputs: Sequence[Any] | None = None, seed: int = 0) -> Report:
         """Audit, run on `inputs` or on random data, and compare with the reference."""
+        from tilecore.engine.check import check
+
         return check(tiling, inputs, seed)
 
     def audit(self, tiling: Tiling) -> Report:
         """The device's rules alone, with no data, so at any size."""
-        return execution.audited(tiling)[0]
+        from tilecore.engine.execution import audited
 
-    def estimate(self, tiling: Tiling) -> Estimate:
+        return audited(tiling)[0]
+
+    def estimate(self, tiling: Tiling) -> "Estimate":
         """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule."""
-        return timing.estimate(tiling)
+        from tilecore.engine.timing import estimate
+
+        return estimate(tiling)
 
     def tune(
         self,
@@ -102,7 +112,7 @@ class Engine:
         config: Mapping[str, Any] | None = None,
         strategy: str | None = None,
         *,
-        budget: int = BUDGET,
+        budget: int = TUNING_BUDGET,
     ) -> Tiling:
         """As `tile`, but the best by `estimate` of its tiling and up to `budget` others.
 
@@ -119,8 +129,10 @@ class Engine:
         attrs: Mapping[str, Any] | None = None,
         config: Mapping[str, Any] | None = None,
         strategy: str | None = None,
-        budget: int = BUDGET,
-    ) -> Search:
+        budget: int = TUNING_BUDGET,
+    ) -> "Search":
+        from tilecore.engine.search import search
+
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
         problem = self._pose(op, inputs, dtype, attrs)
         return search(problem, chip, self._contenders(problem, chip, strategy, config), budget)

@@ -30,7 +30,6 @@ from tilecore.values.hardware import Hardware
 from tilecore.values.settings import VectorSettings, keys_of
 from tilecore.values.shapes import whole_number
 
-BUDGET = 16
 _MOST_BUDGET = 10_000
 _PATIENCE = 4  # a strategy is given up after this part of the budget brings it no gain
 _OFFERS_PER_TRIAL = 16  # candidates may repeat a plan or not fit, and there may be no end to them

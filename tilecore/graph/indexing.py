@@ -38,7 +38,7 @@ def _take(table: Array, indices: Array, *, start: int, stop: int) -> Array:
 
 
 def _sample(
-    rng: np.random.Generator, table: Any, indices: Any, *, start: int, stop: int
+    rng: "np.random.Generator", table: Any, indices: Any, *, start: int, stop: int
 ) -> list[Array | None]:
     """Indices of both signs, over all the rows that their dtype reaches."""
     rows, span = max(1, product(table.shape[start:stop])), np.iinfo(indices.dtype)

@@ -32,7 +32,8 @@ class Spec:
     dtype: str
 
 
-Sampler = Callable[[np.random.Generator, Sequence[Spec | None], Mapping[str, Any]], Sequence[Any]]
+# Quoted, since naming `np.random` imports it, which `tile` has no use for.
+Sampler = Callable[["np.random.Generator", Sequence[Spec | None], Mapping[str, Any]], Sequence[Any]]
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -28,3 +28,4 @@ HAZARD_WORK = 3_000_000  # statements that the hazard checker follows, over all 
 SCHEDULE_STATES = 20_000  # beyond this the scheduler keeps the best order that it has found
 
 EXPLAINED_CASES = 100  # in one document or trace
+TUNING_BUDGET = 16  # candidates that `tune` estimates, unless told otherwise
