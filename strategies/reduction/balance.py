@@ -49,7 +49,8 @@ def balanced(space: Space, facts: ReductionFacts) -> Tile:
     elif label_size(space.shape, KEPT) >= fewest_cores * space.lane_unit:
         alone = balanced_alone(space, Tile(best.a, best.r, 0), facts)
         best = better_of(best, alone, fewest_cores, space, facts)
-    while jobs > 0 and not is_balanced(best, space):
+    is_done = is_balanced(best, space)
+    while jobs > 0 and not is_done:
         a = even_cut(space, KEPT, jobs)
         groups = cores // a.pieces
         if groups * a.pieces >= fewest_cores:
@@ -57,6 +58,7 @@ def balanced(space: Space, facts: ReductionFacts) -> Tile:
                 break
             tile = shared_among(space, a, groups, facts)
             best = better_of(best, tile, fewest_cores, space, facts)
+            is_done = is_balanced(best, space)
         jobs = fewer_jobs(jobs, cores)
     return best
 
@@ -72,9 +74,9 @@ def fewer_jobs(jobs: int, cores: int) -> int:
 def better_of(
     best: Tile, rival: Tile, fewest_cores: int, space: Space, facts: ReductionFacts
 ) -> Tile:
-    if cores_of(rival, space.cores) < fewest_cores or cache_need(rival, facts) > space.cache_bytes:
+    if cores_of(rival, space.cores) < fewest_cores or cost_of(rival, space) >= cost_of(best, space):
         return best
-    return rival if cost_of(rival, space) < cost_of(best, space) else best
+    return rival if cache_need(rival, facts) <= space.cache_bytes else best
 
 
 def balanced_alone(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
@@ -103,7 +105,7 @@ def spread(space: Space, start: Cut, workers: int, across: int, facts: Reduction
     total = label_size(space.width, label)
     least = ceil_div(WORTH_A_CORE, facts.load_bytes * across)
     if label == KEPT:
-        least = max(least, line_cut(space, short_line(space)).size)
+        least = max(least, line_cut(space, space.short_line).size)
     most_pieces, overhead = max(1, total // least), TILE_COST // across
     best, fewest = start, ceil_div(start.pieces, workers)
     best_rounds = fewest
@@ -128,20 +130,16 @@ def even_cut(space: Space, label: int, pieces: int) -> Cut:
         axis += 2
     factor = ceil_div(shape[axis], pieces)
     if axis == last:
-        factor = align_up(factor, short_line(space))
+        factor = align_up(factor, space.short_line)
         if factor >= shape[axis]:
             return cut_within(space, label, space.width[axis])
     return cut_at(space, axis, factor)
 
 
-def short_line(space: Space) -> int:
-    """The shortest run that still loads at nearly full speed: half a cache line."""
-    return align_up(ceil_div(space.line, 2), space.lane_unit * space.slot_unit)
-
-
 def rounds_of(tile: Tile, cores: int) -> int:
     """The tiles of the busiest core."""
-    return ceil_div(tile.a.pieces, cores) * ceil_div(tile.r.pieces, max(1, tile.groups))
+    chunks = ceil_div(tile.r.pieces, tile.groups) if tile.groups > 0 else tile.r.pieces
+    return ceil_div(tile.a.pieces, cores) * chunks
 
 
 def cost_of(tile: Tile, space: Space) -> int:

@@ -128,7 +128,8 @@ def broadcast_alike(tensors: Sequence[Sequence[int]], one: int, other: int) -> b
 
 def label_size(shape: Sequence[int], label: int) -> int:
     """The product of the sizes at even (KEPT) or odd (FOLDED) positions."""
-    size = 1
-    for axis in range(label, len(shape), 2):
+    size, axis = 1, label
+    while axis < len(shape):
         size *= shape[axis]
+        axis += 2
     return size

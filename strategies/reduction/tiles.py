@@ -23,6 +23,7 @@ class Space:
     lane_unit: int  # a tile's lanes are a multiple of this
     slot_unit: int  # and its slots of this; one of the two is 1
     line: int  # elements in a cache line
+    short_line: int  # half of it: the shortest run that still loads at nearly full speed
     cores: int
     cache_bytes: int
     buffer_bytes: int  # the rest of UB
@@ -87,13 +88,15 @@ def space_of(
         raise Decline(
             f"its smallest tile needs {least} bytes and the cache {cache}, but UB has {ub}"
         )
+    line = max(unit, align_down(hw.cache_line_bytes // facts.load_bytes, unit))
     return Space(
         shape,
         width,
         product(width),
         lane_unit,
         slot_unit,
-        max(unit, align_down(hw.cache_line_bytes // facts.load_bytes, unit)),
+        line,
+        align_up(ceil_div(line, 2), unit),
         usable_cores(hw.vector_cores, config.max_cores),
         cache,
         ub - cache,
@@ -126,13 +129,16 @@ def largest_cut(
 
 
 def cut_at(space: Space, axis: int, factor: int) -> Cut:
-    shape = space.shape
+    shape, last = space.shape, len(space.shape) - 1
     inner, pieces = 1, ceil_div(shape[axis], factor)
-    for later in range(axis + 2, len(shape), 2):
+    later, earlier = axis + 2, axis - 2
+    while later <= last:
         inner *= space.width[later]
-    for earlier in range(axis - 2, -1, -2):
+        later += 2
+    while earlier >= 0:
         pieces *= shape[earlier]
-    slots = align_up(factor, space.slot_unit) if axis == len(shape) - 1 else factor
+        earlier -= 2
+    slots = align_up(factor, space.slot_unit) if axis == last else factor
     return Cut(axis, factor, inner, slots * inner, pieces)
 
 
@@ -151,9 +157,9 @@ def line_cut(space: Space, line: int) -> Cut:
 
 def slot_room(space: Space, lanes: int, facts: ReductionFacts) -> int:
     """The slots that each of these lanes has room for; 0 if that is less than a row."""
-    free = max(0, space.buffer_bytes - tile_bytes(lanes, 0, facts))
+    free = space.buffer_bytes - (facts.p_post + facts.p_post_ext) * post_buffer_bytes(lanes, facts)
     elements = min(space.most_elements, free // ((facts.p_pre + facts.p_pre_ext) * facts.pre_bytes))
-    return align_down(elements // lanes, space.slot_unit)
+    return align_down(elements // lanes, space.slot_unit) if free > 0 else 0
 
 
 def tree_levels(tiles: int) -> int:
@@ -168,7 +174,8 @@ def tree_levels(tiles: int) -> int:
 
 def cores_of(tile: Tile, cores: int) -> int:
     """Those of `cores` that have work."""
-    return min(cores, tile.a.pieces * max(1, tile.groups))
+    busy = tile.a.pieces * tile.groups if tile.groups > 0 else tile.a.pieces
+    return busy if busy < cores else cores
 
 
 def cache_need(tile: Tile, facts: ReductionFacts) -> int:

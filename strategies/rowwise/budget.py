@@ -37,12 +37,12 @@ def buffer_bytes(
     shape: Sequence[int], tile: Sequence[int], widths: Sequence[int], block: int, order: int
 ) -> int:
     """One buffer for each width of element, for values that vary along the axes of `shape`."""
-    lines = 1
-    length = 1
-    for axis, extent in enumerate(tile):
+    lines, length, axis = 1, 1, 0
+    for extent in tile:
         if shape[axis] != 1:
             lines *= length
             length = extent
+        axis += 1  # noqa: SIM113  (this loop is hot, and `enumerate` is slower)
     if order != LINES and shape[len(tile) - 1] != 1 and shape[len(tile) - 2] != 1:
         lines = lines // tile[-2] * (1 if order == PACKED else length)
         length = tile[-2] * (length if order == PACKED else 1)

@@ -75,6 +75,8 @@ def placed(shape: Sequence[int], facts: RowwiseFacts, index: int) -> list[int]:
         return [1] * rank
     if len(shape) > rank:
         raise Decline(f"tensor {index} has rank {len(shape)}, and the graph {rank}")
+    if len(shape) == rank and facts.dropped[index] == 0:
+        return list(shape)
     if facts.dropped[index] == 0:
         return with_rank(shape, rank)
     sizes = [1] * rank

@@ -58,7 +58,7 @@ class Problems:
     def pose(
         self, operator: Operator, inputs: Any, dtype: Any, given: Mapping[str, Any] | None
     ) -> Problem:
-        if not isinstance(inputs, list | tuple):
+        if not isinstance(inputs, (list, tuple)):
             raise InputError(f"inputs must be a list of shapes, not {brief(inputs)}")
         shapes: list[Shape | None] = []
         traits: list[Any] = []
@@ -86,10 +86,9 @@ class Problems:
             self._signatures[(key, *shapes) if read_shapes else key] = signature
         present = tuple([shape for shape in shapes if shape is not None])
         try:
-            found = signature.graph.shapes(present)
+            outputs = signature.graph.output_shapes(present)
         except InputError as error:
             raise InputError(f"{operator.name}: {error}") from error
-        outputs = tuple([found[node] for node in signature.graph.outputs])
         return Problem(signature, tuple(shapes), Shapes(present, outputs))
 
 

@@ -127,33 +127,56 @@ class Graph:
 
     def shapes(self, inputs: Sequence[Shape]) -> dict[Node, Shape]:
         """Every node's shape. Raises InputError if the inputs do not go together."""
-        found = dict(zip(self.inputs, inputs))
+        found = self._distinct_shapes(inputs)
+        return {node: found[place] for node, place in self._inference.places.items()}
+
+    def output_shapes(self, inputs: Sequence[Shape]) -> tuple[Shape, ...]:
+        """As `shapes`, for the outputs alone."""
+        found, places = self._distinct_shapes(inputs), self._inference.places
+        return tuple([found[places[node]] for node in self.outputs])
+
+    def _distinct_shapes(self, inputs: Sequence[Shape]) -> list[Shape]:
+        found, inference = list(inputs), self._inference
         for rule, nodes in self.rules:
-            rule(*[found[node] for node in nodes])
-        for node, source, others in self._shape_steps:
-            if source is not None:
-                shape = found[source]
-                for other in others:
-                    if found[other] != shape and not _fits_into(found[other], shape):
-                        break
-                else:
-                    found[node] = shape
-                    continue
-            found[node] = result_shape(node.op, [found[n] for n in node.operands], node.params)
+            rule(*[found[inference.places[node]] for node in nodes])
+        for node, operands in inference.steps:
+            found.append(result_shape(node.op, [found[each] for each in operands], node.params))
         return found
 
     @cached_property
-    def _shape_steps(self) -> list[tuple[Node, Node | None, tuple[Node, ...]]]:
-        """Each computed node. A map mostly has its first operand's shape, which is quick to see."""
-        return [
-            (node, node.operands[0] if node.op.shape is None else None, node.operands[1:])
-            for node in self.nodes[len(self.inputs) :]
-        ]
+    def _inference(self) -> "_Inference":
+        return _inference_for(self)
 
 
-def _fits_into(small: Shape, large: Shape) -> bool:
-    """The usual ways to broadcast: as a tail, or along the last axis."""
-    return small == large[len(large) - len(small) :] or (bool(large) and small == (*large[:-1], 1))
+@attrs.frozen
+class _Inference:
+    """Most nodes have another's shape at any size. Each step works out a shape that may be new."""
+
+    steps: list[tuple[Node, list[int]]]  # a node, and the places of its operands' shapes
+    places: dict[Node, int]  # among the inputs' shapes, followed by those of the steps
+
+
+def _inference_for(graph: Graph) -> _Inference:
+    steps: list[tuple[Node, list[int]]] = []
+    places = {node: place for place, node in enumerate(graph.inputs)}
+    absorbs = [{place} for place in places.values()]  # the shapes that broadcast into each
+    folds: dict[Any, int] = {}
+    for node in graph.nodes[len(graph.inputs) :]:
+        operands, new = [places[each] for each in node.operands], len(absorbs)
+        if node.op.shape is None:
+            place = next((each for each in operands if absorbs[each].issuperset(operands)), new)
+        elif node.kind == "fold":
+            place = folds.setdefault((node.op.shape, *operands, node.params), new)
+            if node.params["keepdims"]:
+                absorbs[operands[0]].add(place)
+        else:
+            place = new
+        if place == new:
+            steps.append((node, operands))
+            parts = operands if node.op.shape is None else ()
+            absorbs.append({new}.union(*(absorbs[each] for each in parts)))
+        places[node] = place
+    return _Inference(steps, places)
 
 
 def result_shape(op: Primitive, operands: list[Shape], params: dict[str, Any]) -> Shape:

@@ -11,6 +11,7 @@ from tilecore.values import limits
 from tilecore.values.errors import InputError, LimitError, brief
 
 Shape = tuple[int, ...]
+_NO_SHAPES = (str, bytes, dict, set)  # though they are iterable
 
 
 @attrs.frozen
@@ -23,7 +24,7 @@ class Shapes:
 
 def as_shape(given: Any) -> Shape:
     """A checked shape from any sequence of integers."""
-    if isinstance(given, str | bytes | dict | set) or not hasattr(given, "__iter__"):
+    if isinstance(given, _NO_SHAPES) or not hasattr(given, "__iter__"):
         raise InputError(f"a shape is a list of sizes, such as [8, 1024], not {brief(given)}")
     shape = tuple(given)
     if len(shape) > limits.RANK:
@@ -42,7 +43,7 @@ def as_shape(given: Any) -> Shape:
 
 def check_extent(shape: Shape) -> None:
     """Refuse a shape whose strides would overflow, even if a zero makes it empty."""
-    extent = math.prod(size or 1 for size in shape)
+    extent = math.prod(shape) or math.prod(filter(None, shape))
     if extent > limits.ELEMENTS:
         raise LimitError(
             f"shape {brief(list(shape))} spans at least 2^{extent.bit_length() - 1} elements; "
@@ -61,7 +62,7 @@ def broadcast(*shapes: Shape) -> Shape:
     """The shape that these broadcast to, as in numpy."""
     result = shapes[0]
     for shape in shapes:
-        if shape == result or not shape:
+        if shape == result[len(result) - len(shape) :]:
             continue
         longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
         sizes = list(longer)
