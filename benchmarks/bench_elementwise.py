@@ -1,12 +1,12 @@
 """`tile`, `run` and `audit` on elementwise and broadcast operators."""
 
-import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 import tilecore as tc
-from benchmarks.harness import Figure, run_against_numpy, side_by_side, tile_time
+from benchmarks.harness import Figure, peak_megabytes, run_against_numpy, side_by_side, tile_time
 from tilecore.operators.elementwise import adam_apply_one_assign
 
 
@@ -27,10 +27,5 @@ def _audit() -> Iterator[Figure]:
     name, baseline = "`audit`, float16 add of 10^10", "of 10^9"
     slow, quick = side_by_side(lambda: tc.audit(huge), lambda: tc.audit(tenth))
     yield Figure(name, slow, "s", baseline, quick, 1)
-    peaks = []
-    for tiling in (huge, tenth):
-        tracemalloc.start()
-        assert tc.audit(tiling).ok
-        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
-        tracemalloc.stop()
-    yield Figure(f"{name}, peak memory", peaks[0], "MB", baseline, peaks[1], 1000)
+    large, small = (peak_megabytes(partial(tc.audit, tiling)) for tiling in (huge, tenth))
+    yield Figure(f"{name}, peak memory", large, "MB", baseline, small, 1000)
