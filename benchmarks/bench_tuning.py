@@ -1,5 +1,6 @@
 """Our default and tuned tilings against the vendor's. Every time here is modelled."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ OUR_RULES = {
     "reduction": {"fill_cores": True, "p_pre": None, "p_post": None},
 }
 ZIGZAG_SECONDS = 2.0
+# An estimate's time grows with the tiles, so the few cases beyond this get a short search.
+HUGE, SHORT_SEARCH = 10**9, {"budget": 2}
 
 
 def figures() -> Iterator[Figure]:
@@ -27,8 +30,9 @@ def figures() -> Iterator[Figure]:
             vendor.append(tc.estimate(tc.tile(**call)).time_us)
             call.pop("config", None)
             default.append(tc.estimate(tc.tile(**call, config=rules)).time_us)
+            is_huge = max(map(math.prod, case["inputs"])) > HUGE
             start = time.perf_counter()
-            best = tc.tune(**call)
+            best = tc.tune(**call, **(SHORT_SEARCH if is_huge else {}))
             seconds.append(time.perf_counter() - start)
             tuned.append(tc.estimate(best).time_us)
         yield from _compared(f"{name}: default", default, "vendor", vendor)

@@ -97,6 +97,8 @@ class _Operand:
             self._resident, self._along_k = r.resident == B_RESIDENT, factor.transposed
         self._batch_strides = [stride * outer * r.Ka for stride in broadcast_strides(batch)]
         self._strides = (r.Ka * (outer > 1), 1) if self._along_k else (int(outer > 1), outer)
+        # The epilogue may be wider than the product, and not every chip's loads can repeat in UB.
+        self._spreads = outer == 1 < total and not rules.on_cube
         shape, copies = (block, r.l1K), rules.copies
         if self._resident:
             core.require(product(batch) == 1, f"{label} is resident, but has a batch")
@@ -123,6 +125,9 @@ class _Operand:
     def _load(self, view: View, offset: int) -> None:
         if self._along_k:
             self._core.load(view, self._name, offset, self._strides)
+        elif self._spreads:
+            self._core.load(view.T[:, :1], self._name, offset, (1, 1))
+            self._core.copy(view.T, view.T[:, :1])
         else:
             self._core.load(view.T, self._name, offset, self._strides[::-1])
 

@@ -240,3 +240,12 @@ def test_tune_keeps_pins_and_never_loses():
     tuned = tc.tune(*call)
     assert tuned.data.baseM == 64
     assert tc.estimate(tuned).time_us <= tc.estimate(tc.tile(*call)).time_us
+
+
+@pytest.mark.parametrize("hw", ["ascend310b", "ascend910b", "ascend950"])
+@pytest.mark.parametrize("inner", [1, 37])
+def test_an_epilogue_may_be_wider_than_a_product_on_the_vector_cores(hw, inner):
+    widening = tc.operator(lambda a, b, c: a.T @ b + c)
+    tiling = tc.tile(widening, [(inner, 1), (inner, 1), (50, 70)], "int32", hw)
+    assert tiling.strategy == "matmul.vector"
+    assert_right(tiling)

@@ -35,7 +35,7 @@ def command(
     hw_set: HwSet = None,
     out: Annotated[
         Path | None,
-        Option("--out", "--output", "-o", metavar="FILE", help="The profile to write or update."),
+        Option("--out", metavar="FILE", help="The profile to write or update."),
     ] = None,
     fresh: Annotated[
         bool, option("--fresh", None, "Start from round defaults, not from the chip's constants.")
