@@ -198,7 +198,7 @@ def balanced_cut(
                 factor = align_up(factor, max(1, block_bytes // element_bytes))
             factor = min(factor, largest)
             tiles = outer * ceil_div(shape[split], factor)
-            load = ceil_div(tiles, cores) * (factor * inner + least // 4)
+            load = ceil_div(tiles, cores) * (factor * inner + least)
             if best_load < 0 or load < best_load:
                 best_split, best_factor, best_load = split, factor, load
     return best_split, best_factor

@@ -8,7 +8,7 @@ from tilecore.plugin import COMBINE, Decline, Graph, Node, region
 from tilecore.strategies.matching import anchor_names
 
 Axes = tuple[int, ...]  # counted from the end, since that is how numpy lines shapes up
-_HINT = "is keepdims=True missing?"
+_HINT = "folds must share their axes, and keep them (keepdims=True) to be broadcast back"
 
 
 @attrs.frozen(eq=False)

@@ -124,6 +124,10 @@ def lists(sizes: Sequence[int]) -> list[int]:
     found[-1] -= last
     grid = [[0] * 2 for _ in range(2)]
     grid[1][0] += max(sizes[5:], default=-1)
+    head, *middle, tail = [*sizes, 5]
+    *outer, inner = sizes
+    _, *rest = [*middle, tail]
+    grid[0][0] = head % 9 + 2 * len(middle) + tail + len(outer) - inner % 7 + rest[0] % 11
     tests = any(size > 99 for size in sizes) + all(sizes) + (7 in sizes) + (2 < len(sizes) <= 4)
     return [*found, grid[0][0], grid[1][0], tests, sizes[0] or 9, min(sizes), sizes.count(1)]
 

@@ -203,7 +203,7 @@ def test_empty_tensors(function, shape):
 @pytest.mark.parametrize(
     ("function", "shapes", "reason"),
     [
-        (lambda x: x - x.mean(-1), [(8, 8)], "is keepdims=True missing"),
+        (lambda x: x - x.mean(-1), [(8, 8)], "keep them .keepdims=True"),
         (lambda x: x - x.mean(0) - x.mean(1, **KEEP), [(8, 8)], "different axes"),
         (lambda x: x * x.argmax(-1, **KEEP), [(8, 8)], "argmax"),
         (lambda x: x.sum(-1) + 1, [(8, 8)], "plain reduction"),

@@ -68,6 +68,11 @@ class Carrying(Flat):
             core.load(scratch, "x", counted)
 
 
+class Misspelt(Flat):
+    def candidates(self, shapes, node, hw, config):
+        yield {"max_coers": 2}
+
+
 def contract_for(toy, **more):
     values = {"strategy": "toy", "plugins": (toy,), "operators": (toy.op,), "budget": 8}
     return type("Contract", (StrategyContract,), values | {"hw": "ascend950"} | more)()
@@ -85,6 +90,7 @@ def contract_for(toy, **more):
         (Vague(), "gives_reasons_for_its_refusals", "without numbers"),
         (Lossy(), "records_survive_packing", "from its bytes"),
         (Unresolved(), "its_resolved_settings_give_the_same_tiling", "under its own"),
+        (Misspelt(), "its_candidates_can_be_tuned", "did you mean 'max_cores'"),
         (Carrying(), "loops_run_the_same_without_data", "must not carry"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

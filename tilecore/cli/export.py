@@ -14,7 +14,7 @@ from tilecore.cli.answers import error_object
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, expected_string
-from tilecore.export.compiled import Compiled
+from tilecore.export.compiled import SANITIZED, Compiled, sanitizers
 from tilecore.export.files import files_of, tilers_for
 from tilecore.export.folder import write_files
 from tilecore.export.samples import Sample, sample_of
@@ -84,8 +84,10 @@ def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]
 def _verified(
     engine: Engine, tilers: Sequence[Tiler], generated: int, seed: int
 ) -> dict[str, Verification]:
+    if (flags := sanitizers()) != SANITIZED:
+        print("note: memory is limited, so AddressSanitizer is left out", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
-        program = Compiled(tilers, Path(scratch))
+        program = Compiled(tilers, Path(scratch), flags)
         return {each.stem: verify(engine, each, program, generated, seed) for each in tilers}
 
 

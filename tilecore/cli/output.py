@@ -28,16 +28,16 @@ class RowPrinter:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._flush()
+        self.flush()
 
     def add(self, where: str, row: Mapping[str, Any], status: str, messages: Sequence[str]) -> None:
         place = f"{where} ({row['id']})" if "id" in row else where
         lines = [f"{status}: {place}: {message}" for message in messages]
         self._waiting.append((row if status in ("ok", "failed") else {}, lines))
         if self._columns is not None or len(self._waiting) >= _SIZED_BY:
-            self._flush()
+            self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._columns is None:
             rows = [row for row, _ in self._waiting]
             names = [name for name in _names(rows) if name != "note"]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from tilecore.values.errors import InputError
 
 Work = Callable[[Engine, Case], Answer]
 _EXIT_STATUS = {"ok": 0, "skipped": 0, "failed": 1, "error": 2}
+_PATIENCE = 2.0  # seconds for which output may wait in a buffer
 
 
 @attrs.frozen
@@ -104,6 +106,7 @@ def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None
         table = common.csv and stack.enter_context(CsvTable(common.csv, common.cases))
         advance = stack.enter_context(progress(common.cases))
         rows = stack.enter_context(RowPrinter()) if as_rows else None
+        shown = time.monotonic()
         for outcome in in_order(job, entries, common.jobs, common.scheduler):
             counts[outcome.status] += 1
             if outcome.printed:
@@ -117,6 +120,11 @@ def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None
             if collect and outcome.payload is not None:
                 collect(outcome.payload)
             advance()
+            if time.monotonic() - shown > _PATIENCE:
+                if rows and outcome.status in ("ok", "failed"):  # such a row has every column
+                    rows.flush()
+                sys.stdout.flush()
+                shown = time.monotonic()
     if common.is_batch:
         parts = [f"{counts[status]} {status}" for status in _EXIT_STATUS if counts[status]]
         sys.stdout.flush()

@@ -105,6 +105,7 @@ def _lines(result: Sweep, commands: list[str]) -> Iterator[str]:
     )
     if result.strategies:
         yield "  by " + ", ".join(f"{name} {count}" for name, count in result.strategies.items())
+    yield from (f"  declined by {reason}" for reason in result.declined[:_MOST_FAULTS])
     for finding, line in zip(result.findings, commands):
         case, who = finding.trial.to_dict(), finding.verdict.strategy or "a planner"
         small, large = shapes_text(case["inputs"]), shapes_text(finding.first.to_dict()["inputs"])

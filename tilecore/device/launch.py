@@ -88,5 +88,7 @@ def fault_from(error: Exception, core: int) -> Fault:
     source = (outside or lines)[-1]
     if isinstance(error, RuleBroken):
         return fault_at(error.rule, core, str(error), source)
-    message = f"the kernel cannot run with this record: {type(error).__name__}: {error}"
+    is_typo = isinstance(error, AttributeError | NameError)
+    what = "failed" if is_typo else "cannot run with this record"
+    message = f"the kernel {what}: {type(error).__name__}: {error}"
     return fault_at("record", core, message, source)

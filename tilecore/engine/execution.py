@@ -58,7 +58,7 @@ def arrays_for(tiling: Tiling, given: Sequence[Any]) -> list[Array]:
         names = ", ".join(node.name for node in nodes)
         raise InputError(f"{tiling.op} takes {len(nodes)} arrays ({names}), but got {len(present)}")
     arrays = []
-    for node, shape, each in zip(nodes, problem.shapes.inputs, present):
+    for node, shape, each in zip(nodes, problem.present, present):
         dtype = numpy_dtype(node.dtype)
         try:
             array = np.asarray(each, None if hasattr(each, "dtype") else dtype)

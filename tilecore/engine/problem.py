@@ -10,7 +10,7 @@ from tilecore.graph.operator import Operator, Spec
 from tilecore.values.dtypes import dtype_name, kind_of
 from tilecore.values.errors import InputError, brief
 from tilecore.values.frozen import FrozenMap
-from tilecore.values.shapes import Shape, Shapes, as_shape
+from tilecore.values.shapes import Shape, Shapes, as_shape, with_units
 
 DEFAULT_DTYPE = "float32"
 _REMEMBERED = 4096
@@ -36,6 +36,11 @@ class Problem:
     @property
     def graph(self) -> Graph:
         return self.signature.graph
+
+    @property
+    def present(self) -> tuple[Shape, ...]:
+        """The given shapes. Those in `shapes` also have the axes that the function adds."""
+        return tuple([shape for shape in self.inputs if shape is not None])
 
     @property
     def dtype(self) -> str | tuple[str | None, ...]:
@@ -85,6 +90,8 @@ class Problems:
                 self._signatures.clear()
             self._signatures[(key, *shapes) if read_shapes else key] = signature
         present = tuple([shape for shape in shapes if shape is not None])
+        if signature.graph.unit_axes:
+            present = tuple(map(with_units, present, signature.graph.unit_axes))
         try:
             outputs = signature.graph.output_shapes(present)
         except InputError as error:

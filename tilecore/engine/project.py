@@ -44,7 +44,7 @@ class Entry:
         signature = problem.signature
         dtypes = tuple(each for each in signature.dtypes if each is not None)
         return (
-            self.inputs in (None, problem.shapes.inputs)
+            self.inputs in (None, problem.present)
             and (self.dtype in (None, dtypes) or self.dtype == (problem.dtype,))
             and all(selector(signature.attrs.get(n)) == value for n, value in self.attrs.items())
         )

@@ -16,7 +16,15 @@ from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias, squashed
-from tilecore.values.errors import HardwareError, InputError, PluginError, TilecoreError, unknown
+from tilecore.values.errors import (
+    HardwareError,
+    InputError,
+    PluginError,
+    TilecoreError,
+    crash_text,
+    unknown,
+    users_line,
+)
 from tilecore.values.hardware import Hardware
 
 _HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies", "tilecore_aliases")
@@ -86,7 +94,7 @@ class Registry:
         self.plugins.append(plugin)
 
     def _offers(self, loaded: Any) -> list[list[Any]]:
-        """What each hook returns. A module without hooks offers its operators."""
+        """What each hook returns. A module without the hook offers its operators."""
         kinds = (Hardware, Operator, Strategy, Alias)
         if isinstance(loaded, kinds):
             return [[loaded] * isinstance(loaded, kind) for kind in kinds]
@@ -97,14 +105,17 @@ class Registry:
             if marked is None and name in _HOOKS:
                 raise PluginError(f"{name} must be marked with @tilecore.plugin.hookimpl")
         self._manager.register(loaded, f"plugin {id(loaded)}")
-        if not self._manager.get_hookcallers(loaded):
-            members = vars(loaded).values() if isinstance(loaded, ModuleType) else ()
-            if operators := [each for each in members if isinstance(each, Operator)]:
-                return [[], operators, [], []]
+        hooks = {each.name for each in self._manager.get_hookcallers(loaded) or ()}
+        members = vars(loaded).values() if isinstance(loaded, ModuleType) else ()
+        operators = [each for each in members if isinstance(each, Operator)]
+        if not hooks and not operators:
             raise PluginError(f"it has no operator and none of the hooks {', '.join(_HOOKS)}")
         others = [each for each in self._manager.get_plugins() if each is not loaded]
-        answers = (self._manager.subset_hook_caller(hook, others)() for hook in _HOOKS)
-        return [[item for answer in each for item in answer] for each in answers]
+        answers = {hook: self._manager.subset_hook_caller(hook, others)() for hook in _HOOKS}
+        if "tilecore_operators" not in hooks:
+            new = [each for each in operators if self.operators.get(each.name) is not each]
+            answers["tilecore_operators"] = [new]
+        return [[item for answer in each for item in answer] for each in answers.values()]
 
     def _add_chips(self, plugin: Plugin, specs: list[Any]) -> None:
         """A profile may come before its base, so those that fail get another turn."""
@@ -174,4 +185,4 @@ def _each(plugin: Plugin, items: list[Any], add: Callable[[Any], str], names: li
 
 
 def _in_words(error: BaseException) -> str:
-    return str(error) if isinstance(error, TilecoreError) else f"{type(error).__name__}: {error}"
+    return f"{error}{users_line(error)}" if isinstance(error, TilecoreError) else crash_text(error)

@@ -28,7 +28,7 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
         present = [(spec, own) for spec, own in zip(specs, made) if spec is not None]
         valid = _valid_operands(problem, rng)
         arrays = [
-            _as_input(rng, spec, valid.get(node) if own is None else own)
+            _as_input(rng, spec, _reshaped(valid.get(node), spec) if own is None else own)
             for node, (spec, own) in zip(problem.graph.inputs, present)
         ]
     except TilecoreError:
@@ -48,6 +48,11 @@ def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Ar
             made = node.op.sample(rng, *specs, **node.params)
             found |= {each: own for each, own in zip(node.operands, made) if own is not None}
     return found
+
+
+def _reshaped(array: Array | None, spec: Spec) -> Array | None:
+    """In the graph, an input may have more axes of size 1."""
+    return array if array is None else np.reshape(array, spec.shape)
 
 
 def _as_input(rng: np.random.Generator, spec: Spec, own: Array | None) -> Array:

@@ -21,6 +21,7 @@ from tilecore.values.errors import (
     NoTilingError,
     PluginError,
     TilecoreError,
+    crash_text,
 )
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Settings, keys_of, parse_settings
@@ -61,7 +62,7 @@ class Refusal:
 
 
 def crashed(strategy: Strategy, part: str, error: Exception) -> PluginError:
-    return PluginError(f"the {part} of {strategy.name} failed: {type(error).__name__}: {error}")
+    return PluginError(f"the {part} of {strategy.name} failed: {crash_text(error)}")
 
 
 def match(
@@ -177,7 +178,7 @@ def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> T
     # Those that came nearest go first. By convention, "it serves ..." is another kind of problem.
     for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", "it serves" in r.reason)):
         by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
-    shapes = ", ".join(str(list(shape)) for shape in problem.shapes.inputs)
+    shapes = ", ".join(str(list(shape)) for shape in problem.present)
     head = f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"
     lines = [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
     return NoTilingError("\n".join([head, *lines]))

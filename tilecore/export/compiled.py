@@ -6,6 +6,7 @@ import shlex
 import shutil
 import struct
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,16 @@ def compiler() -> list[str] | None:
     named = shlex.split(os.environ.get("CXX", ""))
     commands = [named] if named else [["c++"], ["g++"], ["clang++"]]
     return next((each for each in commands if shutil.which(each[0])), None)
+
+
+def sanitizers() -> tuple[str, ...]:
+    """AddressSanitizer reserves terabytes, so it cannot start under `ulimit -v`."""
+    if sys.platform != "win32":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            return (*SANITIZED, "-fno-sanitize=address")
+    return SANITIZED
 
 
 class Compiled:

@@ -12,7 +12,7 @@ from tilecore.export.freedom import Freedom, as_list
 from tilecore.export.translate.calls import call
 from tilecore.export.translate.expressions import Known
 from tilecore.export.translate.source import source_of
-from tilecore.export.translate.types import BOOL, INT, INTS, Code, ListOf, written
+from tilecore.export.translate.types import BOOL, INT, INTS, Code, ListOf, Unsupported, written
 from tilecore.export.translate.unit import Unit
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.shifts import CROP, PAD
@@ -63,6 +63,8 @@ def shape_program(
     graph: Graph, freedom: Freedom, traits: launch.Traits, values: Mapping[str, Any]
 ) -> ShapeProgram:
     """A run of elementwise operations is one broadcast of all that enters it."""
+    if graph.unit_axes:
+        raise Unsupported("some calls add axes to an input")
     count = len(graph.inputs)
     steps: dict[Step, int] = {}
     parts = {node: frozenset([at]) for at, node in enumerate(graph.inputs)}

@@ -90,7 +90,9 @@ class Prober:
             return None
         try:
             problem = call.pose(self._engine)
-            seen = Problem(attrs.evolve(problem.signature, attrs=pinned), (), Shapes(shapes, ()))
+            seen = Problem(
+                attrs.evolve(problem.signature, attrs=pinned), shapes, Shapes(shapes, ())
+            )
             field = self._engine._contenders(seen, call.hw, call.strategy, call.config)
         except (InputError, LimitError, HardwareError) as error:
             return Probe(

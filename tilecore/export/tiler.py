@@ -70,6 +70,8 @@ def _why_a_table(samples: Sequence[Sample]) -> str | None:
     problems = [origin_of(sample.tiling).problem for sample in samples]
     if all(problem.signature.read_shapes for problem in problems):
         return "its function reads sizes, so each shape has a graph of its own"
+    if any(problem.graph.unit_axes for problem in problems):
+        return "its function adds axes to an input; give the input with them to get a planner"
     if any(len(each.graph.inputs + each.graph.outputs) > MOST_TENSORS for each in problems):
         return f"it has more than {MOST_TENSORS} tensors"
     return None

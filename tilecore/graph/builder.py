@@ -13,7 +13,7 @@ from tilecore.values import limits
 from tilecore.values.dtypes import is_inexact, kind_of, numpy_dtype, promote, promote_with_number
 from tilecore.values.errors import InputError, LimitError
 from tilecore.values.frozen import FrozenMap
-from tilecore.values.shapes import Shape
+from tilecore.values.shapes import Shape, as_shape, with_units
 
 # An operation, and the second operand that makes it return its first.
 _IDENTITIES = {"multiply": 1, "divide": 1, "power": 1, "subtract": 0}
@@ -27,17 +27,31 @@ class Builder:
         self.read_shapes = False
         self.rules: list[ShapeRule] = []
         self._known: dict[tuple[Any, ...], Node] = {}
+        self._views: dict[Node, tuple[int, ...]] = {}  # inputs with axes of size 1 added
 
     def add_input(self, name: str, shape: Shape, dtype: str) -> Node:
         node = Node(name, INPUT, dtype, len(shape), single=all(size == 1 for size in shape))
         self.shapes[node] = shape
         return node
 
+    def with_unit_axes(self, node: Node, axes: Sequence[int]) -> Node:
+        """An input, as if it had been given with axes of size 1 at these places."""
+        if not axes:
+            return node
+        old = [axis for axis in range(node.rank + len(axes)) if axis not in axes]
+        units = tuple(sorted([*axes, *(old[axis] for axis in self._views.get(node, ()))]))
+        key = (INPUT, node.name, units)
+        if key not in self._known:
+            shape = as_shape(with_units(self.shapes[node], axes))
+            self._known[key] = self.add_input(node.name, shape, node.dtype)
+            self._views[self._known[key]] = units
+        return self._known[key]
+
     def add(self, op: Primitive, args: Sequence[Node | Number], given: dict[str, Any]) -> Node:
         params = FrozenMap({key: frozen(value) for key, value in given.items()})
         if op is MAPS[np.power] and args[1] == 2 and type(args[1]) is int:
             return self.add(MAPS[np.multiply], (args[0], args[0]), {})
-        key = (op, tuple(map(repr, args)), repr(params))
+        key = (op, *(arg if isinstance(arg, Node) else repr(arg) for arg in args), repr(params))
         if key not in self._known:
             self._known[key] = self._new_node(op, tuple(args), params)
         return self._known[key]
@@ -48,9 +62,22 @@ class Builder:
         for node in reversed(self.shapes):
             if node in needed:
                 needed.update(node.operands)
-        inputs = tuple(node for node in self.shapes if node.op is INPUT)
+        given = [node for node in self.shapes if node.op is INPUT and node not in self._views]
+        inputs = tuple(self._as_used(node, needed) for node in given)
         rest = tuple(node for node in self.shapes if node in needed and node.op is not INPUT)
-        return Graph(inputs + rest, inputs, tuple(outputs), tuple(self.rules))
+        rules = tuple(rule for rule in self.rules if set(rule[1]) <= set(inputs))
+        self.read_shapes |= len(rules) < len(self.rules)  # the others hold for these sizes
+        units = tuple(self._views.get(node, ()) for node in inputs)
+        return Graph(inputs + rest, inputs, tuple(outputs), rules, units if any(units) else ())
+
+    def _as_used(self, given: Node, needed: set[Node]) -> Node:
+        used = [
+            node for node in (given, *self._views) if node.name == given.name and node in needed
+        ]
+        if len(used) > 1:
+            shapes = " and as ".join(str(list(self.shapes[node])) for node in used)
+            raise InputError(f"input {given.name} is used as {shapes}; make it an input for each")
+        return used[0] if used else given
 
     def _new_node(
         self, op: Primitive, args: tuple[Node | Number, ...], params: FrozenMap[Any]

@@ -100,6 +100,8 @@ class Graph:
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
     rules: tuple[ShapeRule, ...] = ()
+    # For each input, if any has some: the axes of size 1 that it has here but not in the call.
+    unit_axes: tuple[tuple[int, ...], ...] = ()
 
     @cached_property
     def output_names(self) -> tuple[str, ...]:

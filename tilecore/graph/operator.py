@@ -11,7 +11,15 @@ from tilecore.graph.builder import Builder, frozen
 from tilecore.graph.graph import Graph
 from tilecore.graph.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
-from tilecore.values.errors import InputError, PluginError, TilecoreError, brief, unknown
+from tilecore.values.errors import (
+    InputError,
+    PluginError,
+    TilecoreError,
+    brief,
+    crash_text,
+    unknown,
+    users_line,
+)
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.shapes import Shape, as_shape
 
@@ -101,18 +109,18 @@ class Operator:
             for name, spec in zip(self.inputs, specs)
         ]
         try:
-            result = self.function(*tracers, **values)
+            return self._finished(builder, self.function(*tracers, **values))
         except TilecoreError as error:
-            raise type(error)(f"{self.name}: {error}") from error
+            raise type(error)(f"{self.name}: {error}{users_line(error)}") from error
         except Exception as error:
             given = f" with attributes {brief(dict(values))}" if values else ""
-            raise InputError(
-                f"{self.name} failed{given}: {type(error).__name__}: {error}"
-            ) from error
+            raise InputError(f"{self.name} failed{given}: {crash_text(error)}") from error
+
+    def _finished(self, builder: Builder, result: Any) -> tuple[Graph, bool]:
         results = result if isinstance(result, tuple | list) else [result]
         if not results or not all(isinstance(each, Tracer) for each in results):
             raise InputError(
-                f"{self.name} must return tensors computed from its inputs, not {brief(result)}"
+                f"it must return tensors computed from its inputs, not {brief(result)}"
             )
         return builder.finish([each.node for each in results]), builder.read_shapes
 

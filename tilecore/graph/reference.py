@@ -60,6 +60,8 @@ class Evaluation:
 
     def outputs(self, graph: Graph, inputs: Sequence[Array]) -> list[Bounded]:
         """Each output before it is narrowed to its dtype."""
+        if graph.unit_axes:
+            inputs = list(map(np.expand_dims, inputs, graph.unit_axes))
         values = {node: Bounded(x, None, node.dtype) for node, x in zip(graph.inputs, inputs)}
         uses = Counter([*graph.outputs, *(n for node in graph.nodes for n in node.operands)])
         with np.errstate(all="ignore"):

@@ -147,5 +147,5 @@ def slice_widths(x: Any, index: tuple[Any, ...]) -> Widths:
 def _untraceable_index() -> InputError:
     return InputError(
         "this indexing cannot be traced, only slices with a step of 1 and single elements; "
-        "to keep a folded axis use keepdims=True, and for anything else define a Primitive"
+        "None adds an axis to an input or a fold; for anything else define a Primitive"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
-from tilecore.graph.keepdims import expanded_axes, indexed_axes, with_keepdims
+from tilecore.graph.keepdims import added_axes, expanded_axes, indexed_axes, with_keepdims
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.spectral import fft
@@ -22,6 +23,14 @@ from tilecore.values.dtypes import Array, dtype_name, kind_of, numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
+_TWO_PARTS = "make each part an input, or an output, of its own"
+_REWRITES = {
+    "concatenate": _TWO_PARTS,
+    "hstack": _TWO_PARTS,
+    "take_along_axis": "compare the indices with an input of positions, then use np.where and sum",
+    "einsum": "use @, or multiply and sum",
+    "reshape": "tensors are dense, so give the input with the shape that the function needs",
+}
 _NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
 
@@ -72,6 +81,34 @@ def _squeeze(x: "Tracer", axis: Any = None) -> Any:
     units = [at for at, size in enumerate(x.shape) if size == 1] if axis is None else axis
     axes = normal_axes(units, x.ndim)
     return _with_keepdims(x, axes, False) if axes else x.copy()
+
+
+def _reshape(x: "Tracer", *shape: Any) -> Any:
+    sizes = np.ravel(shape).astype(int).tolist()
+    if x.ndim == 1 and sorted(sizes) == [-1, *[1] * (len(sizes) - 1)]:
+        axes: Any = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+    else:
+        axes = added_axes(x.shape, np.broadcast_to(0, x.shape).reshape(sizes).shape)
+    if axes is None:
+        _untraceable("a reshape that does more than add axes of size 1", "reshape")
+    return _with_keepdims(x, axes, True) if axes else x.copy()
+
+
+def _round(x: "Tracer", decimals: int = 0) -> Any:
+    if kind_of(x.node.dtype) != "float":
+        return x.copy() if decimals >= 0 and x.dtype.kind in "iu" else _untraceable("this np.round")
+    return np.rint(x * 10.0**decimals) / 10.0**decimals
+
+
+def _split(x: "Tracer", indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    (axis,) = normal_axes(axis, x.ndim)
+    cuts = indices_or_sections
+    if not np.ndim(cuts):
+        if cuts < 1 or x.shape[axis] % cuts:
+            raise InputError(f"{x.shape[axis]} elements do not split into {cuts} equal parts")
+        cuts = [x.shape[axis] // cuts * part for part in range(1, cuts)]
+    before = [slice(None)] * axis
+    return [x[*before, start:stop] for start, stop in pairwise([None, *cuts, None])]
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -144,7 +181,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     max, min, any, all = _fold("max"), _fold("min"), _fold("any"), _fold("all")
     argmax, argmin = _fold("argmax"), _fold("argmin")
     var, std, clip, swapaxes, astype = _variance, _deviation, _clip, _swapaxes, _astype
-    take, squeeze = take, _squeeze
+    take, squeeze, reshape, round = take, _squeeze, _reshape, _round
 
     def transpose(self, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -186,7 +223,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         if stacks.Stack in types:
             return NotImplemented
         if func not in _FUNCTIONS:
-            _untraceable(f"np.{func.__name__}")
+            _untraceable(f"np.{func.__name__}", func.__name__)
         return _FUNCTIONS[func](*args, **options)
 
     def __bool__(self) -> NoReturn:
@@ -281,8 +318,9 @@ def _operand(op: Primitive, arg: Any) -> Node | Number:
     )
 
 
-def _untraceable(what: str) -> NoReturn:
-    raise InputError(f"{what} cannot be traced; use other numpy calls, or define a Primitive")
+def _untraceable(what: str, function: str = "") -> NoReturn:
+    rewrite = _REWRITES.get(function, "use other numpy calls")
+    raise InputError(f"{what} cannot be traced; {rewrite}, or define a Primitive")
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -294,6 +332,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: _norm,
     np.squeeze: _squeeze,
     np.expand_dims: lambda a, axis: _with_keepdims(a, expanded_axes(axis, a.ndim), True),
+    np.reshape: lambda a, shape: _reshape(a, shape),
+    np.round: _round,
+    np.around: _round,
+    np.split: _split,
     np.where: WHERE,
     np.real: MAPS[np.real],
     np.imag: MAPS[np.imag],

@@ -102,7 +102,9 @@ def _savings(program: Program) -> Iterator[str]:
 
 def shapes(study: Study) -> Iterator[Block]:
     match, given = study.origin.match, study.origin.problem.shapes
-    rows = [("the inputs, as given", shapes_text(given.inputs))]
+    rows = [("the inputs, as given", shapes_text(study.origin.problem.present))]
+    if study.origin.problem.graph.unit_axes:
+        rows.append(("with the axes that the function adds", shapes_text(given.inputs)))
     rows.append(("the outputs", shapes_text(given.outputs)))
     stages = match.strategy.stages(given, study.tiling.data, match.facts) if study.report.ok else ()
     yield Table.of(("Step", "Shapes"), rows + [(what, shapes_text(each)) for what, each in stages])

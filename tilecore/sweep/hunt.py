@@ -54,6 +54,7 @@ class Sweep:
     counts: Mapping[str, int]
     strategies: Mapping[str, int]  # the cases that each served
     findings: tuple[Finding, ...]
+    declined: tuple[str, ...]  # one reason of each kind
 
     @property
     def ok(self) -> bool:
@@ -66,6 +67,7 @@ class Sweep:
             "seed": self.seed,
             **self.counts,
             "strategies": dict(self.strategies),
+            "declined": list(self.declined),
             "findings": [finding.to_dict() for finding in self.findings],
         }
 
@@ -106,7 +108,8 @@ def sweep(
     if counts.total() == counts["skipped"]:
         raise LimitError("every case was too slow for a sweep; give smaller shapes, or use `audit`")
     tally = {**counts, "refused": trials.refused}
-    return Sweep(space.operator.name, seed, tally, dict(served.most_common()), tuple(findings))
+    by_strategy, declined = dict(served.most_common()), tuple(trials.reasons.values())
+    return Sweep(space.operator.name, seed, tally, by_strategy, tuple(findings), declined)
 
 
 def _alike(one: Verdict, other: Verdict) -> bool:

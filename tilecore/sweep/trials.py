@@ -1,5 +1,6 @@
 """The stream of trials. It depends on the seed and on what the planners answer, never on time."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from random import Random
@@ -15,6 +16,7 @@ from tilecore.sweep.sizes import awkward, largest_tensor, past_32_bits, sized, w
 from tilecore.sweep.ties import Tie, ties_of
 from tilecore.sweep.trial import Space, Trial
 from tilecore.values.dtypes import kind_of
+from tilecore.values.errors import NoTilingError
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.settings import Setting, declared, keys_of
 
@@ -42,6 +44,7 @@ class Trials:
         self, space: Space, start: Trial, chips: Sequence[Chip], rng: Random, vary: bool
     ) -> None:
         self.refused = 0
+        self.reasons: dict[str, str] = {}  # why planners declined, by the words without numbers
         self._space, self.start, self._chips, self._rng, self._vary = space, start, chips, rng, vary
         self._forms = [self._modest(start)]
         self._changer = Forms(space, self._forms[0], rng)
@@ -62,6 +65,9 @@ class Trials:
             met.add(trial)
             if self._space.is_refused(trial):
                 self.refused += 1
+                if isinstance(error := self._space.outcome(trial), NoTilingError):
+                    nearest = str(error).split("\n")[:2][-1].strip()
+                    self.reasons.setdefault(re.sub(r"\d+", "", nearest), nearest)
                 continue
             waited = 0
             tiling = self._space.outcome(trial)

@@ -20,7 +20,7 @@ from tilecore.sweep.judge import Verdict, judge
 from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
 from tilecore.testing.assertions import assert_batches, assert_packs, require, told
-from tilecore.values.errors import Decline, HardwareError, InputError, LimitError
+from tilecore.values.errors import Decline, HardwareError, InputError, LimitError, PluginError
 from tilecore.values.frozen import FrozenMap, remembered
 from tilecore.values.hardware import Hardware
 
@@ -109,6 +109,14 @@ class StrategyContract:
                 _engine(type(self))
             )
             require(again == tiling, f"{tiling} became {again} under its own {tiling.config}")
+
+    def test_its_candidates_can_be_tuned(self) -> None:
+        for case, tiling in _tilings(type(self))[:2]:
+            call = (case.trial.op, tiling.inputs, tiling.dtype, tiling.hw, tiling.attrs)
+            try:
+                _engine(type(self)).tune(*call, case.trial.config, self.strategy, budget=2)
+            except PluginError as error:
+                raise AssertionError(error) from error
 
     def test_describes_its_records(self) -> None:
         for _, tiling in _tilings(type(self)):

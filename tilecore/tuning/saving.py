@@ -26,7 +26,7 @@ def entry_for(tiling: Tiling) -> dict[str, Any]:
     entry = {
         "op": tiling.op,
         "hw": tiling.hw.name,
-        "inputs": origin_of(tiling).problem.shapes.inputs,
+        "inputs": origin_of(tiling).problem.present,
         "dtype": tiling.dtype if isinstance(tiling.dtype, str) else [*filter(None, tiling.dtype)],
         "attrs": {name: selector(value) for name, value in tiling.attrs.items()} or None,
         "prefer": [tiling.strategy],

@@ -2,7 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
+from traceback import walk_tb
 from typing import ClassVar
+
+_NOT_USERS = ("tilecore", "numpy", "attr", "importlib", "pluggy", "_frozen_importlib")
 
 
 class TilecoreError(Exception):
@@ -63,6 +67,20 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     if nearest:
         return f"{text}; did you mean '{nearest[0]}'?"
     return f"{text}; choose from {', '.join(names)}" if names else f"{text}; there are none"
+
+
+def users_line(error: BaseException) -> str:
+    """The innermost line of the user's own code that led to `error`, in brackets, if any did."""
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}:{line})"
+        for frame, line in walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_USERS
+    ]
+    return places[-1] if places else ""
+
+
+def crash_text(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}{users_line(error)}"
 
 
 def brief(value: object) -> str:

@@ -78,6 +78,14 @@ def broadcast(*shapes: Shape) -> Shape:
     return result
 
 
+def with_units(shape: Shape, axes: Iterable[int]) -> Shape:
+    """`shape` with a size of 1 at each of these rising places."""
+    sizes = list(shape)
+    for axis in axes:
+        sizes.insert(axis, 1)
+    return tuple(sizes)
+
+
 def normal_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
     """Sorted, non-negative axes; None is all of them. A scalar counts as shape [1]."""
     if axes is None:

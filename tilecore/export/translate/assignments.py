@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilecore.export import cpp
 from tilecore.export.translate import flow, operations
-from tilecore.export.translate.expressions import Scope, Variable, unpacked
+from tilecore.export.translate.expressions import Scope, Variable, item_of, unpacked
 from tilecore.export.translate.types import (
     FLOAT,
     INT,
@@ -21,6 +21,7 @@ from tilecore.export.translate.types import (
     item_type,
     listed,
     present,
+    scalar,
 )
 
 _IN_PLACE = {ast.Add: "+=", ast.Sub: "-=", ast.Mult: "*=", ast.FloorDiv: "/="}
@@ -40,7 +41,9 @@ def assign(scope: Scope, target: ast.expr, code: Code) -> list[str]:
             return [f"{called(f'{rows.cpp}.Set', NONE, *places, value).text};"]
         case ast.Subscript(owner, index) if not isinstance(index, ast.Slice):
             return [change(changed_list(scope, owner), "set", [scope.integer(index), code])]
-        case ast.Tuple(targets) if not any(isinstance(x, ast.Starred) for x in targets):
+        case ast.Tuple(targets) if any(isinstance(x, ast.Starred) for x in targets):
+            return _unpack_starred(scope, target, listed(present(code)))
+        case ast.Tuple():
             return _unpack(scope, target, present(code))
     raise Unsupported("only names, tuples of names and items of a local list can be assigned")
 
@@ -94,6 +97,22 @@ def _unpack(scope: Scope, target: ast.Tuple, code: Code) -> list[str]:
     )
     whole.read = True
     return [_declaration(whole, code), *_unpack(scope, target, Code(whole.cpp, code.type))]
+
+
+def _unpack_starred(scope: Scope, target: ast.Tuple, code: Code) -> list[str]:
+    """`first, *middle, last = items`"""
+    whole = scope.variable(f" items_{target.lineno}_{target.col_offset}", target, code.type)
+    whole.read = True
+    items, count = Code(whole.cpp, code.type), len(target.elts) - 1
+    star = next(at for at, each in enumerate(target.elts) if isinstance(each, ast.Starred))
+    stop = scalar(star - count) if star < count else Code("kEnd", INT)
+    # Unpacking the first few fails, as Python does, if there are too few for the names.
+    first = unpacked(called("Slice", items.type, items, scalar(0), scalar(count)), count)[:star]
+    last = [item_of(items, scalar(at)) for at in range(star - count, 0)]
+    parts = [*first, called("Slice", items.type, items, scalar(star), stop), *last]
+    targets = [each.value if isinstance(each, ast.Starred) else each for each in target.elts]
+    lines = [line for pair in zip(targets, parts) for line in assign(scope, *pair)]
+    return [_declaration(whole, code), *lines]
 
 
 def update(scope: Scope, target: ast.expr, op: ast.operator, code: Code) -> list[str]:

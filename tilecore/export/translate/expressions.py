@@ -192,7 +192,7 @@ class Scope:
             case ast.Subscript(owner, ast.Slice() as part):
                 return self._slice(listed(self.value(owner)), part)
             case ast.Subscript(owner, index):
-                return _item(present(self.value(owner)), self.integer(index))
+                return item_of(present(self.value(owner)), self.integer(index))
         raise outside(node)
 
     def _named(self, name: str) -> Meaning:
@@ -297,7 +297,7 @@ class Scope:
         return called("Slice", items.type, items, start, stop, *step)
 
 
-def _item(owner: Code, index: Code) -> Code:
+def item_of(owner: Code, index: Code) -> Code:
     if isinstance(owner.type, TupleOf) and index.constant is not None:
         parts = items_of(owner)
         if -len(parts) <= index.constant < len(parts):
@@ -311,7 +311,7 @@ def unpacked(whole: Code, count: int) -> Sequence[Code]:
     whole = present(whole)
     if not isinstance(whole.type, TupleOf):
         checked = called("Exactly", listed(whole).type, scalar(count), listed(whole))
-        return [_item(checked, scalar(at)) for at in range(count)]
+        return [item_of(checked, scalar(at)) for at in range(count)]
     if len(whole.type.items) != count:
         raise Unsupported(f"{len(whole.type.items)} values cannot be unpacked into {count} names")
     return items_of(whole)
