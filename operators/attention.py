@@ -107,7 +107,9 @@ def _rounding(
         drift = per_product * (abs(q[rows]) @ abs(k[shared]).max(0, initial=0))[:, None]
         slack = weights * (relative + np.expm1(2 * drift))
         slack += np.minimum(weights, underflow * weights.max(1, keepdims=True, initial=0))
-        _swapped(error, layout)[rows] = slack @ abs(v[shared])
+        # Whether a hidden infinity or NaN meets its weight of zero depends on the blocks.
+        unsure = causal & ~np.isfinite(v[shared]).all(0)
+        _swapped(error, layout)[rows] = np.where(unsure, np.inf, slack @ abs(v[shared]))
     return error
 
 

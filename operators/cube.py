@@ -1,9 +1,11 @@
 """Matrix products and attention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from tilecore.operators.activations import gelu, relu, sigmoid, silu
 from tilecore.operators.attention import ATTENTION
@@ -82,7 +84,17 @@ def gemm(
     return y if c is None or beta == 0 else y + c * beta
 
 
-@operator(dtypes=["int8"], input_dtypes={"scale": "float32"}, example=[*_EXAMPLE, (768,)])
+def _small_scale(rng: "np.random.Generator", specs: Sequence[Any], attrs: Any) -> Any:
+    """As real scales are: with others, float16 results overflow and cannot be compared."""
+    return [None, None, rng.uniform(-1, 1, specs[2].shape) / 256]
+
+
+@operator(
+    dtypes=["int8"],
+    input_dtypes={"scale": "float32"},
+    example=[*_EXAMPLE, (768,)],
+    sample=_small_scale,
+)
 def quant_matmul(a: Array, b: Array, scale: Array, *, out_dtype: str = "float16") -> Any:
     """(a @ b) * scale for int8 operands; the scale is for the tensor, each column or each row"""
     name = dtype_name(out_dtype)

@@ -1,12 +1,12 @@
 """Folds along any axes. `axes` absent or empty means all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tilecore.operators.special import quotient
-from tilecore.plugin import FLOATS, INTEGERS, Array, Spec, kind_of, normal_axes, operator, product
+from tilecore.plugin import FLOATS, INTEGERS, Array, normal_axes, operator, product
 
 Axes = int | Sequence[int] | None
 
@@ -23,30 +23,6 @@ def _axes(x: Array, axes: Axes) -> tuple[int, ...]:
 
 def _sum(x: Array, axes: Axes, keepdims: bool) -> Any:
     return x.sum(_axes(x, axes), x.dtype, keepdims=keepdims)
-
-
-def _values_in_each(spec: Spec, attrs: Mapping[str, Any]) -> int:
-    axes = normal_axes(attrs["axes"], len(spec.shape)) or range(len(spec.shape))
-    return max(1, product([spec.shape[axis] for axis in axes]))
-
-
-def _factors(rng: "np.random.Generator", specs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
-    """Values whose product neither vanishes nor overflows, so that each of them counts."""
-    spec = specs[0]
-    if kind_of(spec.dtype) == "int":
-        return [rng.integers(0, 50, spec.shape) * 2 + 1]  # odd, so wrapping never gives 0
-    signs = rng.choice([-1, 1], spec.shape)
-    return [signs * np.exp2(rng.uniform(-1, 1, spec.shape) * (8 / max(8, product(spec.shape))))]
-
-
-def _rarely(truth: bool) -> Any:
-    """A sampler under which about half of the results are decided, each by one value."""
-
-    def sample(rng: "np.random.Generator", specs: Sequence[Spec], attrs: Mapping[str, Any]) -> Any:
-        rare = rng.random(specs[0].shape) < 0.5 / _values_in_each(specs[0], attrs)
-        return [rare == truth]
-
-    return sample
 
 
 @operator(dtypes=_NUMBERS, **_COLUMNS)
@@ -77,19 +53,19 @@ def reduce_min(x: Array, *, axes: Axes = None, keepdims: bool = False) -> Any:
     return x.min(_axes(x, axes), keepdims=keepdims)
 
 
-@operator(dtypes=_NUMBERS, example=[(4096, 64)], example_attrs={"axes": [1]}, sample=_factors)
+@operator(dtypes=_NUMBERS, example=[(4096, 64)], example_attrs={"axes": [1]})
 def reduce_prod(x: Array, *, axes: Axes = None, keepdims: bool = False) -> Any:
     """The product along axes. Integers keep their dtype, and wrap."""
     return x.prod(_axes(x, axes), x.dtype, keepdims=keepdims)
 
 
-@operator(dtypes=("bool", *_REAL), sample=_rarely(True), **_ROWS)
+@operator(dtypes=("bool", *_REAL), **_ROWS)
 def reduce_any(x: Array, *, axes: Axes = None, keepdims: bool = False) -> Any:
     """Whether any value along axes is true, or not zero."""
     return x.any(_axes(x, axes), keepdims=keepdims)
 
 
-@operator(dtypes=("bool", *_REAL), sample=_rarely(False), **_ROWS)
+@operator(dtypes=("bool", *_REAL), **_ROWS)
 def reduce_all(x: Array, *, axes: Axes = None, keepdims: bool = False) -> Any:
     """Whether every value along axes is true, or not zero."""
     return x.all(_axes(x, axes), keepdims=keepdims)

@@ -177,6 +177,8 @@ def _fir(x: Array, taps: Array) -> Array:
     else:
         for delay, tap in enumerate(taps[:length]):
             y[..., delay:] += tap * x[..., : length - delay]
+    for delay in np.flatnonzero(~np.isfinite(taps)).tolist():
+        y[..., :delay] = np.nan  # such a tap times the zeros before the start
     return y
 
 

@@ -126,6 +126,12 @@ def require_fields(core: Core, r: object, **implied: float) -> None:
         core.require(given == value, f"{name} is {given}, but the other fields imply {value}")
 
 
+def require_key(core: Core, implied: int) -> None:
+    """On the board, the key picks the kernel that reads the record."""
+    given = core.tiling_key
+    core.require(given == implied, f"the tiling key is {given}, but the record implies {implied}")
+
+
 def require_multiples(core: Core, r: object, **units: int) -> None:
     for name, unit in units.items():
         size = getattr(r, name)

@@ -11,9 +11,9 @@ from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.indexing import TAKE, check_indices
 from tilecore.graph.lowering import on_chip
-from tilecore.graph.operator import Operator, Spec, operator
+from tilecore.graph.operator import Operator, operator
 from tilecore.graph.ordering import Switches
-from tilecore.graph.primitive import Bounded, Primitive
+from tilecore.graph.primitive import Bounded, Primitive, Spec
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT

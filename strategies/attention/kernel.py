@@ -15,6 +15,7 @@ from tilecore.strategies.cube_unit import (
     Multiplier,
     extent,
     require_fields,
+    require_key,
     require_multiples,
     require_ranges,
     rows_by_unit,
@@ -164,6 +165,7 @@ def _require_agreement(core: Core, r: AttentionTilingData, facts: AttentionFacts
     require_multiples(core, r, **units_of(rules), bv=rules.unit_n, l1_k=rules.unit_k, head_dim=1)
     require_ranges(core, r, split_kv=(1, MOST_PARTS), ub_rows=(1, r.bm), bk=(1, r.l1_k))
     core.require(r.kv_len >= 0, f"kv_len is {r.kv_len}")
+    require_key(core, int(r.split_kv > 1))
     heads, tokens = stacking(r, r.bm)
     scale = float32(scale_of(facts.scale, r.head_dim))
     require_fields(

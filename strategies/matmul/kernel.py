@@ -20,6 +20,7 @@ from tilecore.strategies.cube_unit import (
     banded,
     extent,
     require_fields,
+    require_key,
     require_multiples,
     require_ranges,
 )
@@ -178,6 +179,7 @@ def _require_agreement(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> N
     require_multiples(core, r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
     require_ranges(core, r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
     require_ranges(core, r, iterateOrder=(0, 1), dbL0C=(1, 2), resident=(0, 2))
+    require_key(core, (r.splitK > 1) + 2 * r.resident)
     a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
     b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
     require_fields(

@@ -98,3 +98,15 @@ def test_a_tiling_survives_json_and_stands_alone(tmp_path):
     restored = tc.Tiling.from_dict(json.loads(json.dumps(tiling.to_dict())))
     assert restored == tiling and hash(restored) == hash(tiling)
     assert restored.pack() == tiling.pack() and tc.check(restored).ok
+
+
+def test_an_entrys_axis_is_as_good_as_a_list_of_it(tmp_path):
+    path = tmp_path / "project.toml"
+    path.write_text('[[entry]]\nop = "reduce_sum"\nattrs = {axes = 1}\nreduction = {max_cores = 3}')
+    tiling = tc.Engine(config_file=path).tile("reduce_sum", [(999, 999)], attrs={"axes": [1]})
+    assert tiling.block_dim == 3
+
+
+def test_a_slip_in_an_entrys_chip_is_pointed_out(cli, tmp_path):
+    (tmp_path / "project.toml").write_text('[[entry]]\nop = "exp"\nhw = "ascend95"')
+    assert "did you mean 'ascend950'" in cli("tile exp --config-file project.toml").err

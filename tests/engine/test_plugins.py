@@ -89,3 +89,18 @@ def test_the_built_in_families_load_whole_and_in_order_of_priority():
     folders = {path.parent.name for path in (ROOT / "strategies").glob("*/__init__.py")}
     assert not engine.plugin_errors and {each.family for each in strategies} == folders
     assert strategies == sorted(strategies, key=lambda each: (-each.priority, each.name))
+
+
+def test_a_files_operators_register_beside_its_other_hooks(cli, tmp_path):
+    (tmp_path / "both.py").write_text(
+        "import tilecore as tc\n"
+        "from tilecore.plugin import hookimpl\n"
+        "inc = tc.operator(name='inc')(lambda x: x + 1)\n"
+        "tilecore_hardware = hookimpl(lambda: [{'name': 'edge3', 'base': 'ascend310b'}])\n"
+    )
+    assert cli("check inc --shape 99 --hw edge3 --plugin both.py").status == 0
+
+
+def test_a_plugin_file_that_is_not_there_is_bad_input(cli):
+    done = cli("tile exp --plugin nope.py")
+    assert done.status == 2 and "no file nope.py" in done.err

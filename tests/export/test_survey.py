@@ -8,6 +8,7 @@ from tilecore.export.planners import Planners
 from tilecore.export.probing import Prober
 from tilecore.export.samples import sample_of
 from tilecore.export.survey import Survey
+from tilecore.export.tiler import tiler_for
 from tilecore.export.translate.unit import Unit
 
 
@@ -46,3 +47,16 @@ def test_a_key_has_the_facts_of_every_call_with_that_key(op, case, others):
     known = [probe for probe in probes if survey.key_of(probe) in table]
     assert len(known) > len(others) // 2
     assert [table[survey.key_of(probe)] for probe in known] == list(map(survey.result_of, known))
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "values", "tabled"),
+    [
+        ("broadcast_to", [(1, 8)], {"shape": (4, 8)}, 0),
+        (tc.operator(lambda x, scale: x * scale[:, None]), [(9, 9), (9,)], {}, 1),
+    ],
+)
+def test_which_cases_need_a_table(op, inputs, values, tabled):
+    engine = tc.Engine()
+    sample = sample_of(engine, engine.tile(op, inputs, attrs=values), {})
+    assert tiler_for(engine, [sample]).tabled == tabled

@@ -146,3 +146,10 @@ def test_a_faulty_file_is_left_alone(cli, tmp_path):
     done = cli(f"{ADD} --save project.toml")
     assert done.status == 2 and "not valid TOML" in done.err and not done.out
     assert (tmp_path / "project.toml").read_text() == "[[entry]\n"
+
+
+def test_settings_for_a_changed_chip_are_not_saved_for_the_real_one(cli, tmp_path):
+    line = "tune exp --shape 100000 --hw-set vector_cores=8 --hw-set cube_cores=4 --save p.toml"
+    assert cli(line).status == 2 and not (tmp_path / "p.toml").exists()
+    assert cli(f"{line} --hw-set name=mine").status == 0
+    assert 'hw = "mine"' in (tmp_path / "p.toml").read_text()

@@ -51,8 +51,12 @@ def _built(recipe: EngineRecipe) -> Engine:
 def recipe_for(plugins: Many, config_file: Path | None = None) -> EngineRecipe:
     """The recipe of this run's engine. Each faulty plugin is reported, and the rest work on."""
     whole = [str(Path(each).resolve()) if _is_file(each) else each for each in plugins or ()]
+    for each in whole:
+        if each.endswith(".py") and not Path(each).exists():
+            raise InputError(f"--plugin: there is no file {each}")
     recipe = EngineRecipe(tuple(dict.fromkeys(whole)), config_file and config_file.absolute())
-    for problem in recipe.engine().plugin_errors:
+    engine = recipe.engine()
+    for problem in (*engine.plugin_errors, *(engine._project.warnings if engine._project else ())):
         print(f"warning: {problem}", file=sys.stderr)
     return recipe
 

@@ -25,6 +25,7 @@ from tilecore.report.text import (
     tiling_text,
 )
 from tilecore.tuning.saving import entry_for, save_entries
+from tilecore.values.errors import InputError
 from tilecore.values.limits import TUNING_BUDGET
 
 _RUNNERS_UP = 4
@@ -58,6 +59,12 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
         del call["strategy"], call["config"]
     found = engine._search(**call, budget=budget)
     best, default = found.best, found.default
+    hw = best.tiling.hw
+    if saves and engine._registry.chips.by_name.get(hw.name, hw) != hw:
+        raise InputError(
+            f"settings for this changed {hw.name} would be saved for the real one; "
+            "give the changed profile a name, as with --hw-set name=mine"
+        )
     times = {"default_estimate_us": default and default.time_us, "best_estimate_us": best.time_us}
     runners_up = [_summary(each) for each in found.trials[1 : 1 + _RUNNERS_UP]]
     tuning = {

@@ -21,6 +21,12 @@ from tilecore.values import limits
 from tilecore.values.report import Fault, Report, Rule
 
 _MOST_FAULTS = 20
+_LAUNCH_RANGES: dict[str, tuple[Rule, int, int]] = {
+    "block_dim": ("launch", 1, limits.BLOCKS),
+    "tiling_key": ("launch", 0, 2**64 - 1),
+    "schedule_mode": ("launch", 0, 1),
+    "workspace_bytes": ("workspace", 0, 2**64 - 1),
+}
 
 
 @attrs.define
@@ -39,9 +45,8 @@ class _Phase:
 
 def audit_launch(launch: Launch) -> tuple[Report, Log]:
     """Hold a launch to every rule, without data."""
-    if not 1 <= launch.block_dim <= limits.BLOCKS:
-        fault = Fault("launch", f"block_dim is {launch.block_dim}; it must be 1 to {limits.BLOCKS}")
-        return Report((fault,)), Log(launch, Loop(), launch.tensors, (fault,), (), complete=False)
+    if wrong := tuple(_impossible(launch)):
+        return Report(wrong), Log(launch, Loop(), launch.tensors, wrong, (), complete=False)
     log = record(launch)
     faults, notes = list(log.faults), list(log.notes)
     phases: dict[str, dict[int, _Phase]] = defaultdict(lambda: defaultdict(_Phase))
@@ -69,6 +74,12 @@ def audit_launch(launch: Launch) -> tuple[Report, Log]:
     if launch.block_dim > launch.cores:
         notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
     return Report(tuple(dict.fromkeys(faults))[:_MOST_FAULTS], tuple(dict.fromkeys(notes))), log
+
+
+def _impossible(launch: Launch) -> Iterator[Fault]:
+    for name, (rule, low, high) in _LAUNCH_RANGES.items():
+        if not low <= (value := getattr(launch, name)) <= high:
+            yield Fault(rule, f"{name} is {value}; it must be {low} to {high}")
 
 
 def _out_of_bounds(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:

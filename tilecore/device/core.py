@@ -33,6 +33,7 @@ class Core(ABC):
     def __init__(self, launch: Launch, index: int) -> None:
         self.index = index
         self.blocks = launch.block_dim
+        self.tiling_key = launch.tiling_key
         self.vectors = launch.hw.vectors_per_cube if launch.uses_cube else 1
         self._launch = launch
         self._allocations: list[Allocation] = []

@@ -40,6 +40,7 @@ class Launch:
     schedule_mode: int = 0
     uses_cube: bool = False
     thrift: int = 1  # divides the limits on reading it without data, for those who read many
+    tiling_key: int = 0
 
     @property
     def cores(self) -> int:

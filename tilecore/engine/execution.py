@@ -1,6 +1,6 @@
 """Auditing a tiling, and running it on data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of
 from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, numpy_dtype
-from tilecore.values.errors import InputError, LimitError
+from tilecore.values.errors import InputError, LimitError, brief
 from tilecore.values.report import DeviceError, Fault, Report
 
 
@@ -52,6 +52,8 @@ def outputs_of(tiling: Tiling, inputs: Sequence[Array], **options: Any) -> tuple
 
 def arrays_for(tiling: Tiling, given: Sequence[Any]) -> list[Array]:
     """One array for each input that is present, with the shape and dtype that were tiled."""
+    if not isinstance(given, Iterable):
+        raise InputError(f"inputs must be a list of arrays, not {brief(given)}")
     problem = origin_of(tiling).problem
     nodes, present = problem.graph.inputs, [each for each in given if each is not None]
     if len(present) != len(nodes):

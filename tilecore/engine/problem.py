@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 
 from tilecore.graph.graph import Graph
-from tilecore.graph.operator import Operator, Spec
+from tilecore.graph.operator import Operator
+from tilecore.graph.primitive import Spec
 from tilecore.values.dtypes import dtype_name, kind_of
 from tilecore.values.errors import InputError, brief
 from tilecore.values.frozen import FrozenMap

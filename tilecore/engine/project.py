@@ -1,6 +1,7 @@
 """A project's config file: settings by operator, chip and, if need be, shape."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,13 @@ from tilecore.values.shapes import Shape, as_shape
 from tilecore.values.version import FORMAT
 
 SELECTORS = ("op", "hw", "inputs", "dtype", "attrs")
+_ALIKE = 0.85
 
 
 def selector(attribute: Any) -> Any:
-    """An attribute's value as an entry gives it. TOML has no None."""
+    """An attribute's value as an entry gives it. TOML has no None, and `[1]` is as good as `1`."""
+    if isinstance(attribute, tuple) and len(attribute) == 1:
+        return attribute[0]
     return "none" if attribute is None else attribute
 
 
@@ -46,7 +50,7 @@ class Entry:
         return (
             self.inputs in (None, problem.present)
             and (self.dtype in (None, dtypes) or self.dtype == (problem.dtype,))
-            and all(selector(signature.attrs.get(n)) == value for n, value in self.attrs.items())
+            and all(selector(signature.attrs.get(n)) == selector(x) for n, x in self.attrs.items())
         )
 
 
@@ -64,6 +68,13 @@ class Project:
             for number, each in enumerate(listed, 1)
         ]
         self._chips = registry.chips
+        # A profile's file may bring any name, so only a likely slip is worth a word.
+        strange = {each.hw for each in entries if each.hw} - self._chips.by_name.keys()
+        self.warnings = [
+            f"{path}: {unknown('chip', name, self._chips.by_name)}"
+            for name in sorted(strange)
+            if get_close_matches(name, self._chips.by_name, cutoff=_ALIKE)
+        ]
         self._entries: dict[str, list[Entry]] = {}
         for entry in sorted(entries, key=lambda entry: entry.specificity):
             self._entries.setdefault(entry.op, []).append(entry)

@@ -8,7 +8,7 @@ from tilecore.engine.execution import arrays_for
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.graph import Node
-from tilecore.graph.operator import Spec
+from tilecore.graph.primitive import Spec
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
 from tilecore.values.errors import PluginError, TilecoreError
 from tilecore.values.shapes import Shape

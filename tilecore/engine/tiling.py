@@ -191,4 +191,5 @@ def launch_of(tiling: Tiling) -> Launch:
         tiling.workspace_bytes,
         tiling.schedule_mode,
         match.strategy.uses_cube,
+        tiling_key=tiling.tiling_key,
     )

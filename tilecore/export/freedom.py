@@ -161,6 +161,8 @@ class Freedom:
         rng, count = random.Random(0), len(call.shapes)
         found = [self.drawn(rng, call, rank) for rank in rng.sample(_RANKS, EVERY_RANK)]
         own = {name: call.attrs[name] for name in self.names}
+        if self.target:  # the case's own would not suit the made-up sizes
+            own[self.target] = (2,) * max(4, *map(len, call.shapes))
         flags = [dict(zip(self.flags, x)) for x in product((False, True), repeat=len(self.flags))]
         for singles in product((False, True), repeat=count) if count <= MOST_SINGLES else ():
             for values in flags:

@@ -136,7 +136,7 @@ class Prober:
 
 def _from_rule(error: BaseException | None) -> bool:
     """Whether a shape rule raised it, so that other sizes might pass."""
-    rules = {each.__code__ for each in (result_shape, check_shapes, Graph.shapes)}
+    rules = {each.__code__ for each in (result_shape, check_shapes, Graph._distinct_shapes)}
     return error is not None and (
         any(frame.f_code in rules for frame, _ in traceback.walk_tb(error.__traceback__))
         or _from_rule(error.__cause__)

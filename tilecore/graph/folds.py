@@ -1,10 +1,12 @@
 """numpy's reductions, as primitives. Each takes `axes` (sorted, non-negative) and `keepdims`."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tilecore.graph.fold_samples import extremes, factors, rarely
 from tilecore.graph.primitive import Bounded, Primitive
 from tilecore.values.dtypes import Array, kind_of, numpy_dtype
 from tilecore.values.errors import InputError
@@ -62,6 +64,9 @@ def _fold(name: str, **rest: Any) -> Primitive:
 
 def _product_error(result: Array, x: Bounded, *, axes: Axes, keepdims: bool) -> Array:
     """Relative errors add up, and partial products may leave float32's range in any order."""
+    if kind_of(x.dtype) == "int":  # it wraps, but never rounds
+        doubt = np.zeros(x.value.shape) if x.error is None else x.error
+        return np.where(doubt.any(axes, keepdims=keepdims), np.inf, 0.0)
     size = np.abs(x.value)
     relative = np.zeros_like(size) if x.error is None else x.error / np.maximum(size, 1e-300)
     growth = np.expm1((relative + 2.0**-23).sum(axes, keepdims=keepdims))
@@ -92,11 +97,11 @@ def _search(name: str, sign: int) -> Primitive:
 FOLDS: dict[str, Primitive] = {
     "sum": _fold("sum", exact=True),
     "mean": _fold("mean", takes="float", exact=True),
-    "prod": _fold("prod", rounding=_product_error),
-    "max": _fold("max", rounding="select", exact=True),
-    "min": _fold("min", rounding="select", exact=True),
-    "any": _fold("any", takes="bool", rounding="select"),
-    "all": _fold("all", takes="bool", rounding="select"),
+    "prod": _fold("prod", rounding=_product_error, sample=factors),
+    "max": _fold("max", rounding="select", exact=True, sample=partial(extremes, True)),
+    "min": _fold("min", rounding="select", exact=True, sample=partial(extremes, False)),
+    "any": _fold("any", takes="bool", rounding="select", sample=partial(rarely, True)),
+    "all": _fold("all", takes="bool", rounding="select", sample=partial(rarely, False)),
     "argmax": _search("argmax", 1),
     "argmin": _search("argmin", -1),
 }

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilecore.graph.builder import Builder, frozen
 from tilecore.graph.graph import Graph
+from tilecore.graph.primitive import Spec
 from tilecore.graph.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import (
@@ -30,14 +31,6 @@ _ATTRIBUTE_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
     float: ((int, float), "a number"),
     str: ((str,), "text"),
 }
-
-
-@attrs.frozen
-class Spec:
-    """A tensor without its values."""
-
-    shape: Shape
-    dtype: str
 
 
 # Quoted, since naming `np.random` imports it, which `tile` has no use for.

@@ -10,6 +10,14 @@ from tilecore.values.shapes import Shape
 
 
 @attrs.frozen
+class Spec:
+    """A tensor without its values."""
+
+    shape: Shape
+    dtype: str
+
+
+@attrs.frozen
 class Bounded:
     """A reference value, and how far a correct kernel's may lie from it (None: not at all)."""
 
