@@ -29,7 +29,8 @@ def main(wanted: list[str]) -> int:
         sys.exit(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(topics)}")
     print("| Figure | Measured | Baseline | Ratio | Target |\n|---|---|---|---|---|")
     missed = 0
-    for topic in wanted or topics:
+    # `command` comes first: a child process's peak memory starts from its parent's.
+    for topic in sorted(wanted or topics):
         for figure in import_module(f"benchmarks.bench_{topic}").figures():
             print(row(figure), flush=True)
             missed += not figure.met

@@ -113,7 +113,10 @@ class Tiling:
             "tiling_key": self.tiling_key,
             "workspace_bytes": self.workspace_bytes,
             "schedule_mode": self.schedule_mode,
-            "buffers": [attrs.asdict(buffer, recurse=False) for buffer in self.buffers],
+            "buffers": [
+                {"memory": b.memory, "name": b.name, "bytes": b.bytes, "count": b.count}
+                for b in self.buffers
+            ],
             "data": layout_for(self).to_dict(self.data),
         }
 

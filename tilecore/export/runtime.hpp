@@ -98,13 +98,14 @@ class Int {
     return __builtin_mul_overflow(a.value_, b.value_, &product) ? Overflow() : product;
   }
   friend Int operator/(Int a, Int b) {
-    if (b.value_ > 0 && a.value_ >= 0) return a.value_ / b.value_;
+    if (AreNarrow(a, b)) return uint32_t(a.value_) / uint32_t(b.value_);
     if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
     if (b.value_ == -1) return -a;
     const bool inexact = a.value_ % b.value_ != 0;
     return a.value_ / b.value_ - (inexact && (a.value_ < 0) != (b.value_ < 0));
   }
   friend Int operator%(Int a, Int b) {
+    if (AreNarrow(a, b)) return uint32_t(a.value_) % uint32_t(b.value_);
     if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
     const int64_t rest = b.value_ == -1 ? 0 : a.value_ % b.value_;
     return rest != 0 && (rest < 0) != (b.value_ < 0) ? rest + b.value_ : rest;
@@ -137,6 +138,8 @@ class Int {
   friend bool operator>=(Int a, Int b) { return a.value_ >= b.value_; }
 
  private:
+  // Many processors divide 32 bits several times as quickly as 64.
+  static bool AreNarrow(Int a, Int b) { return (a.value_ | b.value_) >> 32 == 0 && b.value_ != 0; }
   static int64_t Overflow() { return Fail<int64_t>(Status::kOverflow, "a value overflows int64"); }
   int64_t value_;
 };

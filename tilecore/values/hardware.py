@@ -1,5 +1,7 @@
 """A chip, as planners and the simulated device see it."""
 
+import json
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -78,7 +80,13 @@ class Hardware:
 
     def to_dict(self) -> dict[str, Any]:
         """The whole profile, under the keys of its TOML file."""
-        return {"format": FORMAT, **_table(self)}
+        table: dict[str, Any] = json.loads(self._as_json)
+        return table
+
+    @cached_property
+    def _as_json(self) -> str:
+        """Every result holds the profile, and parsing is the quickest way to a fresh copy."""
+        return json.dumps({"format": FORMAT, **_table(self)})
 
 
 def _table(value: Any) -> dict[str, Any]:
