@@ -1,5 +1,6 @@
 """Inputs for `check`, when the user brings none."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,8 +43,11 @@ def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Ar
     """What the graph's primitives ask of their operands, such as indices in range."""
     shapes = problem.graph.shapes(problem.shapes.inputs)
     found: dict[Node, Array] = {}
+    users = Counter(each for node in problem.graph.nodes for each in node.operands)
     for node in problem.graph.anchors:
-        if node.op.sample is not None:
+        # What suits a fold may be invalid, or say little, for its operand's other users.
+        is_shared = node.kind == "fold" and users[node.operands[0]] > 1
+        if node.op.sample is not None and not is_shared:
             specs = [Spec(shapes[each], each.dtype) for each in node.operands]
             made = node.op.sample(rng, *specs, **node.params)
             found |= {each: own for each, own in zip(node.operands, made) if own is not None}

@@ -2,78 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilecore.graph import shifts, stacks
+from tilecore.graph import shifts, spellings, stacks
 from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
 from tilecore.graph.keepdims import added_axes, expanded_axes, indexed_axes, with_keepdims
-from tilecore.graph.maps import CAST, MAPS, WHERE
+from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.spectral import fft
-from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, MATMUL, TRANSPOSE
+from tilecore.graph.spellings import untraceable
+from tilecore.graph.structural import BROADCAST_LIKE, MATMUL
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, dtype_name, kind_of, numpy_dtype
+from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import Shape, as_shape, normal_axes
-
-_TWO_PARTS = "make each part an input, or an output, of its own"
-_REWRITES = {
-    "concatenate": _TWO_PARTS,
-    "hstack": _TWO_PARTS,
-    "take_along_axis": "compare the indices with an input of positions, then use np.where and sum",
-    "einsum": "use @, or multiply and sum",
-    "reshape": "tensors are dense, so give the input with the shape that the function needs",
-}
-_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
-
-
-def _fold(name: str) -> Callable[..., Any]:
-    def fold(x: "Tracer", axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-        if name.startswith("arg") and isinstance(axis, tuple | list):
-            raise InputError(f"{name} takes one axis, not {list(axis)}")
-        if dtype is None and name in ("sum", "prod") and x.node.dtype in _NARROW_INTEGERS:
-            dtype = "int32"  # numpy widens them too, but to 64 bits, which some chips lack
-        source = x if dtype is None else x.astype(dtype)
-        return FOLDS[name](source, axes=normal_axes(axis, x.ndim), keepdims=bool(keepdims))
-
-    return fold
-
-
-def _variance(x: "Tracer", axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    centred = x - x.mean(axis, keepdims=True)
-    variance = (centred * centred).mean(axis, keepdims=keepdims)
-    if not ddof:
-        return variance
-    count = product([x.shape[each] for each in normal_axes(axis, x.ndim)])
-    return variance * (count / (count - ddof))
-
-
-def _deviation(x: "Tracer", axis: Any = None, **options: Any) -> Any:
-    return np.sqrt(_variance(x, axis, **options))
-
-
-def _norm(x: "Tracer", ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    count = len(normal_axes(axis, x.ndim))
-    size = x if kind_of(x.node.dtype) in ("float", "complex") else x.astype("float32")
-    if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
-        size = np.abs(size) if kind_of(x.node.dtype) == "complex" else size
-        return np.sqrt((size * size).sum(axis, keepdims=keepdims))
-    if count != 1 or ord not in (1, np.inf):
-        _untraceable(f"np.linalg.norm of {count} axes with ord={ord!r}")
-    return (np.sum if ord == 1 else np.max)(np.abs(size), axis, keepdims=keepdims)
+from tilecore.values.shapes import Shape, normal_axes
 
 
 def _with_keepdims(x: "Tracer", axes: tuple[int, ...], keepdims: bool) -> Any:
     node = with_keepdims(x._builder, x.node, axes, keepdims)
     if node is None:
-        _untraceable(f"adding or dropping axes {list(axes)}, which no fold has just removed,")
+        untraceable(f"adding or dropping axes {list(axes)} of what is no input and no fold")
     return Tracer(x._builder, node)
 
 
@@ -90,62 +44,8 @@ def _reshape(x: "Tracer", *shape: Any) -> Any:
     else:
         axes = added_axes(x.shape, np.broadcast_to(0, x.shape).reshape(sizes).shape)
     if axes is None:
-        _untraceable("a reshape that does more than add axes of size 1", "reshape")
+        untraceable("a reshape that does more than add axes of size 1", "reshape")
     return _with_keepdims(x, axes, True) if axes else x.copy()
-
-
-def _round(x: "Tracer", decimals: int = 0) -> Any:
-    if kind_of(x.node.dtype) != "float":
-        return x.copy() if decimals >= 0 and x.dtype.kind in "iu" else _untraceable("this np.round")
-    return np.rint(x * 10.0**decimals) / 10.0**decimals
-
-
-def _split(x: "Tracer", indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    (axis,) = normal_axes(axis, x.ndim)
-    cuts = indices_or_sections
-    if not np.ndim(cuts):
-        if cuts < 1 or x.shape[axis] % cuts:
-            raise InputError(f"{x.shape[axis]} elements do not split into {cuts} equal parts")
-        cuts = [x.shape[axis] // cuts * part for part in range(1, cuts)]
-    before = [slice(None)] * axis
-    return [x[*before, start:stop] for start, stop in pairwise([None, *cuts, None])]
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    x = x if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
-
-
-def _transpose(x: "Tracer", axes: Any = None) -> Any:
-    order = range(x.ndim - 1, -1, -1) if axes is None else axes
-    if len(normal_axes(order, x.ndim)) != x.ndim:
-        raise InputError(f"axes {list(order)} are not a permutation of {x.ndim} axes")
-    order = tuple(axis % x.ndim for axis in order)
-    return x if order == tuple(range(x.ndim)) else TRANSPOSE(x, axes=order)
-
-
-def _swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
-    if not x.ndim:
-        raise InputError("a scalar has no axes to swap")
-    (first,), (second,) = normal_axes(axis1, x.ndim), normal_axes(axis2, x.ndim)
-    order = list(range(x.ndim))
-    order[first], order[second] = second, first
-    return _transpose(x, order)
-
-
-def _dot(a: "Tracer", b: "Tracer") -> Any:
-    if np.ndim(b) > 2:
-        raise InputError("np.dot pairs every batch of one operand with all of the other; use @")
-    return a @ b if np.ndim(a) and np.ndim(b) else a * b
-
-
-def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
-    return CAST(x, to=dtype_name(dtype))
-
-
-def _broadcast_to(x: "Tracer", shape: Any) -> Any:
-    return BROADCAST(x, shape=as_shape([shape] if isinstance(shape, int) else shape))
 
 
 class Tracer(NDArrayOperatorsMixin, Symbolic):
@@ -173,18 +73,19 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def dtype(self) -> np.dtype[Any]:
         return numpy_dtype(self.node.dtype)
 
-    T = property(_transpose)
-    mT = property(lambda self: _swapaxes(self, -1, -2))
+    T = property(spellings.transpose)
+    mT = property(lambda self: spellings.swapaxes(self, -1, -2))
     real = property(MAPS[np.real])
     imag = property(MAPS[np.imag])
-    sum, mean, prod = _fold("sum"), _fold("mean"), _fold("prod")
-    max, min, any, all = _fold("max"), _fold("min"), _fold("any"), _fold("all")
-    argmax, argmin = _fold("argmax"), _fold("argmin")
-    var, std, clip, swapaxes, astype = _variance, _deviation, _clip, _swapaxes, _astype
-    take, squeeze, reshape, round = take, _squeeze, _reshape, _round
+    sum, mean, prod = spellings.fold("sum"), spellings.fold("mean"), spellings.fold("prod")
+    max, min, any, all = map(spellings.fold, ("max", "min", "any", "all"))
+    argmax, argmin = spellings.fold("argmax"), spellings.fold("argmin")
+    var, std, clip = spellings.variance, spellings.deviation, spellings.clip
+    swapaxes, astype = spellings.swapaxes, spellings.astype
+    take, squeeze, reshape, round = take, _squeeze, _reshape, spellings.rounded
 
     def transpose(self, *axes: Any) -> Any:
-        return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return spellings.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def copy(self) -> "Tracer":
         return Tracer(self._builder, self.node)
@@ -199,31 +100,31 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             return NotImplemented
         if method == "reduce" and ufunc in COMBINE.values():
             name = next(name for name, combine in COMBINE.items() if combine is ufunc)
-            return _fold(name)(*args, **{"axis": 0} | options)
+            return spellings.fold(name)(*args, **{"axis": 0} | options)
         op = MATMUL if ufunc is np.matmul else MAPS.get(ufunc)
         if op is None or method != "__call__":
-            _untraceable(f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__"))
+            untraceable(f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__"))
         (target,) = options.pop("out", (None,))
         if options:
-            _untraceable(f"the argument '{next(iter(options))}' of np.{ufunc.__name__}")
+            untraceable(f"the argument '{next(iter(options))}' of np.{ufunc.__name__}")
         result = self.record(op, args, {})
         if target is None:
             return result
         if not isinstance(target, Tracer):
             if target is not args[0] or target.base is not None:
-                _untraceable("writing into an array")
+                untraceable("writing into an array")
             # `total += y` now names the result. The stale array must not pass as a constant.
             target.flat[-1:] = np.nan if target.dtype.kind in "fc" else ~target.flat[:1]
-            return _astype(result, _chip_dtype(target))
+            return spellings.astype(result, _chip_dtype(target))
         # `x += y` changes x for everyone who holds it, and keeps its dtype, as in numpy.
-        target.node = _astype(result, target.node.dtype).node
+        target.node = spellings.astype(result, target.node.dtype).node
         return target
 
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if stacks.Stack in types:
             return NotImplemented
         if func not in _FUNCTIONS:
-            _untraceable(f"np.{func.__name__}", func.__name__)
+            untraceable(f"np.{func.__name__}", func.__name__)
         return _FUNCTIONS[func](*args, **options)
 
     def __bool__(self) -> NoReturn:
@@ -248,7 +149,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, Tracer) and key.dtype == bool and not np.ndim(value):
-            self.node = _astype(np.where(key, value, self), self.dtype).node
+            self.node = spellings.astype(np.where(key, value, self), self.dtype).node
             return
         target = _Slice(self, shifts.slice_widths(self, shifts.spelled_out(key, self.ndim)))
         # After `x[1:] += y`, Python stores the slice that has already written through.
@@ -318,34 +219,29 @@ def _operand(op: Primitive, arg: Any) -> Node | Number:
     )
 
 
-def _untraceable(what: str, function: str = "") -> NoReturn:
-    rewrite = _REWRITES.get(function, "use other numpy calls")
-    raise InputError(f"{what} cannot be traced; {rewrite}, or define a Primitive")
-
-
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): _fold(name) for name in FOLDS},
-    np.amax: _fold("max"),
-    np.amin: _fold("min"),
-    np.var: _variance,
-    np.std: _deviation,
-    np.linalg.norm: _norm,
+    **{getattr(np, name): spellings.fold(name) for name in FOLDS},
+    np.amax: spellings.fold("max"),
+    np.amin: spellings.fold("min"),
+    np.var: spellings.variance,
+    np.std: spellings.deviation,
+    np.linalg.norm: spellings.norm,
     np.squeeze: _squeeze,
     np.expand_dims: lambda a, axis: _with_keepdims(a, expanded_axes(axis, a.ndim), True),
     np.reshape: lambda a, shape: _reshape(a, shape),
-    np.round: _round,
-    np.around: _round,
-    np.split: _split,
+    np.round: spellings.rounded,
+    np.around: spellings.rounded,
+    np.split: spellings.split,
     np.where: WHERE,
     np.real: MAPS[np.real],
     np.imag: MAPS[np.imag],
-    np.clip: _clip,
-    np.astype: _astype,
-    np.broadcast_to: _broadcast_to,
+    np.clip: spellings.clip,
+    np.astype: spellings.astype,
+    np.broadcast_to: spellings.broadcast_to,
     np.broadcast_arrays: lambda *xs: tuple(BROADCAST_LIKE(x, *xs) for x in xs),
-    np.dot: _dot,
-    np.transpose: _transpose,
-    np.swapaxes: _swapaxes,
+    np.dot: spellings.dot,
+    np.transpose: spellings.transpose,
+    np.swapaxes: spellings.swapaxes,
     np.matrix_transpose: lambda x: x.mT,
     np.take: take,
     np.fft.fft: fft,
