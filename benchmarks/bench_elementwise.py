@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 
 import tilecore as tc
-from benchmarks.harness import Figure, peak_megabytes, run_against_numpy, side_by_side, tile_time
+from benchmarks.harness import (
+    Figure,
+    passing,
+    peak_megabytes,
+    run_against_numpy,
+    side_by_side,
+    tile_time,
+)
 from tilecore.operators.elementwise import adam_apply_one_assign
 
 
@@ -27,5 +34,5 @@ def _audit() -> Iterator[Figure]:
     name, baseline = "`audit`, float16 add of 10^10", "of 10^9"
     slow, quick = side_by_side(lambda: tc.audit(huge), lambda: tc.audit(tenth))
     yield Figure(name, slow, "s", baseline, quick, 1)
-    large, small = (peak_megabytes(partial(tc.audit, tiling)) for tiling in (huge, tenth))
+    large, small = (peak_megabytes(partial(passing, tc.audit, tiling)) for tiling in (huge, tenth))
     yield Figure(f"{name}, peak memory", large, "MB", baseline, small, 1000)

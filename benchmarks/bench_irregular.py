@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import tilecore as tc
-from benchmarks.harness import Figure, run_against_numpy, seconds, side_by_side, tile_time
+from benchmarks.harness import Figure, passing, run_against_numpy, seconds, side_by_side, tile_time
 
 CHECK_SECONDS = 20
 REAL_SIZES = [
@@ -47,10 +47,6 @@ def figures() -> Iterator[Figure]:
 
 def _check(name: str, op: str, shapes: list[Any], dtype: str) -> Figure:
     tiling = tc.tile(op, shapes, dtype)
-
-    def check() -> None:
-        report = tc.check(tiling)
-        assert report.ok, report.faults
-
     audit = seconds(lambda: tc.audit(tiling))
-    return Figure(f"`check`, {op}, {name}", seconds(check), "s", "`audit`", audit, CHECK_SECONDS)
+    check = seconds(lambda: passing(tc.check, tiling))
+    return Figure(f"`check`, {op}, {name}", check, "s", "`audit`", audit, CHECK_SECONDS)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import tilecore as tc
-from benchmarks.harness import Figure, peak_megabytes, side_by_side
+from benchmarks.harness import Figure, passing, peak_megabytes, side_by_side
 
 # Ten times the work, and a fifth more for noise and for data that no longer fits the CPU's cache.
 MOST_GROWTH = 12
@@ -32,5 +32,4 @@ def figures() -> Iterator[Figure]:
 
 
 def _check(op: str, shapes: list[Any]) -> None:
-    report = tc.check(tc.tile(op, shapes, "complex64" if op == "fft" else "float32"))
-    assert report.ok, report.faults
+    passing(tc.check, tc.tile(op, shapes, "complex64" if op == "fft" else "float32"))

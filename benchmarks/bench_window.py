@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import tilecore as tc
-from benchmarks.harness import Figure, side_by_side
+from benchmarks.harness import Figure, passing, side_by_side
 from tilecore.operators import window
 
 CHECK_SECONDS = 20
@@ -32,18 +32,12 @@ CASES: dict[str, tuple[Any, list[tuple[int, ...]], dict[str, Any]]] = {
 }
 
 
-def _check(tiling: tc.Tiling) -> None:
-    report = tc.check(tiling)
-    if not report.ok:
-        raise RuntimeError(f"{tiling} fails its check: {report.faults[0].message}")
-
-
 def figures() -> Iterator[Figure]:
     rng = np.random.default_rng(0)
     for name, (op, shapes, values) in CASES.items():
         tiling = tc.tile(op, shapes, attrs=values, dtype="float16")
         inputs = [rng.standard_normal(shape) for shape in shapes]
         ours, plain = side_by_side(
-            partial(_check, tiling), partial(op, *inputs, **values), rounds=3
+            partial(passing, tc.check, tiling), partial(op, *inputs, **values), rounds=3
         )
         yield Figure(f"check of {name}", ours, "s", "numpy in float64", plain, CHECK_SECONDS)

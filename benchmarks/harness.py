@@ -43,6 +43,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def passing(verb: Callable[[tc.Tiling], tc.Report], tiling: tc.Tiling) -> None:
+    """`check` or `audit`. One that fails stops early, so its figure would mean nothing."""
+    report = verb(tiling)
+    if not report.ok:
+        raise RuntimeError(f"{tiling} fails: {report.faults[0].message}")
+
+
 def peak_megabytes(work: Callable[[], object]) -> float:
     tracemalloc.start()
     work()

@@ -34,6 +34,7 @@ from tilecore.strategies.matmul.record import (
     MOST_SLICES,
     WIDEST_BAND,
     MatmulTilingData,
+    key_for,
 )
 
 
@@ -179,7 +180,7 @@ def _require_agreement(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> N
     require_multiples(core, r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
     require_ranges(core, r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
     require_ranges(core, r, iterateOrder=(0, 1), dbL0C=(1, 2), resident=(0, 2))
-    require_key(core, (r.splitK > 1) + 2 * r.resident)
+    require_key(core, key_for(r.splitK, r.resident))
     a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
     b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
     require_fields(

@@ -40,6 +40,7 @@ from tilecore.strategies.matmul.record import (
     NEITHER,
     MatmulSettings,
     MatmulTilingData,
+    key_for,
 )
 from tilecore.strategies.matmul.sizes import Sizes, sizes_of
 
@@ -94,13 +95,12 @@ def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: Matmul
         sums = best.split * outputs
     elif not facts.direct and outputs > 0:
         sums = staged_elements(rules, used, best.bm * best.bn)
-    splits = 1 if best.split > 1 else 0
     return Plan(
         record,
         block_dim=used,
-        tiling_key=splits + 2 * best.resident,
+        tiling_key=key_for(best.split, best.resident),
         workspace_bytes=sums * rules.accumulator_bytes,
-        schedule_mode=splits,
+        schedule_mode=int(best.split > 1),
     )
 
 

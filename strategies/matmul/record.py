@@ -13,6 +13,11 @@ RESIDENTS = ("none", "a", "b")
 NEITHER, A_RESIDENT, B_RESIDENT = range(3)
 
 
+def key_for(slices: int, resident: int) -> int:
+    """Bit 0 says that K is split, and the bits above it which operand stays in L1."""
+    return int(slices > 1) + 2 * resident
+
+
 @attrs.frozen
 class MatmulTilingData:
     """The fields up to `dbL0C` mean what those of the vendor's TCubeTiling do."""

@@ -157,7 +157,7 @@ def line_cut(space: Space, line: int) -> Cut:
 
 def slot_room(space: Space, lanes: int, facts: ReductionFacts) -> int:
     """The slots that each of these lanes has room for; 0 if that is less than a row."""
-    free = space.buffer_bytes - (facts.p_post + facts.p_post_ext) * post_buffer_bytes(lanes, facts)
+    free = space.buffer_bytes - tile_bytes(lanes, 0, facts)
     elements = min(space.most_elements, free // ((facts.p_pre + facts.p_pre_ext) * facts.pre_bytes))
     return align_down(elements // lanes, space.slot_unit) if free > 0 else 0
 

@@ -13,7 +13,7 @@ from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.cli.runner import answer_all
 from tilecore.cost.estimate import basis_of
-from tilecore.engine.engine import Engine
+from tilecore.engine.engine import DEFAULT_CHIP, Engine
 from tilecore.engine.search import Search, Trial
 from tilecore.engine.tiling import Tiling
 from tilecore.report.text import (
@@ -26,6 +26,7 @@ from tilecore.report.text import (
 )
 from tilecore.tuning.saving import entry_for, save_entries
 from tilecore.values.errors import InputError
+from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
 
 _RUNNERS_UP = 4
@@ -57,14 +58,10 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
     call = dict(case.call)
     if case.stored is not None:  # its settings are one tiling's, and would pin every candidate
         del call["strategy"], call["config"]
+    if saves:
+        _require_own_name(engine, engine.hardware(call.get("hw") or DEFAULT_CHIP))
     found = engine._search(**call, budget=budget)
     best, default = found.best, found.default
-    hw = best.tiling.hw
-    if saves and engine._registry.chips.by_name.get(hw.name, hw) != hw:
-        raise InputError(
-            f"settings for this changed {hw.name} would be saved for the real one; "
-            "give the changed profile a name, as with --hw-set name=mine"
-        )
     times = {"default_estimate_us": default and default.time_us, "best_estimate_us": best.time_us}
     runners_up = [_summary(each) for each in found.trials[1 : 1 + _RUNNERS_UP]]
     tuning = {
@@ -78,6 +75,14 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
         lambda: problem_columns(best.tiling) | times | {"changes": _changes(best.tiling, found)},
         payload=entry_for(best.tiling) if saves else None,
     )
+
+
+def _require_own_name(engine: Engine, hw: Hardware) -> None:
+    if engine._registry.chips.by_name.get(hw.name, hw) != hw:
+        raise InputError(
+            f"settings for this changed {hw.name} would be saved for the real one; "
+            "give the changed profile a name, as with --hw-set name=mine"
+        )
 
 
 def _summary(trial: Trial) -> dict[str, Any]:

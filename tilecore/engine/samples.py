@@ -47,7 +47,8 @@ def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Ar
     for node in problem.graph.anchors:
         # What suits a fold may be invalid, or say little, for its operand's other users.
         is_shared = node.kind == "fold" and users[node.operands[0]] > 1
-        if node.op.sample is not None and not is_shared:
+        takes_inputs = any(each.kind == "input" for each in node.operands)
+        if node.op.sample is not None and takes_inputs and not is_shared:
             specs = [Spec(shapes[each], each.dtype) for each in node.operands]
             made = node.op.sample(rng, *specs, **node.params)
             found |= {each: own for each, own in zip(node.operands, made) if own is not None}

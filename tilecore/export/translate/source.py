@@ -30,9 +30,10 @@ class Source:
             self._lines, _ = inspect.findsource(function.__code__)
         except OSError as error:
             raise Unsupported(f"the source of {name} cannot be read") from error
-        self.function, text = function, "".join(self._lines)
-        self.tree = _definition(_parsed(text)[0], function.__code__)
-        self._comments, self._read = _parsed(text)[1], names_in(*self.body)
+        self.function = function
+        functions, self._comments = _parsed("".join(self._lines))
+        self.tree = _definition(functions, function.__code__)
+        self._read = names_in(*self.body)
 
     @property
     def body(self) -> list[ast.stmt]:
