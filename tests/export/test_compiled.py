@@ -33,6 +33,12 @@ rowwise = {max_cores = 3}
 op = "layer_norm"
 attrs = {axis = 0}
 rowwise = {max_cores = 5}
+
+[[entry]]
+op = "euclidean_norm"
+inputs = [[3, 19793]]
+attrs = {axes = "none"}
+reduction = {max_cores = 2}
 """
 RANDOM = {"add": 2000, "sinh": 1500, "adam_apply_one_assign": 400, "edge": 1000}
 RANDOM |= {"euclidean_norm": 2600, "layer_norm": 500, planners.odd.name: 2000}
@@ -148,3 +154,10 @@ def test_the_keys_follow_the_vendors_encoding_and_nothing_allocates(built):
     subprocess.run([*compiler(), *flags], cwd=built.folder, check=True)
     assembly = (built.folder / "keys.s").read_text()
     assert not [name for name in ("_Znwm\n", "_Znwm@", "_Znam", "malloc") if name in assembly]
+
+
+def test_an_entry_for_an_absent_attribute_holds_in_cpp(built):
+    values = FrozenMap(axes=None, keepdims=False)
+    call, reply = built.reply("euclidean_norm", inputs=((3, 19793),), attrs=values)
+    tiling = call.tile(built.engine)
+    assert (reply.outcome, tiling.config["max_cores"]) == (outcome_of(tiling), 2)

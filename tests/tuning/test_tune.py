@@ -153,3 +153,10 @@ def test_settings_for_a_changed_chip_are_not_saved_for_the_real_one(cli, tmp_pat
     assert cli(line).status == 2 and not (tmp_path / "p.toml").exists()
     assert cli(f"{line} --hw-set name=mine").status == 0
     assert 'hw = "mine"' in (tmp_path / "p.toml").read_text()
+
+
+def test_an_axis_in_either_spelling_updates_one_entry(cli, tmp_path):
+    for axes in ("[1]", "1"):
+        assert cli(f"tune reduce_sum --shape 3,999 --attr axes={axes} --save p.toml").status == 0
+    text = (tmp_path / "p.toml").read_text()
+    assert text.count("[[entry]]") == 1 and "axes = [1]" in text

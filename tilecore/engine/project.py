@@ -19,14 +19,19 @@ from tilecore.values.shapes import Shape, as_shape
 from tilecore.values.version import FORMAT
 
 SELECTORS = ("op", "hw", "inputs", "dtype", "attrs")
+NO_VALUE = "none"  # TOML has no None
 _ALIKE = 0.85
 
 
 def selector(attribute: Any) -> Any:
-    """An attribute's value as an entry gives it. TOML has no None, and `[1]` is as good as `1`."""
-    if isinstance(attribute, tuple) and len(attribute) == 1:
-        return attribute[0]
-    return "none" if attribute is None else attribute
+    """An attribute's value as an entry gives it."""
+    return NO_VALUE if attribute is None else attribute
+
+
+def comparable(attribute: Any) -> Any:
+    """One spelling of an attribute, from a call or an entry: `[1]` is as good as `1`."""
+    is_single = isinstance(attribute, tuple) and len(attribute) == 1
+    return attribute[0] if is_single else selector(attribute)
 
 
 @attrs.frozen(eq=False)
@@ -50,7 +55,9 @@ class Entry:
         return (
             self.inputs in (None, problem.present)
             and (self.dtype in (None, dtypes) or self.dtype == (problem.dtype,))
-            and all(selector(signature.attrs.get(n)) == selector(x) for n, x in self.attrs.items())
+            and all(
+                comparable(signature.attrs.get(n)) == comparable(x) for n, x in self.attrs.items()
+            )
         )
 
 

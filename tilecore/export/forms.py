@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from tilecore.engine.engine import Engine
+from tilecore.engine.project import NO_VALUE
 from tilecore.export.samples import Call
 from tilecore.export.watching import SIZES, Term, value_of
 from tilecore.values.frozen import FrozenMap
@@ -61,7 +62,9 @@ def narrower_forms(
     """For the shapes and free attributes that a project has settings for, alone and together."""
     found: dict[Selector, None] = {}
     for entry in engine._project.entries(call.op.name) if engine._project else ():
-        values = FrozenMap({name: x for name, x in entry.attrs.items() if name in free})
+        values = FrozenMap(
+            {name: None if x == NO_VALUE else x for name, x in entry.attrs.items() if name in free}
+        )
         if len(entry.inputs or call.shapes) != len(call.shapes) or not (entry.inputs or values):
             continue
         for shapes, others in [(None, FrozenMap[Any]()), *found]:

@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT
 
-from tilecore.engine.project import SELECTORS, Project, read_entry, selector
+from tilecore.engine.project import SELECTORS, Project, comparable, read_entry, selector
 from tilecore.engine.registry import Registry
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.values.costs import Costs
@@ -120,7 +120,7 @@ def _selection(table: Mapping[str, Any], registry: Registry) -> tuple[Any, ...]:
         chip.name if chip else entry.hw,
         entry.inputs,
         dtypes,
-        *sorted(entry.attrs.items()),
+        *sorted((name, comparable(value)) for name, value in entry.attrs.items()),
     )
 
 
