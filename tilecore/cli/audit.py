@@ -6,7 +6,7 @@ from functools import partial
 from tilecore.cases.case import Case
 from tilecore.cli import records
 from tilecore.cli.answers import Answer
-from tilecore.cli.options import Common, with_common
+from tilecore.cli.options import Common, Strict, with_common
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
@@ -17,6 +17,7 @@ from tilecore.values.report import Report
 @with_common()
 def command(
     common: Common,
+    strict: Strict = False,
     record: records.Record = None,
     block_dim: records.BlockDim = None,
     tiling_key: records.TilingKey = None,
@@ -25,12 +26,12 @@ def command(
 ) -> None:
     """Hold a tiling to the device's rules, without data and so at any size."""
     own = records.own_from(common, record, block_dim, tiling_key, workspace_bytes, schedule_mode)
-    run_cases(common, partial(_audit, own))
+    run_cases(common, partial(_audit, own, strict))
 
 
-def _audit(own: records.Own, engine: Engine, case: Case) -> Answer:
+def _audit(own: records.Own, strict: bool, engine: Engine, case: Case) -> Answer:
     found = own.launched(engine, case)
-    report = noted(engine.audit(found.tiling), found.notes)
+    report = noted(engine.audit(found.tiling, strict), found.notes)
     return verdict(found.tiling, report, "it keeps the device's rules")
 
 

@@ -11,7 +11,7 @@ from tilecore.cases.case import Case
 from tilecore.cli import records
 from tilecore.cli.answers import Answer
 from tilecore.cli.audit import noted, verdict
-from tilecore.cli.options import Common, Many, option, with_common
+from tilecore.cli.options import Common, Many, Strict, option, with_common
 from tilecore.cli.runner import run_cases
 from tilecore.cli.trace import Request, Trace, steps_from
 from tilecore.engine.engine import Engine
@@ -30,6 +30,7 @@ def command(
         option("--input", "FILE.npy", "Your own data, one file for each input; else it is random."),
     ] = None,
     seed: Annotated[int, option("--seed", "N", "Seeds the random data and core order.", min=0)] = 0,
+    strict: Strict = False,
     record: records.Record = None,
     block_dim: records.BlockDim = None,
     tiling_key: records.TilingKey = None,
@@ -57,20 +58,21 @@ def command(
         if common.is_batch:
             raise InputError("--trace is for one case: name an operator, or give --tiling")
         request = Request(core or 0, steps_from(steps), tuple(dump or ()), dump_dir)
-    run_cases(common, partial(_check, own, files, seed, request))
+    run_cases(common, partial(_check, own, files, seed, strict, request))
 
 
 def _check(
     own: records.Own,
     files: tuple[Path, ...],
     seed: int,
+    strict: bool,
     request: Request | None,
     engine: Engine,
     case: Case,
 ) -> Answer:
     found, given = own.launched(engine, case), [read_array(path) for path in files]
     tiling, when_ok = found.tiling, "it keeps the device's rules, and matches the reference"
-    report = noted(engine.check(tiling, given or None, seed), found.notes)
+    report = noted(engine.check(tiling, given or None, seed, strict), found.notes)
     if request is None:
         return verdict(tiling, report, when_ok)
     rng = np.random.default_rng(seed)  # the same data as `check` drew

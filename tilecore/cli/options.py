@@ -27,6 +27,7 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Plugins = Annotated[Many, option("--plugin", "MODULE_OR_FILE", "Load a plugin; repeatable.")]
+Strict = Annotated[bool, option("--strict", None, "Also fail on what is otherwise a note.")]
 HwSet = Annotated[Many, option("--hw-set", "KEY=VALUE", "Change a key of the chip's profile.")]
 
 

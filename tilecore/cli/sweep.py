@@ -12,7 +12,7 @@ import typer
 
 from tilecore.cases.workers import in_order
 from tilecore.cli.answers import error_object
-from tilecore.cli.options import Common, EngineRecipe, option, recipe_for, with_common
+from tilecore.cli.options import Common, EngineRecipe, Strict, option, recipe_for, with_common
 from tilecore.engine.config import strategies_named
 from tilecore.report.text import printable, shapes_text
 from tilecore.sweep import BUDGET, Finding, Sweep, sweep
@@ -39,6 +39,7 @@ def command(
         bool,
         option("--idle-cores", None, "Also fail a large case that leaves half the cores idle."),
     ] = False,
+    strict: Strict = False,
 ) -> None:
     """Hunt for a case that is tiled wrongly, and shrink it. `--hw all` uses every chip.
 
@@ -54,6 +55,7 @@ def command(
         "budget": budget,
         "keep_going": keep_going,
         "idle_cores": idle_cores,
+        "strict": strict,
         "vary": not shapes_only,
     }
     for chip in chips_named(recipe.engine(), common.hw):  # said once, not for each operator
@@ -87,7 +89,9 @@ def _sweep(
         found["error"]["kind"] = error.kind if status else "unsupported"
         words = f"{name}: {'error' if status else 'skipped'}: {' '.join(str(error).split())}"
         return status, json.dumps(found | {"op": name}) if common.json else printable(words)
-    commands = [_command(finding, result.seed, common) for finding in result.findings]
+    commands = [
+        _command(finding, result.seed, options["strict"], common) for finding in result.findings
+    ]
     whole = result.to_dict()
     for finding, line in zip(whole["findings"], commands):
         finding["command"] = line
@@ -115,7 +119,7 @@ def _lines(result: Sweep, commands: list[str]) -> Iterator[str]:
         yield f"repeat:  {line}"
 
 
-def _command(finding: Finding, seed: int, common: Common) -> str:
+def _command(finding: Finding, seed: int, strict: bool, common: Common) -> str:
     trial, rule = finding.trial, finding.failures[0].rule
     case = trial.to_dict()
     verb = "check" if finding.verdict.depth == "checked" else "audit"
@@ -134,7 +138,7 @@ def _command(finding: Finding, seed: int, common: Common) -> str:
     words += ["--config-file", str(common.config_file)] * bool(common.config_file)
     words += ["--seed", str(seed)] * (seed != 0 and verb != "audit")
     words += ["--budget", "1"] * (verb == "sweep") + ["--idle-cores"] * (rule == "idle")
-    return shlex.join(words)
+    return shlex.join(words + ["--strict"] * strict)
 
 
 def _assignments(flag: str, table: Mapping[str, Any]) -> list[str]:

@@ -18,7 +18,7 @@ from tilecore.device.dry import record
 from tilecore.device.launch import Launch, Tensor, fault_at
 from tilecore.device.log import Log, Loop
 from tilecore.values import limits
-from tilecore.values.report import Fault, Report, Rule
+from tilecore.values.report import Fault, Report, Rule, combined, graded
 
 _MOST_FAULTS = 20
 _LAUNCH_RANGES: dict[str, tuple[Rule, int, int]] = {
@@ -43,12 +43,17 @@ class _Phase:
         return self.read + self.write + self.accumulate
 
 
-def audit_launch(launch: Launch) -> tuple[Report, Log]:
-    """Hold a launch to every rule, without data."""
-    if wrong := tuple(_impossible(launch)):
+def audit_launch(launch: Launch, strict: bool = False) -> tuple[Report, Log]:
+    """Record a launch without data, and hold it to every rule."""
+    if wrong := tuple(impossible_values(launch)):
         return Report(wrong), Log(launch, Loop(), launch.tensors, wrong, (), complete=False)
     log = record(launch)
-    faults, notes = list(log.faults), list(log.notes)
+    return audit(log, strict), log
+
+
+def audit(log: Log, strict: bool = False) -> Report:
+    """The faults that were met as the log was written, and those that only the whole shows."""
+    launch, faults, notes = log.launch, list(log.faults), list(log.notes)
     phases: dict[str, dict[int, _Phase]] = defaultdict(lambda: defaultdict(_Phase))
     for step, batch, place in log.steps():
         if (transfer := step.transfer) and all(size for size, _ in transfer.box):
@@ -73,10 +78,11 @@ def audit_launch(launch: Launch) -> tuple[Report, Log]:
         notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
     if launch.block_dim > launch.cores:
         notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
-    return Report(tuple(dict.fromkeys(faults))[:_MOST_FAULTS], tuple(dict.fromkeys(notes))), log
+    report = combined(Report(tuple(faults), tuple(notes)), graded(log.cautions, strict))
+    return Report(report.faults[:_MOST_FAULTS], report.notes)
 
 
-def _impossible(launch: Launch) -> Iterator[Fault]:
+def impossible_values(launch: Launch) -> Iterator[Fault]:
     for name, (rule, low, high) in _LAUNCH_RANGES.items():
         if not low <= (value := getattr(launch, name)) <= high:
             yield Fault(rule, f"{name} is {value}; it must be {low} to {high}")

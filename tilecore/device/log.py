@@ -123,6 +123,7 @@ class Log:
     faults: tuple[Fault, ...]
     notes: tuple[str, ...]
     complete: bool
+    cautions: tuple[Fault, ...] = ()  # notes by default, and faults when strict
 
     def steps(self) -> Iterator[tuple[Step, Batch, int]]:
         """Each step once for each class of passes, with its batch and its place there."""

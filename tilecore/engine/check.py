@@ -21,12 +21,12 @@ from tilecore.values.report import DeviceError, Fault, Report
 from tilecore.values.shapes import whole_number
 
 
-def check(tiling: Tiling, given: Sequence[Any] | None, seed: int) -> Report:
+def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) -> Report:
     if whole_number(seed, "the seed") < 0:
         raise InputError(f"the seed must not be negative, but is {seed}")
     check_reference_size(tiling)
     inputs = None if given is None else execution.arrays_for(tiling, given)
-    report, log = execution.audited(tiling)
+    report, log = execution.audited(tiling, strict)
     if log is None or not report.ok:
         return report
     execution.check_steps(log)

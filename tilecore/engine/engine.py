@@ -84,17 +84,26 @@ class Engine:
 
         return run(tiling, inputs, core_order)
 
-    def check(self, tiling: Tiling, inputs: Sequence[Any] | None = None, seed: int = 0) -> Report:
+    def check(
+        self,
+        tiling: Tiling,
+        inputs: Sequence[Any] | None = None,
+        seed: int = 0,
+        strict: bool = False,
+    ) -> Report:
         """Audit, run on `inputs` or on random data, and compare with the reference."""
         from tilecore.engine.check import check
 
-        return check(tiling, inputs, seed)
+        return check(tiling, inputs, seed, strict)
 
-    def audit(self, tiling: Tiling) -> Report:
-        """The device's rules alone, with no data, so at any size."""
+    def audit(self, tiling: Tiling, strict: bool = False) -> Report:
+        """The device's rules alone, with no data, so at any size.
+
+        `strict` makes faults of the findings that are otherwise only notes.
+        """
         from tilecore.engine.execution import audited
 
-        return audited(tiling)[0]
+        return audited(tiling, strict)[0]
 
     def estimate(self, tiling: Tiling) -> "Estimate":
         """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule."""

@@ -16,11 +16,11 @@ from tilecore.values.errors import InputError, LimitError, brief
 from tilecore.values.report import DeviceError, Fault, Report
 
 
-def audited(tiling: Tiling) -> tuple[Report, Log | None]:
+def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
     """The device's rules, without data. There is no log if the record cannot even be packed."""
     if misfits := layout_for(tiling).misfits(tiling.data):
         return Report(tuple(Fault("record", message) for message in misfits)), None
-    return audit_launch(launch_of(tiling))
+    return audit_launch(launch_of(tiling), strict)
 
 
 def sound_log(tiling: Tiling) -> Log:

@@ -12,7 +12,7 @@ from tilecore.engine.default import default_engine
 from tilecore.engine.engine import DEFAULT_CHIP, Chip, Engine
 from tilecore.graph.builder import frozen
 from tilecore.graph.operator import Operator
-from tilecore.sweep.judge import Failure, Verdict, judge
+from tilecore.sweep.judge import Failure, Rules, Verdict, judge
 from tilecore.sweep.shrink import shrink
 from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
@@ -81,26 +81,29 @@ def sweep(
     budget: int = BUDGET,
     keep_going: bool = False,
     idle_cores: bool = False,
+    strict: bool = False,
     **options: Any,
 ) -> Sweep:
     """Try `budget` cases, starting from `inputs` or the operator's example, and shrink what fails.
 
     It stops at the first finding, or with `keep_going` has one for each strategy and rule.
     `idle_cores` also counts it as one when half of the cores have no work in a large problem.
-    The other options are those of `trials_for`. Raises the refusal if no case can be tiled.
+    `strict` is as in `audit`. The other options are those of `trials_for`.
+    Raises the refusal if no case can be tiled.
     """
     if whole_number(budget, "the budget") < 1:
         raise InputError(f"the budget must be at least 1 case, not {budget}")
     space, trials = trials_for(engine or default_engine(), op, inputs, seed=seed, **options)
+    rules = Rules(seed, idle_cores, strict)
     counts = Counter(dict.fromkeys(("checked", "audited", "skipped"), 0))
     served: Counter[str] = Counter()
     findings: list[Finding] = []
     for trial in islice(trials, budget):
-        verdict = judge(space, trial, seed, idle_cores)
+        verdict = judge(space, trial, rules)
         counts[verdict.depth] += 1
         served.update(filter(None, [verdict.strategy]))
         if verdict.failures and not any(_alike(verdict, each.verdict) for each in findings):
-            findings.append(shrunk(space, trial, verdict, seed, idle_cores))
+            findings.append(shrunk(space, trial, verdict, rules))
             if not keep_going:
                 break
     if not counts.total():
@@ -117,9 +120,9 @@ def _alike(one: Verdict, other: Verdict) -> bool:
     return one.strategy == other.strategy and any(each.rule in rules for each in one.failures)
 
 
-def shrunk(space: Space, trial: Trial, verdict: Verdict, seed: int, idle: bool) -> Finding:
-    small = shrink(space, trial, lambda other: _alike(judge(space, other, seed, idle), verdict))
-    return Finding(small, trial, judge(space, small, seed, idle))
+def shrunk(space: Space, trial: Trial, verdict: Verdict, rules: Rules) -> Finding:
+    small = shrink(space, trial, lambda other: _alike(judge(space, other, rules), verdict))
+    return Finding(small, trial, judge(space, small, rules))
 
 
 def trials_for(

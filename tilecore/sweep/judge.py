@@ -44,16 +44,24 @@ class Verdict:
     failures: tuple[Failure, ...] = ()
 
 
-def judge(space: Space, trial: Trial, seed: int, idle: bool) -> Verdict:
-    """`idle` makes it a failure to leave most cores without work."""
-    tiling = space.outcome(trial)
+@attrs.frozen
+class Rules:
+    """How each case is judged."""
+
+    seed: int = 0
+    idle: bool = False  # it is a failure to leave most cores without work
+    strict: bool = False
+
+
+def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
+    tiling, seed = space.outcome(trial), rules.seed
     if not isinstance(tiling, Tiling):
         return Verdict("audited", None, (_crash(tiling),))
     depth: Depth = "audited"
     try:
-        report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT))
+        report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT), rules.strict)
         failures = [Failure(fault.rule, fault.message) for fault in report.faults]
-        if not failures and idle and not trial.config:
+        if not failures and rules.idle and not trial.config:
             failures += _idle_cores(log)
         if not failures and _is_quick(tiling, log):
             depth = "checked"

@@ -16,7 +16,7 @@ from tilecore.engine.samples import sample_inputs
 from tilecore.engine.selection import Match, Refusal
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.sweep.hunt import chips_named, shrunk, trials_for
-from tilecore.sweep.judge import Verdict, judge
+from tilecore.sweep.judge import Rules, Verdict, judge
 from tilecore.sweep.trial import Space, Trial
 from tilecore.sweep.trials import Trials
 from tilecore.testing.assertions import assert_batches, assert_packs, require, told
@@ -55,7 +55,7 @@ class StrategyContract:
     def test_keeps_the_rules_and_computes_the_right_values(self) -> None:
         for case in _cases(type(self)):
             if case.verdict.failures:
-                finding = shrunk(case.space, case.trial, case.verdict, self.seed, False)
+                finding = shrunk(case.space, case.trial, case.verdict, Rules(self.seed))
                 raise AssertionError(told(finding))
 
     def test_is_deterministic(self) -> None:
@@ -189,7 +189,7 @@ def _cases(contract: Contract) -> list[_Case]:
     options = {"strategy": contract.strategy, "hw": contract.hw, "seed": contract.seed}
     sources = [trials_for(engine, name, **options) for name in names]
     cases = [
-        _Case(space, trial, judge(space, trial, contract.seed, False), space.outcome(trial))
+        _Case(space, trial, judge(space, trial, Rules(contract.seed)), space.outcome(trial))
         for space, trial in islice(_in_turn(sources), len(names) + contract.budget)
     ]
     require(cases, f"{contract.strategy} tiles no case of {', '.join(names) or 'any operator'}")

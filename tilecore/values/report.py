@@ -1,5 +1,6 @@
 """The verdict of `check` and `audit`."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import attrs
@@ -18,6 +19,8 @@ Rule = Literal[
     "workspace",
     "record",
     "numeric",
+    "sync",
+    "instruction",
 ]
 
 
@@ -49,6 +52,17 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         faults = [attrs.asdict(fault) for fault in self.faults]
         return {"ok": self.ok, "faults": faults, "notes": list(self.notes)}
+
+
+def combined(*reports: Report) -> Report:
+    faults = dict.fromkeys(fault for report in reports for fault in report.faults)
+    notes = dict.fromkeys(note for report in reports for note in report.notes)
+    return Report(tuple(faults), tuple(notes))
+
+
+def graded(cautions: Iterable[Fault], strict: bool) -> Report:
+    """Findings that many users can live with: notes by default, and faults when strict."""
+    return Report(tuple(cautions)) if strict else Report((), tuple(map(str, cautions)))
 
 
 class DeviceError(TilecoreError):
