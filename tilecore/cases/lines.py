@@ -1,46 +1,50 @@
 """A text file of any length, line by line."""
 
 import io
-import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 from tilecore.values import limits
+from tilecore.values.encoding import decoded
 from tilecore.values.errors import InputError, LimitError
-from tilecore.values.files import encoding_of
+from tilecore.values.files import opened
 
-_HEAD_BYTES = 2**20
+_BLOCK_BYTES = 2**19
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """Each line with its `\\n`. The path `-` is standard input."""
-    from_stdin = str(path) == "-"
-    try:
-        raw = io.FileIO(sys.stdin.fileno() if from_stdin else path, closefd=not from_stdin)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
-    with io.BufferedReader(raw, _HEAD_BYTES) as file:
-        head = file.peek()
+    with opened(path) as file:
+        blocks = _blocks(file)
+        head = next(blocks)
         if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             raise InputError(f"{path} is a workbook or an archive; save it as CSV")
-        encoding = encoding_of(head, whole=len(head) < _HEAD_BYTES and file.seekable())
-        text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-        try:
-            while line := text.readline(limits.FILE_BYTES + 1):
-                if len(line) > limits.FILE_BYTES:
-                    raise LimitError(
-                        f"{path} has a line longer than the limit of {limits.FILE_BYTES} characters"
-                    )
-                yield line if line.isascii() else _mended(line)
-        except UnicodeError as error:
-            raise InputError(f"{path} is not text: {error}") from error
+        line_ends, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+        for text in decoded(chain([head], blocks), path, encoding):
+            *lines, rest = (rest + line_ends.decode(text)).split("\n")
+            if max(map(len, [*lines[:1], rest])) >= limits.FILE_BYTES:
+                raise LimitError(
+                    f"{path} has a line longer than the limit of {limits.FILE_BYTES} characters"
+                )
+            # Files that were joined have a byte-order mark inside.
+            yield from (line.lstrip("\ufeff") + "\n" for line in lines)
+        if rest:
+            yield rest.lstrip("\ufeff")
 
 
-def _mended(line: str) -> str:
-    """A file may look like UTF-8 for a long while, or be several files joined."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        raw = line.encode(errors="surrogateescape")
-        line = raw.decode(encoding_of(raw), errors="replace")
-    return line.lstrip("\ufeff")
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """Blocks that cut no character. The last is not so short as to hide its encoding."""
+    block = file.read(_BLOCK_BYTES)
+    while len(block) >= _BLOCK_BYTES:
+        whole = bytearray(block)
+        # A byte below "0" at a multiple of four ends a character in every encoding that we detect.
+        while whole[-1] >= ord("0") and len(whole) < 2 * _BLOCK_BYTES and (more := file.read(4)):
+            whole += more
+        block = file.read(_BLOCK_BYTES)
+        if len(block) < _BLOCK_BYTES:
+            block = bytes(whole) + block
+            break
+        yield bytes(whole)
+    yield block

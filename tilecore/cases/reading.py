@@ -17,9 +17,9 @@ _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder()
 
 
-def read_entries(path: Path, tilings: bool = False) -> Iterator[Entry]:
+def read_entries(path: Path, tilings: bool = False, encoding: str | None = None) -> Iterator[Entry]:
     """The entries of JSON Lines, a JSON list or a table, in memory that does not grow."""
-    lines = read_lines(path)
+    lines = read_lines(path, encoding)
     head = list(islice(lines, _LOOK_AHEAD))
     content = [line.strip() for line in head if not _is_blank(line)]
     rest = chain(head, lines)

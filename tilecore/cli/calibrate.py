@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from tilecore.cases.case import Defaults
-from tilecore.cli.options import Common, HwSet, Json, Plugins, option, recipe_for
+from tilecore.cli.options import Common, Encoding, HwSet, Json, Plugins, option, recipe_for
 from tilecore.engine.engine import Engine
 from tilecore.engine.timing import model_of
 from tilecore.report.text import printable, table
@@ -31,6 +31,7 @@ def command(
         Argument(metavar="FILE", help="Cases, each with its time_us.", show_default=False),
     ] = None,
     cases: Annotated[Path | None, option("--cases", "FILE", "The same, as an option.")] = None,
+    encoding: Encoding = None,
     hw: Annotated[str | None, option("--hw", "CHIP", "The chip that was measured.")] = None,
     hw_set: HwSet = None,
     out: Annotated[
@@ -52,7 +53,7 @@ def command(
         raise InputError("give one file of measured times")
     if out and out.suffix.lower() != ".toml":
         raise InputError(f"a profile is written as a .toml file, not as {out}")
-    common = Common(hw=[hw] if hw else None, hw_set=hw_set, cases=source)
+    common = Common(hw=[hw] if hw else None, hw_set=hw_set, cases=source, encoding=encoding)
     engine = recipe_for(plugin).engine()
     chip, samples, status = _samples(engine, common, common.defaults())
     start = unfitted(chip.costs) if fresh else chip.costs

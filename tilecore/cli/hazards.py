@@ -1,7 +1,6 @@
 """`tilecore hazards`."""
 
 import json
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +16,6 @@ from tilecore.engine.engine import Engine
 from tilecore.report.text import headline, printable, problem_columns
 from tilecore.sync import Hazard, hazards, parse, synchronised
 from tilecore.sync.text import unwritten
-from tilecore.values import limits
 from tilecore.values.errors import InputError
 from tilecore.values.files import read_text
 
@@ -55,7 +53,7 @@ def _is_path(subject: str) -> bool:
 def _check_file(name: str, common: Common) -> int:
     engine = recipe_for(common.plugin).engine()
     event_ids = engine.hardware(common.defaults().fill({})["hw"]).event_ids
-    text = sys.stdin.read(limits.FILE_BYTES) if name == "-" else read_text(Path(name))
+    text = read_text(Path(name), encoding=common.encoding)
     listing = parse(text, name)
     found = hazards(listing, event_ids)
     notes = [f"'{each}' is read but never written" for each in unwritten(listing)]

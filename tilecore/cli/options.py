@@ -16,6 +16,7 @@ from tilecore.cases.case import Case, Defaults
 from tilecore.cases.entries import Entry, Example, Given
 from tilecore.cases.literals import assignments, shape_from
 from tilecore.engine.engine import Engine
+from tilecore.values.encoding import checked_encoding
 from tilecore.values.errors import InputError
 
 Many = list[str] | None
@@ -28,6 +29,10 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Plugins = Annotated[Many, option("--plugin", "MODULE_OR_FILE", "Load a plugin; repeatable.")]
 Strict = Annotated[bool, option("--strict", None, "Also fail on what is otherwise a note.")]
+Encoding = Annotated[
+    str | None,
+    option("--encoding", "NAME", "Of the cases, if detection errs.", callback=checked_encoding),
+]
 HwSet = Annotated[Many, option("--hw-set", "KEY=VALUE", "Change a key of the chip's profile.")]
 
 
@@ -90,6 +95,7 @@ class Common:
     tiling: Annotated[
         Path | None, option("--tiling", "FILE", "What `tile --json` printed, perhaps edited.")
     ] = None
+    encoding: Encoding = None
     config_file: Annotated[
         Path | None, option("--config-file", "FILE", "A project's settings.")
     ] = None
@@ -136,7 +142,7 @@ class Common:
         if source := self.tiling or self.cases:
             from tilecore.cases.reading import read_entries
 
-            return read_entries(source, tilings=self.tiling is not None)
+            return read_entries(source, self.tiling is not None, self.encoding)
         if self.op is None:
             return (Example(name, among_all=True) for name in sorted(engine._registry.operators))
         return iter([Given(self.op, {}) if self.shape else Example(self.op)])

@@ -1,6 +1,7 @@
 """The options that bring a record from the user's own tiler."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +12,9 @@ from tilecore.cli.options import Common, option
 from tilecore.engine.engine import Engine
 from tilecore.engine.foreign import LAUNCH, Adopted, adopt, origin_for
 from tilecore.engine.tiling import origin_of
+from tilecore.values.encoding import decoded
 from tilecore.values.errors import InputError, brief
-from tilecore.values.files import encoding_of, read_bytes
+from tilecore.values.files import read_bytes
 from tilecore.values.words import packed_words
 
 Record = Annotated[
@@ -61,20 +63,21 @@ def own_from(common: Common, record: str | None, *launch: int | None) -> Own:
         raise InputError("a record and its launch are for one case: name an operator")
     if record is None and "tiling_key" in given:
         raise InputError("--tiling-key says how to read a record: give --record too")
-    return Own(None if record is None else _bytes_or_words(record), given)
+    return Own(None if record is None else _bytes_or_words(record, common.encoding), given)
 
 
-def _bytes_or_words(given: str) -> bytes | str:
+def _bytes_or_words(given: str, encoding: str | None) -> bytes | str:
     if not os.path.exists(given):  # noqa: PTH110, since Path refuses a long string of words
         if _are_words(given):
             return given
         raise InputError(f"--record {brief(given)} is neither a file nor a string of int64 words")
     raw = read_bytes(Path(given))
     # A struct that starts with the number 49 would read as "1" in UTF-16 without its mark.
-    if b"\0" not in raw or raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        text = raw.decode(encoding_of(raw), errors="replace")
-        if _are_words(text) or (text.isascii() and "".join(text.split()).isprintable()):
-            return text  # so that a slip in one word is named
+    if b"\0" not in raw or raw.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
+        with suppress(InputError):
+            text = "".join(decoded([raw], given, encoding)).removeprefix("\ufeff")
+            if _are_words(text) or (text.isascii() and "".join(text.split()).isprintable()):
+                return text  # so that a slip in one word is named
     return raw
 
 

@@ -26,7 +26,9 @@ class Chips:
     def add(self, hw: Hardware) -> None:
         self.by_name |= dict.fromkeys((hw.name, *map(str.lower, hw.short_names)), hw)
 
-    def resolve(self, spec: Any, folder: Path | None = None, depth: int = 0) -> Hardware:
+    def resolve(
+        self, spec: Any, folder: Path | None = None, depth: int = 0, encoding: str | None = None
+    ) -> Hardware:
         """A profile from a name, a path, a table of keys (with `base` for the rest), or itself."""
         if isinstance(spec, Hardware):
             return spec
@@ -45,7 +47,7 @@ class Chips:
             return read_platform(path, self.all)
         if path.suffix.lower() != ".toml" and not os.path.isfile(path):  # noqa: PTH113
             raise HardwareError(unknown("chip", os.fspath(spec), self.by_name))
-        table = lower_keys(read_toml(path, HardwareError), str(path), HardwareError)
+        table = lower_keys(read_toml(path, HardwareError, encoding), str(path), HardwareError)
         return self._from_table({"name": path.stem} | table, str(path), path.parent, depth)
 
     def _from_call(self, spec: Mapping[str, Any]) -> Hardware:

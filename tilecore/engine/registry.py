@@ -123,7 +123,7 @@ class Registry:
             waiting, errors = [], []
             for spec in specs:
                 try:
-                    plugin.hardware.append(self._add_chip(spec))
+                    plugin.hardware.append(self._add_chip(plugin, spec))
                 except TilecoreError as error:
                     waiting.append(spec)
                     errors.append(str(error))
@@ -132,8 +132,9 @@ class Registry:
                 return
             specs = waiting
 
-    def _add_chip(self, spec: Any) -> str:
-        hw = self.chips.resolve(spec)
+    def _add_chip(self, plugin: Plugin, spec: Any) -> str:
+        # Knowing the encoding of our own files spares every command the import that detects one.
+        hw = self.chips.resolve(spec, encoding="utf-8" if plugin.origin == "built-in" else None)
         for name in (hw.name, *hw.short_names):
             if name.lower() in self.chips.by_name:
                 raise HardwareError(f"the chip name '{name}' is already in use")

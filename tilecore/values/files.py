@@ -1,68 +1,49 @@
 """Reading files as people save them, and writing them without ever leaving half of one."""
 
-import codecs
 import json
 import os
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from tilecore.values import limits
+from tilecore.values.encoding import decoded
 from tilecore.values.errors import InputError, LimitError, TilecoreError, brief
 from tilecore.values.version import FORMAT
 
 Failure = type[TilecoreError]
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
-def encoding_of(head: bytes, whole: bool = True) -> str:
-    """The encoding of a file that begins with `head`: by its mark, else UTF-8, GBK or Latin-1."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if b"\0" in head[:2]:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    for encoding in ("utf-8", "gb18030", "cp1252"):
-        try:
-            codecs.getincrementaldecoder(encoding)().decode(head, final=whole)
-        except UnicodeDecodeError:
-            continue
-        return encoding
-    return "latin-1"
+@contextmanager
+def opened(path: Path, failure: Failure = InputError) -> Iterator[IO[bytes]]:
+    """A file to read. The path `-` is standard input, which stays open."""
+    try:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            yield file
+    except (OSError, ValueError) as error:
+        raise failure(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
 
 
 def read_bytes(path: Path, failure: Failure = InputError) -> bytes:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(limits.FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise failure(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+    with opened(path, failure) as file:
+        raw = file.read(limits.FILE_BYTES + 1)
     if len(raw) > limits.FILE_BYTES:
         raise LimitError(f"{path} is larger than the limit of {limits.FILE_BYTES} bytes")
     return raw
 
 
-def read_text(path: Path, failure: Failure = InputError) -> str:
+def read_text(path: Path, failure: Failure = InputError, encoding: str | None = None) -> str:
     """A whole file as text, with `\\n` line ends."""
-    raw = read_bytes(path, failure)
-    try:
-        text = raw.decode(encoding_of(raw))
-    except UnicodeDecodeError as error:
-        raise failure(f"{path} is not text: {error}") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = "".join(decoded([read_bytes(path, failure)], path, encoding, failure))
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_toml(path: Path, failure: Failure) -> dict[str, Any]:
+def read_toml(path: Path, failure: Failure, encoding: str | None = None) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, failure))
+        return tomllib.loads(read_text(path, failure, encoding))
     except (ValueError, RecursionError) as error:
         raise failure(f"{path} is not valid TOML: {error}") from error
 
