@@ -1,4 +1,4 @@
-"""The built-in chips: one TOML file each."""
+"""The built-in chips: one TOML file each. Those in `models` are read only when they are named."""
 
 from pathlib import Path
 
@@ -7,4 +7,5 @@ from tilecore.plugin import hookimpl
 
 @hookimpl
 def tilecore_hardware() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("*.toml"))
+    here = Path(__file__).parent
+    return [*sorted(here.glob("*.toml")), here / "models"]

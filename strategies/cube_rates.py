@@ -7,6 +7,8 @@ import attrs
 from tilecore.plugin import Hardware
 from tilecore.strategies.cube import CubeRules
 
+_USUAL_MHZ = 1500  # ranks the choices on a chip whose clock is not known
+
 
 @attrs.frozen(kw_only=True)
 class Rates:
@@ -39,7 +41,7 @@ class Rates:
 
 def rates_of(hw: Hardware, rules: CubeRules) -> Rates:
     """The profile's `costs`, which `estimate` uses too."""
-    costs, mhz = hw.costs, hw.clock_mhz
+    costs, mhz = hw.costs, hw.clock_mhz or _USUAL_MHZ
     step = costs.cube_cycles * (costs.cube_float32_factor if rules.operand == "float32" else 1)
     return Rates(
         load=ceil(costs.read_bytes_per_cycle),

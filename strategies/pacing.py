@@ -10,6 +10,8 @@ def promising_splits(moved: int, hw: Hardware, max_cores: int | None) -> list[tu
 
     Each core costs time to start and each tile some to issue, but the last tile overlaps nothing.
     """
+    if not hw.clock_mhz:
+        return []
     costs, most = hw.costs, usable_cores(hw.vector_cores, max_cores)
     core_rate = costs.cold_bytes_per_cycle * hw.clock_mhz
     tile_us = 4 * costs.transfer_cycles / hw.clock_mhz

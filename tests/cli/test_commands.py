@@ -107,7 +107,7 @@ def test_a_shown_profile_reads_back(cli):
 
 def test_listings(cli):
     Path("broken.py").write_text("1 / 0")
-    assert len(cli("hw list --json").lines) == 11
+    assert len(cli("hw list --json").lines) == 62
     assert "tiled_cnt" in cli("strategies elementwise").out
     assert "x, t1, t2; value" in cli("ops addcmul").out
     assert "ZeroDivisionError" in cli("plugins --plugin broken.py").out

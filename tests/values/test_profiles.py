@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import tilecore as tc
@@ -34,6 +36,10 @@ ubblock_size=32
         ("ascend910", "ascend910a", 32, 262144),
         ("ascend310p", "ascend310p3", 8, 262144),
         ("ascend310b", "ascend310b1", 1, 253952),
+        ("Ascend910B2C", "ascend910b2c", 48, 196352),
+        ("ascend910b4-1", "ascend910b4-1", 40, 196352),
+        ("ascend910_9392", "ascend910_9392", 48, 196352),
+        ("ascend950dt_9582", "ascend950dt_9582", 64, 253952),
     ],
 )
 def test_built_in_chips(name, model, vector_cores, usable_ub_bytes):
@@ -83,3 +89,39 @@ def test_a_dtype_that_the_chip_lacks_is_refused():
     with pytest.raises(tc.TilecoreError, match="ascend310p3 has no bfloat16") as refusal:
         tc.tile("exp", [(8,)], "bf16", "ascend310p")
     assert refusal.value.kind == "hardware"
+
+
+def test_further_models_are_listed_but_read_only_when_named(cli):
+    engine = tc.Engine()
+    engine.tile("exp", [(8,)], hw="ascend950")
+    assert all(isinstance(each, Path) for each in engine._registry.chips.by_name.models.values())
+    listed = {each["name"]: each for each in cli("hw list --json").lines}
+    assert listed["ascend910b4-1"]["l2_bytes"] == 168 * 2**20
+    assert listed["ascend910_9392"]["clock_mhz"] == 1850
+
+
+def test_a_plugin_may_still_take_the_name_of_a_further_model():
+    engine = tc.Engine([tc.hardware("ascend910b", name="ascend910b2c", vector_cores=7)])
+    assert not engine.plugin_errors and engine.hardware("ascend910b2c").vector_cores == 7
+
+
+def test_settings_for_a_chip_reach_a_users_variant_but_no_other_model(tmp_path):
+    text = '[[entry]]\nop = "exp"\nhw = "ascend910b"\nelementwise = { max_cores = 3 }'
+    (tmp_path / "project.toml").write_text(text)
+    engine = tc.Engine(config_file=tmp_path / "project.toml")
+    own = {"base": "ascend910b", "name": "ascend910b4-1"}
+    blocks = [engine.tile("exp", [(10**7,)], hw=hw).block_dim for hw in (own, "ascend910b4-1")]
+    assert blocks == [3, 40]
+
+
+def test_only_a_time_needs_the_clock(cli):
+    text = INI.replace("cube_freq=1800\n", "").replace("Ascend910B", "Phone")
+    Path("phone.ini").write_text(text)
+    Path("phone.toml").write_text(cli("hw show phone.ini").out)
+    for line in ("check exp --shape 99", "audit matmul --dtype fp16", "export exp --out out"):
+        assert cli(line, "--hw", "phone.toml").status == 0, line
+    assert "no clock_mhz" in cli("explain exp --hw phone.ini").out
+    for line in ("estimate exp", "tune exp", "explain exp --trace t.json"):
+        done = cli(line, "--hw", "phone.ini")
+        assert done.status == 2 and "give clock_mhz" in done.err
+    assert cli("estimate exp --hw phone.ini --hw-set clock_mhz=900").status == 0

@@ -1,12 +1,12 @@
 """One function over a stream, in order: here, in processes, or on a Dask cluster."""
 
-import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 from typing import Any, TypeVar
 
-from tilecore.values.errors import InputError, PluginError
+from tilecore.values.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,33 +16,36 @@ _CONNECT_SECONDS = 10
 
 
 def in_order(
-    work: Callable[[T], R], items: Iterable[T], jobs: int = 1, scheduler: str | None = None
-) -> Iterator[R]:
-    """`map(work, items)`, with only a few chunks under way at once."""
+    work: Callable[[T], R],
+    items: Iterable[T],
+    lost: Callable[[T, Exception], R],
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> closing[Generator[R, None, None]]:
+    """`map(work, items)`, for a `with` whose end stops the workers.
+
+    `lost` gives the result for an item whose worker process died. Dask tries others.
+    """
     if scheduler is not None:
-        return _on_cluster(work, items, scheduler)
-    return _in_processes(work, items, jobs) if jobs > 1 else map(work, items)
+        return closing(_on_cluster(work, items, scheduler))
+    return closing(_in_processes(work, items, lost, jobs))
 
 
-def _in_processes(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Iterator[R]:
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-    from multiprocessing import get_context
+def _in_processes(
+    work: Callable[[T], R], items: Iterable[T], lost: Callable[[T, Exception], R], jobs: int
+) -> Generator[R, None, None]:
+    if jobs == 1:
+        yield from map(work, items)
+        return
+    from tilecore.cases.processes import Pool
 
-    # Forking would copy the locks of numpy's and the progress bar's threads.
-    pool = ProcessPoolExecutor(
-        jobs, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield from _windowed(lambda chunk: pool.submit(_each, work, chunk), items, jobs)
-    except BrokenProcessPool as error:
-        raise PluginError(
-            "a worker process died: a plugin ended it, or memory ran out; try --jobs 1"
-        ) from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(Pool(work, lost, jobs)) as pool:
+        yield from _windowed(pool.submit, items, jobs)
 
 
-def _on_cluster(work: Callable[[T], R], items: Iterable[T], address: str) -> Iterator[R]:
+def _on_cluster(
+    work: Callable[[T], R], items: Iterable[T], address: str
+) -> Generator[R, None, None]:
     try:
         import distributed
     except ImportError as error:

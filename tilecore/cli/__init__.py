@@ -2,11 +2,20 @@
 
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 
+from tilecore.cli.stopping import until_stopped
+
 
 def main() -> None:
+    status = until_stopped(_command)
+    gc.freeze()  # the interpreter would collect once more as it exits
+    sys.exit(status)
+
+
+def _command() -> int:
     # Imports make many objects and no garbage: collecting among them is a fifth of a short run.
     gc.disable()
     import_module("tilecore.cli.options")
@@ -14,8 +23,9 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
+    # `print` loses results in silence if stdout is closed, and mixes messages in if stderr is.
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, on any terminal
-    status = run(sys.argv[1:])
-    gc.freeze()  # the interpreter would collect once more as it exits
-    sys.exit(status)
+    return run(sys.argv[1:])

@@ -1,11 +1,14 @@
 """What a command says of one case."""
 
+import errno
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
 
-from tilecore.values.errors import TilecoreError
+from tilecore.values.errors import TilecoreError, users_line
+
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
 @attrs.frozen
@@ -28,6 +31,10 @@ def in_words(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "this machine ran out of memory"
+    if isinstance(error, SystemExit):
+        return f"a plugin called sys.exit({error.code!r}){users_line(error)}"
+    if isinstance(error, OSError) and error.errno in _WRITE_FAULTS:
+        return f"cannot write {error.filename or 'the output'}: {error.strerror}"
     return f"unexpected {type(error).__name__}: {error} (--debug shows where)"
 
 

@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from traceback import walk_tb
+from typing import Annotated, TextIO
 
 import typer
 
@@ -65,18 +66,32 @@ def run(arguments: Sequence[str]) -> int:
             application(names)(words, prog_name="tilecore", obj="--debug" in arguments)
         finally:
             sys.stdout.flush()
-    except SystemExit as stop:
-        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except Exception as error:
-        if "--debug" in arguments:
+    except BrokenPipeError:  # the reader has seen enough
+        _say(sys.stdout, "")
+        _say(sys.stderr, "")
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and _is_typers(error):
+            return error.code if isinstance(error.code, int) else int(error.code is not None)
+        if "--debug" in arguments and not isinstance(error, SystemExit):
             raise
-        if "--json" in words:
-            print(json.dumps(error_object(error)))
-        print(f"error: {in_words(error)}", file=sys.stderr)
+        _say(sys.stdout, f"{json.dumps(error_object(error))}\n" * ("--json" in words))
+        _say(sys.stderr, f"error: {in_words(error)}\n")
         return 2
     return 0
+
+
+def _is_typers(stop: SystemExit) -> bool:
+    """That is how a command ends. From anywhere else, it is a plugin's fault."""
+    *_, (frame, _line) = walk_tb(stop.__traceback__)
+    return frame.f_globals["__name__"].partition(".")[0] in ("typer", "click")
+
+
+def _say(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:  # what is left in its buffer would fail again as Python exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _normalised(arguments: Sequence[str]) -> list[str]:

@@ -13,14 +13,15 @@ import typer
 from typer import Argument, Option
 
 from tilecore.cases.case import Defaults
+from tilecore.cli.answers import in_words
 from tilecore.cli.options import Common, Encoding, HwSet, Json, Plugins, option, recipe_for
 from tilecore.engine.engine import Engine
 from tilecore.engine.timing import model_of
 from tilecore.report.text import printable, table
 from tilecore.tuning.calibration import Sample, errors, fit, held_out_errors, unfitted
-from tilecore.tuning.saving import profile_text
-from tilecore.values.errors import InputError, TilecoreError
-from tilecore.values.files import write_atomically
+from tilecore.tuning.saving import profile_text, save_profile
+from tilecore.values.destinations import require_writable
+from tilecore.values.errors import InputError, TilecoreError, Unsupported
 from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
 
@@ -55,6 +56,11 @@ def command(
         raise InputError(f"a profile is written as a .toml file, not as {out}")
     common = Common(hw=[hw] if hw else None, hw_set=hw_set, cases=source, encoding=encoding)
     engine = recipe_for(plugin).engine()
+    if out:
+        require_writable(out, source)
+        if out.exists():  # a faulty file, or another chip's, should not cost a whole fit
+            asked = engine.hardware(common.defaults().fill({})["hw"] if hw else out)
+            profile_text(out, asked, asked.costs, engine._registry)
     chip, samples, status = _samples(engine, common, common.defaults())
     start = unfitted(chip.costs) if fresh else chip.costs
     costs = fit(samples, start)
@@ -63,9 +69,8 @@ def command(
         found["held_out"] = held_out_errors(
             samples, start, [n % folds for n in range(len(samples))]
         )
-    text = profile_text(out, chip, costs, engine._registry)
     if out:
-        write_atomically(out, text)
+        save_profile(out, chip, costs, engine._registry)
     spread = {name: _spread(each) for name, each in found.items()}
     if as_json:
         fitted = plain(attrs.asdict(attrs.evolve(costs, measured_on=chip.name)))
@@ -74,7 +79,10 @@ def command(
         rows = [(name, *(f"{each:.1%}" for each in two.values())) for name, two in spread.items()]
         print(f"{len(samples)} times on {printable(chip.name)}", file=sys.stderr)
         print(table([("error", "median", "90th percentile"), *rows]), file=sys.stderr)
-        print(f"wrote {out}; use it with --hw" if out else text.rstrip())
+        if out:
+            print(f"wrote {out}; use it with --hw")
+        else:
+            print(profile_text(None, chip, costs, engine._registry).rstrip())
     raise typer.Exit(status)
 
 
@@ -98,10 +106,10 @@ def _samples(
                 passed_over[f"on {name}"] += 1
             else:
                 samples.append(Sample(model_of(case.tiling(engine)), case.time_us))
-        except TilecoreError as error:
-            label = "skipped" if error.kind == "unsupported" else "error"
+        except (TilecoreError, SystemExit) as error:
+            label = "skipped" if isinstance(error, Unsupported) else "error"
             status = status if label == "skipped" else 2
-            print(printable(f"{label}: {entry.where}: {error}"), file=sys.stderr)
+            print(printable(f"{label}: {entry.where}: {in_words(error)}"), file=sys.stderr)
     others = ", ".join(f"{count} {why}" for why, count in passed_over.items())
     if not samples:
         what = f"{common.cases} has no usable time{f' for {asked.name}' if asked else ''}"

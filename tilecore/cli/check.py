@@ -18,6 +18,7 @@ from tilecore.engine.engine import Engine
 from tilecore.engine.execution import arrays_for
 from tilecore.engine.samples import sample_inputs
 from tilecore.report.text import shapes_text
+from tilecore.values.destinations import require_folder
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
 
@@ -57,6 +58,8 @@ def command(
     if trace or dump or steps or core is not None:
         if common.is_batch:
             raise InputError("--trace is for one case: name an operator, or give --tiling")
+        if dump:
+            require_folder(dump_dir)
         request = Request(core or 0, steps_from(steps), tuple(dump or ()), dump_dir)
     run_cases(common, partial(_check, own, files, seed, strict, request))
 

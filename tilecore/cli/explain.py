@@ -20,7 +20,8 @@ from tilecore.report.document import Chapter
 from tilecore.report.study import Study
 from tilecore.report.text import call_text, printable, problem_columns, table
 from tilecore.values import limits
-from tilecore.values.errors import HardwareError, LimitError, NoTilingError, TilecoreError
+from tilecore.values.destinations import require_folder, require_suffix, require_writable
+from tilecore.values.errors import HardwareError, NoTilingError, TilecoreError
 from tilecore.values.hardware import Hardware
 
 
@@ -45,6 +46,12 @@ def command(
     """Explain a tiling. With --hw more than once, compare the chips."""
     if out and not writing.is_html(out) and not writing.can_draw():
         print(f"note: pictures need the report extra: {writing.INSTALL_HINT}", file=sys.stderr)
+    if trace:
+        require_suffix(trace, "--trace", ".json")
+    for path in filter(None, (out, trace)):
+        require_writable(path, common.cases, common.tiling, common.config_file)
+    if out and not writing.is_html(out) and writing.can_draw():
+        require_folder(writing.pictures_folder(out))
     chips = []
     if len(common.hw or ()) > 1:
         engine = recipe_for(common.plugin).engine()
@@ -52,13 +59,9 @@ def command(
         chips = [engine.hardware(each.defaults().fill({})["hw"]) for each in each_alone]
         common = each_alone[0]
     parts: list[Written] = []
-
-    def collect(part: Written) -> None:
-        if len(parts) == limits.EXPLAINED_CASES:
-            raise LimitError(f"--out and --trace take at most {limits.EXPLAINED_CASES} cases")
-        parts.append(part)
-
-    status = answer_all(common, partial(_explain, tuple(chips), bool(out), bool(trace)), collect)
+    work = partial(_explain, tuple(chips), bool(out), bool(trace))
+    most = limits.EXPLAINED_CASES if out or trace else None
+    status = answer_all(common, work, parts.append, most=most)
     if out and parts:
         writing.write_document(out, [chapter for part in parts for chapter in part.chapters])
         print(f"wrote {out}", file=sys.stderr)
@@ -111,7 +114,7 @@ def _result(study: Study | TilecoreError) -> dict[str, Any]:
         "tiling": study.tiling.to_dict(),
         "declined": {each.strategy: each.reason for each in study.origin.refusals},
         "audit": study.report.to_dict(),
-        "estimate": study.estimate.to_dict() if study.report.ok else None,
+        "estimate": study.estimate.to_dict() if study.is_timed else None,
     }
 
 
@@ -119,7 +122,7 @@ def _columns(studies: list[Study], by_chip: bool) -> dict[str, Any]:
     columns = problem_columns(studies[0].tiling)
     if by_chip:
         del columns["hw"], columns["strategy"]
-    for study in (each for each in studies if each.report.ok):
+    for study in (each for each in studies if each.is_timed):
         suffix = f" on {study.tiling.hw.name}" * by_chip
         columns[f"estimated_us{suffix}"] = study.estimate.time_us
         columns |= {} if by_chip else {"limit": study.estimate.limit}

@@ -10,18 +10,18 @@ from typing import Annotated, Any
 import attrs
 import typer
 
-from tilecore.cli.answers import error_object
+from tilecore.cli.answers import error_object, in_words
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, expected_string
 from tilecore.export.compiled import SANITIZED, Compiled, sanitizers
 from tilecore.export.files import files_of, tilers_for
-from tilecore.export.folder import write_files
+from tilecore.export.folder import require_usable, write_files
 from tilecore.export.samples import Sample, sample_of
 from tilecore.export.tiler import RUNTIME, Tiler
 from tilecore.export.verify import GENERATED, Verification, verify
 from tilecore.report.text import printable
-from tilecore.values.errors import InputError, TilecoreError
+from tilecore.values.errors import InputError, TilecoreError, Unsupported
 
 
 @with_common(without=("csv", "jobs", "scheduler"))
@@ -43,6 +43,7 @@ def command(
     """Write a C++ tiler that is generated from the planners, and each case's test files."""
     if common.op is None and common.cases is None and common.tiling is None:
         raise InputError("name an operator, or give --cases or --tiling")
+    require_usable(out)
     engine = recipe_for(common.plugin, common.config_file).engine()
     answers = list(_answers(common, engine))
     samples = [each for each in answers if isinstance(each, Sample)]
@@ -73,11 +74,11 @@ def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]
         try:
             case = entry.case(engine, defaults)
             yield sample_of(engine, case.tiling(engine), case.call, case.id)
-        except TilecoreError as error:
-            if (common.debug and error.kind != "unsupported") or not common.is_batch:
+        except (TilecoreError, SystemExit) as error:
+            status = "skipped" if isinstance(error, Unsupported) else "error"
+            if (common.debug and status == "error") or not common.is_batch:
                 raise
-            status = "skipped" if error.kind == "unsupported" else "error"
-            print(f"{status}: {entry.where}: {printable(str(error))}", file=sys.stderr)
+            print(f"{status}: {entry.where}: {printable(in_words(error))}", file=sys.stderr)
             yield error_object(error) | ({} if entry.id is None else {"id": entry.id})
 
 

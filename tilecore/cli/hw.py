@@ -17,7 +17,7 @@ _COLUMNS = ("name", "vector_cores", "cube_cores", "ub_bytes", "l1_bytes", "l0c_b
 def list_chips(plugin: Plugins = None, as_json: Json = False) -> None:
     """List every chip."""
     print_list(
-        [hw.to_dict() for hw in recipe_for(plugin).engine()._registry.chips.all],
+        [hw.to_dict() for hw in recipe_for(plugin).engine()._registry.chips.with_models],
         as_json,
         [*_COLUMNS, "short_names"],
         lambda hw: [*(hw[key] for key in _COLUMNS), ", ".join(hw["short_names"])],

@@ -5,12 +5,12 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 
 from tilecore.report.text import aligned, cell_text, printable, widths_of
-from tilecore.values.errors import InputError
+from tilecore.values.destinations import require_suffix, require_writable
 from tilecore.values.files import replacing
 
 _SIZED_BY = 200  # rows
@@ -63,20 +63,15 @@ class CsvTable:
     """Results for a spreadsheet, written whole or not at all. The path `-` is standard output."""
 
     def __init__(self, path: Path, source: Path | None) -> None:
-        if source and path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"--csv would overwrite the cases in {source}")
-        self._path, self._stack = path, ExitStack()
+        if str(path) != "-":
+            require_writable(path, source)
+            require_suffix(path, "--csv", ".csv")
+        self._path = path
         self._names: dict[str, None] = {}
 
     def __enter__(self) -> Self:
-        self._out: IO[str] = sys.stdout
-        if str(self._path) != "-":
-            scratch = self._stack.enter_context(replacing(self._path))
-            # The mark makes Excel read it as UTF-8.
-            file = scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
-            self._out = self._stack.enter_context(file)
         # The header needs every row's columns, so the rows wait on disk.
-        self._spool = self._stack.enter_context(tempfile.TemporaryFile("w+"))
+        self._spool = tempfile.TemporaryFile("w+")
         return self
 
     def add(self, row: Mapping[str, Any], status: str, messages: Sequence[str]) -> None:
@@ -85,16 +80,22 @@ class CsvTable:
         self._spool.write(json.dumps(whole) + "\n")
 
     def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
-        if error is not None:
-            self._stack.__exit__(kind, error, trace)
-            return
-        with self._stack:
-            names = [*_names([self._names]), "status", "message"]
-            writer = csv.writer(self._out)
-            writer.writerow(names)
-            self._spool.seek(0)
-            for row in map(json.loads, self._spool):
-                writer.writerow([_as_cell(row.get(name)) for name in names])
+        with self._spool:
+            if error is None and str(self._path) == "-":
+                self._write(sys.stdout)
+            elif error is None:
+                # The mark makes Excel read it as UTF-8.
+                text = {"encoding": "utf-8-sig", "errors": "backslashreplace", "newline": ""}
+                with replacing(self._path) as scratch, scratch.open("w", -1, **text) as file:
+                    self._write(file)
+
+    def _write(self, out: IO[str]) -> None:
+        names = [*_names([self._names]), "status", "message"]
+        writer = csv.writer(out)
+        writer.writerow(names)
+        self._spool.seek(0)
+        for row in map(json.loads, self._spool):
+            writer.writerow([_as_cell(row.get(name)) for name in names])
 
 
 def _as_cell(value: Any) -> Any:

@@ -4,8 +4,8 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
 import attrs
@@ -19,7 +19,7 @@ from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
 from tilecore.engine.engine import Engine
 from tilecore.report.text import printable, shapes_text
-from tilecore.values.errors import InputError
+from tilecore.values.errors import InputError, LimitError, Unsupported
 
 Work = Callable[[Engine, Case], Answer]
 _EXIT_STATUS = {"ok": 0, "skipped": 0, "failed": 1, "error": 2}
@@ -55,16 +55,18 @@ class Job:
             engine = self.recipe.engine()
             case = entry.case(engine, self.defaults)
             return self._answered(entry, case, self.work(engine, case))
-        except Exception as error:
-            found = error_object(error)
-            skipped = found["error"]["kind"] == "unsupported"
-            if self.debug and not skipped:
+        except (Exception, SystemExit) as error:
+            if self.debug and not isinstance(error, Unsupported):
                 raise
-            named = {} if entry.id is None else {"id": entry.id}
-            printed = json.dumps(found | named) if self.form == "json" else ""
-            row = named | (_call_columns(case) if case else {})
-            status = "skipped" if skipped else "error"
-            return Outcome(entry.where, status, printed, row, (found["error"]["message"],))
+            return self.refused(entry, error, case)
+
+    def refused(self, entry: Entry, error: BaseException, case: Case | None = None) -> Outcome:
+        found = error_object(error)
+        named = {} if entry.id is None else {"id": entry.id}
+        printed = json.dumps(found | named) if self.form == "json" else ""
+        row = named | (_call_columns(case) if case else {})
+        status = "skipped" if isinstance(error, Unsupported) else "error"
+        return Outcome(entry.where, status, printed, row, (found["error"]["message"],))
 
     def _answered(self, entry: Entry, case: Case, answer: Answer) -> Outcome:
         remarks = {k: v for k, v in (("id", case.id), ("note", case.note)) if v is not None}
@@ -86,10 +88,17 @@ def _call_columns(case: Case) -> dict[str, Any]:
         return {"op": case.call.get("op"), "inputs": inputs}
 
 
-def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None = None) -> int:
+def answer_all(
+    common: Common,
+    work: Work,
+    collect: Callable[[Any], None] | None = None,
+    *,
+    most: int | None = None,
+) -> int:
     """Answer every case, give `collect` each payload, and return the exit status.
 
-    `work` must pickle: a module's function, or a `partial` of one.
+    `work` must pickle: a module's function, or a `partial` of one. More cases than `most`
+    are refused before any is worked on.
     """
     recipe, defaults = recipe_for(common.plugin, common.config_file), common.defaults()
     if common.hw or (common.hw_set and not common.cases):
@@ -102,12 +111,17 @@ def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None
     form: Any = "json" if common.json else "none" if silent else "text"
     job = Job(work, recipe, defaults, form, as_rows or common.csv is not None, common.debug)
     entries, counts = common.entries(recipe.engine()), Counter[str]()
+    if most is not None:
+        entries = _at_most(most, entries, job)
     with ExitStack() as stack:
-        table = common.csv and stack.enter_context(CsvTable(common.csv, common.cases))
+        table = common.csv and stack.enter_context(
+            CsvTable(common.csv, common.cases or common.tiling)
+        )
         advance = stack.enter_context(progress(common.cases))
         rows = stack.enter_context(RowPrinter()) if as_rows else None
         shown = time.monotonic()
-        for outcome in in_order(job, entries, common.jobs, common.scheduler):
+        outcomes = in_order(job, entries, job.refused, common.jobs, common.scheduler)
+        for outcome in stack.enter_context(outcomes):
             counts[outcome.status] += 1
             if outcome.printed:
                 print(outcome.printed)
@@ -131,6 +145,19 @@ def answer_all(common: Common, work: Work, collect: Callable[[Any], None] | None
         total = counts.total()
         print(f"{total} case{'s' * (total != 1)}: {', '.join(parts)}", file=sys.stderr)
     return max(_EXIT_STATUS[status] for status in counts)
+
+
+def _at_most(most: int, entries: Iterator[Entry], job: Job) -> Iterator[Entry]:
+    """Rows that are skipped, or that cannot be read, do not count."""
+    head, usable = [], 0
+    for entry in entries:
+        head.append(entry)
+        with suppress(Exception, SystemExit):  # the job meets it again, and reports it
+            entry.case(job.recipe.engine(), job.defaults)
+            usable += 1
+        if usable > most:
+            raise LimitError(f"one document or trace takes at most {most} cases; there are more")
+    return iter(head)
 
 
 def run_cases(common: Common, work: Work) -> None:

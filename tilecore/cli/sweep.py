@@ -65,9 +65,10 @@ def command(
     names = [common.op] if common.op else sorted(recipe.engine()._registry.operators)
     work = partial(_sweep, recipe, options, common)
     statuses = []
-    for status, text in in_order(work, names, common.jobs):
-        statuses.append(status)
-        print(text, flush=True)
+    with in_order(work, names, partial(_unswept, common), common.jobs) as results:
+        for status, text in results:
+            statuses.append(status)
+            print(text, flush=True)
     if all(status is None for status in statuses):
         raise InputError("no operator could be swept with these options")
     if len(names) > 1:
@@ -83,12 +84,7 @@ def _sweep(
     try:
         result = sweep(name, engine=recipe.engine(), **options)
     except TilecoreError as error:
-        if common.op:
-            raise
-        status, found = 2 if isinstance(error, PluginError) else None, error_object(error)
-        found["error"]["kind"] = error.kind if status else "unsupported"
-        words = f"{name}: {'error' if status else 'skipped'}: {' '.join(str(error).split())}"
-        return status, json.dumps(found | {"op": name}) if common.json else printable(words)
+        return _unswept(common, name, error)
     commands = [
         _command(finding, result.seed, options["strict"], common) for finding in result.findings
     ]
@@ -97,6 +93,15 @@ def _sweep(
         finding["command"] = line
     text = json.dumps(whole) if common.json else printable("\n".join(_lines(result, commands)))
     return int(not result.ok), text
+
+
+def _unswept(common: Common, name: str, error: Exception) -> tuple[int | None, str]:
+    if common.op:
+        raise error
+    status, found = 2 if isinstance(error, PluginError) else None, error_object(error)
+    found["error"]["kind"] = "plugin" if status else "unsupported"
+    words = f"{name}: {'error' if status else 'skipped'}: {' '.join(str(error).split())}"
+    return status, json.dumps(found | {"op": name}) if common.json else printable(words)
 
 
 def _lines(result: Sweep, commands: list[str]) -> Iterator[str]:

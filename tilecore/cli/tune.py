@@ -25,6 +25,7 @@ from tilecore.report.text import (
     tiling_text,
 )
 from tilecore.tuning.saving import entry_for, save_entries
+from tilecore.values.destinations import require_suffix, require_writable
 from tilecore.values.errors import InputError
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
@@ -44,8 +45,12 @@ def command(
     ] = None,
 ) -> None:
     """Search the strategies' candidates for the tiling with the least estimated time."""
-    if save and save.exists():
-        recipe_for(common.plugin, save)  # a faulty file should not cost a whole search
+    if save:  # a faulty file should not cost a whole search
+        require_writable(save, common.cases, common.tiling)
+        if save.exists():
+            recipe_for(common.plugin, save)
+        else:
+            require_suffix(save, "--save", ".toml")
     entries: list[dict[str, Any]] = []
     status = answer_all(common, partial(_tune, budget, save is not None), entries.append)
     if save and entries:

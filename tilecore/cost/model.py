@@ -12,6 +12,7 @@ from tilecore.cost.pipeline import Pipeline, Prices
 from tilecore.cost.programs import Programs
 from tilecore.device.log import Batch, Log
 from tilecore.values.dtypes import Array
+from tilecore.values.errors import HardwareError
 from tilecore.values.hardware import Hardware
 
 _CLOSE = 1e-6
@@ -30,10 +31,19 @@ class Phase:
     prices: Prices  # likewise
 
 
+def require_clock(hw: Hardware) -> None:
+    if not hw.clock_mhz:
+        raise HardwareError(
+            f"a time needs the clock, and the profile of {hw.name} has none: "
+            "give clock_mhz, as with --hw-set clock_mhz=1500"
+        )
+
+
 class Model:
     """A log, digested once so that it can be priced under any constants of its chip."""
 
     def __init__(self, log: Log) -> None:
+        require_clock(log.launch.hw)
         self.log = log
         self.orders = Orders(log)
         self.memory = Memory(log, self.orders)

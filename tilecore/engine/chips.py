@@ -1,7 +1,7 @@
 """The chips that an engine knows, and any other that a file or a table describes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,57 @@ _DEEPEST_BASE = 16
 _REMEMBERED = 4096
 
 
+class _ByName(Mapping[str, Hardware]):
+    """The registered chips, under short names too, and behind them the further models."""
+
+    def __init__(self, chips: "Chips") -> None:
+        self.registered: dict[str, Hardware] = {}
+        self.models: dict[str, Path | Hardware] = {}  # a path, until the model is first named
+        self._chips = chips
+
+    def __getitem__(self, name: str) -> Hardware:
+        found = self.registered.get(name) or self.models[name]
+        if isinstance(found, Path):
+            found = self.models[name] = self._chips.resolve(found, encoding="utf-8")
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.registered or name in self.models
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.registered | self.models)
+
+    def __len__(self) -> int:
+        return len(self.registered | self.models)
+
+
 class Chips:
     def __init__(self) -> None:
-        self.by_name: dict[str, Hardware] = {}  # under short names too
+        self.by_name = _ByName(self)
         self._variants: dict[str, Hardware] = {}
 
     @property
     def all(self) -> list[Hardware]:
+        """Without the further models, which differ from these only in counts and speeds."""
+        return [hw for name, hw in sorted(self.by_name.registered.items()) if name == hw.name]
+
+    @property
+    def with_models(self) -> list[Hardware]:
         return [hw for name, hw in sorted(self.by_name.items()) if name == hw.name]
 
-    def add(self, hw: Hardware) -> None:
-        self.by_name |= dict.fromkeys((hw.name, *map(str.lower, hw.short_names)), hw)
+    def add(self, spec: Any, encoding: str | None = None) -> list[str]:
+        """Register a profile, or a folder of further models. A profile may take a model's name."""
+        if isinstance(spec, os.PathLike) and Path(spec).is_dir():
+            models = {path.stem.lower(): path for path in sorted(Path(spec).glob("*.toml"))}
+            self.by_name.models |= models
+            return list(models)
+        hw = self.resolve(spec, encoding=encoding)
+        names = (hw.name, *map(str.lower, hw.short_names))
+        for name in names:
+            if name in self.by_name.registered:
+                raise HardwareError(f"the chip name '{name}' is already in use")
+        self.by_name.registered |= dict.fromkeys(names, hw)
+        return [hw.name]
 
     def resolve(
         self, spec: Any, folder: Path | None = None, depth: int = 0, encoding: str | None = None
@@ -44,7 +84,7 @@ class Chips:
         if path.suffix.lower() == ".ini":
             from tilecore.values.platform_ini import read_platform
 
-            return read_platform(path, self.all)
+            return read_platform(path, self.all, self.by_name)
         if path.suffix.lower() != ".toml" and not os.path.isfile(path):  # noqa: PTH113
             raise HardwareError(unknown("chip", os.fspath(spec), self.by_name))
         table = lower_keys(read_toml(path, HardwareError, encoding), str(path), HardwareError)
@@ -75,4 +115,6 @@ class Chips:
     def means(self, name: str, hw: Hardware) -> bool:
         """Whether settings for the chip `name` apply to `hw`: to it, or to a user's variant."""
         model = self.by_name[name].name if name in self.by_name else name
-        return model == hw.name or (hw.name not in self.by_name and model == hw.base)
+        if model != hw.base or model == hw.name:
+            return model == hw.name
+        return hw.name not in self.by_name.registered and self.by_name.get(hw.name) != hw

@@ -1,9 +1,7 @@
 """Finding plugins: built in, installed, or named by the user."""
 
 import importlib
-import importlib.util
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.metadata import entry_points
@@ -14,6 +12,7 @@ from typing import Any
 import attrs
 
 from tilecore.engine.hookspecs import PROJECT
+from tilecore.values.pickling import module_from
 
 _BUILT_IN = ("tilecore.hw_profiles", "tilecore.operators", "tilecore.strategies")
 
@@ -58,11 +57,4 @@ def _import(name: str) -> ModuleType:
             if not path.exists():
                 raise
     file = (path / "__init__.py" if path.is_dir() else path).resolve(strict=True)
-    # A name of its own keeps two files called `ops.py` apart, and apart from real modules.
-    unique = f"_tilecore_plugin_{os.urandom(6).hex()}"
-    spec = importlib.util.spec_from_file_location(unique, file)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"{file} is not a Python file")
-    module = sys.modules[unique] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return module_from(file)

@@ -29,7 +29,10 @@ def tilecore_operators() -> Iterable[Operator]:
 
 @hookspec
 def tilecore_hardware() -> Iterable[PathLike[str] | str | Mapping[str, Any] | Hardware]:
-    """Chips: paths of profile files, tables with the same keys, or profiles."""
+    """Chips: paths of profile files, tables with the same keys, or profiles.
+
+    The `Path` of a folder offers each `NAME.toml` in it, to be read only when it is named.
+    """
     return ()
 
 

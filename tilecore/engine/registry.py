@@ -17,7 +17,6 @@ from tilecore.engine.discovery import Found, discover
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias, squashed
 from tilecore.values.errors import (
-    HardwareError,
     InputError,
     PluginError,
     TilecoreError,
@@ -119,11 +118,13 @@ class Registry:
 
     def _add_chips(self, plugin: Plugin, specs: list[Any]) -> None:
         """A profile may come before its base, so those that fail get another turn."""
+        # Knowing the encoding of our own files spares every command the import that detects one.
+        encoding = "utf-8" if plugin.origin == "built-in" else None
         while specs:
             waiting, errors = [], []
             for spec in specs:
                 try:
-                    plugin.hardware.append(self._add_chip(plugin, spec))
+                    plugin.hardware += self.chips.add(spec, encoding)
                 except TilecoreError as error:
                     waiting.append(spec)
                     errors.append(str(error))
@@ -131,15 +132,6 @@ class Registry:
                 plugin.errors += errors
                 return
             specs = waiting
-
-    def _add_chip(self, plugin: Plugin, spec: Any) -> str:
-        # Knowing the encoding of our own files spares every command the import that detects one.
-        hw = self.chips.resolve(spec, encoding="utf-8" if plugin.origin == "built-in" else None)
-        for name in (hw.name, *hw.short_names):
-            if name.lower() in self.chips.by_name:
-                raise HardwareError(f"the chip name '{name}' is already in use")
-        self.chips.add(hw)
-        return hw.name
 
     def _add_operator(self, operator: Any) -> str:
         if not isinstance(operator, Operator):

@@ -34,7 +34,7 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
         ]
     except TilecoreError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(f"the sample of {tiling.op} failed: {error!r}") from error
     return arrays_for(tiling, arrays)
 

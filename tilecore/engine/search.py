@@ -132,7 +132,7 @@ def _candidates(start: Match, problem: Problem) -> Iterator[Mapping[str, Any]]:
         return
     except TilecoreError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise crashed(strategy, "candidates", error) from error
 
 

@@ -49,7 +49,7 @@ class Match:
                 raise Decline(str(error)) from error
         except (Decline, TilecoreError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise crashed(strategy, "planner", error) from error
         return plan
 
@@ -61,7 +61,7 @@ class Refusal:
     stage: str  # "graph", "settings" or "plan": how far it got
 
 
-def crashed(strategy: Strategy, part: str, error: Exception) -> PluginError:
+def crashed(strategy: Strategy, part: str, error: BaseException) -> PluginError:
     return PluginError(f"the {part} of {strategy.name} failed: {crash_text(error)}")
 
 
@@ -82,7 +82,7 @@ def match(
         )
     except TilecoreError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise crashed(strategy, "match", error) from error
 
 

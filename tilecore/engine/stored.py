@@ -1,15 +1,20 @@
-"""Reading a stored tiling back."""
+"""Reading a stored tiling back, from its dict or from a pickle."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tilecore.device.strategy import Plan
+from tilecore.device.strategy import Plan, Strategy
 from tilecore.engine.config import flat_settings, strategies_named
+from tilecore.engine.fingerprint import fingerprint, require_same
 from tilecore.engine.foreign import LAUNCH
-from tilecore.engine.selection import Refusal, match
-from tilecore.engine.tiling import Origin, Tiling, tiling_from
+from tilecore.engine.problem import Problem, Problems
+from tilecore.engine.selection import Match, Refusal, match
+from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
 from tilecore.values.errors import ConfigError, Decline, InputError, NoTilingError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
+from tilecore.values.hardware import Hardware
+from tilecore.values.pickling import Module
+from tilecore.values.settings import declared
 from tilecore.values.shapes import whole_number
 from tilecore.values.version import FORMAT
 from tilecore.values.words import record_from
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
 
 _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
-_OPTIONAL = ("format", "dtype", "attrs", "config", "outputs", "buffers")
+_OPTIONAL = ("format", "fingerprint", "dtype", "attrs", "config", "outputs", "buffers")
 _REMARKS = ("id", "note", "expect", "time_us", "mismatches", "estimates")
 
 
@@ -34,15 +39,13 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     if not isinstance(data := stored["data"], Mapping | bytes | str):
         raise InputError(f"a tiling's data is a table of fields, or words, not {brief(data)}")
     problem = engine._pose(stored["op"], stored["inputs"], stored.get("dtype"), stored.get("attrs"))
+    require_same(stored.get("fingerprint"), problem)
     strategies = strategies_named(stored["strategy"], engine._registry)
     if len(strategies) > 1:
         names = ", ".join(each.name for each in strategies)
         raise ConfigError(f"a tiling names its strategy in full: one of {names}")
     config = flat_settings(stored.get("config") or {}, strategies, "config")
-    found = match(strategies[0], problem.graph, engine.hardware(stored["hw"]), [config])
-    if isinstance(found, Refusal):
-        failure = ConfigError if found.stage == "settings" else NoTilingError
-        raise failure(f"{found.strategy} cannot run {stored['op']}: {found.reason}")
+    found = _matched(strategies[0], problem, engine.hardware(stored["hw"]), config)
     block_dim, key, workspace, mode = (whole_number(stored.get(k, 0), k) for k in LAUNCH)
     try:
         layout = found.strategy.layout(found.facts, key)
@@ -51,3 +54,37 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     record = layout.from_dict(data) if isinstance(data, Mapping) else record_from(layout, data)
     plan = Plan(record, block_dim, key, workspace, mode)
     return tiling_from(Origin(problem, found, plan))
+
+
+def _matched(
+    strategy: Strategy, problem: Problem, hw: Hardware, config: Mapping[str, Any]
+) -> Match:
+    found = match(strategy, problem.graph, hw, [config])
+    if isinstance(found, Refusal):
+        failure = ConfigError if found.stage == "settings" else NoTilingError
+        name = problem.signature.operator.name
+        raise failure(f"{found.strategy} cannot run {name}: {found.reason}")
+    return found
+
+
+def pickled(tiling: Tiling) -> tuple[Any, ...]:
+    """Graphs and facts hold closures, so a pickle has what it takes to make them again."""
+    origin = origin_of(tiling)
+    strategy, settings = origin.match.strategy, origin.match.settings
+    return _unpickled, (
+        [Module(type(each).__module__) for each in (strategy, tiling.data)],
+        (origin.problem.signature.operator, tiling.inputs, tiling.dtype, tiling.attrs),
+        fingerprint(origin.problem),
+        (strategy, tiling.hw, {name: getattr(settings, name) for name in declared(type(settings))}),
+        (origin.plan, origin.refusals),
+        (tiling.data, *(getattr(tiling, name) for name in LAUNCH)),
+    )
+
+
+def _unpickled(modules: Any, call: Any, own: Any, served: Any, planned: Any, launch: Any) -> Tiling:
+    problem = Problems().pose(*call)
+    require_same(own, problem)
+    strategy, hw, config = served
+    origin = Origin(problem, _matched(strategy, problem, hw, config), *planned)
+    data, block_dim, key, workspace, mode = launch
+    return Tiling(data, block_dim, key, workspace, mode, origin)

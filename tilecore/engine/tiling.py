@@ -9,6 +9,7 @@ import attrs
 from tilecore.device.launch import Launch, Tensor
 from tilecore.device.sizing import Buffer, buffers_of
 from tilecore.device.strategy import Plan
+from tilecore.engine.fingerprint import fingerprint, graph_digest
 from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Match, Refusal
 from tilecore.values.arith import product
@@ -36,7 +37,7 @@ class Origin:
 
 @attrs.frozen(eq=False, repr=False)
 class Tiling:
-    """How one operator call is cut, on one chip. Equal tilings have equal `to_dict()`."""
+    """How one operator call is cut, on one chip. Equal tilings compute and launch alike."""
 
     data: Any
     block_dim: int
@@ -99,9 +100,11 @@ class Tiling:
 
     def to_dict(self) -> dict[str, Any]:
         """What `tilecore tile --json` prints."""
+        own = fingerprint(self._origin.problem)
         return {
             "format": FORMAT,
             "op": self.op,
+            **({"fingerprint": own} if own else {}),
             "inputs": plain(self.inputs),
             "outputs": plain(self.outputs),
             "dtype": plain(self.dtype),
@@ -131,13 +134,28 @@ class Tiling:
     def _identity(self) -> tuple[Any, ...]:
         launch = (self.block_dim, self.tiling_key, self.workspace_bytes, self.schedule_mode)
         call = (self.op, self.inputs, self.dtype, self.attrs, self.hw, self.strategy, self.config)
-        return (self.data, *launch, *call)
+        # By its fields, since a plugin file that is loaded twice defines its record twice.
+        return (attrs.astuple(self.data, recurse=False), *launch, *call)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tiling) and self._identity() == other._identity()
+        if not isinstance(other, Tiling) or self._identity() != other._identity():
+            return False
+        ours, theirs = self._origin.problem.graph, other._origin.problem.graph
+        return ours is theirs or graph_digest(ours) == graph_digest(theirs)
 
     def __hash__(self) -> int:
         return hash(self._identity())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from tilecore.engine.stored import pickled
+
+        return pickled(self)
+
+    def __deepcopy__(self, memo: object) -> "Tiling":
+        return self
+
+    def __copy__(self) -> "Tiling":
+        return self
 
     def __repr__(self) -> str:
         return (

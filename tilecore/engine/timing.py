@@ -1,7 +1,7 @@
 """A tiling's estimated time, and its timeline."""
 
 from tilecore.cost.estimate import Estimate, estimate_of
-from tilecore.cost.model import Model
+from tilecore.cost.model import Model, require_clock
 from tilecore.cost.roofline import bound_us
 from tilecore.cost.timeline import Timeline, timeline_of
 from tilecore.engine.execution import sound_log
@@ -11,6 +11,7 @@ from tilecore.values.errors import InputError
 
 def model_of(tiling: Tiling) -> Model:
     """Raises DeviceError if the tiling breaks a rule: such a kernel has no time."""
+    require_clock(tiling.hw)
     return Model(sound_log(tiling))
 
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from tilecore.values.destinations import locked, require_folder
 from tilecore.values.errors import InputError
 from tilecore.values.files import check_format, parse_json, read_text, replacing, write_atomically
 from tilecore.values.version import FORMAT
@@ -21,30 +22,43 @@ File = tuple[str, str, bytes]
 Written = dict[str, list[str]]
 
 
+def require_usable(folder: Path) -> None:
+    """Refuse what can be refused before there is anything to write."""
+    if os.path.isfile(folder):  # noqa: PTH113
+        raise InputError(f"{folder} is a file; an export needs a folder")
+    require_folder(folder)
+    _manifest(folder)
+
+
 def write_files(folder: Path, files: Iterable[File]) -> list[str]:
     """All of the files or, if one is refused, none. Their owners' outdated files are removed."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; an export needs a folder")
-    written = _manifest(folder)
+    require_usable(folder)
     with tempfile.TemporaryDirectory() as scratch:
         new: Written = {}
         for owner, name, content in files:
             new[name] = [owner, hashlib.sha256(content).hexdigest()]
-            _check(folder, name, [*written.get(name, [""])[1:], new[name][1]])
             Path(scratch, new[name][1]).write_bytes(content)
         _make(folder)
-        # Should this stop half way, the next export knows both the old files and the new.
-        _save(folder, written | {x: [*new[x], *written.get(x, [""])[1:]] for x in new})
-        for name, (_, digest) in new.items():
-            if _digest(folder / name) != digest:
-                _make((folder / name).parent)
-                with replacing(folder / name) as place:
-                    shutil.copyfile(Path(scratch, digest), place)
+        with locked(folder / MANIFEST):
+            _install(folder, new, Path(scratch))
+    return list(new)
+
+
+def _install(folder: Path, new: Written, scratch: Path) -> None:
+    written = _manifest(folder)
+    for name, (_, digest) in new.items():
+        _check(folder, name, [*written.get(name, [""])[1:], digest])
+    # Should this stop half way, the next export knows both the old files and the new.
+    _save(folder, written | {x: [*new[x], *written.get(x, [""])[1:]] for x in new})
+    for name, (_, digest) in new.items():
+        if _digest(folder / name) != digest:
+            _make((folder / name).parent)
+            with replacing(folder / name) as place:
+                shutil.copyfile(scratch / digest, place)
     owners = {owner for owner, _ in new.values()}
     for name in [x for x in written if x not in new and written[x][0] in owners]:
         _remove(folder, name, written.pop(name)[1:])
     _save(folder, written | new)
-    return list(new)
 
 
 def _manifest(folder: Path) -> Written:

@@ -118,7 +118,7 @@ class Prober:
             return None
         except TilecoreError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise crashed(strategy, "match", error) from error
         return Turn(strategy, facts, settings, self._layouts(strategy, facts))
 

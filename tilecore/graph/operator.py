@@ -22,6 +22,7 @@ from tilecore.values.errors import (
     users_line,
 )
 from tilecore.values.frozen import FrozenMap
+from tilecore.values.pickling import reduced
 from tilecore.values.shapes import Shape, as_shape
 
 REQUIRED = inspect.Parameter.empty
@@ -58,6 +59,16 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"Operator({self.name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self, self._module)
+
+    def __deepcopy__(self, memo: object) -> "Operator":
+        return self
+
+    @property
+    def _module(self) -> str:
+        return getattr(self.function, "__module__", None) or ""
 
     @property
     def summary(self) -> str:
@@ -105,7 +116,7 @@ class Operator:
             return self._finished(builder, self.function(*tracers, **values))
         except TilecoreError as error:
             raise type(error)(f"{self.name}: {error}{users_line(error)}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             given = f" with attributes {brief(dict(values))}" if values else ""
             raise InputError(f"{self.name} failed{given}: {crash_text(error)}") from error
 

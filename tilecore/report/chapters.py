@@ -27,7 +27,7 @@ _SECTIONS: tuple[tuple[str, Writer, bool, tuple[str, ...]], ...] = (
 
 
 def _summary(study: Study) -> Iterator[tuple[str, Sequence[str]]]:
-    tiling, origin, is_sound = study.tiling, study.origin, study.report.ok
+    tiling, origin = study.tiling, study.origin
     strategy, hw = origin.match.strategy, tiling.hw
     cores = f"{hw.cube_cores} cube" if strategy.uses_cube else f"{hw.vector_cores} vector"
     yield "strategy", [f"{strategy.name}, on {tiling.block_dim} of {cores} cores"]
@@ -40,8 +40,10 @@ def _summary(study: Study) -> Iterator[tuple[str, Sequence[str]]]:
     yield "memory", list(plan_sections.budget_lines(study))
     yield "launch", [f"tiling key {tiling.tiling_key}, workspace {tiling.workspace_bytes} bytes"]
     yield "audit", [run_sections.verdict(study), *map(str, study.report.faults)]
-    if is_sound:
+    if study.is_timed:
         yield "estimate", [run_sections.time_summary(study), run_sections.improvement(study)]
+    elif study.report.ok:
+        yield "estimate", [run_sections.NO_CLOCK]
 
 
 def _title(study: Study) -> str:
@@ -83,7 +85,7 @@ def _figures(study: Study) -> Mapping[str, Any]:
             figures[f"{memory.upper()} bytes"] = f"{used} of {tiling.hw.capacity(memory)}"
     figures["workspace bytes"] = tiling.workspace_bytes
     figures["audit"] = "ok" if study.report.ok else "FAILED"
-    if study.report.ok:
+    if study.is_timed:
         found = study.estimate
         figures["estimate (us)"], figures["roofline (us)"] = found.time_us, found.bound_us
         figures["cores in use"] = f"{found.core_efficiency:.0%}"

@@ -14,6 +14,7 @@ from tilecore.values.errors import TilecoreError
 
 _WORTH_SAYING = 0.98  # of the estimate
 _RANGES_SHOWN = 16
+NO_CLOCK = "There is none, since the profile of the chip has no clock_mhz."
 
 
 def split(study: Study) -> Iterator[Block]:
@@ -97,6 +98,9 @@ def time_summary(study: Study) -> str:
 
 
 def estimate(study: Study) -> Iterator[Block]:
+    if not study.is_timed:
+        yield NO_CLOCK
+        return
     found = study.estimate
     yield f"The estimate is {time_summary(study)}"
     yield f"It is modelled, not measured. {found.basis}"

@@ -48,8 +48,13 @@ class Study:
         return self._audited[0]
 
     @property
+    def is_timed(self) -> bool:
+        """Whether it has an `estimate` and a `timeline`."""
+        return self.report.ok and bool(self.tiling.hw.clock_mhz)
+
+    @property
     def log(self) -> Log:
-        """Like `estimate` and `timeline`, it is only for a tiling whose report is ok."""
+        """It is only for a tiling whose report is ok."""
         log = self._audited[1]
         assert log is not None
         return log

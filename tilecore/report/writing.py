@@ -38,10 +38,13 @@ def pictures_of(study: Study) -> list[Picture]:
     from tilecore.report.space_pictures import memory, tiles
     from tilecore.report.time_pictures import lifetimes, pipes, roofline
 
+    drawings = (tiles, memory, *((lifetimes, pipes, roofline) if study.is_timed else ()))
     with canvas.styled():
-        return [
-            each for draw in (tiles, memory, lifetimes, pipes, roofline) for each in draw(study)
-        ]
+        return [each for draw in drawings for each in draw(study)]
+
+
+def pictures_folder(document: Path) -> Path:
+    return document.with_name(f"{document.stem}-pictures")
 
 
 def write_document(path: Path, chapters: Sequence[Chapter]) -> None:
@@ -49,7 +52,7 @@ def write_document(path: Path, chapters: Sequence[Chapter]) -> None:
     if is_html(path):
         write_atomically(path, _html(chapters).encode(errors="backslashreplace"))
         return
-    folder = path.with_name(f"{path.stem}-pictures")
+    folder = pictures_folder(path)
     lines: list[str] = []
     for number, chapter in enumerate(chapters, 1):
         lines.append(f"# {_escaped(chapter.title)}")

@@ -193,7 +193,7 @@ class Forms:
             space, start, refusal = self._space, self._start, ""
             try:
                 space.engine._pose(start.op, start.inputs, start.dtype, start.attrs | {name: "?"})
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 refusal = str(error)
             told = f"{refusal} {space.operator.function.__doc__ or ''}"
             words = dict.fromkeys([usual, *DTYPES, *re.findall(r"\w+", told)])

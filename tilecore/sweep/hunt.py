@@ -176,7 +176,7 @@ def chips_named(engine: Engine, hw: Any) -> list[Chip]:
         if name == "all":
             chips += [each.name for each in known.all]
         else:
-            chips.append(known.by_name[name].name if name in known.by_name else chip)
+            chips.append(known.by_name[name].name if name and name in known.by_name else chip)
     return chips
 
 

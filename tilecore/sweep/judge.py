@@ -72,12 +72,12 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
         return Verdict("skipped", tiling.strategy)
     except InputError:  # no data suits these shapes, as with indices into an empty table
         return Verdict("audited", tiling.strategy)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         failures = [_crash(error)]
     return Verdict(depth, tiling.strategy, tuple(failures))
 
 
-def _crash(error: Exception) -> Failure:
+def _crash(error: BaseException) -> Failure:
     name = "" if isinstance(error, TilecoreError) else f"{type(error).__name__}: "
     return Failure("crash", f"{name}{error}")
 

@@ -13,6 +13,7 @@ from tilecore.engine.project import SELECTORS, Project, comparable, read_entry, 
 from tilecore.engine.registry import Registry
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.values.costs import Costs
+from tilecore.values.destinations import locked
 from tilecore.values.errors import ConfigError, HardwareError
 from tilecore.values.files import Failure, read_text, write_atomically
 from tilecore.values.frozen import plain
@@ -38,6 +39,11 @@ def entry_for(tiling: Tiling) -> dict[str, Any]:
 
 def save_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Registry) -> None:
     """Add the entries to a project file. Each takes over any that has the same selectors."""
+    with locked(path):
+        write_atomically(path, _with_entries(path, entries, registry))
+
+
+def _with_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Registry) -> str:
     if path.exists():
         Project(path, registry)  # a faulty file is left as it is
     document = _document(path, ConfigError)
@@ -49,7 +55,7 @@ def save_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Reg
             tables.append(_new_table(tables))
             known[selection] = tables[-1]
         _update(known[selection], entry, registry)
-    write_atomically(path, tomlkit.dumps(document))
+    return tomlkit.dumps(document)
 
 
 def _new_table(tables: Any) -> Any:
@@ -73,6 +79,11 @@ def _update(table: Any, entry: Mapping[str, Any], registry: Registry) -> None:
             given = {fields[each.strip().lower()]: each.strip().lower() for each in table[spelt]}
             value = {given.get(name, name): setting for name, setting in value.items()}
         _merge(table, {key: value})
+
+
+def save_profile(path: Path, hw: Hardware, costs: Costs, registry: Registry) -> None:
+    with locked(path):
+        write_atomically(path, profile_text(path, hw, costs, registry))
 
 
 def profile_text(path: Path | None, hw: Hardware, costs: Costs, registry: Registry) -> str:

@@ -54,7 +54,7 @@ class Hardware:
     block_bytes: int = number(32, low=8, high=4096)
     cache_line_bytes: int = number(256, high=2**20)
     vector_bytes: int = number(256, high=2**20)
-    clock_mhz: float = number(high=10**6)
+    clock_mhz: float = number(0, low=0, high=10**6)  # 0 if it is not known
     event_ids: int = number(8, high=1024)
     max_buffers: int = number(64)
     system_workspace_bytes: int = number(0, low=0)

@@ -1,7 +1,7 @@
 """CANN's platform `.ini` files, read as profiles."""
 
 import configparser
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,9 @@ _KEYS = {
 }
 
 
-def read_platform(path: Path, known: Sequence[Hardware]) -> Hardware:
+def read_platform(
+    path: Path, known: Sequence[Hardware], by_name: Mapping[str, Hardware]
+) -> Hardware:
     """The file's figures, laid over the known chip of its family for what the file omits."""
     sections = _sections(path)
     version, soc = sections.get("version", {}), sections.get("socinfo", {})
@@ -48,6 +50,9 @@ def read_platform(path: Path, known: Sequence[Hardware]) -> Hardware:
     table |= {"cube_cores": cubes, "vector_cores": vectors or cubes}
     base = _family(table, version.get("short_soc_version", ""), known)
     table["base"] = base and base.name
+    model = by_name.get(table["name"].lower())
+    if base and model and model.base == base.name:
+        base = model  # a further model of the family, with a bandwidth of its own
     table["cube"] = _cube_steps(sections, base)
     if base and soc.get("support_bf16") == "1" and "bfloat16" not in base.dtypes:
         table["dtypes"] = [*base.dtypes, "bfloat16"]

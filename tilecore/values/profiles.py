@@ -52,6 +52,8 @@ def _disagreements(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"block_bytes ({block}) must be a power of two"
     if block and line and line < block:
         yield f"cache_line_bytes ({line}) is less than block_bytes ({block})"
+    if 0 < values.get("clock_mhz", 0) < 1:
+        yield f"clock_mhz ({values['clock_mhz']}) must be at least 1, or 0 if it is not known"
     if values.get("name") == "":
         yield "name is empty"
     for key in ("dtypes", "cube"):
