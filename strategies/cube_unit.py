@@ -117,30 +117,3 @@ def banded(number: int, rows: int, columns: int, band: int) -> tuple[int, int, i
     # Arithmetic in place of `min`, so that the last band needs no class of passes of its own.
     height = band - (index == rows // band) * (band - rows % band)
     return index, index * band + rest % height, rest // height
-
-
-def require_fields(core: Core, r: object, **implied: float) -> None:
-    """A record says several things twice, and a kernel on the board may rely on either."""
-    for name, value in implied.items():
-        given = getattr(r, name)
-        core.require(given == value, f"{name} is {given}, but the other fields imply {value}")
-
-
-def require_key(core: Core, implied: int) -> None:
-    """On the board, the key picks the kernel that reads the record."""
-    given = core.tiling_key
-    core.require(given == implied, f"the tiling key is {given}, but the record implies {implied}")
-
-
-def require_multiples(core: Core, r: object, **units: int) -> None:
-    for name, unit in units.items():
-        size = getattr(r, name)
-        core.require(
-            size > 0 and size % unit == 0, f"{name} is {size}: no positive multiple of {unit}"
-        )
-
-
-def require_ranges(core: Core, r: object, **ranges: tuple[int, int]) -> None:
-    for name, (low, high) in ranges.items():
-        size = getattr(r, name)
-        core.require(low <= size <= high, f"{name} is {size}, outside [{low}, {high}]")

@@ -27,11 +27,6 @@ def piece_at(number: int, piece: int, size: int) -> tuple[int, int]:
     return start, int(min(piece, size - start))
 
 
-def require_copies(core: Core, copies: int) -> int:
-    core.require(copies in (1, 2), f"a buffer has 1 or 2 copies, not {copies}")
-    return copies
-
-
 def halves(size: int, steps: int = 3) -> list[int]:
     """Smaller pieces for `tune` to try."""
     return [ceil_div(size, 2 << step) for step in range(steps) if size > 1 << step]

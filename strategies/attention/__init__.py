@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import attrs
+
 from tilecore.operators.attention import ATTENTION
 from tilecore.plugin import Decline, Graph, Hardware, KeyField, Plan, Shapes, Strategy, ceil_div
 from tilecore.strategies.attention.budget import least_cut, misfit, units_of
+from tilecore.strategies.attention.invariants import attention_contradictions
 from tilecore.strategies.attention.kernel import attention_kernel
 from tilecore.strategies.attention.planner import plan_attention, shortlist, sizes_of
 from tilecore.strategies.attention.record import (
@@ -44,6 +47,7 @@ class FlashAttention(Strategy):
     tabulated = True
     plan = staticmethod(plan_attention)
     kernel = staticmethod(attention_kernel)
+    contradictions = staticmethod(attention_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: AttentionSettings) -> AttentionFacts:
         node = graph.outputs[0]
@@ -74,6 +78,12 @@ class FlashAttention(Strategy):
         units = units_of(facts.rules)
         check_pins({name: getattr(config, name) for name in units}, units, partial(_fault, facts))
         return facts
+
+    def expected_key(self, r: AttentionTilingData, facts: AttentionFacts) -> int:
+        return int(r.split_kv > 1)
+
+    def expected_sizes(self, shapes: Shapes, facts: AttentionFacts) -> dict[str, int]:
+        return attrs.asdict(sizes_of(shapes, facts))
 
     def resolved(self, plan: Plan, facts: AttentionFacts, config: Any) -> dict[str, Any]:
         chosen = {name: getattr(plan.data, name) for name in ("bm", "bn", "bk", "split_kv")}

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from tilecore.operators.attention import scale_of
-from tilecore.plugin import Barrier, Core, View, ceil_div, float32
-from tilecore.strategies.attention.budget import units_of
-from tilecore.strategies.attention.planner import stacking
-from tilecore.strategies.attention.record import MOST_PARTS, AttentionFacts, AttentionTilingData
+from tilecore.plugin import Barrier, Core, View, ceil_div
+from tilecore.strategies.attention.record import AttentionFacts, AttentionTilingData
 from tilecore.strategies.attention.softmax import PARTIALS, STATISTICS, Softmax
 from tilecore.strategies.attention.tasks import Task, Tasks
 from tilecore.strategies.cube import Blocks, l0c_copies, staged_elements
@@ -14,10 +11,6 @@ from tilecore.strategies.cube_unit import (
     Handover,
     Multiplier,
     extent,
-    require_fields,
-    require_key,
-    require_multiples,
-    require_ranges,
     rows_by_unit,
     stage_start,
 )
@@ -28,7 +21,6 @@ WEIGHTS = "staged weights"
 def attention_kernel(
     core: Core, r: AttentionTilingData, facts: AttentionFacts
 ) -> Iterator[Barrier]:
-    _require_agreement(core, r, facts)
     tasks = Tasks(r, facts)
     if not tasks.count:
         return
@@ -158,16 +150,3 @@ class _Block:
 
     def _weights_start(self, block: int) -> int:
         return stage_start(self._core, self._tasks.rows * self._r.bn, block)
-
-
-def _require_agreement(core: Core, r: AttentionTilingData, facts: AttentionFacts) -> None:
-    rules = facts.rules
-    require_multiples(core, r, **units_of(rules), bv=rules.unit_n, l1_k=rules.unit_k, head_dim=1)
-    require_ranges(core, r, split_kv=(1, MOST_PARTS), ub_rows=(1, r.bm), bk=(1, r.l1_k))
-    core.require(r.kv_len >= 0, f"kv_len is {r.kv_len}")
-    require_key(core, int(r.split_kv > 1))
-    heads, tokens = stacking(r, r.bm)
-    scale = float32(scale_of(facts.scale, r.head_dim))
-    require_fields(
-        core, r, used_core_num=core.blocks, block_heads=heads, block_tokens=tokens, scale=scale
-    )

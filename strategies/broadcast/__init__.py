@@ -22,6 +22,7 @@ from tilecore.plugin import (
     schedule,
     with_rank,
 )
+from tilecore.strategies.broadcast.invariants import broadcast_contradictions
 from tilecore.strategies.broadcast.kernel import broadcast_kernel
 from tilecore.strategies.broadcast.planner import (
     LOW_RANK,
@@ -51,6 +52,7 @@ class SingleSplit(Strategy):
     key = (KeyField("rank", (LOW_RANK, MAX_RANK), bits=8),)
     plan = staticmethod(plan_broadcast)
     kernel = staticmethod(broadcast_kernel)
+    contradictions = staticmethod(broadcast_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: BroadcastSettings) -> BroadcastFacts:
         require_only_maps(graph)
@@ -85,6 +87,9 @@ class SingleSplit(Strategy):
         return layout_of(
             self.record, axes=axes, inputs=len(facts.inputs), outputs=len(facts.outputs)
         )
+
+    def expected_key(self, r: BroadcastTilingData, facts: BroadcastFacts) -> int:
+        return int(len(r.max_bro_shape) > LOW_RANK)
 
     def resolved(self, plan: Plan, facts: BroadcastFacts, config: Any) -> dict[str, int]:
         return {"phys_nodes": facts.phys_nodes, "n_buffer_num": facts.copies}

@@ -7,8 +7,6 @@ from tilecore.plugin import (
     Node,
     Runner,
     View,
-    broadcast_strides,
-    ceil_div,
     offset_of,
     product,
     unravel,
@@ -63,29 +61,3 @@ def broadcast_kernel(core: Core, r: BroadcastTilingData, facts: BroadcastFacts) 
         length = r.ub_tail if place[-1] == r.ub_outer - 1 else r.ub_factor
         place[-1] = place[-1] * r.ub_factor
         runner.run((length, *inner), partial(load, place), partial(store, place), held)
-    if core.index == 0:
-        _require_agreement(core, r, facts)
-
-
-def _require_agreement(core: Core, r: BroadcastTilingData, facts: BroadcastFacts) -> None:
-    """The record says several things twice, and a kernel on the board may rely on either."""
-    full, split = r.max_bro_shape, r.ub_split_idx
-    core.require(0 <= split < r.rank <= len(full), f"axis {split} of {r.rank} is cut")
-    for name, given, implied in (
-        ("ub_outer", r.ub_outer, ceil_div(full[split], r.ub_factor)),
-        ("total_tiles", r.total_tiles, product(full[:split]) * r.ub_outer),
-        ("total_tiles", r.total_tiles, (r.main_tiles - 1) * r.used_core_num + r.main_core_num),
-        ("used_core_num", r.used_core_num, min(r.used_core_num, core.blocks)),
-        ("main_core_num", r.main_core_num, min(r.main_core_num, r.used_core_num)),
-        ("num_inputs", r.num_inputs, len(facts.inputs)),
-        ("num_outputs", r.num_outputs, len(facts.outputs)),
-        *(("output_shapes", shape, full) for shape in r.output_shapes),
-    ):
-        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")
-    for shape, strides in zip(
-        (*r.input_shapes, *r.output_shapes), (*r.input_strides, *r.output_strides)
-    ):
-        fits = all(size in (1, whole) for size, whole in zip(shape, full))
-        core.require(fits, f"the shape {list(shape)} does not broadcast to {list(full)}")
-        implied = broadcast_strides(shape)
-        core.require(list(strides) == implied, f"strides {list(strides)} should be {implied}")

@@ -11,12 +11,13 @@ from tilecore.plugin import (
     Program,
     Shapes,
     Stage,
-    Strategy,
     align_down,
     align_up,
     ceil_div,
     schedule,
 )
+from tilecore.strategies.agreement import SingleKernel
+from tilecore.strategies.elementwise.invariants import elementwise_contradictions
 from tilecore.strategies.elementwise.kernel import elementwise_kernel
 from tilecore.strategies.elementwise.planner import (
     TILE_UNIT,
@@ -30,7 +31,7 @@ from tilecore.strategies.matching import require_only_maps
 from tilecore.strategies.pacing import promising_splits
 
 
-class Elementwise(Strategy):
+class Elementwise(SingleKernel):
     """Flat tiles of tensors that all have the same size.
 
     for tile in this core's run of full tiles:      # then the short one, on the last core
@@ -43,6 +44,7 @@ class Elementwise(Strategy):
     settings = ElementwiseSettings
     plan = staticmethod(plan_elementwise)
     kernel = staticmethod(elementwise_kernel)
+    contradictions = staticmethod(elementwise_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: ElementwiseSettings) -> ElementwiseFacts:
         require_only_maps(graph)

@@ -7,8 +7,6 @@ _DTYPE_OF_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64"}
 
 
 def elementwise_kernel(core: Core, r: EleWiseParam, facts: ElementwiseFacts) -> None:
-    core.require(1 <= r.block_num <= core.blocks, f"block_num is {r.block_num} of {core.blocks}")
-    core.require(r.n_buffer_num in (1, 2), f"n_buffer_num is {r.n_buffer_num}, not 1 or 2")
     tiles = r.num_per_block * r.block_num + r.tail_block_cnt
     if core.index >= r.block_num:
         return
@@ -34,7 +32,3 @@ def elementwise_kernel(core: Core, r: EleWiseParam, facts: ElementwiseFacts) -> 
         tile(number * r.tiled_cnt, r.tiled_cnt)
     if r.tail_elem_cnt and core.index == r.block_num - 1:
         tile(tiles * r.tiled_cnt, r.tail_elem_cnt)
-    walked = tiles * r.tiled_cnt + r.tail_elem_cnt
-    core.require(
-        walked == r.total_cnt, f"the tiles hold {walked} elements, total_cnt {r.total_cnt}"
-    )

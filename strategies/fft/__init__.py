@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, Strategy, region
+from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, region
+from tilecore.strategies.agreement import SingleKernel
+from tilecore.strategies.fft.invariants import bluestein_contradictions, direct_contradictions
 from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
 from tilecore.strategies.fft.planner import (
     MAX_PASSES,
@@ -16,6 +18,7 @@ from tilecore.strategies.fft.planner import (
     plan_bluestein,
     plan_four_step,
     plan_resident,
+    task_of,
 )
 from tilecore.strategies.fft.stages import COMPLEX
 from tilecore.strategies.fusion import work_after, work_before
@@ -23,7 +26,7 @@ from tilecore.strategies.matching import only_anchor
 from tilecore.strategies.pieces import halves
 
 
-class Transform(Strategy):
+class Transform(SingleKernel):
     record = FftData
 
     def match(self, graph: Graph, hw: Hardware, config: FftSettings) -> FftFacts:
@@ -39,6 +42,10 @@ class Transform(Strategy):
             before=before,
             after=after,
         )
+
+    def expected_sizes(self, shapes: Shapes, facts: FftFacts) -> dict[str, int]:
+        task = task_of(shapes, facts, False)
+        return {"outer": task.outer, "length": task.length, "inner": task.inner}
 
     def resolved(self, plan: Plan, facts: FftFacts, config: Any) -> dict[str, int]:
         keys = ("tile_points", "n_buffer_num", "passes")
@@ -76,6 +83,7 @@ class Resident(Transform):
     settings = FftSettings
     plan = staticmethod(plan_resident)
     kernel = staticmethod(direct_kernel)
+    contradictions = staticmethod(direct_contradictions)
 
 
 class FourStep(Transform):
@@ -91,6 +99,7 @@ class FourStep(Transform):
     settings = PassSettings
     plan = staticmethod(plan_four_step)
     kernel = staticmethod(direct_kernel)
+    contradictions = staticmethod(direct_contradictions)
 
 
 class Bluestein(Transform):
@@ -107,6 +116,7 @@ class Bluestein(Transform):
     settings = PassSettings
     plan = staticmethod(plan_bluestein)
     kernel = staticmethod(bluestein_kernel)
+    contradictions = staticmethod(bluestein_contradictions)
 
 
 STRATEGIES = (Resident(), FourStep(), Bluestein())

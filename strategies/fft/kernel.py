@@ -12,7 +12,6 @@ from tilecore.strategies.fft.stages import COMPLEX
 
 
 def direct_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrier]:
-    core.require(r.size == r.length, f"size is {r.size}, but length is {r.length}")
     block = Block(core, r, facts)
     copies = _copies(core, "data", r.outer * r.size * r.inner, min(2, r.passes - 1))
     route = [INPUTS, *islice(cycle(copies), r.passes - 1), OUTPUTS]
@@ -30,9 +29,6 @@ def bluestein_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrie
     The filter is 1 / c from j = 1 - n, so the results are the points from n - 1 of a cyclic
     convolution of `size` points.
     """
-    core.require(
-        0 < 2 * r.length - 1 <= r.size, f"{r.size} points cannot convolve a length of {r.length}"
-    )
     block = Block(core, r, facts)
     if r.passes == 1:
         _convolve_in_ub(block)

@@ -9,7 +9,7 @@ from tilecore.plugin import Core, View, align_up, product, unravel
 from tilecore.strategies.fft.planner import FftData, FftFacts, tile_counts, tile_shape
 from tilecore.strategies.fft.stages import Stages
 from tilecore.strategies.fusion import FusedTiles
-from tilecore.strategies.pieces import dealt, piece_at, require_copies
+from tilecore.strategies.pieces import dealt, piece_at
 
 INPUTS = OUTPUTS = ""  # in place of a part of workspace: the operator's tensors, with fused work
 
@@ -25,26 +25,14 @@ class Pass:
     radices: tuple[int, ...]
 
 
-def passes_of(core: Core, r: FftData) -> list[Pass]:
-    lengths = r.pass_lengths[: r.passes]
-    core.require(
-        len(lengths) == r.passes > 0 and product(lengths) == r.size,
-        f"{r.passes} passes of {list(lengths)} do not make {r.size} points",
-    )
+def passes_of(r: FftData) -> list[Pass]:
     found, radices, done = [], list(r.radices), 1
-    for length, width in zip(lengths, r.pass_widths):
+    for length, width in zip(r.pass_lengths[: r.passes], r.pass_widths):
         stages: list[int] = []
         while product(stages) < length and radices and radices[0] > 1:
             stages.append(radices.pop(0))
-        core.require(product(stages) == length, f"the radices {stages} do not make {length}")
-        core.require(
-            all(radix in (2, 4) or radix % 2 for radix in stages) and width > 0,
-            f"a pass has the radices {stages} and the width {width}",
-        )
         found.append(Pass(length, r.size // (done * length), done, width, tuple(stages)))
         done *= length
-    spare = [*radices, *r.pass_lengths[r.passes :], *r.pass_widths[r.passes :]]
-    core.require(not any(spare), f"the arrays have entries beyond the {r.passes} passes")
     return found
 
 
@@ -53,9 +41,9 @@ class Block:
 
     def __init__(self, core: Core, r: FftData, facts: FftFacts) -> None:
         self.core, self.r, self.facts = core, r, facts
-        self.passes = passes_of(core, r)
+        self.passes = passes_of(r)
         self.sign = 1 if facts.inverse else -1
-        copies = require_copies(core, r.n_buffer_num)
+        copies = r.n_buffer_num
         odd_radix = max((radix for radix in r.radices if radix % 2), default=0)
         self.stages = Stages(core, r.tile_points, copies, max(r.pass_lengths), odd_radix)
         self._before = FusedTiles(core, facts.before, r.tile_points, copies)

@@ -17,9 +17,10 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.matmul.candidates import candidates
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
+from tilecore.strategies.matmul.invariants import matmul_contradictions
 from tilecore.strategies.matmul.kernel import matmul_kernel
 from tilecore.strategies.matmul.planner import plan_matmul
-from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData
+from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData, key_for
 from tilecore.strategies.matmul.sizes import sizes_of
 
 
@@ -44,12 +45,20 @@ class CubeMatmul(Strategy):
     uses_cube = True
     plan = staticmethod(plan_matmul)
     kernel = staticmethod(matmul_kernel)
+    contradictions = staticmethod(matmul_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: MatmulSettings) -> MatmulFacts:
         return match_matmul(graph, hw, config, self.uses_cube)
 
     def layout(self, facts: MatmulFacts, tiling_key: int) -> Layout:
         return layout_of(self.record, inputs=2 + len(facts.extras))
+
+    def expected_key(self, r: MatmulTilingData, facts: MatmulFacts) -> int:
+        return key_for(r.splitK, r.resident)
+
+    def expected_sizes(self, shapes: Shapes, facts: MatmulFacts) -> dict[str, int]:
+        sizes = sizes_of(shapes, facts)
+        return {"N": sizes.n, "Ka": sizes.k}  # M may have a batch folded into it, or not
 
     def resolved(self, plan: Plan, facts: MatmulFacts, config: Any) -> dict[str, Any]:
         r = plan.data

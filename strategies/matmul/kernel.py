@@ -10,7 +10,6 @@ from tilecore.plugin import (
     broadcast_strides,
     ceil_div,
     offset_of,
-    product,
     unravel,
 )
 from tilecore.strategies.cube import Blocks
@@ -19,27 +18,18 @@ from tilecore.strategies.cube_unit import (
     Multiplier,
     banded,
     extent,
-    require_fields,
-    require_key,
-    require_multiples,
-    require_ranges,
 )
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, Tile
 from tilecore.strategies.matmul.facts import Factor, MatmulFacts
-from tilecore.strategies.matmul.planner import blocks_in_l1
-from tilecore.strategies.matmul.pricing import longest_slice, slice_grain
+from tilecore.strategies.matmul.pricing import slice_grain
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
     B_RESIDENT,
-    MOST_SLICES,
-    WIDEST_BAND,
     MatmulTilingData,
-    key_for,
 )
 
 
 def matmul_kernel(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[Barrier]:
-    _require_agreement(core, r, facts)
     outputs, rules = r.BatchNum * r.M * r.N, facts.rules
     if not outputs:
         return
@@ -103,7 +93,6 @@ class _Operand:
         self._spreads = outer == 1 < total and not rules.on_cube
         shape, copies = (block, r.l1K), rules.copies
         if self._resident:
-            core.require(product(batch) == 1, f"{label} is resident, but has a batch")
             shape, copies = (align_up(total, unit), align_up(r.Ka, rules.unit_k)), 1
         stored = shape if self._along_k else shape[::-1]
         buffer = multiplier.operand(label, stored, factor.dtype, copies)
@@ -173,40 +162,3 @@ class _Products:
             b = self._b.block(b_start, tile.columns, at, depth)
             multiplier.multiply(sums, a, b.T, not biased and bool(step == 0))
         return sums
-
-
-def _require_agreement(core: Core, r: MatmulTilingData, facts: MatmulFacts) -> None:
-    rules, unit_k = facts.rules, facts.rules.unit_k
-    require_multiples(core, r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
-    require_ranges(core, r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
-    require_ranges(core, r, iterateOrder=(0, 1), dbL0C=(1, 2), resident=(0, 2))
-    require_key(core, key_for(r.splitK, r.resident))
-    a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
-    b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
-    require_fields(
-        core,
-        r,
-        usedCoreNum=core.blocks,
-        Kb=r.Ka,
-        singleCoreM=min(r.baseM, r.M),
-        singleCoreN=min(r.baseN, r.N),
-        singleCoreK=longest_slice(r.Ka, r.l1K, r.splitK, unit_k),
-        BatchNum=product(r.batchDims),
-        depthA1=blocks_in_l1(a_lines, r.Ka, r.l1K, r.baseK, rules.copies),
-        depthB1=blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies),
-        stepKa=ceil_div(r.l1K, r.baseK),
-        stepKb=ceil_div(r.l1K, r.baseK),
-        isBias=int(facts.bias is not None),
-        dbL0A=rules.copies,
-        dbL0B=rules.copies,
-    )
-    on_vectors = r.splitK > 1 or not facts.direct
-    core.require(
-        min(r.ubM, r.ubN) > 0 if on_vectors else r.ubM == r.ubN == 0,
-        f"a vector pass is {r.ubM} x {r.ubN}, but there is {'some' if on_vectors else 'no'} work",
-    )
-    full = [*r.batchDims, r.M, r.N]
-    limits = [[*full[:-1], 1], [*full[:-2], 1, r.N], *[full] * len(facts.extras)]
-    for dims, whole in zip(r.inputDims, limits):
-        fits = all(size in (1, most) and size >= 0 for size, most in zip(dims, whole))
-        core.require(fits, f"the sizes {list(dims)} do not broadcast to {whole}")

@@ -16,6 +16,12 @@ from tilecore.plugin import (
     layout_of,
 )
 from tilecore.strategies.reduction.facts import ReductionFacts, match_reduction
+from tilecore.strategies.reduction.invariants import (
+    arg_contradictions,
+    base_contradictions,
+    empty_contradictions,
+    group_contradictions,
+)
 from tilecore.strategies.reduction.kernel import (
     arg_kernel,
     base_kernel,
@@ -67,6 +73,9 @@ class Reduction(Strategy):
             pre_inputs=len(facts.pre_inputs),
             post_inputs=len(facts.post_inputs),
         )
+
+    def expected_key(self, r: Any, facts: ReductionFacts) -> int:
+        return self.tiling_key
 
     def resolved(self, plan: Plan, facts: ReductionFacts, config: Any) -> dict[str, float]:
         return {
@@ -129,6 +138,7 @@ class Base(Reduction):
     tiling_key = BASE_KEY
     plan = staticmethod(plan_base)
     kernel = staticmethod(base_kernel)
+    contradictions = staticmethod(base_contradictions)
 
 
 class Group(Reduction):
@@ -145,6 +155,7 @@ class Group(Reduction):
     tiling_key = GROUP_KEY
     plan = staticmethod(plan_group)
     kernel = staticmethod(group_kernel)
+    contradictions = staticmethod(group_contradictions)
 
 
 class Arg(Reduction):
@@ -164,6 +175,7 @@ class Arg(Reduction):
     positions = True
     plan = staticmethod(plan_arg)
     kernel = staticmethod(arg_kernel)
+    contradictions = staticmethod(arg_contradictions)
 
 
 class Empty(Reduction):
@@ -180,6 +192,7 @@ class Empty(Reduction):
     positions = None
     plan = staticmethod(plan_empty)
     kernel = staticmethod(empty_kernel)
+    contradictions = staticmethod(empty_contradictions)
 
     def describe(self, r: ReduceEmptyTilingData, facts: ReductionFacts) -> Iterator[str]:
         if r.a_total:

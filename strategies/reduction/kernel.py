@@ -20,12 +20,6 @@ from tilecore.plugin import (
     product,
     share,
 )
-from tilecore.strategies.reduction.agreement import (
-    require_agreement,
-    require_axes,
-    require_shares,
-    require_strides,
-)
 from tilecore.strategies.reduction.facts import Fold, ReductionFacts, Sweep
 from tilecore.strategies.reduction.folding import Search, Tree
 from tilecore.strategies.reduction.records import ReduceEmptyTilingData, ReduceTilingData
@@ -38,8 +32,6 @@ Record = ReduceTilingData | ReduceEmptyTilingData
 
 def base_kernel(core: Core, r: ReduceTilingData, facts: ReductionFacts) -> None:
     reducer = Reducer(core, r, facts)
-    core.require(r.r_group_cnt == 0, f"r_group_cnt is {r.r_group_cnt}, but no cores share a job")
-    require_shares(core, r, r.a_loop_cnt_total)
 
     def fold_all(fold: Fold, job: Piece, result: View) -> None:
         partials = reducer.folder(fold).fold_tiles(fold, job, 0, r.r_loop_cnt_total)
@@ -55,15 +47,6 @@ def base_kernel(core: Core, r: ReduceTilingData, facts: ReductionFacts) -> None:
 def group_kernel(core: Core, r: ReduceTilingData, facts: ReductionFacts) -> Iterator[Barrier]:
     reducer = Reducer(core, r, facts)
     lanes, groups = reducer.lanes, r.r_group_cnt
-    core.require(
-        2 <= groups <= r.r_loop_cnt_total,
-        f"r_group_cnt is {groups}, and must be 2 to r_loop_cnt_total, {r.r_loop_cnt_total}",
-    )
-    core.require(
-        r.used_core_num == groups * lanes.pieces == core.blocks,
-        f"used_core_num is {r.used_core_num} and block_dim {core.blocks}, "
-        f"but {lanes.pieces} jobs take {groups} cores each",
-    )
     results = product(lanes.sizes)
     matrices = [
         (core.workspace(f"partials{index}.{dtype}", groups * results, dtype), dtype)
@@ -90,17 +73,9 @@ def arg_kernel(core: Core, r: ReduceTilingData, facts: ReductionFacts) -> Iterat
 
 def empty_kernel(core: Core, r: ReduceEmptyTilingData, facts: ReductionFacts) -> None:
     if not r.a_total:
-        require_shares(core, r, 0)
         return
     buffers = _buffers(core, "post", facts.post_in_use, r.post_buf_size)
-    sizes = r.axis_shape[0::2] or (r.a_total,)
-    core.require(
-        product(sizes) == r.a_total >= r.a_ub_factor >= 1,
-        f"{list(sizes)} cannot be {r.a_total} outputs in chunks of {r.a_ub_factor}",
-    )
-    require_strides(core, r.axis_shape, r.post_stride)
-    lanes = Walk.within(sizes, r.a_ub_factor)
-    require_shares(core, r, lanes.pieces)
+    lanes = empty_walk(r)
 
     def fold_nothing(fold: Fold, job: Piece, result: View) -> None:
         core.fill(result, math.nan if fold.averages else neutral(fold.combine, fold.dtype))
@@ -124,9 +99,7 @@ class Reducer:
         narrow = _buffers(core, "post.ext", facts.p_post_ext, r.post_buf_size)
         cache = _buffers(core, "cache", bool(facts.level_bytes), r.cache_buf_ub_size)
         self._rows = (pre[0], extra[0])
-        require_axes(core, r)
         self.lanes, slots = walks_of(r, facts)
-        require_agreement(core, r, facts, self.lanes, slots)
         self._held = _registers(core, facts)
         strides = dict(zip([facts.inputs[at] for at in facts.pre_inputs], r.pre_stride))
         strides = strides or {facts.inputs[0]: r.axis_stride}
@@ -196,6 +169,10 @@ def walks_of(r: ReduceTilingData, facts: ReductionFacts) -> tuple[Walk, Walk]:
         Walk(shape[0::2], r.a_split_idx // 2, r.a_ub_factor, r.a_ub_factor, lane_unit),
         Walk(shape[1::2], r.r_split_idx // 2, r.r_ub_factor, r.r_ub_factor_align, slot_unit),
     )
+
+
+def empty_walk(r: ReduceEmptyTilingData) -> Walk:
+    return Walk.within(r.axis_shape[0::2] or (r.a_total,), r.a_ub_factor)
 
 
 def _buffers(core: Core, name: str, count: int, size: int) -> list[View]:

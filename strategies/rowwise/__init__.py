@@ -11,11 +11,16 @@ from tilecore.plugin import (
     Plan,
     Shapes,
     Stage,
-    Strategy,
     ceil_div,
     layout_of,
 )
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.rowwise.facts import facts_of
+from tilecore.strategies.rowwise.invariants import (
+    resident_contradictions,
+    split_contradictions,
+    streamed_contradictions,
+)
 from tilecore.strategies.rowwise.kernel import resident_kernel, split_kernel, streamed_kernel
 from tilecore.strategies.rowwise.planner import (
     plan_resident,
@@ -34,7 +39,7 @@ from tilecore.strategies.rowwise.space import (
 )
 
 
-class Rowwise(Strategy):
+class Rowwise(SingleKernel):
     """What the regimes share."""
 
     record = RowwiseTilingData
@@ -115,6 +120,7 @@ class Resident(Rowwise):
     tuned = ("tile_rows",)
     plan = staticmethod(plan_resident)
     kernel = staticmethod(resident_kernel)
+    contradictions = staticmethod(resident_contradictions)
 
 
 class Transposed(Resident):
@@ -144,6 +150,7 @@ class Streamed(Rowwise):
     tuned = ("tile_rows", "chunk")
     plan = staticmethod(plan_streamed)
     kernel = staticmethod(streamed_kernel)
+    contradictions = staticmethod(streamed_contradictions)
 
 
 class Split(Rowwise):
@@ -160,6 +167,7 @@ class Split(Rowwise):
     tuned = ("splits", "chunk")
     plan = staticmethod(plan_split)
     kernel = staticmethod(split_kernel)
+    contradictions = staticmethod(split_contradictions)
 
 
 STRATEGIES = (Transposed(), Split(), Resident(), Streamed())

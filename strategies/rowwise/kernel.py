@@ -7,8 +7,7 @@ import numpy as np
 
 from tilecore.plugin import COMBINE, Barrier, Core, neutral, product, share
 from tilecore.strategies.rowwise.partials import Partials
-from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts, RowwiseTilingData
-from tilecore.strategies.rowwise.space import FOLDED, KEPT, count_along, tiles_along
+from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
 from tilecore.strategies.rowwise.steps import Fold, Step, Sweep
 from tilecore.strategies.rowwise.tiles import Place, Tiles
 
@@ -16,10 +15,6 @@ _LEAST_GROUP = 16  # chunks
 
 
 def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
-    core.require(
-        r.chunks == r.splits == 1,
-        f"it holds whole rows, not {r.chunks} chunks and {r.splits} splits",
-    )
     if not _has_work(core, r, facts):
         return
     tiles, (sweep,) = Tiles(core, r, facts), facts.sweeps
@@ -40,7 +35,6 @@ def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> No
 
 
 def streamed_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
-    core.require(r.splits == 1, f"it gives each row to one core, not {r.splits}")
     if not _has_work(core, r, facts):
         return
     walk = _Walk(core, r, facts, 0, r.chunks)
@@ -52,11 +46,6 @@ def streamed_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> No
 
 
 def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Barrier]:
-    core.require(2 <= r.splits <= r.chunks, f"{r.splits} cores cannot share {r.chunks} chunks")
-    needed = r.row_tiles * r.splits
-    core.require(
-        r.used_cores == needed, f"used_cores is {r.used_cores}, but {needed} share the rows"
-    )
     if not _has_work(core, r, facts):
         yield from (core.barrier() for _ in facts.sweeps[:-1])
         return
@@ -126,30 +115,5 @@ class _Walk:
 
 
 def _has_work(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> bool:
-    _require_agreement(core, r)
     outputs = r.tensor_shapes[facts.inputs :]
     return any(map(product, outputs)) and bool(core.index < r.used_cores)
-
-
-def _require_agreement(core: Core, r: RowwiseTilingData) -> None:
-    """The record says several things twice, and a kernel on the board may rely on either."""
-    core.require(1 <= r.rank <= MAX_RANK, f"rank is {r.rank}, not 1 to {MAX_RANK}")
-    core.require(1 <= r.used_cores <= core.blocks, f"used_cores is {r.used_cores} of {core.blocks}")
-    core.require(r.n_buffer_num in (1, 2), f"n_buffer_num is {r.n_buffer_num}, not 1 or 2")
-    core.require(r.keep_parameters in (0, 1), f"keep_parameters is {r.keep_parameters}, not 0 or 1")
-    core.require({*r.folded} <= {KEPT, FOLDED}, f"folded is {list(r.folded)}, not 0s and 1s")
-    unused = {*r.shape[r.rank :], *r.tile[r.rank :]} - {1} or any(r.folded[r.rank :])
-    core.require(not unused, f"axes beyond the rank of {r.rank} are in use")
-    core.require(r.rank == 1 or 1 not in r.shape[: r.rank], f"rank {r.rank} counts an unused axis")
-    for shape in r.tensor_shapes:
-        fits = all(size in (1, whole) for size, whole in zip(shape, r.shape))
-        core.require(fits, f"the shape {list(shape)} does not broadcast to {list(r.shape)}")
-    inside = all(1 <= step <= max(1, size) for step, size in zip(r.tile, r.shape))
-    core.require(inside, f"{list(r.tile)} is no tile of {list(r.shape)}")
-    for name, given, implied in (
-        ("rows", r.rows, count_along(r.shape, r.folded, KEPT)),
-        ("row_length", r.row_length, count_along(r.shape, r.folded, FOLDED)),
-        ("row_tiles", r.row_tiles, tiles_along(r.shape, r.tile, r.folded, KEPT)),
-        ("chunks", r.chunks, tiles_along(r.shape, r.tile, r.folded, FOLDED)),
-    ):
-        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")

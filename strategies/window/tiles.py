@@ -17,12 +17,9 @@ from tilecore.plugin import (
     ceil_div,
     dense_strides,
     offset_of,
-    product,
 )
-from tilecore.strategies.pieces import require_copies
 from tilecore.strategies.window.fusion import Fusion
 from tilecore.strategies.window.geometry import (
-    BATCH,
     FILTERS,
     GROUPS,
     Geometry,
@@ -33,7 +30,6 @@ from tilecore.strategies.window.geometry import (
     room_for,
     sizes_from,
     span,
-    tile_count,
 )
 
 
@@ -58,29 +54,9 @@ class Patch:
         return int(self.inside.stop - self.inside.start)
 
 
-def sizes_in(core: Core, r: WindowTilingData, geometry: Geometry) -> Sizes:
-    """The record's sizes. It says several things twice, and a kernel may rely on either."""
-    require_copies(core, r.n_buffer_num)
-    for name, least in (("tile_shape", 1), ("kernel_shape", 1), ("input_shape", 0)):
-        given = list(getattr(r, name))
-        core.require(min(given) >= least, f"{name} is {given}, with a size below {least}")
+def sizes_in(r: WindowTilingData, geometry: Geometry) -> Sizes:
     filters = r.output_shape[FILTERS] if geometry.groups else 1
-    sizes = sizes_from(r.input_shape, filters, r.kernel_shape, geometry)
-    for name, implied in (
-        ("output_shape", sizes.result),
-        ("kernel_shape", geometry.kernel if geometry.weights < 0 else r.kernel_shape),
-        ("input_cnt", product(r.input_shape)),
-        ("taps", product(r.kernel_shape)),
-        ("total_tiles", tile_count(sizes, r.tile_shape)),
-        ("block_num", core.blocks),
-    ):
-        given = getattr(r, name)
-        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")
-    full = [sizes.result[BATCH], sizes.result[GROUPS] * filters, *sizes.result[-2:]]
-    for shape in r.operand_shapes:
-        fits = all(size in (1, whole) for size, whole in zip(shape, full))
-        core.require(fits, f"the operand shape {list(shape)} does not broadcast to {full}")
-    return sizes
+    return sizes_from(r.input_shape, filters, r.kernel_shape, geometry)
 
 
 def grid_of(r: WindowTilingData) -> list[int]:

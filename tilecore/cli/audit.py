@@ -31,7 +31,8 @@ def command(
 
 def _audit(own: records.Own, strict: bool, engine: Engine, case: Case) -> Answer:
     found = own.launched(engine, case)
-    report = noted(engine.audit(found.tiling, strict), found.notes)
+    report = engine.audit(found.tiling, strict)
+    report = noted(report, found.notes_after(report.ok))
     return verdict(found.tiling, report, "it keeps the device's rules")
 
 

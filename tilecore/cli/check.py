@@ -75,7 +75,8 @@ def _check(
 ) -> Answer:
     found, given = own.launched(engine, case), [read_array(path) for path in files]
     tiling, when_ok = found.tiling, "it keeps the device's rules, and matches the reference"
-    report = noted(engine.check(tiling, given or None, seed, strict), found.notes)
+    report = engine.check(tiling, given or None, seed, strict)
+    report = noted(report, found.notes_after(report.ok))
     if request is None:
         return verdict(tiling, report, when_ok)
     rng = np.random.default_rng(seed)  # the same data as `check` drew

@@ -45,7 +45,10 @@ class _Phase:
 
 def audit_launch(launch: Launch, strict: bool = False) -> tuple[Report, Log]:
     """Record a launch without data, and hold it to every rule."""
-    if wrong := tuple(impossible_values(launch)):
+    wrong = tuple(impossible_values(launch))
+    if not wrong and launch.contradiction is not None:
+        wrong = (Fault("record", launch.contradiction),)
+    if wrong:
         return Report(wrong), Log(launch, Loop(), launch.tensors, wrong, (), complete=False)
     log = record(launch)
     return audit(log, strict), log

@@ -41,6 +41,7 @@ class Launch:
     uses_cube: bool = False
     thrift: int = 1  # divides the limits on reading it without data, for those who read many
     tiling_key: int = 0
+    contradiction: str | None = None  # in the record, so that the kernel must not run
 
     @property
     def cores(self) -> int:

@@ -80,6 +80,22 @@ class Strategy:
         """The record's C layout. Override it to give named array lengths their values."""
         return layout_of(self.record)
 
+    def expected_key(self, r: Any, facts: Any) -> int | None:
+        """The tiling key of the kernel that reads this record. Any other is then a fault."""
+        return None
+
+    def contradictions(self, plan: Plan, facts: Any) -> Iterable[str]:
+        """A message for each way in which the record disagrees with itself or with its launch.
+
+        The first is a `record` fault, and the kernel does not run. No more are asked for, so a
+        generator may rely on what it has tested so far.
+        """
+        return ()
+
+    def expected_sizes(self, shapes: Shapes, facts: Any) -> Mapping[str, Any]:
+        """The fields that only repeat the shapes, with their values. Any other is a fault."""
+        return {}
+
     def resolved(self, plan: Plan, facts: Any, config: Any) -> Mapping[str, Any]:
         """What the planner chose for the settings left to it. Pinning these gives `plan` again."""
         return {}

@@ -8,6 +8,7 @@ import numpy as np
 from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
 from tilecore.device.running import execute
+from tilecore.engine.invariants import wrong_sizes
 from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of
 from tilecore.values import limits
 from tilecore.values.arith import product
@@ -20,7 +21,15 @@ def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
     """The device's rules, without data. There is no log if the record cannot even be packed."""
     if misfits := layout_for(tiling).misfits(tiling.data):
         return Report(tuple(Fault("record", message) for message in misfits)), None
-    return audit_launch(launch_of(tiling), strict)
+    report, log = audit_launch(launch_of(tiling), strict)
+    faults = report.faults or size_faults(tiling)
+    return Report(faults, report.notes), log
+
+
+def size_faults(tiling: Tiling) -> tuple[Fault, ...]:
+    match, shapes = origin_of(tiling).match, origin_of(tiling).problem.shapes
+    wrong = wrong_sizes(match.strategy, tiling.data, match.facts, shapes)
+    return tuple(Fault("record", message) for message in wrong)
 
 
 def sound_log(tiling: Tiling) -> Log:

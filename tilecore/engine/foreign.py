@@ -1,13 +1,15 @@
 """A tiling whose record comes from somebody else's tiler."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from tilecore.device.strategy import Plan
+from tilecore.engine.invariants import declared_keys
 from tilecore.engine.selection import Match, choose
-from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
+from tilecore.engine.tiling import Origin, Tiling, layout_for, origin_of, tiling_from
 from tilecore.values.errors import Decline, InputError, NoTilingError, unknown
 from tilecore.values.shapes import whole_number
 from tilecore.values.words import dropped_fields, record_from
@@ -25,6 +27,10 @@ class Adopted:
     tiling: Tiling
     ours: Tiling | None
     notes: tuple[str, ...]
+    doubt: str | None = None  # that the record is of this struct at all
+
+    def notes_after(self, ok: bool) -> tuple[str, ...]:
+        return self.notes if ok or self.doubt is None else (*self.notes, self.doubt)
 
 
 def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
@@ -57,23 +63,58 @@ def with_record(tiling: Tiling, raw: Any, launch: Mapping[str, Any]) -> Tiling:
 
 def adopt(origin: Origin, given: bytes | str, launch: Mapping[str, int]) -> Adopted:
     """The record in `given`, launched as `launch` says and otherwise as the origin's plan is."""
-    strategy, planned = origin.match.strategy, origin.plan
+    planned = origin.plan
     plan = attrs.evolve(planned, **launch)
-    try:
-        layout = strategy.layout(origin.match.facts, plan.tiling_key)
-    except Decline as reason:
-        raise InputError(f"{strategy.name}: {reason}") from reason
-    comparable = planned.data is not None and plan.tiling_key == planned.tiling_key
-    try:
-        data = record_from(layout, given, planned.data if comparable else None)
-    except InputError as error:
-        key = f" with tiling key {plan.tiling_key}" * bool(strategy.key or plan.tiling_key)
-        raise InputError(f"{strategy.name}{key}: {error}") from error
-    notes = []
-    if dropped := dropped_fields(layout, given):
-        notes.append(f"the words leave out {', '.join(dropped)}, so our value is used")
+    data = read_record(
+        origin.match, plan.tiling_key, given, None if planned.data is None else planned
+    )
     own = attrs.evolve(plan, data=data)
     # Where we have a plan, the settings stay those that it resolved.
     origin = origin if planned.data is not None else attrs.evolve(origin, plan=own)
     tiling = attrs.evolve(tiling_from(origin), **attrs.asdict(own, recurse=False))
-    return Adopted(tiling, None if planned.data is None else tiling_from(origin), tuple(notes))
+    notes = []
+    if dropped := dropped_fields(layout_for(tiling), given):
+        notes.append(f"the words leave out {', '.join(dropped)}, so our value is used")
+    ours = None if planned.data is None else tiling_from(origin)
+    return Adopted(tiling, ours, tuple(notes), _doubt(tiling, ours, given))
+
+
+def _doubt(tiling: Tiling, ours: Tiling | None, given: bytes | str) -> str | None:
+    """What to tell if the record fails. One that is mostly like ours has only a slip."""
+    if ours is not None:
+        pairs = list(zip(attrs.astuple(tiling.data), attrs.astuple(ours.data)))
+        if sum(theirs != own for theirs, own in pairs) * 3 <= len(pairs):
+            return None
+    what, struct = "words" if isinstance(given, str) else "bytes", type(tiling.data).__name__
+    return (
+        f"the {what} were read as {struct}, the TilingData of {tiling.strategy}, but may be of "
+        "another struct of the same length; `tilecore decode` shows them by field. If so, name "
+        "its strategy with --strategy, or declare the struct and its kernel in a --plugin "
+        "(see docs/own-tiling.md)"
+    )
+
+
+def read_record(
+    match: Match, key: int, given: Mapping[str, Any] | bytes | str, ours: Plan | None = None
+) -> Any:
+    """The record for this key. Failing that, the one for another, so that `audit` names the key."""
+    strategy, facts = match.strategy, match.facts
+
+    def read_under(key: int) -> Any:
+        layout = strategy.layout(facts, key)
+        if isinstance(given, Mapping):
+            return layout.from_dict(given)
+        alike = ours is not None and strategy.layout(facts, ours.tiling_key).fields == layout.fields
+        return record_from(layout, given, ours.data if ours and alike else None)
+
+    try:
+        return read_under(key)
+    except (Decline, InputError) as error:
+        # Bytes of the wrong length may fit another key's struct by chance.
+        if isinstance(error, Decline) or isinstance(given, Mapping):
+            for other in declared_keys(strategy):
+                with suppress(Decline, InputError):
+                    if strategy.expected_key(record := read_under(other), facts) == other:
+                        return record
+        under = f" with tiling key {key}" * bool(strategy.key or key)
+        raise InputError(f"{strategy.name}{under}: {error}") from error

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 from tilecore.device.strategy import Plan, Strategy
 from tilecore.engine.config import flat_settings, strategies_named
 from tilecore.engine.fingerprint import fingerprint, require_same
-from tilecore.engine.foreign import LAUNCH
+from tilecore.engine.foreign import LAUNCH, read_record
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.selection import Match, Refusal, match
 from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
-from tilecore.values.errors import ConfigError, Decline, InputError, NoTilingError, brief, unknown
+from tilecore.values.errors import ConfigError, InputError, NoTilingError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
 from tilecore.values.hardware import Hardware
 from tilecore.values.pickling import Module
 from tilecore.values.settings import declared
 from tilecore.values.shapes import whole_number
 from tilecore.values.version import FORMAT
-from tilecore.values.words import record_from
 
 if TYPE_CHECKING:
     from tilecore.engine.engine import Engine
@@ -47,11 +46,7 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     config = flat_settings(stored.get("config") or {}, strategies, "config")
     found = _matched(strategies[0], problem, engine.hardware(stored["hw"]), config)
     block_dim, key, workspace, mode = (whole_number(stored.get(k, 0), k) for k in LAUNCH)
-    try:
-        layout = found.strategy.layout(found.facts, key)
-    except Decline as reason:
-        raise InputError(f"{found.strategy.name}: {reason}") from reason
-    record = layout.from_dict(data) if isinstance(data, Mapping) else record_from(layout, data)
+    record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
     return tiling_from(Origin(problem, found, plan))
 

@@ -1,15 +1,17 @@
 """The result: a record, its launch values, and everything that is needed to run it again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from tilecore.device.launch import Launch, Tensor
+from tilecore.device.core import Barrier, Core
+from tilecore.device.launch import Launch, RuleBroken, Tensor
 from tilecore.device.sizing import Buffer, buffers_of
 from tilecore.device.strategy import Plan
 from tilecore.engine.fingerprint import fingerprint, graph_digest
+from tilecore.engine.invariants import contradiction
 from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Match, Refusal
 from tilecore.values.arith import product
@@ -183,7 +185,8 @@ def origin_of(tiling: Tiling) -> Origin:
 
 def layout_for(tiling: Tiling) -> Layout:
     match = origin_of(tiling).match
-    return match.strategy.layout(match.facts, tiling.tiling_key)
+    key = match.strategy.expected_key(tiling.data, match.facts)
+    return match.strategy.layout(match.facts, tiling.tiling_key if key is None else key)
 
 
 def launch_of(tiling: Tiling) -> Launch:
@@ -204,8 +207,16 @@ def launch_of(tiling: Tiling) -> Launch:
         Tensor(name, product(shape), node.dtype, "output")
         for name, node, shape in zip(graph.output_names, graph.outputs, shapes.outputs)
     ]
+    launched = (tiling.block_dim, tiling.tiling_key, tiling.workspace_bytes, tiling.schedule_mode)
+    flaw = contradiction(match.strategy, Plan(tiling.data, *launched), match.facts)
+
+    def kernel(core: Core) -> Iterator[Barrier] | None:
+        if flaw is not None:
+            raise RuleBroken("record", flaw)
+        return match.strategy.kernel(core, tiling.data, match.facts)
+
     return Launch(
-        lambda core: match.strategy.kernel(core, tiling.data, match.facts),
+        kernel,
         match.hw,
         {tensor.name: tensor for tensor in tensors},
         tiling.block_dim,
@@ -213,4 +224,5 @@ def launch_of(tiling: Tiling) -> Launch:
         tiling.schedule_mode,
         match.strategy.uses_cube,
         tiling_key=tiling.tiling_key,
+        contradiction=flaw,
     )

@@ -4,13 +4,13 @@ import contextlib
 import traceback
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import islice, product
 from typing import Any, Literal
 
 import attrs
 
 from tilecore.device.strategy import Strategy
 from tilecore.engine.engine import Engine
+from tilecore.engine.invariants import declared_keys
 from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Contender, crashed
 from tilecore.export.freedom import Freedom, Structure
@@ -34,7 +34,7 @@ from tilecore.values.settings import Settings, parse_settings
 from tilecore.values.shapes import Shape, Shapes
 
 Layouts = tuple[tuple[int | None, Layout], ...]  # by tiling key; None stands for any
-_MOST_KEYS = 1024
+
 _UNDECLARED = range(4)  # the keys that are tried where a strategy declares none
 
 
@@ -141,15 +141,3 @@ def _from_rule(error: BaseException | None) -> bool:
         any(frame.f_code in rules for frame, _ in traceback.walk_tb(error.__traceback__))
         or _from_rule(error.__cause__)
     )
-
-
-@remembered
-def declared_keys(strategy: Strategy) -> list[int]:
-    """Every tiling key that the strategy's fields can make."""
-    keys = []
-    for places in islice(product(*(range(len(each.values)) for each in strategy.key)), _MOST_KEYS):
-        key = 0
-        for field, place in reversed(list(zip(strategy.key, places))):
-            key = key << field.bits | place
-        keys.append(key)
-    return keys

@@ -5,14 +5,16 @@ from typing import Any
 
 from tilecore.operators.irregular import CSR_MATMUL
 from tilecore.plugin import Decline, Graph, Hardware, Plan, Shapes, Strategy
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.gather.csr.kernel import csr_kernel
-from tilecore.strategies.gather.csr.planner import CsrMatmulData, plan_csr
+from tilecore.strategies.gather.csr.planner import CsrMatmulData, csr_sizes, plan_csr
+from tilecore.strategies.gather.invariants import csr_contradictions
 from tilecore.strategies.gather.rows import RowSettings
 from tilecore.strategies.gather.search import smaller_tiles
 from tilecore.strategies.gather.sums import SumFacts, match_sums
 
 
-class SparseRows(Strategy):
+class SparseRows(SingleKernel):
     """Equal shares of nonzeros and row ends, so empty and very long rows cost no balance.
 
     validate the offsets; clear the sums
@@ -33,12 +35,16 @@ class SparseRows(Strategy):
     settings = RowSettings
     plan = staticmethod(plan_csr)
     kernel = staticmethod(csr_kernel)
+    contradictions = staticmethod(csr_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: RowSettings) -> SumFacts:
         facts = match_sums(graph, CSR_MATMUL, config.compute)
         if (dtype := facts.operands[2].dtype) not in ("int32", "int64"):
             raise Decline(f"offsets must be int32 or int64, not {dtype}")
         return facts
+
+    def expected_sizes(self, shapes: Shapes, facts: SumFacts) -> dict[str, int]:
+        return dict(zip(("rows", "nonzeros", "dense_rows", "inner"), csr_sizes(shapes, facts)))
 
     def resolved(self, plan: Plan, facts: SumFacts, config: Any) -> dict[str, int]:
         return {"tile_indices": plan.data.tile_indices, "tile_columns": plan.data.tile_columns}

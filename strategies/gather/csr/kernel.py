@@ -8,15 +8,10 @@ from tilecore.plugin import Barrier, Core, ceil_div, share
 from tilecore.strategies.gather.csr.path import Path
 from tilecore.strategies.gather.csr.planner import CsrMatmulData
 from tilecore.strategies.gather.sums import SumFacts, SumTiles
-from tilecore.strategies.pieces import dealt, piece_at, require_copies
+from tilecore.strategies.pieces import dealt, piece_at
 
 
 def csr_kernel(core: Core, r: CsrMatmulData, facts: SumFacts) -> Iterator[Barrier]:
-    implied = ceil_div(r.rows + r.nonzeros, r.tile_indices)
-    core.require(r.tiles == implied, f"tiles is {r.tiles}, but the other fields imply {implied}")
-    core.require(r.used_cores <= core.blocks, f"used_cores is {r.used_cores} of {core.blocks}")
-    most = min(r.tiles, r.used_cores)
-    core.require(min(1, most) <= r.path_cores <= most, f"path_cores is {r.path_cores} of {most}")
     block = _Block(core, r, facts)
     block.path.validate()
     block.tiles.clear(block.sums, 0, (r.rows + r.path_cores) * r.inner, r.flat_run, r.used_cores)
@@ -38,7 +33,7 @@ class _Block:
     def __init__(self, core: Core, r: CsrMatmulData, facts: SumFacts) -> None:
         self.core, self.r, self.facts = core, r, facts
         values, columns, offsets, _ = facts.operands
-        copies, shape = require_copies(core, r.n_buffer_num), (r.tile_indices,)
+        copies, shape = r.n_buffer_num, (r.tile_indices,)
         self.strips = ceil_div(r.inner, r.tile_columns)
         self.values = core.alloc("value block", "ub", shape, values.dtype, copies)
         self.columns = core.alloc("column block", "ub", shape, columns.dtype, copies)

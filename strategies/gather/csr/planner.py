@@ -48,10 +48,16 @@ class CsrMatmulData:
     flat_run: int = c_field("uint32", doc="elements in a tile of the first and the last phase")
 
 
-def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings) -> Plan:
+def csr_sizes(shapes: Shapes, facts: SumFacts) -> tuple[int, int, int, int]:
+    """rows, nonzeros, dense_rows and inner"""
     dense = shapes.inputs[facts.positions[3]]
     nonzeros, rows = shapes.inputs[facts.positions[0]][0], shapes.inputs[facts.positions[2]][0] - 1
-    inner, steps = product(dense[1:]), rows + nonzeros
+    return rows, nonzeros, dense[0], product(dense[1:])
+
+
+def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings) -> Plan:
+    rows, nonzeros, dense_rows, inner = csr_sizes(shapes, facts)
+    steps = rows + nonzeros
     require_same_size(shapes, facts.after, rows * inner)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if facts.sizes[2] == 4 and steps + cores > INT32_MAX:
@@ -73,7 +79,7 @@ def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings)
     record = CsrMatmulData(
         rows=rows,
         nonzeros=nonzeros,
-        dense_rows=dense[0],
+        dense_rows=dense_rows,
         inner=inner,
         tiles=tiles,
         used_cores=max(1, min(cores, max(tiles, ceil_div(rows * inner, run)))),

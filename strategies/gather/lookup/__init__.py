@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tilecore.plugin import TAKE, Graph, Hardware, Plan, Shapes, Strategy, itemsize
+from tilecore.plugin import TAKE, Graph, Hardware, Plan, Shapes, itemsize
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.fusion import input_positions, work_after
+from tilecore.strategies.gather.invariants import resident_contradictions, rows_contradictions
 from tilecore.strategies.gather.lookup.kernel import resident_kernel, rows_kernel
 from tilecore.strategies.gather.lookup.planner import (
     GatherResidentData,
     GatherRowsData,
     LookupFacts,
     ResidentSettings,
+    lookup_sizes,
     plan_resident,
     plan_rows,
 )
@@ -19,7 +22,7 @@ from tilecore.strategies.gather.search import smaller_tiles
 from tilecore.strategies.matching import only_anchor
 
 
-class Lookup(Strategy):
+class Lookup(SingleKernel):
     def match(self, graph: Graph, hw: Hardware, config: IndexedSettings) -> LookupFacts:
         anchor = only_anchor(graph, TAKE)
         table, indices = anchor.operands
@@ -35,6 +38,9 @@ class Lookup(Strategy):
             after=work_after(graph, anchor, anchor.dtype, config.compute),
         )
 
+    def expected_sizes(self, shapes: Shapes, facts: LookupFacts) -> dict[str, int]:
+        return dict(zip(("outer", "rows", "inner", "count"), lookup_sizes(shapes, facts)))
+
 
 class RowTransfers(Lookup):
     """One transfer for each index, from a table of any size.
@@ -49,6 +55,7 @@ class RowTransfers(Lookup):
     settings = RowSettings
     plan = staticmethod(plan_rows)
     kernel = staticmethod(rows_kernel)
+    contradictions = staticmethod(rows_contradictions)
 
     def resolved(self, plan: Plan, facts: LookupFacts, config: Any) -> dict[str, int]:
         return {"tile_indices": plan.data.tile_indices, "tile_columns": plan.data.tile_columns}
@@ -78,6 +85,7 @@ class ResidentTable(Lookup):
     settings = ResidentSettings
     plan = staticmethod(plan_resident)
     kernel = staticmethod(resident_kernel)
+    contradictions = staticmethod(resident_contradictions)
 
     def resolved(self, plan: Plan, facts: LookupFacts, config: Any) -> dict[str, int]:
         return {"tile_indices": plan.data.tile_indices, "tile_tables": plan.data.tile_tables}

@@ -8,12 +8,11 @@ from tilecore.strategies.gather.lookup.planner import (
     LookupData,
     LookupFacts,
 )
-from tilecore.strategies.pieces import dealt, piece_at, require_copies
+from tilecore.strategies.pieces import dealt, piece_at
 
 
 def rows_kernel(core: Core, r: GatherRowsData, facts: LookupFacts) -> None:
     grid = (r.outer, ceil_div(r.count, r.tile_indices), ceil_div(r.inner, r.tile_columns))
-    _require_tiles(core, r.tiles, grid[0] * grid[1] * grid[2])
     indices, tile, after = _buffers(core, r, facts, r.tile_indices)
     for job in dealt(core, r.tiles, r.used_cores):
         table, block, strip = unravel(job, grid)
@@ -27,8 +26,6 @@ def rows_kernel(core: Core, r: GatherRowsData, facts: LookupFacts) -> None:
 
 def resident_kernel(core: Core, r: GatherResidentData, facts: LookupFacts) -> None:
     groups, blocks = ceil_div(r.outer, r.tile_tables), ceil_div(r.count, r.tile_indices)
-    _require_tiles(core, r.tiles, groups * blocks)
-    require_copies(core, r.table_copies)
     shape, dtype = (r.tile_tables, r.rows, r.inner), facts.after.node.dtype
     resident = core.alloc(facts.table, "ub", shape, dtype, r.table_copies)
     indices, tile, after = _buffers(core, r, facts, r.tile_tables)
@@ -49,13 +46,9 @@ def resident_kernel(core: Core, r: GatherResidentData, facts: LookupFacts) -> No
 def _buffers(
     core: Core, r: LookupData, facts: LookupFacts, tile_rows: int
 ) -> tuple[View, View, FusedTiles]:
-    copies = require_copies(core, r.n_buffer_num)
+    copies = r.n_buffer_num
     return (
         core.alloc("index block", "ub", (r.tile_indices,), facts.index_dtype, copies),
         core.alloc("picked rows", "ub", (tile_rows, r.pitch), facts.after.node.dtype, copies),
         FusedTiles(core, facts.after, tile_rows * r.pitch, copies),
     )
-
-
-def _require_tiles(core: Core, given: int, implied: int) -> None:
-    core.require(given == implied, f"tiles is {given}, but the other fields imply {implied}")

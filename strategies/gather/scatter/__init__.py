@@ -4,20 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilecore.operators.irregular import SCATTER_ADD
-from tilecore.plugin import Graph, Hardware, Plan, Shapes, Strategy, usable_cores
+from tilecore.plugin import Graph, Hardware, Plan, Shapes, usable_cores
+from tilecore.strategies.agreement import SingleKernel
+from tilecore.strategies.gather.invariants import scatter_contradictions
 from tilecore.strategies.gather.scatter.kernel import scatter_kernel
 from tilecore.strategies.gather.scatter.planner import (
     ScatterAddData,
     ScatterSettings,
     adds_in_place,
     plan_scatter,
+    scatter_sizes,
 )
 from tilecore.strategies.gather.search import smaller_tiles
 from tilecore.strategies.gather.sums import SumFacts, match_sums
 from tilecore.strategies.pieces import halves
 
 
-class ScatterAdd(Strategy):
+class ScatterAdd(SingleKernel):
     """Scatter-add in which no two cores share a sum, so any core order gives the same bits.
 
     copy the base into the sums of part 0; clear those of the other parts
@@ -35,9 +38,13 @@ class ScatterAdd(Strategy):
     settings = ScatterSettings
     plan = staticmethod(plan_scatter)
     kernel = staticmethod(scatter_kernel)
+    contradictions = staticmethod(scatter_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: ScatterSettings) -> SumFacts:
         return match_sums(graph, SCATTER_ADD, config.compute)
+
+    def expected_sizes(self, shapes: Shapes, facts: SumFacts) -> dict[str, int]:
+        return dict(zip(("rows", "inner", "count"), scatter_sizes(shapes, facts)))
 
     def resolved(self, plan: Plan, facts: SumFacts, config: Any) -> dict[str, int]:
         keys = ("index_parts", "tile_indices", "tile_columns")

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from tilecore.plugin import Barrier, Core, ceil_div, share
 from tilecore.strategies.gather.scatter.planner import ScatterAddData, adds_in_place
 from tilecore.strategies.gather.sums import SumFacts, SumTiles
-from tilecore.strategies.pieces import dealt, piece_at, require_copies
+from tilecore.strategies.pieces import dealt, piece_at
 
 
 def scatter_kernel(core: Core, r: ScatterAddData, facts: SumFacts) -> Iterator[Barrier]:
     base, indices, updates = facts.operands
     size, parts, strips = r.rows * r.inner, r.index_parts, ceil_div(r.inner, r.tile_columns)
-    core.require(r.jobs == parts * strips, f"jobs is {r.jobs}, not {parts} parts x {strips} strips")
-    copies = require_copies(core, r.n_buffer_num)
+    copies = r.n_buffer_num
     block = core.alloc("index block", "ub", (r.tile_indices,), indices.dtype, copies)
     tiles = SumTiles(core, facts, max(r.flat_run, r.tile_indices * r.pitch), copies)
     if adds_in_place(parts, facts):

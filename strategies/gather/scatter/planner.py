@@ -54,9 +54,14 @@ class ScatterSettings(RowSettings):
     )
 
 
-def plan_scatter(shapes: Shapes, facts: SumFacts, hw: Hardware, config: ScatterSettings) -> Plan:
+def scatter_sizes(shapes: Shapes, facts: SumFacts) -> tuple[int, int, int]:
+    """rows, inner and count"""
     base = shapes.inputs[facts.positions[0]]
-    rows, inner, count = base[0], product(base[1:]), product(shapes.inputs[facts.positions[1]])
+    return base[0], product(base[1:]), product(shapes.inputs[facts.positions[1]])
+
+
+def plan_scatter(shapes: Shapes, facts: SumFacts, hw: Hardware, config: ScatterSettings) -> Plan:
+    rows, inner, count = scatter_sizes(shapes, facts)
     size = rows * inner
     require_same_size(shapes, facts.after, size)
     cores = usable_cores(hw.vector_cores, config.max_cores)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tilecore.plugin import Hardware, Layout, Plan, Shapes, Strategy, ceil_div, layout_of
+from tilecore.plugin import Hardware, Layout, Plan, Shapes, ceil_div, layout_of
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.window.conv.facts import (
     Choice,
     ConvFacts,
@@ -11,13 +12,15 @@ from tilecore.strategies.window.conv.facts import (
     ConvTilingData,
     match_conv,
 )
+from tilecore.strategies.window.conv.invariants import conv_contradictions
 from tilecore.strategies.window.conv.kernel import conv_kernel
 from tilecore.strategies.window.conv.planner import cores_for, plan_conv, product_of, ranked
 from tilecore.strategies.window.geometry import FILTERS
+from tilecore.strategies.window.invariants import window_sizes
 from tilecore.strategies.window.tiles import described
 
 
-class CubeConv(Strategy):
+class CubeConv(SingleKernel):
     """A convolution as weights times windows, which are expanded only on their way into L0.
 
     for block of a group's filters in this core's run:
@@ -38,9 +41,13 @@ class CubeConv(Strategy):
     match = staticmethod(match_conv)
     plan = staticmethod(plan_conv)
     kernel = staticmethod(conv_kernel)
+    contradictions = staticmethod(conv_contradictions)
 
     def layout(self, facts: ConvFacts, tiling_key: int) -> Layout:
         return layout_of(self.record, operands=len(facts.fusion.tensors))
+
+    def expected_sizes(self, shapes: Shapes, facts: ConvFacts) -> dict[str, Any]:
+        return window_sizes(shapes, facts.geometry)
 
     def resolved(self, plan: Plan, facts: ConvFacts, config: Any) -> dict[str, Any]:
         return {**plan.data.choice, "use_double_buffer": plan.data.n_buffer_num > 1}

@@ -14,8 +14,7 @@ from tilecore.plugin import (
     share,
     unravel,
 )
-from tilecore.strategies.cube_unit import Handover, require_multiples, rows_by_unit
-from tilecore.strategies.pieces import require_copies
+from tilecore.strategies.cube_unit import Handover, rows_by_unit
 from tilecore.strategies.window.conv.blocks import Product
 from tilecore.strategies.window.conv.facts import ConvFacts, ConvTilingData
 from tilecore.strategies.window.geometry import BATCH, FILTERS, GROUPS, HEIGHT, WIDTH, clipped
@@ -32,9 +31,10 @@ from tilecore.strategies.window.tiles import (
 
 
 def conv_kernel(core: Core, r: ConvTilingData, facts: ConvFacts) -> None:
-    problem = _product_in(core, r, facts)
     if not r.total_tiles:
         return
+    rules = attrs.evolve(facts.rules, copies=r.n_buffer_num)
+    problem = Product(sizes_in(r, facts.geometry), facts, rules)
     cube = _Cube(core, r, problem)
     vectors = None if facts.direct else _Vectors(core, r, problem)
     images, _, filter_blocks, *image_grid = grid_of(r)
@@ -53,22 +53,6 @@ def conv_kernel(core: Core, r: ConvTilingData, facts: ConvFacts) -> None:
                 strides = dense_strides(r.output_shape)
                 at = offset_of(tile.corner, strides)
                 core.store(facts.fusion.outputs[0], at, _as_tile(sums, tile.shape), strides)
-
-
-def _product_in(core: Core, r: ConvTilingData, facts: ConvFacts) -> Product:
-    sizes, rules = sizes_in(core, r, facts.geometry), facts.rules
-    core.require(r.tile_shape[GROUPS] == 1, f"a tile has {r.tile_shape[GROUPS]} groups, not 1")
-    filters = r.tile_shape[FILTERS]
-    core.require(
-        filters % rules.unit_m == 0, f"{filters} filters are no multiple of {rules.unit_m}"
-    )
-    require_multiples(core, r, base_k=rules.unit_k, l1_channels=1)
-    require_copies(core, r.l0c_copies)
-    core.require(
-        r.ub_filters == 0 if facts.direct else r.ub_filters > 0,
-        f"ub_filters is {r.ub_filters}, but there is {'no ' * facts.direct}vector work",
-    )
-    return Product(sizes, facts, attrs.evolve(rules, copies=r.n_buffer_num))
 
 
 def _as_tile(sums: View, shape: Sequence[int]) -> View:

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tilecore.plugin import Hardware, Plan, Shapes, Strategy, align_up, ceil_div
+from tilecore.plugin import Hardware, Plan, Shapes, align_up, ceil_div
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.window.stencil.facts import stencil_facts
+from tilecore.strategies.window.stencil.invariants import stencil_contradictions
 from tilecore.strategies.window.stencil.kernel import stencil_kernel
 from tilecore.strategies.window.stencil.planner import (
     PoolParam,
     StencilFacts,
     StencilSettings,
+    image_shape,
     plan_stencil,
 )
 
 
-class Stencil(Strategy):
+class Stencil(SingleKernel):
     """Tiles of an image, each loaded with the halo that its neighbourhoods need.
 
     for tile in this core's run:        # numbered row by row; those at the far edges are short
@@ -30,6 +33,11 @@ class Stencil(Strategy):
     match = staticmethod(stencil_facts)
     plan = staticmethod(plan_stencil)
     kernel = staticmethod(stencil_kernel)
+    contradictions = staticmethod(stencil_contradictions)
+
+    def expected_sizes(self, shapes: Shapes, facts: StencilFacts) -> dict[str, int]:
+        *_, height, width = image_shape(shapes, facts)
+        return {"height": height, "width": width}
 
     def resolved(self, plan: Plan, facts: StencilFacts, config: Any) -> dict[str, int]:
         r = plan.data

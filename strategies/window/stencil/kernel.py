@@ -17,17 +17,12 @@ from tilecore.plugin import (
     share,
     unravel,
 )
-from tilecore.strategies.pieces import require_copies
 from tilecore.strategies.window.stencil.planner import PoolParam, StencilFacts
 from tilecore.strategies.window.stencil.stages import AXES, Border, Reach, Stage
 from tilecore.strategies.window.tiles import all_held
 
 
 def stencil_kernel(core: Core, r: PoolParam, facts: StencilFacts) -> None:
-    core.require(1 <= r.block_num <= core.blocks, f"block_num is {r.block_num} of {core.blocks}")
-    require_copies(core, r.n_buffer_num)
-    sizes = [r.tiled_cnt_h, r.tiled_cnt_w, r.height, r.width]
-    core.require(min(sizes) > 0, f"tiled_cnt_h, tiled_cnt_w, height and width are {sizes}")
     if core.index >= r.block_num:
         return
     tiles = r.num_per_block * r.block_num + r.tail_block_cnt
@@ -36,14 +31,7 @@ def stencil_kernel(core: Core, r: PoolParam, facts: StencilFacts) -> None:
     walk = _Walk(core, r, facts)
     for number in core.loop(*share(tiles, r.block_num, core.index)):
         image, row, column = unravel(number, grid)
-        core.require(image < images, f"the cores take {tiles} tiles, but the grid is {grid}")
         walk.tile(image, (row * r.tiled_cnt_h, column * r.tiled_cnt_w))
-    for name, given, implied in (
-        ("tiled_cnt", r.tiled_cnt, r.tiled_cnt_h * r.tiled_cnt_w),
-        ("total_cnt", r.total_cnt, images * r.height * r.width),
-        ("tail_block_cnt", r.tail_block_cnt, tiles % r.block_num),
-    ):
-        core.require(given == implied, f"{name} is {given}, but the other fields imply {implied}")
 
 
 class _Walk:

@@ -11,28 +11,31 @@ from tilecore.plugin import (
     Plan,
     Primitive,
     Shapes,
-    Strategy,
     ceil_div,
     itemsize,
     layout_of,
     on_chip,
     schedule,
 )
+from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.window.fusion import fused, geometry_of, lanes_of, window_of
 from tilecore.strategies.window.geometry import WIDTH
+from tilecore.strategies.window.invariants import window_sizes
 from tilecore.strategies.window.tiles import described
 from tilecore.strategies.window.vector.buffers import VectorFacts
+from tilecore.strategies.window.vector.invariants import slide_contradictions
 from tilecore.strategies.window.vector.kernel import slide_kernel
 from tilecore.strategies.window.vector.planner import SlideSettings, SlideTilingData, plan_slide
 
 _TILE_KEYS = ("tile_n", "tile_c", "tile_f", "tile_h", "tile_w")
 
 
-class _OnVectors(Strategy):
+class _OnVectors(SingleKernel):
     record = SlideTilingData
     settings = SlideSettings
     plan = staticmethod(plan_slide)
     kernel = staticmethod(slide_kernel)
+    contradictions = staticmethod(slide_contradictions)
     serves: ClassVar[tuple[Primitive, ...]]
 
     def match(self, graph: Graph, hw: Hardware, config: SlideSettings) -> VectorFacts:
@@ -63,6 +66,9 @@ class _OnVectors(Strategy):
 
     def layout(self, facts: VectorFacts, tiling_key: int) -> Layout:
         return layout_of(self.record, operands=len(facts.fusion.tensors))
+
+    def expected_sizes(self, shapes: Shapes, facts: VectorFacts) -> dict[str, Any]:
+        return window_sizes(shapes, facts.geometry)
 
     def resolved(self, plan: Plan, facts: VectorFacts, config: Any) -> dict[str, int]:
         r = plan.data

@@ -53,8 +53,7 @@ FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fol
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
-    sizes = sizes_in(core, r, facts.geometry)
-    core.require(min(r.part_shape) > 0, f"part_shape is {list(r.part_shape)}")
+    sizes = sizes_in(r, facts.geometry)
     slider, grid = _Slider(core, r, facts, sizes), grid_of(r)
     for number in core.loop(*share(r.total_tiles, r.block_num, core.index)):
         slider.compute(tile_at(unravel(number, grid), r))

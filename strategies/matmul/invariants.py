@@ -1,0 +1,58 @@
+"""What holds for any sound record of the matmul family."""
+
+from collections.abc import Iterator
+
+from tilecore.plugin import Plan, ceil_div, product
+from tilecore.strategies.agreement import (
+    COPIES,
+    at_least,
+    broadcasting,
+    equal,
+    launched,
+    multiples,
+    within,
+)
+from tilecore.strategies.matmul.facts import MatmulFacts
+from tilecore.strategies.matmul.planner import blocks_in_l1
+from tilecore.strategies.matmul.pricing import longest_slice
+from tilecore.strategies.matmul.record import (
+    A_RESIDENT,
+    B_RESIDENT,
+    BATCH_AXES,
+    MOST_SLICES,
+    WIDEST_BAND,
+)
+
+
+def matmul_contradictions(plan: Plan, facts: MatmulFacts) -> Iterator[str]:
+    r, rules, unit_k = plan.data, facts.rules, facts.rules.unit_k
+    yield from launched(r, "usedCoreNum", plan.block_dim, least=plan.block_dim)
+    yield from at_least(r, M=0, N=0, Ka=0, batchDims=0)
+    yield from multiples(r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
+    yield from within(r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
+    yield from within(r, iterateOrder=(0, 1), dbL0C=COPIES, resident=(0, 2))
+    a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
+    b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
+    yield from equal(
+        r,
+        Kb=r.Ka,
+        singleCoreM=min(r.baseM, r.M),
+        singleCoreN=min(r.baseN, r.N),
+        singleCoreK=longest_slice(r.Ka, r.l1K, r.splitK, unit_k),
+        BatchNum=product(r.batchDims),
+        depthA1=blocks_in_l1(a_lines, r.Ka, r.l1K, r.baseK, rules.copies),
+        depthB1=blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies),
+        stepKa=ceil_div(r.l1K, r.baseK),
+        stepKb=ceil_div(r.l1K, r.baseK),
+        isBias=int(facts.bias is not None),
+        dbL0A=rules.copies,
+        dbL0B=rules.copies,
+    )
+    on_vectors = r.splitK > 1 or not facts.direct
+    yield from at_least(r, ubM=1, ubN=1) if on_vectors else equal(r, ubM=0, ubN=0)
+    a, b, *extras = r.inputDims
+    yield from broadcasting("inputDims", [a], [*r.batchDims, r.M, 1])
+    yield from broadcasting("inputDims", [b], [*r.batchDims, 1, r.N])
+    yield from broadcasting("inputDims", extras, [*r.batchDims, r.M, r.N])
+    if r.resident and (batch := product(r.inputDims[r.resident - 1][:BATCH_AXES])) > 1:
+        yield f"resident is {r.resident}, but inputDims gives that operand a batch of {batch}"
