@@ -28,7 +28,7 @@ from tilecore.strategies.reduction.kernel import (
     empty_kernel,
     group_kernel,
 )
-from tilecore.strategies.reduction.pattern import operand_shape
+from tilecore.strategies.reduction.pattern import operand_shape, pattern_of
 from tilecore.strategies.reduction.planner import (
     BASE_KEY,
     EMPTY_KEY,
@@ -193,6 +193,13 @@ class Empty(Reduction):
     plan = staticmethod(plan_empty)
     kernel = staticmethod(empty_kernel)
     contradictions = staticmethod(empty_contradictions)
+
+    def expected_sizes(self, shapes: Shapes, facts: ReductionFacts) -> dict[str, Any]:
+        full = operand_shape(shapes, facts)
+        kept = [1 if is_folded else size for size, is_folded in zip(full, facts.folded)]
+        if all(kept) and facts.post_inputs:
+            return {"post_stride": pattern_of(kept, shapes, facts).post_strides}
+        return {}
 
     def describe(self, r: ReduceEmptyTilingData, facts: ReductionFacts) -> Iterator[str]:
         if r.a_total:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tilecore.plugin import (
     Plan,
+    align_up,
     broadcast_strides,
     dense_strides,
     padded,
@@ -19,7 +20,7 @@ from tilecore.strategies.agreement import (
 from tilecore.strategies.reduction.facts import ReductionFacts
 from tilecore.strategies.reduction.kernel import Record, empty_walk, walks_of
 from tilecore.strategies.reduction.records import ReduceTilingData
-from tilecore.strategies.reduction.tiles import post_buffer_bytes
+from tilecore.strategies.reduction.tiles import post_buffer_bytes, row_unit
 
 
 def base_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
@@ -58,15 +59,16 @@ def empty_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
 def _tiles(r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
     shape, length = r.axis_shape[: r.axis_num], len(r.axis_shape)
     yield from within(r, axis_num=(2, length))
-    yield from at_least(
-        r, axis_shape=1, a_ub_factor=1, r_ub_factor=1, r_ub_factor_align=r.r_ub_factor
-    )
+    yield from at_least(r, axis_shape=1, a_ub_factor=1)
     for first, name in enumerate(("a_split_idx", "r_split_idx")):
         if (axis := getattr(r, name)) not in (choices := range(first, r.axis_num, 2)):
             yield f"{name} is {axis}, not one of {list(choices)}"
+    yield from within(r, r_ub_factor=(1, shape[r.r_split_idx]))
+    unit = row_unit(r.axis_num, facts) if r.r_split_idx == r.axis_num - 1 else 1
     lanes, slots = walks_of(r, facts)
     yield from equal(
         r,
+        r_ub_factor_align=align_up(r.r_ub_factor, unit),
         axis_shape=padded(shape, length, 1),
         axis_stride=padded(dense_strides(shape), length, 0),
         a_split_chunk_cnt=lanes.chunks,

@@ -79,6 +79,17 @@ def test_decode_shows_the_differences(cli, ours):
     assert "n_buffer_num" in line["notes"][0]
 
 
+@pytest.mark.parametrize("verb", ["check", "audit"])
+def test_another_struct_of_the_same_length(cli, ours, verb):
+    theirs = "8192 70368744177672 1065353216 1065353216 "
+    done = cli(f"{verb} exp --shape 1,64,2,64 --record", theirs)
+    assert done.status == 1 and "another struct" in done.out and "--plugin" in done.out
+    slip = cli(f"{verb} {EXP} --record", words(changed(ours, tail_elem_cnt=1)))
+    assert slip.status == 1 and "another struct" not in slip.out
+    sound = tc.tile("exp", [(100000,)], config={"max_cores": 3})
+    assert "another struct" not in cli(f"{verb} {EXP} --record", words(sound.pack())).out
+
+
 def test_another_launch(cli):
     theirs = tc.tile("exp", [(100000,)], config={"max_cores": 3})
     wider = tc.tile("exp", [(100000,)], hw="ascend950pr_9599")

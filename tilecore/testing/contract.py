@@ -11,6 +11,7 @@ import numpy as np
 
 from tilecore.engine.config import strategies_named
 from tilecore.engine.engine import Chip, Engine
+from tilecore.engine.execution import size_faults
 from tilecore.engine.problem import Problem
 from tilecore.engine.samples import sample_inputs
 from tilecore.engine.selection import Match, Refusal
@@ -102,6 +103,11 @@ class StrategyContract:
     def test_records_survive_packing(self) -> None:
         for _, tiling in _tilings(type(self)):
             assert_packs(tiling, _engine(type(self)))
+
+    def test_its_records_have_the_sizes_that_it_expects(self) -> None:
+        for _, tiling in _tilings(type(self)):
+            faults = size_faults(tiling)
+            require(not faults, f"{tiling}: {'; '.join(map(str, faults))}")
 
     def test_its_resolved_settings_give_the_same_tiling(self) -> None:
         for case, tiling in _tilings(type(self)):

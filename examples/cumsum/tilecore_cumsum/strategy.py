@@ -1,6 +1,6 @@
 """The strategy, which joins the planner and the kernel to the graphs that they serve."""
 
-from tilecore.plugin import Decline, Strategy, itemsize
+from tilecore.plugin import Decline, Strategy, ceil_div, itemsize, product
 
 from .kernel import scan_kernel
 from .operators import CUMSUM
@@ -32,6 +32,23 @@ class Scan(Strategy):
         source, target = graph.inputs[0].name, graph.output_names[0]
         lanes = hw.block_bytes // size
         return ScanFacts(source, target, node.dtype, size, node.params["axis"], lanes)
+
+    def expected_key(self, r, facts):
+        return 0
+
+    def contradictions(self, plan, facts):
+        r = plan.data
+        for name in ("tile_outer", "tile_length", "tile_inner", "parts"):
+            if getattr(r, name) < 1:
+                yield f"{name} is {getattr(r, name)}, but must be at least 1"
+        strips = ceil_div(r.outer, r.tile_outer) * ceil_div(r.inner, r.tile_inner)
+        if r.parts > 1 and plan.block_dim != strips * r.parts:
+            yield f"block_dim is {plan.block_dim}, but {strips} strips take {r.parts} cores each"
+
+    def expected_sizes(self, shapes, facts):
+        shape, axis = shapes.inputs[0], facts.axis
+        outer, inner = product(shape[:axis]), product(shape[axis + 1 :])
+        return {"outer": outer, "length": shape[axis], "inner": inner}
 
     def describe(self, r, facts):
         tile = [r.tile_outer, r.tile_length, r.tile_inner]

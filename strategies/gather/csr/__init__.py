@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilecore.operators.irregular import CSR_MATMUL
-from tilecore.plugin import Decline, Graph, Hardware, Plan, Shapes, Strategy
+from tilecore.plugin import Decline, Graph, Hardware, Plan, Shapes
 from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.gather.csr.kernel import csr_kernel
 from tilecore.strategies.gather.csr.planner import CsrMatmulData, csr_sizes, plan_csr
