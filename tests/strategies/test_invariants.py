@@ -12,6 +12,7 @@ from tilecore.engine.default import default_engine
 from tilecore.engine.execution import size_faults
 from tilecore.engine.tiling import launch_of, layout_for
 from tilecore.plugin import KeyField
+from tilecore.values.report import DeviceError
 
 
 @tc.operator
@@ -150,7 +151,7 @@ def test_a_key_that_selects_no_kernel_is_read_and_then_fails(op):
         tiling.with_data(tiling.pack(), tiling_key=1000003),
     ):
         assert rules(tc.check(wrong)) == {"record"} and wrong.pack() == tiling.pack()
-        with pytest.raises(tc.DeviceError, match="tiling_key"):
+        with pytest.raises(DeviceError, match="tiling_key"):
             tc.run(wrong, *[np.ones(shape, "float32") for shape in tiling.inputs])
 
 
