@@ -71,6 +71,18 @@ def test_what_changes_no_meaning_keeps_a_tiling_open(tmp_path, monkeypatch):
     assert tc.Tiling.from_dict(stored, same) == tiling
 
 
+def test_a_function_may_refer_to_itself_and_to_anything():
+    ring = [object(), np.arange(3), {"a", "b"}]
+    ring.append(ring)
+
+    def power(x, *, n=3):
+        return x if n == 1 or not ring else x * power(x, n=n - 1)
+
+    mine = tc.operator(power)
+    tiling = tc.tile(mine, [(8,)])
+    assert tc.Tiling.from_dict(tiling.to_dict(), tc.Engine([mine])) == tiling
+
+
 def test_a_tiling_of_every_strategy_pickles():
     tilings = [tc.Tiling.from_dict(json.loads(x)) for x in TILINGS.read_text().splitlines()]
     for tiling in [*tilings, tc.tile("softmax", [(8, 100)])]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,9 @@ class Chips:
 
             return read_platform(path, self.all, self.by_name)
         if path.suffix.lower() != ".toml" and not os.path.isfile(path):  # noqa: PTH113
-            raise HardwareError(unknown("chip", os.fspath(spec), self.by_name))
+            alike = get_close_matches(os.fspath(spec).lower()[:100], self.by_name.models, n=1)
+            names = [*self.by_name.registered, *alike]  # all the models would fill a screen
+            raise HardwareError(unknown("chip", os.fspath(spec), names))
         table = lower_keys(read_toml(path, HardwareError, encoding), str(path), HardwareError)
         return self._from_table({"name": path.stem} | table, str(path), path.parent, depth)
 

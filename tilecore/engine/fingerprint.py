@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from tokenize import TokenError
 from typing import Any
 
 import attrs
@@ -89,12 +90,14 @@ def _is_built_in(operator: Operator) -> bool:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(ascii(_content(value, set())).encode()).hexdigest()[:16]
+    return hashlib.sha256(ascii(_content(value, ())).encode()).hexdigest()[:16]
 
 
-def _content(value: Any, seen: set[Any]) -> Any:
+def _content(value: Any, within: tuple[int, ...]) -> Any:
     """`value` as lists and text that are the same in every process."""
-    of = partial(_content, seen=seen)
+    if id(value) in within:  # a function that calls itself, or a list that holds itself
+        return "..."
+    of = partial(_content, within=(*within, id(value)))
     if isinstance(value, Operator):
         return of(value.function)
     if isinstance(value, Primitive):
@@ -110,7 +113,7 @@ def _content(value: Any, seen: set[Any]) -> Any:
     if isinstance(value, partial):
         return of([value.func, value.args, value.keywords])
     if inspect.isfunction(value) or inspect.ismethod(value):
-        return _function_content(value, seen)
+        return of(_parts(value))
     if inspect.ismodule(value) or inspect.isclass(value):
         return type(value).__name__  # a plugin file's module has another name in each process
     if attrs.has(type(value)):
@@ -118,14 +121,15 @@ def _content(value: Any, seen: set[Any]) -> Any:
     return re.sub(r" at 0x[0-9a-fA-F]+|_tilecore_plugin_\w+", "", repr(value))
 
 
-def _function_content(function: Any, seen: set[Any]) -> Any:
+def _parts(function: Any) -> Any:
     """A user's function is its text, and the values and functions that it refers to."""
-    if function in seen or (function.__module__ or "").partition(".")[0] in _LIBRARIES:
+    if (function.__module__ or "").partition(".")[0] in _LIBRARIES:
         return function.__name__
-    seen.add(function)
     code = function.__code__
     text: Any = [code.co_code, code.co_names, code.co_consts]
-    with suppress(OSError):  # typed at a prompt, it has no source
+    with suppress(OSError, SyntaxError, TokenError):  # typed at a prompt, or its file has changed
         text = inspect.getsource(function).split()
-    outer = inspect.getclosurevars(function)
-    return _content([text, outer.nonlocals, sorted(outer.globals.items())], seen)
+    with suppress(ValueError):  # a variable of its closure has no value
+        outer = inspect.getclosurevars(function)
+        return [text, outer.nonlocals, sorted(outer.globals.items())]
+    return text
