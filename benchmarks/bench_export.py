@@ -8,7 +8,8 @@ from statistics import median
 
 import tilecore as tc
 from benchmarks.harness import Figure, side_by_side
-from tilecore.export.compiled import Compiled, compiler
+from tilecore.emulator.compiler import compiler
+from tilecore.export.compiled import Compiled
 from tilecore.export.samples import sample_of
 from tilecore.export.tiler import Tiler, tiler_for
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tilecore.emulator.compiler import compiler
 from tilecore.export.case_files import expected_string
-from tilecore.export.compiled import compiler
 
 PLUGIN = """
 from tilecore.plugin import hookimpl

@@ -8,7 +8,8 @@ import pytest
 import tilecore as tc
 from tests.export import planners
 from tests.support import vectors
-from tilecore.export.compiled import Compiled, compiler
+from tilecore.emulator.compiler import compiler
+from tilecore.export.compiled import Compiled
 from tilecore.export.files import tilers_for
 from tilecore.export.samples import outcome_of, sample_of
 from tilecore.export.verify import verify

@@ -1,5 +1,6 @@
 """The device's rules that concern the whole launch: bounds, coverage, races and stale reads."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tilecore.device.boxes import (
     Access,
+    Rows,
     canonical,
     first_clash,
     first_miscount,
@@ -15,9 +17,10 @@ from tilecore.device.boxes import (
     rows_of,
 )
 from tilecore.device.dry import record
-from tilecore.device.launch import Launch, Tensor, fault_at
+from tilecore.device.launch import Launch, Source, Tensor, fault_at
 from tilecore.device.log import Log, Loop
 from tilecore.values import limits
+from tilecore.values.dtypes import itemsize
 from tilecore.values.report import Fault, Report, Rule, combined, graded
 
 _MOST_FAULTS = 20
@@ -67,21 +70,20 @@ def audit(log: Log, strict: bool = False) -> Report:
             if transfer.mode != "write" and not phase.write:
                 phase.early.append(access)
             getattr(phase, transfer.mode).append(access)
+    cautions = list(log.cautions)
     for name, tensor in log.tensors.items():
         in_order = [phase for _, phase in sorted(phases[name].items())]
-        outside = list(_out_of_bounds(tensor, in_order))
+        outside, tails = _out_of_bounds(tensor, in_order, launch.tail_bytes or 0)
         faults += outside
+        cautions += [fault for verb, fault in tails if verb == "store"]
+        notes += [fault.message for verb, fault in tails if verb == "load"]
         if log.complete and not outside:
-            faults += (
-                _unread(tensor, in_order)
-                if tensor.role == "input"
-                else _written(tensor, in_order, notes)
-            )
+            faults += _misused(tensor, in_order, launch.tail_bytes is None, notes)
     if wide := [f"'{t.name}'" for t in log.tensors.values() if t.size > 2**31]:
         notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
     if launch.block_dim > launch.cores:
         notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
-    report = combined(Report(tuple(faults), tuple(notes)), graded(log.cautions, strict))
+    report = combined(Report(tuple(faults), tuple(notes)), graded(cautions, strict))
     return Report(report.faults[:_MOST_FAULTS], report.notes)
 
 
@@ -91,21 +93,42 @@ def impossible_values(launch: Launch) -> Iterator[Fault]:
             yield Fault(rule, f"{name} is {value}; it must be {low} to {high}")
 
 
-def _out_of_bounds(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
+def _out_of_bounds(
+    tensor: Tensor, phases: Sequence[_Phase], tail_bytes: int
+) -> tuple[list[Fault], list[tuple[str, Fault]]]:
+    """Each line's worst transfer that leaves the tensor: those beyond its tail, and those within."""
     rule: Rule = "workspace" if tensor.role == "workspace" else "bounds"
-    reported = set()
-    for access in (access for phase in phases for access in phase.all):
-        highest = max(tensor.size - access.span, -1)
-        outside = (access.offsets < 0) | (access.offsets > highest)
-        if access.source not in reported and outside.any():
-            reported.add(access.source)
-            at = int(np.argmax(outside))
-            start = int(access.offsets[at])
-            message = (
-                f"a transfer spans [{start}, {start + access.span}) of '{tensor.name}', "
-                f"which has {tensor.size} elements"
-            )
-            yield fault_at(rule, int(access.cores[at]), message, access.source)
+    worst: dict[tuple[Source, str], tuple[float, Fault]] = {}
+    for phase in phases:
+        for verb, accesses in (("load", phase.read), ("store", phase.write + phase.accumulate)):
+            for access in accesses:
+                is_before = access.offsets.min() < 0
+                at = int(access.offsets.argmin() if is_before else access.offsets.argmax())
+                start = int(access.offsets[at])
+                over = (start + access.span - tensor.size) * itemsize(tensor.dtype)
+                distance = math.inf if is_before else over
+                if distance > worst.get((access.source, verb), (0,))[0]:
+                    message = (
+                        f"a {verb} spans [{start}, {start + access.span}) of '{tensor.name}', "
+                        f"which has {tensor.size} elements"
+                    ) + f": {over} bytes past its end" * (not is_before)
+                    fault = fault_at(rule, int(access.cores[at]), message, access.source)
+                    worst[access.source, verb] = distance, fault
+    beyond = [fault for distance, fault in worst.values() if distance >= tail_bytes]
+    return beyond, [(verb, fault) for (_, verb), (_, fault) in worst.items() if fault not in beyond]
+
+
+def _misused(
+    tensor: Tensor, phases: Sequence[_Phase], is_exact: bool, notes: list[str]
+) -> Iterator[Fault]:
+    if tensor.role != "input":
+        yield from _written(tensor, phases, is_exact, notes)
+    elif stores := [access for phase in phases for access in phase.write + phase.accumulate]:
+        if not is_exact:  # `Core` has said so already
+            message = f"a store writes to the input '{tensor.name}'"
+            yield fault_at("bounds", int(stores[0].cores[0]), message, stores[0].source)
+    if is_exact:
+        yield from _unread(tensor, phases)
 
 
 def _unread(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
@@ -120,12 +143,17 @@ def _unread(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
             )
 
 
-def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iterator[Fault]:
+def _written(
+    tensor: Tensor, phases: Sequence[_Phase], is_exact: bool, notes: list[str]
+) -> Iterator[Fault]:
     writes = [access for phase in phases for access in phase.write]
-    miscount = first_miscount(writes, 0, tensor.size) if tensor.role == "output" else None
+    must_cover = tensor.role == "output" and not tensor.prefilled
+    miscount = first_miscount(writes, 0, tensor.size) if must_cover else None
+    written_once = must_cover and miscount is None
+    if miscount is not None and not is_exact:
+        miscount = _first_missed(tensor, writes + [x for each in phases for x in each.accumulate])
     if miscount is not None:
         yield _coverage_fault(tensor, writes, *miscount)
-    written_once = tensor.role == "output" and miscount is None
     earlier: list[list[Access]] = []  # the writes of each phase
     for phase in phases:
         pairs = [(phase.write, phase.read + phase.accumulate), (phase.accumulate, phase.read)]
@@ -142,10 +170,18 @@ def _written(tensor: Tensor, phases: Sequence[_Phase], notes: list[str]) -> Iter
                 )
         if phase.accumulate and _shared(phase.accumulate):
             notes.append(f"cores may add to the same elements of '{tensor.name}' in no fixed order")
+        if not is_exact:
+            continue
         yield from _stale(tensor, phase.early, earlier)
         if phase.write:
             earlier.append(phase.write)
             yield from _stale(tensor, phase.read + phase.accumulate, earlier)
+
+
+def _first_missed(tensor: Tensor, stores: Sequence[Access]) -> tuple[int, bool] | None:
+    whole = Rows(np.array([0]), np.array([tensor.size]), np.array([0]))
+    element = first_outside(whole, rows_of(stores)) if tensor.size else None
+    return None if element is None else (element, False)
 
 
 def _shared(accesses: Sequence[Access]) -> bool:
@@ -206,7 +242,7 @@ def _coverage_fault(tensor: Tensor, writes: list[Access], element: int, twice: b
 
 def _who(accesses: Sequence[Access], element: int) -> str:
     found = {
-        f"core {core} ({access.source})": None
+        access.source.who(core): None
         for access in accesses
         for core in np.unique(access.touching(element))[:2].tolist()
     }

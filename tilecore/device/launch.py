@@ -26,6 +26,7 @@ class Tensor:
     dtype: str
     role: Literal["input", "output", "workspace"]
     read_whole: bool = False  # the result depends on every element
+    prefilled: bool = False  # an output that holds zeros, or an input, before the launch
 
 
 @attrs.frozen
@@ -42,6 +43,9 @@ class Launch:
     thrift: int = 1  # divides the limits on reading it without data, for those who read many
     tiling_key: int = 0
     contradiction: str | None = None  # in the record, so that the kernel must not run
+    # Ascend C moves whole blocks, so it may pass a tensor's end by less than this, and write an
+    # element twice. Its undefined values are found by running it. None is for a Python kernel.
+    tail_bytes: int | None = None
 
     @property
     def cores(self) -> int:
@@ -67,6 +71,26 @@ class Source:
     def __str__(self) -> str:
         return f"{'/'.join(Path(self.file).parts[-2:])}:{self.line}"
 
+    def who(self, core: int) -> str:
+        return f"core {core} ({self})"
+
+    def told(self, core: int, message: str) -> str:
+        return f"core {core}: {message} ({self})"
+
+
+@attrs.frozen
+class CppLine(Source):
+    """A line of Ascend C. What happens there is told as a compiler would, for editors to follow."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def who(self, core: int) -> str:
+        return f"block {core} ({self})"
+
+    def told(self, core: int, message: str) -> str:
+        return f"{self}: block {core}: {message}"
+
 
 def kernel_line(frame: FrameType) -> Source:
     """The innermost line of the kernel itself that led to `frame`."""
@@ -76,7 +100,7 @@ def kernel_line(frame: FrameType) -> Source:
 
 
 def fault_at(rule: Rule, core: int, message: str, source: Source) -> Fault:
-    return Fault(rule, f"core {core}: {message} ({source})")
+    return Fault(rule, source.told(core, message))
 
 
 def fault_from(error: Exception, core: int) -> Fault:

@@ -26,6 +26,7 @@ class Region:
     start: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    address: int = 0  # of its buffer, in bytes, where a kernel places buffers itself
 
     @property
     def stop(self) -> int:
@@ -47,8 +48,22 @@ class Transfer:
 
 
 @attrs.frozen
+class Flag:
+    """An event from one pipe to another, or with both pipes the same, a lock."""
+
+    source: Pipe
+    target: Pipe
+    id: int
+    queue: str = ""  # the buffer, if its queue keeps the flag; the id is then none of the chip's
+
+
+@attrs.frozen
 class Step:
-    """One call of a `Core` method."""
+    """One call of a `Core` method, or of Ascend C.
+
+    A kernel that synchronises itself also has the kinds "set", "wait", "lock" and "unlock", each
+    with its `flag`, and "pipe_barrier", which on pipe S stands for all pipes.
+    """
 
     kind: str  # the method's name
     pipe: Pipe
@@ -58,6 +73,8 @@ class Step:
     writes: tuple[Region, ...] = ()
     op: Primitive | None = None
     transfer: Transfer | None = None
+    flag: Flag | None = None
+    repeats: int = 1  # the instructions that it stands for, such as a scalar loop's
 
 
 @attrs.define(eq=False)
@@ -124,6 +141,7 @@ class Log:
     notes: tuple[str, ...]
     complete: bool
     cautions: tuple[Fault, ...] = ()  # notes by default, and faults when strict
+    synchronised: bool = False  # the kernel brings its own flags, and nothing else orders its pipes
 
     def steps(self) -> Iterator[tuple[Step, Batch, int]]:
         """Each step once for each class of passes, with its batch and its place there."""

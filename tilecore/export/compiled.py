@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import struct
 import subprocess
 import sys
@@ -13,13 +12,14 @@ from typing import Any
 
 import attrs
 
+from tilecore.emulator.compiler import needed_compiler
 from tilecore.export import cpp
 from tilecore.export.forms import HW_NUMBERS, chip_of
 from tilecore.export.request import dtype_text
 from tilecore.export.samples import Call
 from tilecore.export.tiler import RUNTIME, Tiler
 from tilecore.export.translate.types import FLOAT, TEXT, ListOf, Maybe, Type
-from tilecore.values.errors import InputError, PluginError
+from tilecore.values.errors import PluginError
 from tilecore.values.frozen import remembered
 
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off")
@@ -34,13 +34,6 @@ class Reply:
     status: str
     reason: str = ""
     outcome: tuple[Any, ...] = ()
-
-
-def compiler() -> list[str] | None:
-    """The command in CXX, or else the first usual one that is installed."""
-    named = shlex.split(os.environ.get("CXX", ""))
-    commands = [named] if named else [["c++"], ["g++"], ["clang++"]]
-    return next((each for each in commands if shutil.which(each[0])), None)
 
 
 def sanitizers() -> tuple[str, ...]:
@@ -59,8 +52,7 @@ class Compiled:
     def __init__(
         self, tilers: Sequence[Tiler], folder: Path, flags: Sequence[str] = SANITIZED
     ) -> None:
-        if (command := compiler()) is None:
-            raise InputError("no C++ compiler was found; install g++ or clang++, or set CXX")
+        command = needed_compiler()
         self._tilers, self._program = list(tilers), folder / "driver"
         files = {RUNTIME: cpp.runtime_text(), "driver.cpp": _driver(tilers)}
         for name, text in [*files.items(), *(x for tiler in tilers for x in tiler.files.items())]:

@@ -18,6 +18,14 @@ BATCHED_PASSES = 600_000_000  # summed over every class of passes
 LOGGED_STEPS = 1_000_000  # one for each step of each class of passes
 INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
 
+# a user's Ascend C
+BUILD_SECONDS = 300  # for one file
+HOST_SECONDS = 5  # of processor time, for the definition, shape rule and tiling function
+KERNEL_SECONDS = 5  # of processor time, and one more for each KERNEL_BYTES_A_SECOND of tensors
+KERNEL_BYTES_A_SECOND = 2**21
+PROCESS_BYTES = 2**31  # of memory, beside the tensors
+CACHE_BYTES = 2**30  # of builds that are kept
+
 # synchronisation
 LISTED_STEPS = 2000  # statements of one listing
 LISTED_DEPTH = 12  # of its blocks

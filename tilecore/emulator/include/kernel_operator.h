@@ -1,0 +1,13 @@
+// Ascend C for a stock C++ compiler, written from the vendor's API documents.
+// Every call computes its values at once, holds itself to the chip's rules, and logs a step.
+#pragma once
+
+#include "tilecore/builtins.h"
+#include "tilecore/pipe.h"
+#include "tilecore/sync.h"
+#include "tilecore/system.h"
+#include "tilecore/tensor.h"
+
+#include "tilecore/copy.h"
+
+#include "tilecore/vector.h"
