@@ -96,7 +96,7 @@ def impossible_values(launch: Launch) -> Iterator[Fault]:
 def _out_of_bounds(
     tensor: Tensor, phases: Sequence[_Phase], tail_bytes: int
 ) -> tuple[list[Fault], list[tuple[str, Fault]]]:
-    """Each line's worst transfer that leaves the tensor: those beyond its tail, and those within."""
+    """Each line's worst transfer out of the tensor: those beyond its tail, and those within."""
     rule: Rule = "workspace" if tensor.role == "workspace" else "bounds"
     worst: dict[tuple[Source, str], tuple[float, Fault]] = {}
     for phase in phases:
@@ -121,14 +121,14 @@ def _out_of_bounds(
 def _misused(
     tensor: Tensor, phases: Sequence[_Phase], is_exact: bool, notes: list[str]
 ) -> Iterator[Fault]:
+    stores = [access for phase in phases for access in phase.write + phase.accumulate]
     if tensor.role != "input":
         yield from _written(tensor, phases, is_exact, notes)
-    elif stores := [access for phase in phases for access in phase.write + phase.accumulate]:
-        if not is_exact:  # `Core` has said so already
-            message = f"a store writes to the input '{tensor.name}'"
-            yield fault_at("bounds", int(stores[0].cores[0]), message, stores[0].source)
-    if is_exact:
+    elif is_exact:  # `Core` itself refuses a store to an input
         yield from _unread(tensor, phases)
+    elif stores:
+        message = f"a store writes to the input '{tensor.name}'"
+        yield fault_at("bounds", int(stores[0].cores[0]), message, stores[0].source)
 
 
 def _unread(tensor: Tensor, phases: Sequence[_Phase]) -> Iterator[Fault]:
