@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,12 @@ def test_a_platform_file_is_a_profile(tmp_path):
     (tmp_path / "chip.ini").write_text(INI)
     hw = tc.hardware(tmp_path / "chip.ini")
     assert (hw.name, hw.vector_cores, hw.usable_ub_bytes) == ("ascend910b3", 36, 131072 - 256)
+
+
+def test_quotes_around_a_platform_files_values_change_nothing(tmp_path):
+    (tmp_path / "plain.ini").write_text(INI)
+    (tmp_path / "quoted.ini").write_text(re.sub("=(.*)", r'="\1"', INI))
+    assert tc.hardware(tmp_path / "quoted.ini") == tc.hardware(tmp_path / "plain.ini")
 
 
 def test_all_faults_are_reported_at_once():

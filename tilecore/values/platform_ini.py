@@ -70,7 +70,9 @@ def _sections(path: Path) -> Sections:
     except configparser.Error as error:
         raise HardwareError(f"{path} is not a valid .ini file: {error}") from error
     return {
-        name.strip().lower(): {key: value for key, value in parser[name].items() if value}
+        name.strip().lower(): {
+            key: bare for key, value in parser[name].items() if (bare := (value or "").strip("\"'"))
+        }
         for name in parser.sections()
     }
 
