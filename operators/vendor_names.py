@@ -1,177 +1,216 @@
-"""The vendor's names for the built-in operators, as TTK, cann-bench and msprof tables have them."""
+"""The vendor's names for the built-in operators: of kernels, aclnn APIs and PyTorch functions.
 
-from itertools import combinations
-from typing import Any
+A name also stands for `aclnnName`, `aclnnInplaceName` and `torch.name`, unless that is listed.
+Of an operator's aliases, the last is for its own name.
+"""
 
-import attrs
+from tilecore.operators import vendor_calls as calls
+from tilecore.operators.vendor_calls import EITHER
+from tilecore.plugin import Alias
 
-from tilecore.plugin import Alias, Decline, Shape, TableCall
-
-_EITHER = (False, True)
-# ge::DataType, in which Cast's dst_type is given.
-_GE_DTYPES = {
-    **dict(enumerate(("float32", "float16", "int8", "int32", "uint8"))),
-    **dict(enumerate(("int16", "uint16", "uint32", "int64", "uint64", "float64", "bool"), 6)),
-    16: "complex64",
-    27: "bfloat16",
+_KEEP = dict.fromkeys(("keep_dims", "keepdim"), "keepdims")
+_AXES = {
+    **_KEEP,
+    **dict.fromkeys(("dim", "dims", "axis"), "axes"),
+    **dict.fromkeys(("noop_with_empty_axes", "noop_with_empty_dims"), "noop"),
+}
+_AXIS = {**_KEEP, "dim": "axis", "dimension": "axis"}
+_NORM = {"eps": "epsilon", "begin_norm_axis": "axis", "normalized_shape": "normalized_shape"}
+_LAYER_NORM = {"cudnn_enable": EITHER, "impl_mode": (0, 1, 2)}
+_CUBE = {name: name for name in ("cubeMathType", "enable_hf32", "opImplMode")}
+_MATMUL = {
+    **_CUBE,
+    **dict.fromkeys(("transpose_x1", "adj_x1", "trans_a"), "transpose_a"),
+    **dict.fromkeys(("transpose_x2", "adj_x2", "trans_b"), "transpose_b"),
+}
+_QUANT = {
+    **dict.fromkeys(("transpose_x1", "transpose_x2"), (False,)),
+    "group_size": (0,),
+    "scale_dtype": (6, 5, 15, None),  # repeats the tensor's own
+}
+_QUANT_INPUTS = {
+    "QuantBatchMatmulV3": ("scale", "offset", "bias", "pertoken_scale"),
+    "QuantMatmulV3": ("scale", "offset", "bias"),
+    "QuantMatmulV4": ("scale", "offset", "pertoken_scale", "bias"),
+    "torch.quant_matmul": ("scale", "offset", "pertoken_scale", "bias"),
+    "QuantMatmulV5": ("x1_scale", "scale", "y_scale", "x1_offset", "x2_offset", "y_offset", "bias"),
+}
+_SLIDING = {
+    **_CUBE,
+    **dict.fromkeys(("padding", "paddings"), "pads"),
+    "stride": "strides",
+    "dilation": "dilations",
+}
+_CONV = {**_SLIDING, "groups": "group", **{n: n for n in ("output_padding", "kernel_size")}}
+_NCHW = {"data_format": ("NCHW",)}
+_POOL = {"ksize": "kernel_shape", "padding_mode": "padding"}
+_API_POOL = {**_SLIDING, "kernel_size": "kernel_shape"}
+_PLAIN_POOL = {**_NCHW, "divisor_override": (0, None), "auto_pad": (0,), "return_indices": (False,)}
+_IN_PLACE = {"inplace": EITHER}
+_FOLDS = {
+    "reduce_sum": ("Sum",),
+    "reduce_mean": ("Mean", "MeanV2"),
+    "reduce_max": ("Amax", "aclnnMax", "aclnnMaxV2"),
+    "reduce_min": ("Amin", "aclnnMin"),
+    "reduce_prod": ("Prod", "ProdDim"),
+    "reduce_any": ("Any",),
+    "reduce_all": ("All",),
+    "euclidean_norm": (),
 }
 
-
-def _with(call: TableCall, inputs: int | None = None, **values: Any) -> TableCall:
-    return attrs.evolve(call, inputs=call.inputs[:inputs], attrs={**(call.attrs or {}), **values})
-
-
-def _only(found: list[dict[str, Any]], what: str) -> dict[str, Any]:
-    if len(found) != 1:
-        raise Decline(f"the table does not record {what}, and its shapes do not settle that")
-    return found[0]
-
-
-def _first(call: TableCall) -> Shape:
-    return (call.inputs[0] if call.inputs else None) or ()
-
-
-def _foldings(shape: Shape, output: Shape | None) -> list[dict[str, Any]]:
-    """Each choice of axes that gives this output. Choices that differ in axes of size 1 are one."""
-    found: dict[tuple[int, ...], dict[str, Any]] = {}
-    for count in range(1, len(shape) + 1 if len(shape) <= 8 else 0):
-        for axes in combinations(range(len(shape)), count):
-            kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
-            dropped = tuple(size for axis, size in enumerate(shape) if axis not in axes)
-            if output in (kept, dropped, dropped or (1,)):
-                found.setdefault(kept, {"axes": axes, "keepdims": output == kept})
-    return list(found.values())
-
-
-def _reduce(call: TableCall) -> TableCall:
-    """The vendor passes the axes as a second tensor, whose values a table may not have."""
-    if call.attrs is not None and ("axes" in call.attrs or len(call.inputs) == 1):
-        return _with(call, 1)
-    return _with(call, 1, **_only(_foldings(_first(call), call.output), "the axes"))
-
-
-def _arg_reduce(call: TableCall) -> TableCall:
-    if call.attrs is not None and ("axis" in call.attrs or len(call.inputs) == 1):
-        return _with(call, 1)
-    single = [each for each in _foldings(_first(call), call.output) if len(each["axes"]) == 1]
-    found = _only(single, "the axis")
-    return _with(call, 1, axis=found["axes"][0], keepdims=found["keepdims"])
-
-
-def _softmax(call: TableCall) -> TableCall:
-    axis = (call.attrs or {}).get("axis")
-    if not isinstance(axis, list | tuple):
-        return call
-    if len(axis) != 1:
-        raise Decline(f"our softmax takes one axis, not {axis}")
-    return _with(call, axis=axis[0])
-
-
-def _norm(call: TableCall) -> TableCall:
-    """The vendor normalises over as many axes as gamma has."""
-    values = dict(call.attrs or {})
-    gamma, rank = (*call.inputs, None)[1] or (), len(_first(call))
-    if list(values.pop("normalized_shape", gamma)) != list(gamma):
-        raise Decline(f"normalized_shape is not the shape of gamma, {list(gamma)}")
-    axis = values.setdefault("axis", -max(1, len(gamma)))
-    if values.pop("begin_params_axis", axis) not in (axis, axis - rank, axis + rank):
-        raise Decline("our norms need begin_params_axis to equal begin_norm_axis")
-    return attrs.evolve(call, attrs=values)
-
-
-def _cast(call: TableCall) -> TableCall:
-    to = (call.attrs or {}).get("to", call.output_dtype)
-    return call if to is None else _with(call, to=_GE_DTYPES.get(to, to))
-
-
-def _broadcast_to(call: TableCall) -> TableCall:
-    shape = (call.attrs or {}).get("shape", call.output)
-    return _with(call, 1) if shape is None else _with(call, 1, shape=shape)
-
-
-def _gather(call: TableCall) -> TableCall:
-    if call.attrs is not None and ("axis" in call.attrs or len(call.inputs) == 2):
-        return _with(call, 2)
-    table, indices = _first(call), (*call.inputs, None)[1] or ()
-    found = [
-        {"axis": axis}
-        for axis in range(len(table))
-        if call.output == (*table[:axis], *indices, *table[axis + 1 :])
-    ]
-    return _with(call, 2, **_only(found, "the axis"))
-
-
-def _matmul(call: TableCall) -> TableCall:
-    a, b = _first(call)[-2:], ((*call.inputs, None)[1] or ())[-2:]
-    if call.attrs is not None or len(a + b) < 4:
-        return call
-    found = [
-        {"transpose_a": flip_a, "transpose_b": flip_b}
-        for flip_a in _EITHER
-        for flip_b in _EITHER
-        if a[not flip_a] == b[flip_b] and (call.output or ())[-2:] == (a[flip_a], b[not flip_b])
-    ]
-    # A square operand hides its transposition; the row is then marked as taking the defaults.
-    is_settled = len(found) == 1 or (found and any(found[0].values()))
-    return _with(call, **found[0]) if is_settled else call
-
-
-def _conv2d(call: TableCall) -> TableCall:
-    """The vendor gives strides for all of NCHW, and pads as top, bottom, left, right."""
-    values = dict(call.attrs or {})
-    strides = values.get("strides")
-    if isinstance(strides, list) and len(strides) == 4:
-        top, bottom, left, right = values.get("pads", (0, 0, 0, 0))
-        dilations = values.get("dilations", (1, 1, 1, 1))
-        return _with(
-            call, strides=strides[2:], dilations=dilations[2:], pads=(top, left, bottom, right)
-        )
-    if call.attrs is None:
-        raise Decline("the table does not record strides, pads and dilations")
-    return call
-
-
-_AXES = {"keep_dims": "keepdims", "keepdim": "keepdims", "dim": "axes", "axis": "axes"}
-_AXIS = {"keep_dims": "keepdims", "keepdim": "keepdims", "dim": "axis", "dimension": "axis"}
-_SOFTMAX = {"dim": "axis", "axes": "axis"}
-_NORM = {"eps": "epsilon", "begin_norm_axis": "axis"}
-_FLIPS = {
-    **dict.fromkeys(("transpose_x1", "adj_x1"), "transpose_a"),
-    **dict.fromkeys(("transpose_x2", "adj_x2"), "transpose_b"),
-}
-_FOLDS = ("sum", "mean", "max", "min", "prod", "any", "all")
-_MATMULS = ("MatMulV2", "MatMulV3", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-
-ALIASES = (
+_ELEMENTWISE = (
     Alias("add", ("AddV2",), neutral={"alpha": (1,)}),
-    Alias("sub", neutral={"alpha": (1,)}),
+    Alias("sub", ("Subtract",), neutral={"alpha": (1,)}),
+    Alias("mul", ("Multiply",)),
+    Alias("div", ("torch.div", "torch.divide", "torch.true_divide"), adapt=calls.torch_div),
     Alias("div", ("RealDiv",)),
     Alias("exp", neutral={"base": (-1,), "scale": (1,), "shift": (0,)}),
-    Alias("silu", ("Swish",), neutral={"scale": (1,)}),
-    Alias("gelu", ("GeluV2",)),
-    Alias("where", ("Select", "SelectV2")),
-    Alias("cast", renamed={"dst_type": "to"}, adapt=_cast),
-    Alias("broadcast_to", ("BroadcastToD",), adapt=_broadcast_to),
+    *(Alias(op, neutral=_IN_PLACE) for op in ("relu", "mish")),
+    Alias("silu", ("Swish",), neutral={"scale": (1,), "beta_optional": (1, None), **_IN_PLACE}),
+    Alias("gelu", ("GeluV2", "torch.gelu"), adapt=calls.gelu),
+    Alias("gelu", adapt=calls.gelu, defaults={"approximate": "tanh"}),
+    Alias("swiglu", adapt=calls.swiglu),
+    Alias("tanh_grad", ("TanhBackward",)),
+    Alias("tanh_grad", neutral={"complex_conj": EITHER}, inputs=("y", "dy")),
+    Alias("where", ("torch.select",), adapt=calls.refusing("torch.select takes a slice")),
+    Alias("where", ("Select",), adapt=calls.select),
+    Alias("where", ("SelectV2", "SWhere")),
+    Alias("cast", renamed={"dst_type": "to", "dtype": "to"}, adapt=calls.cast),
+    Alias("addcmul", adapt=calls.addcmul),
+    Alias("broadcast_to", ("BroadcastToD", "Expand"), {"size": "shape"}, adapt=calls.broadcast_to),
+)
+
+_REDUCTIONS = (
     *(
-        Alias(op, (f"{op}D",), _AXES, {"noop_with_empty_axes": (False,)}, _reduce)
-        for op in (*(f"reduce_{fold}" for fold in _FOLDS), "euclidean_norm")
+        Alias(f"reduce_{op}", (f"torch.{op}",), _AXES, adapt=calls.torch_reduce)
+        for op in ("sum", "prod")
     ),
-    *(Alias(op, (f"{op}V2", f"{op}D"), _AXIS, adapt=_arg_reduce) for op in ("argmax", "argmin")),
+    *(Alias(op, (f"{op}D", *names), _AXES, adapt=calls.reduce) for op, names in _FOLDS.items()),
     *(
-        Alias(op, (f"{op}V2",), _SOFTMAX, {"half_to_float": (False,)}, _softmax)
+        alias
+        for op in ("argmax", "argmin")
+        for alias in (
+            Alias(op, (f"torch.{op}",), _AXIS, adapt=calls.arg_reduce, defaults={"axis": None}),
+            Alias(op, (f"{op}V2", f"{op}D"), _AXIS, adapt=calls.arg_reduce),
+        )
+    ),
+    *(
+        Alias(
+            op,
+            (f"{op}V2",),
+            {"dim": "axis", "axes": "axis"},
+            {"half_to_float": (False,)},
+            calls.softmax,
+        )
         for op in ("softmax", "log_softmax")
     ),
-    Alias("layer_norm", ("LayerNormV3",), _NORM, adapt=_norm),
-    Alias("rms_norm", renamed=_NORM, adapt=_norm),
-    Alias("add_rms_norm", renamed={"eps": "epsilon"}),
-    Alias("matmul", _MATMULS, _FLIPS, {"offset_x": (0,), "enable_hf32": (False,)}, _matmul),
+    Alias(
+        "layer_norm",
+        ("LayerNormV4",),
+        _NORM,
+        adapt=calls.layer_norm_v4,
+        inputs=("x", None, "gamma", "beta"),
+    ),
+    Alias(
+        "layer_norm",
+        ("LayerNormV3", "aclnnLayerNorm", "LayerNormWithImplMode", "torch.layer_norm"),
+        _NORM,
+        _LAYER_NORM,
+        calls.norm,
+    ),
+    Alias("layer_norm", renamed=_NORM, adapt=calls.norm, defaults={"epsilon": 1e-7}),
+    Alias("rms_norm", renamed=_NORM, adapt=calls.norm, defaults={"epsilon": 1e-6}),
+    Alias(
+        "add_rms_norm",
+        ("InplaceAddRmsNorm",),
+        {"eps": "epsilon"},
+        adapt=calls.add_rms_norm,
+        defaults={"epsilon": 1e-6},
+    ),
+)
+
+_PRODUCTS = (
+    Alias("matmul", ("torch.linear",), defaults={"transpose_b": True}),
+    Alias(
+        "matmul",
+        ("FusedMatMul",),
+        {**_MATMUL, "fused_op_type": "fused_op_type"},
+        {"inner_precise": (1, 0)},
+        calls.fused_matmul,
+        inputs=("a", "b", "bias", "x3"),
+    ),
+    Alias(
+        "matmul",
+        ("MatMulV2", "MatMulV3", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Mm", "Bmm"),
+        _MATMUL,
+        {"offset_x": (0,)},
+        calls.matmul,
+    ),
+    Alias("gemm", ("Addmm", "Baddbmm"), _CUBE, adapt=calls.cube, inputs=("c", "a", "b")),
+    Alias("gemm", renamed=_MATMUL, adapt=calls.cube),
+    *(
+        Alias("quant_matmul", (name,), {}, _QUANT, calls.quant_matmul, inputs=("a", "b", *inputs))
+        for name, inputs in _QUANT_INPUTS.items()
+    ),
+    Alias("quant_matmul"),
+    Alias(
+        "flash_attention",
+        ("ScaledDotProductAttention",),
+        {"is_causal": "causal"},
+        {"dropout_p": (0,), "enable_gqa": EITHER, "attn_mask": (None,)},
+        calls.attention,
+    ),
+    Alias("flash_attention"),
+    Alias("fft", ("torch.fft.fft",), {}, {"dim": (-1,), "n": (None,), "norm": (None, "backward")}),
+)
+
+_WINDOWS = (
+    Alias(
+        "conv2d",
+        ("Convolution", "Conv1d", "torch.conv2d"),
+        _CONV,
+        {**_NCHW, "transposed": (False,)},
+        calls.convolution,
+    ),
+    Alias("conv2d", ("ConvDepthwise2d",), _CONV, _NCHW, calls.depthwise),
     Alias(
         "conv2d",
         ("Conv2DV2",),
-        {"groups": "group"},
-        {"data_format": ("NCHW",), "offset_x": (0,), "enable_hf32": (False,)},
-        _conv2d,
+        {**_CUBE, "groups": "group"},
+        {**_NCHW, "offset_x": (0,)},
+        calls.conv2d,
     ),
-    Alias("gather", ("GatherV2",), neutral={"batch_dims": (0,)}, adapt=_gather),
-    Alias("scatter_add", neutral={"use_locking": _EITHER}),
+    Alias("max_pool2d", ("MaxPool", "MaxPoolV2", "MaxPoolV3"), _POOL, _NCHW, calls.pool),
+    Alias(
+        "max_pool2d", ("aclnnMaxPool", "torch.max_pool2d"), _API_POOL, _PLAIN_POOL, calls.api_pool
+    ),
+    Alias("max_pool2d", neutral=_NCHW),
+    Alias("avg_pool2d", ("AvgPool", "AvgPoolV2"), _POOL, _PLAIN_POOL, calls.pool),
+    Alias(
+        "avg_pool2d",
+        ("aclnnAvgPool2d", "torch.avg_pool2d"),
+        _API_POOL,
+        _PLAIN_POOL,
+        calls.api_pool,
+        defaults={"count_include_pad": True},
+    ),
+    Alias("avg_pool2d", neutral=_NCHW),
 )
+
+_BY_ELEMENT = calls.refusing("this API has an index for each element; ours has one for each slice")
+_INDEXING = (
+    Alias("gather", ("aclnnGather", "torch.gather"), adapt=_BY_ELEMENT),
+    Alias("gather", ("torch.nn.functional.embedding", "F.embedding"), inputs=("indices", "table")),
+    Alias("gather", ("aclnnGatherV2", "IndexSelect", "Embedding"), {"dim": "axis"}),
+    Alias(
+        "gather",
+        ("GatherV2", "GatherV3"),
+        {},
+        {"batch_dims": (0,), "negative_index_support": EITHER, "is_preprocessed": (False,)},
+        calls.gather,
+    ),
+    Alias("scatter_add", ("aclnnScatterAdd", "torch.scatter_add"), adapt=_BY_ELEMENT),
+    Alias("scatter_add", neutral={"use_locking": EITHER}),
+)
+
+ALIASES = (*_ELEMENTWISE, *_REDUCTIONS, *_PRODUCTS, *_WINDOWS, *_INDEXING)

@@ -26,6 +26,11 @@ class Case:
     time_us: float | None = None
     id: Any = None
     note: Any = None
+    caveats: tuple[str, ...] = ()  # where it departs from its row of a table
+
+    def with_caveats(self, caveats: tuple[str, ...]) -> "Case":
+        note = "; ".join(filter(None, (self.note, *caveats))) or None
+        return attrs.evolve(self, note=note, caveats=caveats)
 
     def tiling(self, engine: Engine) -> Tiling:
         if self.stored is not None:

@@ -1,21 +1,37 @@
 """A table's row as a case: the vendor's names become ours, and nothing is guessed or ignored."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal
 
 import attrs
 
 from tilecore.cases.case import Case, Defaults, case_from
-from tilecore.cases.cells import shapes_in, table_in, words_in
-from tilecore.cases.literals import assignments, tidy
+from tilecore.cases.cells import table_in, words_in
+from tilecore.cases.literals import assignments, literal, tidy
+from tilecore.cases.tensors import (
+    Tensor,
+    Tensors,
+    output_notes,
+    split_arguments,
+    tensors_in,
+    view_notes,
+)
+from tilecore.cases.times import time_from
 from tilecore.engine.engine import Engine
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias, TableCall, squashed
-from tilecore.values.arith import product
 from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import Decline, InputError, Unsupported, brief, unknown
 
-_DENSE_FORMATS = ("ND", "NCL", "NCHW", "NCDHW")
+# "own" is a user's table or a benchmark's. An "api" table lists inputs and outputs together.
+Kind = Literal["own", "kernel", "api"]
+
+_DENSE_FORMAT = re.compile("[NCDHWL]+")
+_CHANNELS_FIRST = re.compile("ND|NC[DHWL]*")
+# These speak to the vendor's compiler or test tool, and leave the result alone.
+_PRIVATE = re.compile(r"[#_].*|dynamic_shape|\w+_dict")
 _NO = ("false", "0", "no", "n", "off")
 
 
@@ -26,7 +42,9 @@ class Row:
     where: str
     cells: Mapping[str, str]
     others: Mapping[str, str]
+    kind: Kind
     records_attrs: bool
+    decimal_mark: str | None
 
     @property
     def id(self) -> str | None:
@@ -38,62 +56,99 @@ class Row:
             raise Unsupported("the table disables this row")
         if "op" not in cells and "op" not in defaults.call:
             raise InputError("the row names no operator")
-        operator, alias = _operator(tidy(cells.get("op") or defaults.call["op"]), engine)
-        if "inputs" not in cells:
-            raise InputError("the row has no shapes")
-        names = words_in(cells.get("dtype", ""))
-        call = _adapted(self._call(operator, alias, names), operator, alias)
+        name = tidy(cells.get("op") or defaults.call["op"])
+        operator, alias = _operator(name, engine)
+        if self.kind == "own" and name.lower() == operator.name.lower():
+            alias = attrs.evolve(alias, inputs=(), defaults={})
+        call, outputs = self._call(name, operator, alias)
+        call = _adapted(call, operator, alias)
         given = {
             "op": operator.name,
             "inputs": call.inputs,
-            "dtype": _dtypes(names, call, operator),
+            "dtype": _dtypes(call, operator, len(words_in(self.cells.get("input_dtypes", "")))),
             "attrs": call.attrs or {},
             "config": table_in(cells.get("config", ""), "config"),
-            "time_us": _time_us(cells.get("time_us")),
+            "time_us": time_from(cells.get("time_us"), self.decimal_mark),
             **{key: cells.get(key) for key in ("hw", "strategy", "id", "note")},
         }
-        if call.attrs is None and operator.defaults and not defaults.call.get("attrs"):
-            remark = f"the table does not record {', '.join(operator.defaults)}: defaults are used"
-            given["note"] = "; ".join(filter(None, (cells.get("note"), remark)))
         case = case_from(given, defaults)
-        if call.output is not None:
-            _require_output(case, call, engine)
-        return case
+        values = {**alias.defaults, **case.call["attrs"]}
+        case = attrs.evolve(case, call={**case.call, "attrs": values})
+        notes = call.notes
+        if call.attrs is None and operator.defaults and not defaults.call.get("attrs"):
+            notes += (
+                f"the table does not record {', '.join(operator.defaults)}: defaults are used",
+            )
+        first = Tensor(call.output, call.output_dtype)
+        stated = [first, *outputs[1:]] if outputs or first != Tensor(None) else []
+        if stated or self.kind != "own":
+            notes += tuple(output_notes(operator.name, _our_outputs(case, engine), stated))
+        return case.with_caveats(notes)
 
-    def _call(self, operator: Operator, alias: Alias, dtypes: Sequence[str | None]) -> TableCall:
+    def _call(self, name: str, operator: Operator, alias: Alias) -> tuple[TableCall, Tensors]:
+        """The call with its inputs in our order, and all of the table's outputs."""
         cells = self.cells
-        shapes = shapes_in(cells["inputs"], len(operator.inputs) - len(operator.optional))
-        if len(dtypes) == len(shapes):
-            shapes = [shape if dtype else None for shape, dtype in zip(shapes, dtypes)]
-        while shapes and shapes[-1] is None:
-            shapes.pop()
-        for layout in words_in(cells.get("formats", "")):
-            plain = (*_DENSE_FORMATS, *(() if operator.defaults else ("NHWC", "NDHWC")))
-            if layout and layout.upper().removeprefix("FORMAT_") not in plain:
-                raise Unsupported(f"an input has the format {layout}; tilecore tiles dense ones")
+        if cells["input_shapes"].upper() == "N/A":
+            raise Unsupported("the profile does not record this task's shapes")
+        if not cells["input_shapes"]:
+            raise InputError("the row has no shapes")
+        least = len(operator.inputs) - len(operator.optional) if self.kind == "own" else 1
+        inputs, outputs = tensors_in(cells, "input", least), tensors_in(cells, "output")
+        notes = tuple(view_notes(inputs, cells.get("strides", "")))
+        if self.kind == "api":
+            most = len(alias.inputs or operator.inputs)
+            inputs, outputs = split_arguments(inputs, cells, name, most)
+        # An operator to which the order of axes matters says so with `data_format`.
+        allowed = _CHANNELS_FIRST if "data_format" in alias.neutral else _DENSE_FORMAT
+        for layout in (each.format for each in (*inputs, *outputs) if each and each.format):
+            if not allowed.fullmatch(layout.upper().removeprefix("FORMAT_")):
+                takes = "NCHW" if allowed is _CHANNELS_FIRST else "dense ones"
+                raise Unsupported(
+                    f"a tensor has the format {layout}; our {operator.name} takes {takes}"
+                )
+        inputs = _in_our_order(inputs, operator, alias)
+        first = (*outputs, None)[0] or Tensor(None)
+        shapes = tuple(each and each.shape for each in inputs)
+        dtypes = tuple(each and each.dtype for each in inputs)
+        values = self._attrs(operator, alias)
+        return TableCall(shapes, values, first.shape, first.dtype, dtypes, notes), outputs
+
+    def _attrs(self, operator: Operator, alias: Alias) -> dict[str, Any] | None:
+        if not self.records_attrs:
+            return None
         known = {squashed(name) for name in (*operator.defaults, *alias.renamed, *alias.neutral)}
         listed = [
             f"{title}={text}" for title, text in self.others.items() if squashed(title) in known
         ]
-        values = table_in(cells.get("attrs", ""), "attrs") | assignments(listed, "a column")
-        outputs = cells.get("outputs", "")
-        return TableCall(
-            tuple(shapes),
-            values if self.records_attrs else None,
-            shapes_in(outputs)[0] if outputs not in ("", "N/A") else None,
-            next(iter(words_in(cells.get("output_dtypes", ""))), None),
-        )
+        values = table_in(self.cells.get("compile_attrs", ""), "attrs")
+        values |= table_in(self.cells.get("attrs", ""), "attrs") | assignments(listed, "a column")
+        return {
+            name: value
+            for name, value in values.items()
+            if squashed(name) in known or not _PRIVATE.fullmatch(name)
+        }
 
 
 def _operator(name: str, engine: Engine) -> tuple[Operator, Alias]:
-    registry = engine._registry
-    key = squashed(name)
-    alias = registry.aliases.get(key) or registry.aliases.get(key.removeprefix("aclnn"))
-    if name in registry.operators and (alias is None or alias.op != name):
-        alias = Alias(name)
-    if alias is None or alias.op not in registry.operators:
+    operators = engine._registry.operators
+    found = [each for each in engine._registry.aliases.matching(name) if each.op in operators]
+    if name in operators:
+        found = [*(each for each in found if each.op == name), Alias(name)]
+    if not found:
         raise Unsupported(f"tilecore has no operator {brief(name)}")
-    return registry.operators[alias.op], alias
+    return operators[found[0].op], found[0]
+
+
+def _in_our_order(inputs: Tensors, operator: Operator, alias: Alias) -> Tensors:
+    if alias.inputs:
+        names = (*alias.inputs, *(f"number {n + 1}" for n in range(len(alias.inputs), len(inputs))))
+        named = {name: each for name, each in zip(names, inputs) if name and each}
+        if lacking := [name for name in named if name not in operator.inputs]:
+            raise Unsupported(f"our {operator.name} has no input {' or '.join(lacking)}")
+        inputs = [named.get(name) for name in operator.inputs]
+    while inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
+    return inputs
 
 
 def _adapted(call: TableCall, operator: Operator, alias: Alias) -> TableCall:
@@ -101,60 +156,62 @@ def _adapted(call: TableCall, operator: Operator, alias: Alias) -> TableCall:
     ours |= {squashed(theirs): name for theirs, name in alias.renamed.items()}
     neutral = {squashed(name): values for name, values in alias.neutral.items()}
     values: dict[str, Any] = {}
-    for name, value in (call.attrs or {}).items():
-        key = squashed(name)
+    for theirs, given in (call.attrs or {}).items():
+        key = squashed(theirs)
+        name = ours.get(key, theirs)
+        value = given if isinstance(operator.defaults.get(name), str) else _unquoted(given)
         if key not in neutral:
-            if values.setdefault(ours.get(key, name), value) != value:
-                raise InputError(f"the attribute {ours.get(key, name)} is given twice")
+            if values.setdefault(name, value) is not value and values[name] != value:
+                raise InputError(f"the attribute {name} is given twice")
         elif value not in neutral[key]:
             raise Unsupported(
-                f"{operator.name} has no attribute {name}, so it serves only "
-                f"{name} = {neutral[key][0]}, not {brief(value)}"
+                f"{operator.name} has no attribute {theirs}, so it serves only "
+                f"{theirs} = {neutral[key][0]}, not {brief(value)}"
             )
     call = attrs.evolve(call, attrs=None if call.attrs is None else values)
     try:
         call = alias.adapt(call) if alias.adapt else call
     except Decline as reason:
         raise Unsupported(f"{operator.name}: {reason}") from reason
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"{operator.name} cannot take the attributes {brief(values)}") from error
+    except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+        raise InputError(
+            f"{operator.name} cannot take the attributes {brief(values)} with these shapes"
+        ) from error
     for name in call.attrs or ():
         if name not in operator.defaults:
             raise Unsupported(unknown(f"attribute of {operator.name}", name, operator.defaults))
     return call
 
 
-def _dtypes(names: Sequence[str | None], call: TableCall, operator: Operator) -> Any:
+def _unquoted(value: Any) -> Any:
+    """Tables write numbers, lists and booleans as text too: `'1e-06'`."""
+    if isinstance(value, str):
+        with suppress(InputError):
+            return literal(value)
+    return value
+
+
+def _dtypes(call: TableCall, operator: Operator, written: int) -> Any:
     try:
-        dtypes = [name and dtype_name(name) for name in names[: len(call.inputs)]]
+        dtypes = [each and dtype_name(each) for each in call.dtypes[: len(call.inputs)]]
     except InputError as error:
         raise Unsupported(f"tilecore has no such dtype: {error}") from error
+    named = [*dict.fromkeys(filter(None, dtypes))]
     for name, dtype in zip(operator.inputs, dtypes):
-        is_main = name not in operator.input_dtypes or len(dtypes) == 1
-        if dtype and is_main and dtype not in (operator.dtypes or (dtype,)):
+        if dtype and name not in operator.input_dtypes and dtype not in (operator.dtypes or named):
             raise Unsupported(f"{operator.name} does not take {dtype}")
-    return dtypes[0] if len(dtypes) == 1 else dtypes or None
+    if named and 1 in (written, len(dtypes)):
+        return named[0]  # an input such as indices then keeps its usual dtype
+    return dtypes if named else None
 
 
-def _time_us(text: str | None) -> float | None:
-    if text is None or text.upper() == "N/A":
-        return None
-    try:
-        text = tidy(text)
-        return float(text if "." in text else text.replace(",", ".")) or None
-    except ValueError:
-        raise InputError(f"the time {brief(text)} is not a plain number of microseconds") from None
-
-
-def _require_output(case: Case, call: TableCall, engine: Engine) -> None:
-    """An operator of the same name may still be another operator."""
+def _our_outputs(case: Case, engine: Engine) -> list[Tensor]:
     arguments = (case.call.get(key) for key in ("op", "inputs", "dtype", "attrs"))
     try:
-        ours = engine._pose(*arguments).shapes.outputs[0]
+        problem = engine._pose(*arguments)
     except InputError as error:
         raise Unsupported(f"the row is no call of our operator: {error}") from error
-    if product(ours) != product(call.output or ()):
-        raise Unsupported(
-            f"the table's output is {list(call.output or ())}, but our {case.call['op']} gives "
-            f"{list(ours)}: it has attributes that the table does not record, or another meaning"
-        )
+    return [
+        Tensor(shape, node.dtype)
+        for shape, node in zip(problem.shapes.outputs, problem.graph.outputs)
+    ]

@@ -3,35 +3,47 @@
 import csv
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 
 from tilecore.cases.entries import Entry, Unreadable
 from tilecore.cases.literals import tidy
-from tilecore.cases.rows import Row
+from tilecore.cases.rows import Kind, Row
+from tilecore.cases.times import decimal_mark
 from tilecore.values.alias import squashed
 from tilecore.values.errors import InputError
 
 _TITLE_LINES = 100
+_TIME_ENDINGS = ("timeus", "durationus")
 _END = "\uffff"  # read after the file: if it turns up inside a cell, a quote was left open
 # What each column may be called, the first that is present winning.
 _COLUMNS = {
-    "op": ("optype", "op", "operator", "opname", "operatorname"),
-    "inputs": ("inputshapes", "inputshape", "shapes", "shape", "inputs"),
-    "dtype": ("inputdtypes", "inputdatatypes", "inputdtype", "dtype", "dtypes", "datatype"),
-    "attrs": ("attrs", "attributes"),
-    "formats": ("inputformats",),
-    "outputs": ("outputshapes",),
+    "op": ("optype", "op", "operator", "opname", "operatorname", "apiname", "type"),
+    "input_shapes": (
+        *("inputshapes", "inputshape", "shapes", "shape", "inputs"),
+        *("stcinputs", "tensorviewshapes"),
+    ),
+    "input_dtypes": (
+        *("inputdtypes", "inputdatatypes", "inputdtype", "dtype", "dtypes", "datatype"),
+        *("stcinputdtypes", "tensordtypes"),
+    ),
+    "input_formats": ("inputformats", "stcinputformats", "tensorformats"),
+    "strides": ("tensorviewstrides",),
+    "attrs": ("attrs", "attributes", "otherruntimeparams"),
+    "compile_attrs": ("othercompilationparams",),
+    "output_shapes": ("outputshapes", "stcoutputs"),
     "output_dtypes": ("outputdtypes", "outputdatatypes"),
+    "output_formats": ("outputformats",),
+    "output_indexes": ("outputtensorindexes",),
+    "in_place_indexes": ("outputinplaceindexes",),
     "enabled": ("isenabled", "enabled"),
     "hw": ("hw", "chip"),
     "strategy": ("strategy",),
     "config": ("config", "settings"),
-    "time_us": ("timeus", "taskdurationus"),
+    "time_us": ("timeus", "taskdurationus", "durationus"),
     "id": ("id", "testcasename", "caseid", "opname", "name"),
     "note": ("note", "notes", "remark", "comment"),
 }
-# A column of one of these marks a vendor's table, whose other columns are its tool's own.
-_VENDOR_MARKS = {"optype", "testcasename", "valuerange"}
 
 
 def read_rows(lines: Iterable[str], name: str) -> Iterator[Entry]:
@@ -41,7 +53,10 @@ def read_rows(lines: Iterable[str], name: str) -> Iterator[Entry]:
     skipped, delimiter, header = _find_header(head, name)
     keys = [squashed(tidy(title)) for title in header]
     places = _places(keys, name)
-    is_vendors = bool(_VENDOR_MARKS & set(keys))
+    kind = _kind(set(keys))
+    # The other columns of a vendor's table are its tool's own.
+    is_vendors = kind != "own" or "valuerange" in keys
+    mark = _decimal_mark(head[skipped:], delimiter, keys)
     others = {
         tidy(title): place
         for place, title in enumerate(header)
@@ -80,8 +95,26 @@ def read_rows(lines: Iterable[str], name: str) -> Iterator[Entry]:
             where,
             {column: cells[place] for column, place in places.items()},
             {title: cells[place] for title, place in others.items() if cells[place]},
-            records_attrs="attrs" in places or not is_vendors,
+            kind,
+            records_attrs="attrs" in places or kind == "api" or not is_vendors,
+            decimal_mark=mark,
         )
+
+
+def _kind(keys: set[str]) -> Kind:
+    if "tensorviewshapes" in keys:
+        return "api"
+    is_profile = "optype" in keys or {"type", "inputdatatypes"} <= keys
+    return "kernel" if is_profile or keys & {"testcasename", "stcinputs"} else "own"
+
+
+def _decimal_mark(lines: Sequence[str], delimiter: str, keys: Sequence[str]) -> str | None:
+    """As the columns of microseconds show it in the first rows."""
+    times: list[str] = []
+    with suppress(csv.Error):  # the row that has it reports it
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            times += [cell for key, cell in zip(keys, cells) if key.endswith(_TIME_ENDINGS)]
+    return decimal_mark(times)
 
 
 def _find_header(head: Sequence[str], name: str) -> tuple[int, str, list[str]]:
@@ -93,8 +126,13 @@ def _find_header(head: Sequence[str], name: str) -> tuple[int, str, list[str]]:
             except csv.Error:
                 continue
             keys = {squashed(tidy(title)) for title in titles}
-            if keys & set(_COLUMNS["op"]) and keys & set(_COLUMNS["inputs"]):
+            if keys & set(_COLUMNS["op"]) and keys & set(_COLUMNS["input_shapes"]):
                 return number, delimiter, titles
+            if keys & {"type", "optype"} and keys & {"durationus", "taskdurationus"}:
+                raise InputError(
+                    f"{name} is a profile without the column Input Shapes: record it again "
+                    "with profiler_level=Level1, or with msprof --task-time=l1"
+                )
     raise InputError(
         f"{name} is neither JSON nor a table of cases: none of its first {len(head)} lines is a "
         "header with the columns op and shapes"
@@ -104,10 +142,9 @@ def _find_header(head: Sequence[str], name: str) -> tuple[int, str, list[str]]:
 def _places(keys: Sequence[str], name: str) -> dict[str, int]:
     places: dict[str, int] = {}
     for column, titles in _COLUMNS.items():
-        present = [title for title in titles if title in keys]
-        for title in present:
-            if keys.count(title) > 1:
-                raise InputError(f"{name} has the column {title} twice")
-            if keys.index(title) not in places.values():
-                places.setdefault(column, keys.index(title))
+        free = [each for each in titles if each in keys and keys.index(each) not in places.values()]
+        if free and keys.count(free[0]) > 1:
+            raise InputError(f"{name} has the column {free[0]} twice")
+        if free:
+            places[column] = keys.index(free[0])
     return places

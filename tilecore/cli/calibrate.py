@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from tilecore.cases.case import Defaults
 from tilecore.cli.answers import in_words
+from tilecore.cli.caveats import Caveats
 from tilecore.cli.options import Common, Encoding, HwSet, Json, Plugins, option, recipe_for
 from tilecore.engine.engine import Engine
 from tilecore.engine.timing import model_of
@@ -96,6 +97,7 @@ def _samples(
     """The chip, its timed cases, and the exit status. A bad case is reported and left out."""
     asked = engine.hardware(defaults.fill({})["hw"]) if common.hw else None
     samples, passed_over, status = [], Counter[str](), 0
+    caveats = Caveats()
     for entry in common.entries(engine):
         try:
             case = entry.case(engine, defaults)
@@ -106,10 +108,12 @@ def _samples(
                 passed_over[f"on {name}"] += 1
             else:
                 samples.append(Sample(model_of(case.tiling(engine)), case.time_us))
+                caveats.add(entry.where, case.caveats)
         except (TilecoreError, SystemExit) as error:
             label = "skipped" if isinstance(error, Unsupported) else "error"
             status = status if label == "skipped" else 2
             print(printable(f"{label}: {entry.where}: {in_words(error)}"), file=sys.stderr)
+    caveats.say()
     others = ", ".join(f"{count} {why}" for why, count in passed_over.items())
     if not samples:
         what = f"{common.cases} has no usable time{f' for {asked.name}' if asked else ''}"

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+import typer
+
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
-from tilecore.cli.runner import run_cases
+from tilecore.cli.runner import answer_all
+from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import PIPES, Estimate
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
@@ -15,7 +18,10 @@ from tilecore.report.text import cell_text, headline, printable, problem_columns
 @with_common()
 def command(common: Common) -> None:
     """Estimate a tiling's time from a model of the chip, and say what limits it."""
-    run_cases(common, _estimate)
+    totals = Totals()
+    status = answer_all(common, _estimate, totals.add)
+    totals.say(common)
+    raise typer.Exit(status)
 
 
 def _estimate(engine: Engine, case: Case) -> Answer:
@@ -27,6 +33,7 @@ def _estimate(engine: Engine, case: Case) -> Answer:
         lambda: found.to_dict() | measured,
         lambda: printable("\n".join(_lines(tiling, found, case.time_us))),
         lambda: problem_columns(tiling) | times | {"limit": found.limit},
+        payload=times,
     )
 
 

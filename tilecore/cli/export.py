@@ -11,6 +11,7 @@ import attrs
 import typer
 
 from tilecore.cli.answers import error_object, in_words
+from tilecore.cli.caveats import Caveats
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, expected_string
@@ -69,10 +70,11 @@ def command(
 
 def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]]:
     """Each case, or its error. In a file, a bad case does not stop the others."""
-    defaults = common.defaults()
+    defaults, caveats = common.defaults(), Caveats()
     for entry in common.entries(engine):
         try:
             case = entry.case(engine, defaults)
+            caveats.add(entry.where, case.caveats)
             yield sample_of(engine, case.tiling(engine), case.call, case.id)
         except (TilecoreError, SystemExit) as error:
             status = "skipped" if isinstance(error, Unsupported) else "error"
@@ -80,6 +82,7 @@ def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]
                 raise
             print(f"{status}: {entry.where}: {printable(in_words(error))}", file=sys.stderr)
             yield error_object(error) | ({} if entry.id is None else {"id": entry.id})
+    caveats.say()
 
 
 def _verified(

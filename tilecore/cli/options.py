@@ -12,7 +12,7 @@ import attrs
 import typer
 from typer import Argument, Option
 
-from tilecore.cases.case import Case, Defaults
+from tilecore.cases.case import Defaults
 from tilecore.cases.entries import Entry, Example, Given
 from tilecore.cases.literals import assignments, shape_from
 from tilecore.engine.engine import Engine
@@ -146,11 +146,6 @@ class Common:
         if self.op is None:
             return (Example(name, among_all=True) for name in sorted(engine._registry.operators))
         return iter([Given(self.op, {}) if self.shape else Example(self.op)])
-
-    def load(self) -> tuple[Engine, Iterator[Case]]:
-        """For a command that needs all of its cases together: the first bad one stops it."""
-        engine, defaults = recipe_for(self.plugin, self.config_file).engine(), self.defaults()
-        return engine, (entry.case(engine, defaults) for entry in self.entries(engine))
 
 
 def with_common(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Any]:

@@ -15,6 +15,7 @@ from tilecore.cases.case import Case, Defaults
 from tilecore.cases.entries import Entry
 from tilecore.cases.workers import in_order
 from tilecore.cli.answers import Answer, error_object
+from tilecore.cli.caveats import Caveats
 from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
 from tilecore.engine.engine import Engine
@@ -36,6 +37,7 @@ class Outcome:
     row: Mapping[str, Any] = attrs.Factory(dict)
     messages: tuple[str, ...] = ()
     payload: Any = None
+    caveats: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -77,7 +79,9 @@ class Job:
             printed = answer.to_text()
         row = {**remarks, **answer.columns()} if self.wants_row else {}
         status = "failed" if answer.problems else "ok"
-        return Outcome(entry.where, status, printed, row, answer.problems, answer.payload)
+        return Outcome(
+            entry.where, status, printed, row, answer.problems, answer.payload, case.caveats
+        )
 
 
 def _call_columns(case: Case) -> dict[str, Any]:
@@ -111,6 +115,7 @@ def answer_all(
     form: Any = "json" if common.json else "none" if silent else "text"
     job = Job(work, recipe, defaults, form, as_rows or common.csv is not None, common.debug)
     entries, counts = common.entries(recipe.engine()), Counter[str]()
+    caveats = Caveats()
     if most is not None:
         entries = _at_most(most, entries, job)
     with ExitStack() as stack:
@@ -123,6 +128,7 @@ def answer_all(
         outcomes = in_order(job, entries, job.refused, common.jobs, common.scheduler)
         for outcome in stack.enter_context(outcomes):
             counts[outcome.status] += 1
+            caveats.add(outcome.where, outcome.caveats)
             if outcome.printed:
                 print(outcome.printed)
             if table:
@@ -142,6 +148,7 @@ def answer_all(
     if common.is_batch:
         parts = [f"{counts[status]} {status}" for status in _EXIT_STATUS if counts[status]]
         sys.stdout.flush()
+        caveats.say()
         total = counts.total()
         print(f"{total} case{'s' * (total != 1)}: {', '.join(parts)}", file=sys.stderr)
     return max(_EXIT_STATUS[status] for status in counts)

@@ -12,6 +12,7 @@ from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, option, recipe_for, with_common
 from tilecore.cli.runner import answer_all
+from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import basis_of
 from tilecore.engine.engine import DEFAULT_CHIP, Engine
 from tilecore.engine.search import Search, Trial
@@ -52,7 +53,16 @@ def command(
         else:
             require_suffix(save, "--save", ".toml")
     entries: list[dict[str, Any]] = []
-    status = answer_all(common, partial(_tune, budget, save is not None), entries.append)
+    totals = Totals()
+
+    def collect(payload: Any) -> None:
+        times, entry = payload
+        totals.add(times)
+        if entry is not None:
+            entries.append(entry)
+
+    status = answer_all(common, partial(_tune, budget, save is not None), collect)
+    totals.say(common)
     if save and entries:
         save_entries(save, entries, recipe_for(common.plugin).engine()._registry)
         print(f"saved {len(entries)} to {save}; use it with --config-file", file=sys.stderr)
@@ -78,7 +88,7 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
         lambda: best.tiling.to_dict() | {"estimates": tuning},
         lambda: printable("\n".join(_lines(found))),
         lambda: problem_columns(best.tiling) | times | {"changes": _changes(best.tiling, found)},
-        payload=entry_for(best.tiling) if saves else None,
+        payload=(times, entry_for(best.tiling) if saves else None),
     )
 
 

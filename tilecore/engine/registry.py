@@ -15,7 +15,7 @@ from tilecore.engine.catalogue import Catalogue
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.graph.operator import Operator
-from tilecore.values.alias import Alias, squashed
+from tilecore.values.alias import Alias, Aliases
 from tilecore.values.errors import (
     InputError,
     PluginError,
@@ -40,12 +40,16 @@ class Plugin:
     hardware: list[str] = attrs.Factory(list)
     errors: list[str] = attrs.Factory(list)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.origin == "built-in"
+
 
 class Registry:
     def __init__(self, given: Iterable[Any], installed: bool) -> None:
         self.catalogue = Catalogue()
         self.operators: dict[str, Operator] = {}
-        self.aliases: dict[str, Alias] = {}  # by squashed name; every operator has one
+        self.aliases = Aliases()
         self.chips = Chips()
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
@@ -87,9 +91,9 @@ class Registry:
             plugin.errors.append(_in_words(error))
         else:
             self._add_chips(plugin, hardware)
-            _each(plugin, operators, self._add_operator, plugin.operators)
+            _each(plugin, operators, partial(self._add_operator, plugin), plugin.operators)
             self._add_strategies(plugin, strategies)
-            _each(plugin, aliases, self._add_alias, [])
+            _each(plugin, aliases, partial(self._add_alias, plugin), [])
         self.plugins.append(plugin)
 
     def _offers(self, loaded: Any) -> list[list[Any]]:
@@ -119,7 +123,7 @@ class Registry:
     def _add_chips(self, plugin: Plugin, specs: list[Any]) -> None:
         """A profile may come before its base, so those that fail get another turn."""
         # Knowing the encoding of our own files spares every command the import that detects one.
-        encoding = "utf-8" if plugin.origin == "built-in" else None
+        encoding = "utf-8" if plugin.is_built_in else None
         while specs:
             waiting, errors = [], []
             for spec in specs:
@@ -133,21 +137,18 @@ class Registry:
                 return
             specs = waiting
 
-    def _add_operator(self, operator: Any) -> str:
+    def _add_operator(self, plugin: Plugin, operator: Any) -> str:
         if not isinstance(operator, Operator):
             raise PluginError(f"{operator!r} is not decorated with @tilecore.operator")
         if self.operators.setdefault(operator.name, operator) is not operator:
             raise PluginError(f"the operator name '{operator.name}' is already in use")
-        self.aliases.setdefault(squashed(operator.name), Alias(operator.name))
+        self.aliases.add_operator(operator.name, plugin.is_built_in)
         return operator.name
 
-    def _add_alias(self, alias: Any) -> str:
+    def _add_alias(self, plugin: Plugin, alias: Any) -> str:
         if not isinstance(alias, Alias):
             raise PluginError(f"{alias!r} is not a tilecore.plugin.Alias")
-        for name in (alias.op, *alias.names):
-            if self.aliases.get(squashed(name), alias).op != alias.op:
-                raise PluginError(f"the name '{name}' already stands for another operator")
-            self.aliases[squashed(name)] = alias
+        self.aliases.add(alias, plugin.is_built_in)
         return alias.op
 
     def _add_strategies(self, plugin: Plugin, offers: Iterable[Any]) -> None:
