@@ -8,6 +8,8 @@
 #include "tilecore/system.h"
 #include "tilecore/tensor.h"
 
+#include "tilecore/atomic.h"
 #include "tilecore/copy.h"
+#include "tilecore/nddma.h"
 
 #include "tilecore/vector.h"
