@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from tilecore.cost.work import Work, move_of, on_chip_work
+from tilecore.device.footprints import byte_range
 from tilecore.device.launch import Launch
 from tilecore.device.log import Log, Region, Step
 from tilecore.values.dtypes import itemsize
@@ -41,6 +42,7 @@ class Access:
     work: Work
     reads: tuple[Span, ...]
     writes: tuple[Span, ...]
+    turns: tuple[Part, ...]  # those of the buffer that moves on to its next copy
 
 
 def accesses_of(log: Log) -> dict[int, Access]:
@@ -49,9 +51,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
     grains: dict[str, int] = defaultdict(int)  # a power of two that divides all offsets in a tensor
     for step, batch, place in log.steps():
         if step.kind != "barrier":
-            alike[step.kind, step.phase, step.op, step.reads, step.writes, step.transfer].append(
-                step
-            )
+            regions = step.reads, step.writes, step.turns
+            alike[step.kind, step.phase, step.op, regions, step.transfer].append(step)
         if step.transfer:
             bits = int(np.bitwise_or.reduce(batch.offsets[place], axis=None))
             grains[step.transfer.tensor] = math.gcd(grains[step.transfer.tensor], bits & -bits)
@@ -64,6 +65,10 @@ def accesses_of(log: Log) -> dict[int, Access]:
             part.lanes.add(lane)
         for part, _, _ in reads:
             part.readers.add(lane)
+    parts: dict[Buffer, dict[Part, None]] = defaultdict(dict)
+    for region, (part, _, _) in spans.items():
+        if len(part.lanes) > 1:
+            parts[region.place][part] = None
     found: dict[int, Access] = {}
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, touched):
         if transfer := step.transfer:
@@ -71,8 +76,9 @@ def accesses_of(log: Log) -> dict[int, Access]:
             work: Work = move_of(transfer, width, grains[transfer.tensor], log.launch.hw)
         else:
             work = on_chip_work(step, log.launch.hw)
-        shared = [tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides]
-        found |= dict.fromkeys(map(id, steps), Access(step, lane, work, *shared))
+        read, written = (tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides)
+        turns = tuple(parts[step.writes[0].place]) if step.turns else ()
+        found |= dict.fromkeys(map(id, steps), Access(step, lane, work, read, written, turns))
     return found
 
 
@@ -86,9 +92,7 @@ def _lane(step: Step, launch: Launch) -> Lane:
 def _spans(regions: Iterable[Region]) -> dict[Region, Span]:
     by_buffer: dict[Buffer, list[tuple[int, int, Region]]] = defaultdict(list)
     for region in regions:
-        width = itemsize(region.dtype)
-        extent = region.start * width, region.stop * width, region
-        by_buffer[region.buffer, region.memory, region.unit].append(extent)
+        by_buffer[region.place].append((*byte_range(region), region))
     spans = {}
     for extents in by_buffer.values():
         cuts, reach = [], 0

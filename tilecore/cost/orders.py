@@ -16,7 +16,7 @@ from tilecore.device.log import Batch, Log, Loop, Step
 from tilecore.values.hardware import Hardware
 
 Price = tuple[float, float]  # an order's time on its pipe, and its latency after that
-# The bytes of each part that each lane has read since the part was last refilled.
+# The bytes of each part that each lane has read since the part was last written over.
 _Unreleased = dict[Part, dict[Lane, tuple[int, int]]]
 
 
@@ -100,23 +100,19 @@ class Orders:
                 for inner in item.batches:
                     self._follow(inner, unreleased)
             elif access := self._accesses.get(id(item)):
-                key = access, _refills(access, unreleased)
+                key = access, _overwritten(access, unreleased)
                 if key not in self._by_access:
                     order = self._order(*key)
                     self._by_access[key] = self._distinct.setdefault(order, order)
                 self._by_step[id(item)] = self._by_access[key]
 
-    def _order(self, access: Access, refills: tuple[Part, ...]) -> Order:
+    def _order(self, access: Access, overwritten: tuple[Part, ...]) -> Order:
         clock, work, (_, unit) = self._clock, access.work, access.lane
         reads, writes = ([part for part, _, _ in side] for side in (access.reads, access.writes))
-        waits = {clock((part, "ready")) for part in reads} | {clock((p, 0)) for p in refills}
+        waits = {clock((part, "ready")) for part in reads} | {clock((p, 0)) for p in overwritten}
         holds = {clock((part, 0)) for part in reads + writes}
         delivers = {clock((part, "ready")) for part in writes}
-        turns = tuple(
-            tuple(clock((part, copy)) for copy in range(part.copies))
-            for part in refills
-            if part.copies > 1 and part not in reads
-        )
+        turns = tuple(tuple(clock((part, n)) for n in range(part.copies)) for part in access.turns)
         on_cube = unit == CUBE
         hands_over = any(on_cube != (other == CUBE) for part in writes for _, other in part.readers)
         if isinstance(work, Move):
@@ -138,16 +134,16 @@ class Orders:
         return Order(work, clock(access.lane), turns, *flags, hands_over)
 
 
-def _refills(access: Access, unreleased: _Unreleased) -> tuple[Part, ...]:
+def _overwritten(access: Access, unreleased: _Unreleased) -> tuple[Part, ...]:
     """The parts where the step writes over what another pipe has read. Updates `unreleased`."""
-    refills = []
+    overwritten = []
     for part, start, stop in access.writes:
         for lane, (low, high) in unreleased[part].items():
             if lane != access.lane and low < stop and start < high:
-                refills.append(part)
+                overwritten.append(part)
                 del unreleased[part]
                 break
     for part, start, stop in access.reads:
         low, high = unreleased[part].get(access.lane, (start, stop))
         unreleased[part][access.lane] = min(low, start), max(high, stop)
-    return tuple(refills)
+    return tuple(overwritten)

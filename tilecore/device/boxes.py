@@ -116,18 +116,24 @@ def rows_of(accesses: Sequence[Access]) -> Rows:
     parts = [(np.zeros(0, np.int64),) * 3]
     total = 0
     for access in accesses:
-        box = [axis for axis in access.box if axis[1]]
-        length = box.pop()[0] if box and box[-1][1] == 1 else 1
         order = np.lexsort((access.offsets, access.cores))
         offsets, cores = access.offsets[order], access.cores[order]
         fresh = np.concatenate([[True], (np.diff(offsets) != 0) | (np.diff(cores) != 0)])
-        starts, rows = offsets[fresh], product([size for size, _ in box])
-        total += len(starts) * rows
-        _within_limit(4 * total)
-        for size, stride in box:
-            starts = np.add.outer(starts, np.arange(size) * stride).ravel()
-        parts.append((starts, starts + length, np.repeat(cores[fresh], rows)))
+        rows = rows_at(access.box, offsets[fresh], cores[fresh], total)
+        total += len(rows.starts)
+        parts.append((rows.starts, rows.stops, rows.cores))
     return Rows(*map(np.concatenate, zip(*parts)))
+
+
+def rows_at(box: Box, starts: Array, cores: Array, held: int = 0) -> Rows:
+    """The rows of a canonical box at each start. `held` earlier rows count against the limit."""
+    axes = [axis for axis in box if axis[1]]
+    length = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
+    rows = product([size for size, _ in axes])
+    _within_limit(4 * (held + len(starts) * rows))
+    for size, stride in axes:
+        starts = np.add.outer(starts, np.arange(size) * stride).ravel()
+    return Rows(starts, starts + length, np.repeat(cores, rows))
 
 
 def first_clash(ones: Rows, others: Rows) -> int | None:

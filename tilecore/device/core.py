@@ -50,8 +50,9 @@ class Core(ABC):
         """Reserve a buffer, outside any `loop`, with undefined contents.
 
         `memory` is "ub", "l1", "l0a", "l0b", "l0c", "bias", or "reg" for one element in a scalar
-        register. `count` copies are budgeted and used in turn, so that passes overlap. `unit`
-        says which of the block's `vectors` a UB buffer belongs to.
+        register. `count` copies are used in turn, so that passes overlap: writing over what
+        another pipe has read turns to the next copy, whose contents are undefined. `unit` says
+        which of the block's `vectors` a UB buffer belongs to.
         """
         sizes, copies = tuple(map(as_int, shape)), as_int(count)
         size = product(sizes) * itemsize(dtype)

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from tilecore.device import dma
+from tilecore.device.copies import Copies
 from tilecore.device.core import Barrier, Core, Operand
 from tilecore.device.launch import Launch, RuleBroken, Tensor, kernel_line
 from tilecore.device.log import Log, Pipe, Region, Step, Transfer
@@ -36,6 +37,9 @@ class DryCore(Core):
         super().__init__(recorder.launch, index)
         self._recorder = recorder
         self._hw = recorder.launch.hw
+        self._copies: dict[Allocation, Copies] = {}
+        self._lost = ""  # the turn that may be why lanes are undefined
+        recorder.looper.on_jump = self._jump
 
     def loop(self, start: int, stop: int) -> Iterable[int]:
         return self._recorder.looper.loop(start, stop)
@@ -64,8 +68,7 @@ class DryCore(Core):
         if view.size:
             region = region_of(view)
             pipe, transfer = self._transfer(view, region, tensor, "read", strides, split)
-            mark(view, region, True)
-            self._log("load", pipe, (), (region,), transfer=transfer, offset=offset)
+            self._log("load", pipe, (), (view, region, True), transfer=transfer, offset=offset)
 
     def store(
         self,
@@ -82,7 +85,7 @@ class DryCore(Core):
             mode: dma.Mode = "accumulate" if accumulate else "write"
             pipe, transfer = self._transfer(view, region, tensor, mode, strides, split)
             self._need_defined(view, f"stores to '{tensor}' at {offset}")
-            self._log("store", pipe, (region,), transfer=transfer, offset=offset)
+            self._log("store", pipe, (view,), transfer=transfer, offset=offset)
 
     def gather(
         self, view: View, tensor: str, indices: View, rows: int, pitch: int, offset: int = 0
@@ -90,9 +93,8 @@ class DryCore(Core):
         if view.size:
             region = region_of(view)
             pipe, transfer = self._indexed(view, region, tensor, "read", indices, rows, pitch)
-            mark(view, region, True)
-            reads = (region_of(indices),)
-            self._log("gather", pipe, reads, (region,), transfer=transfer, offset=offset)
+            written = view, region, True
+            self._log("gather", pipe, (indices,), written, transfer=transfer, offset=offset)
 
     def scatter(
         self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
@@ -101,8 +103,7 @@ class DryCore(Core):
             region = region_of(view)
             pipe, transfer = self._indexed(view, region, tensor, "accumulate", indices, rows, pitch)
             self._need_defined(view, f"scatters to '{tensor}'")
-            reads = (region, region_of(indices))
-            self._log("scatter", pipe, reads, transfer=transfer, offset=offset)
+            self._log("scatter", pipe, (view, indices), transfer=transfer, offset=offset)
 
     def take(self, dst: View, src: View, indices: View) -> None:
         self._on_one_vector_core(dst, [src, indices])
@@ -185,7 +186,7 @@ class DryCore(Core):
         if view.size != 1 or kind_of(view.dtype) != "int":
             raise RuleBroken("bounds", f"core.read takes one integer, not {view.dtype} {view}")
         self._need_defined(view, "reads as a bound")
-        self._log("read", "S", (region_of(view),))
+        self._log("read", "S", (view,))
         return high
 
     def _new_plane(self, memory: str, size: int, dtype: str) -> Array:
@@ -205,6 +206,8 @@ class DryCore(Core):
                 "a real one must cut them from fewer allocations",
             )
         super()._admit(buffer)
+        if buffer.count > 1 and buffer.memory != "reg":
+            self._copies[buffer] = Copies(buffer)
 
     def _declare(self, tensor: Tensor) -> None:
         known = self._recorder.tensors.setdefault(tensor.name, tensor)
@@ -225,14 +228,24 @@ class DryCore(Core):
         self,
         kind: str,
         pipe: Pipe,
-        reads: tuple[Region, ...] = (),
-        writes: tuple[Region, ...] = (),
+        srcs: Sequence[View] = (),
+        written: tuple[View, Region, Array | bool] | None = None,
         op: Primitive | None = None,
         transfer: Transfer | None = None,
         offset: Any = None,
     ) -> None:
+        """Take a step. `written` is its target, with the lanes that it defines there."""
         source, phase = kernel_line(sys._getframe()), self._recorder.phase
-        self._recorder.add(Step(kind, pipe, phase, source, reads, writes, op, transfer), offset)
+        reads, writes = tuple(map(region_of, srcs)), written[1:2] if written else ()
+        step = Step(kind, pipe, phase, source, reads, writes, op, transfer)
+        self._recorder.add(step, offset)
+        for view, region in zip(srcs, reads):
+            if copies := self._copies.get(view._buffer):
+                copies.read(pipe, region)
+        if written:
+            if copies := self._copies.get(written[0]._buffer):
+                copies.write(self._recorder.looper.frames[-1].batch, step, written)
+            mark(*written)
 
     def _write(
         self,
@@ -248,9 +261,9 @@ class DryCore(Core):
             _need_broadcast(srcs, dst)
             defined = defined_in_all(srcs)
         if dst.size:
-            region = region_of(dst)
-            mark(dst, region, defined)
-            self._log(kind, pipe, tuple(map(region_of, srcs)), (region,), op)
+            if defined is not True:
+                self._suspect_turns(srcs)
+            self._log(kind, pipe, srcs, (dst, region_of(dst), defined), op)
 
     def _transfer(
         self,
@@ -322,7 +335,21 @@ class DryCore(Core):
 
     def _need_defined(self, view: View, use: str) -> None:
         if lanes := first_undefined(view):
-            self._recorder.fault("undefined", f"{use} {lanes}")
+            self._suspect_turns([view])
+            self._recorder.fault("undefined", f"{use} {lanes}{self._lost}")
+
+    def _jump(self) -> None:
+        for copies in self._copies.values():
+            copies.jump()
+
+    def _suspect_turns(self, srcs: list[View]) -> None:
+        for view in srcs:
+            copies = self._copies.get(view._buffer)
+            if not self._lost and copies and copies.turned_at and not view._array.all():
+                self._lost = (
+                    f"; '{view._buffer.name}' has {view._buffer.count} copies, and keeps nothing "
+                    f"when it turns to the next at {copies.turned_at}"
+                )
 
     def _on_one_vector_core(self, dst: View, srcs: list[View]) -> None:
         home = ("ub", dst._buffer.unit)

@@ -29,6 +29,11 @@ class Region:
     address: int = 0  # of its buffer, in bytes, where a kernel places buffers itself
 
     @property
+    def place(self) -> tuple[str, str, int]:
+        """What tells its buffer from the others."""
+        return self.buffer, self.memory, self.unit
+
+    @property
     def stop(self) -> int:
         """One past the last element touched."""
         return self.start + sum((n - 1) * step for n, step in zip(self.shape, self.strides)) + 1
@@ -71,6 +76,8 @@ class Step:
     source: Source
     reads: tuple[Region, ...] = ()
     writes: tuple[Region, ...] = ()
+    # The buffer that it writes first moves on to its next copy. The class of passes decides that.
+    turns: bool = attrs.field(default=False, eq=False, kw_only=True)
     op: Primitive | None = None
     transfer: Transfer | None = None
     flag: Flag | None = None

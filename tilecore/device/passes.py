@@ -148,6 +148,7 @@ class Looper:
         self._most_passes = limits.LOOP_PASSES // thrift
         self._most_work = limits.BATCHED_PASSES // thrift
         self.frames: list[Frame] = []
+        self.on_jump: Callable[[], None] = lambda: None  # where classes leave the order of time
         self._work = 0
 
     def blocks(self, count: int, loop: Loop) -> Iterator[Any]:
@@ -178,6 +179,15 @@ class Looper:
             parents = np.repeat(parents, counts)
             values = np.repeat(bases, counts) + np.arange(len(parents))
             yield from self._classes(loop, values, parents, outer.cores[parents])
+        self._go_on(loop, 0, int(self.each_pass(stop)[0]))
+
+    def _go_on(self, loop: Loop, parent: int, value: int) -> None:
+        """Tell of a jump, unless the last class held the pass before this one."""
+        if loop.batches:
+            last = loop.batches[-1]
+            own = last.values[: last.parents.searchsorted(0, "right")]
+            if parent or value - 1 not in own:
+                self.on_jump()
 
     def each_pass(self, value: Any) -> Array:
         frame = self.frames[-1]
@@ -194,6 +204,7 @@ class Looper:
                     f"the kernel's loops take more than {self._most_work} passes, "
                     "the limit without data"
                 )
+            self._go_on(loop, parents[0], values[0])
             frame = Frame(self, Batch(values[:many], parents[:many], cores[:many]))
             self.frames.append(frame)
             yield Passes(frame, values) if many > 1 else int(values[0])

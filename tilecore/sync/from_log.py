@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Hashable, Iterator
 
 from tilecore.device import log as logged
 from tilecore.sync.listing import KEYWORDS, Barrier, Listing, Next, Statement, Step, walk
@@ -28,9 +27,8 @@ class _Reader:
         self.copies: dict[str, int] = {}
         self._has_cube = log.launch.uses_cube
         self._several_vectors = self._has_cube and log.launch.hw.vectors_per_cube > 1
+        self._listed: set[int] = set()  # the steps whose turns stand before their loops
         self._names: dict[Hashable, str] = {}
-        self._producers: dict[str, str] = {}  # the pipe that first writes each buffer
-        self._filling: set[str] = set()  # buffers whose latest use was a write
         # A block may hand data from one pipe to another through global memory.
         moves = {(s.transfer, s.phase) for s, _, _ in log.steps() if s.transfer}
         written = {(each.tensor, phase) for each, phase in moves if each.mode == "write"}
@@ -41,39 +39,34 @@ class _Reader:
         }
 
     def bodies(self, loop: logged.Loop) -> tuple[Body, ...]:
-        found = (rolled(list(self._items(batch))) for batch in loop.batches)
+        found = (rolled(self._items(batch)) for batch in loop.batches)
         return tuple(filter(None, dict.fromkeys(found)))
 
-    def _items(self, batch: logged.Batch) -> Iterator[Call | Repeat]:
-        turns = self._turns_of_sums(batch.items)
+    def _items(self, batch: logged.Batch) -> list[Call | Repeat]:
+        """The cube fills L0C over many passes, so that turn is listed as early as it can be.
+
+        There it stands outside their loop, and a flag can reach back to the copy before.
+        """
+        early: dict[int, list[Call]] = defaultdict(list)
+        free_from: dict[str, int] = {}
+        for at, item in enumerate(batch.items if self._has_cube else ()):
+            turns = [each for each in _opening_turns(item) if id(each) not in self._listed]
+            if turns:
+                self._listed.update(map(id, turns))
+                name = self._buffer(turns[0].writes[0])
+                early[free_from.get(name, 0)].append(Call("", (Next(name),)))
+            free_from |= {
+                self._buffer(each): at + 1 for step in _steps(item) for each in _l0c(step)
+            }
+        items: list[Call | Repeat] = []
         for at, item in enumerate(batch.items):
+            items += early.get(at, ())
             if isinstance(item, logged.Loop):
                 if bodies := self.bodies(item):
-                    yield Repeat(str(item.source), bodies)
+                    items.append(Repeat(str(item.source), bodies))
             elif statements := tuple(self._statements(item)):
-                yield Call(str(item.source), statements)
-            yield from (Call("", (Next(name),)) for name in turns.get(at, ()))
-
-    def _turns_of_sums(self, items: Sequence[logged.Step | logged.Loop]) -> dict[int, list[str]]:
-        """The cube fills L0C over many passes, so it moves on after the item that empties it."""
-        turns: dict[int, list[str]] = defaultdict(list)
-        uses = [self._uses_of_sums(item) for item in items] if self._has_cube else []
-        for name in sorted({name for each in uses for name, filling in each if filling}):
-            users = [at for at, each in enumerate(uses) if {(name, True), (name, False)} & each]
-            for at, following in zip_longest(users, users[1:]):
-                refilled = following is None or (name, True) in uses[following]
-                if refilled and (name, True) not in uses[at]:
-                    turns[at].append(name)
-        return turns
-
-    def _uses_of_sums(self, item: logged.Step | logged.Loop) -> set[tuple[str, bool]]:
-        """The L0C buffers with copies that an item touches, and whether it fills them."""
-        if isinstance(item, logged.Loop):
-            inner = (each for batch in item.batches for each in batch.items)
-            return set().union(*map(self._uses_of_sums, inner))
-        regions = (each for each in item.reads + item.writes if each.memory == "l0c")
-        filling = any(each.memory == "l0c" for each in item.writes)
-        return {(self._buffer(each), filling) for each in regions if each.copies > 1}
+                items.append(Call(str(item.source), statements))
+        return items
 
     def _statements(self, step: logged.Step) -> Iterator[Statement]:
         if step.kind == "barrier":
@@ -85,14 +78,8 @@ class _Reader:
         written = None if target is None else self._buffer(target)
         if target is not None and target.memory == "l0c":
             sources = [name for name in sources if name != written]  # the first product or a later
-        elif target is not None and written in self.copies:
-            # Its producer moves on to the next copy when it starts to refill a used one.
-            producer = self._producers.setdefault(written, step.pipe)
-            used = written not in self._filling and written not in sources
-            if used and step.pipe == producer and target.start == 0:
-                yield Next(written)
-        self._filling.difference_update(sources)
-        self._filling.update([written] if written else [])
+        if written and step.turns and id(step) not in self._listed:
+            yield Next(written)
         if found := self._step(step, sources, written):
             yield found
 
@@ -140,6 +127,41 @@ class _Reader:
                 name += "_"
             self._names[key] = name
         return self._names[key]
+
+
+def _steps(item: logged.Step | logged.Loop) -> Iterator[logged.Step]:
+    if isinstance(item, logged.Step):
+        yield item
+    else:
+        yield from (step for batch in item.batches for each in batch.items for step in _steps(each))
+
+
+def _l0c(step: logged.Step) -> list[logged.Region]:
+    return [each for each in step.reads + step.writes if each.memory == "l0c"]
+
+
+def _opening_turns(item: logged.Step | logged.Loop) -> list[logged.Step]:
+    """The steps that turn L0C, if the item only fills it, and always turns it once, at first."""
+    users = [step for step in _steps(item) if _l0c(step)]
+    turns = [step for step in users if step.turns and step.writes[0].memory == "l0c"]
+    fills = len({each.place for step in users for each in _l0c(step)}) == 1 and all(
+        step.writes and step.writes[0].memory == "l0c" for step in users
+    )
+    return turns if fills and list(map(id, turns)) == list(map(id, _first_uses(item))) else []
+
+
+def _first_uses(item: logged.Step | logged.Loop) -> Iterator[logged.Step | None]:
+    """The first step on L0C in each class of first passes, or None where there is none."""
+    if isinstance(item, logged.Step):
+        yield item
+        return
+    started: set[int] = set()
+    for batch in item.batches:
+        if batch.parents[0] in started:
+            return
+        started.update(batch.parents.tolist())
+        user = next((each for each in batch.items if any(map(_l0c, _steps(each)))), None)
+        yield from [None] if user is None else _first_uses(user)
 
 
 def _word(name: str) -> str:
