@@ -21,7 +21,16 @@ def test_derived_text_reads_back(cli, more, encoding):
     text = cli(f"hazards sinh --shape 1000000 {more}").out
     assert ("lock MTE2" in text) == bool(more) != ("MTE2_V" in text)
     Path("loop.txt").write_text(text, encoding, newline="\r\n")
-    assert cli("hazards loop.txt").out == "ok: no hazards\n"
+    verdict, assumes = cli("hazards loop.txt --strict").out.splitlines()
+    assert verdict == "ok: no hazards" and assumes.startswith("assumes: the chip is")
+
+
+def test_strict_turns_a_note_into_a_hazard(cli):
+    Path("own.txt").write_text("once; a = fill(1); d = a + a")
+    lenient, strict = cli("hazards own.txt --json"), cli("hazards own.txt --json --strict")
+    assert (lenient.status, strict.status) == (0, 1)
+    assert "barrier V" in lenient.lines[0]["notes"][0]
+    assert "auto-sync" in lenient.lines[0]["assumes"][0]
 
 
 def test_the_chip_sets_the_limit_on_ids(cli):

@@ -35,7 +35,7 @@ Span = tuple[Part, int, int]  # with the first byte touched, and one past the la
 
 @attrs.frozen(eq=False)
 class Access:
-    """What equal steps share. A pipe runs in order, so parts that it alone uses are left out."""
+    """What equal steps share. Parts that one pipe alone uses cause no wait, and are left out."""
 
     step: Step
     lane: Lane
@@ -51,16 +51,16 @@ def accesses_of(log: Log) -> dict[int, Access]:
     grains: dict[str, int] = defaultdict(int)  # a power of two that divides all offsets in a tensor
     for step, batch, place in log.steps():
         if step.kind != "barrier":
-            regions = step.reads, step.writes, step.turns
-            alike[step.kind, step.phase, step.op, regions, step.transfer].append(step)
+            touched = step.reads, step.writes, step.turns, step.transfer, step.flag
+            alike[step.kind, step.pipe, step.phase, step.op, touched].append(step)
         if step.transfer:
             bits = int(np.bitwise_or.reduce(batch.offsets[place], axis=None))
             grains[step.transfer.tensor] = math.gcd(grains[step.transfer.tensor], bits & -bits)
     distinct = [steps[0] for steps in alike.values()]
     spans = _spans({region for step in distinct for region in step.reads + step.writes})
     lanes = [_lane(step, log.launch) for step in distinct]
-    touched = [([spans[r] for r in s.reads], [spans[r] for r in s.writes]) for s in distinct]
-    for lane, (reads, writes) in zip(lanes, touched):
+    uses = [([spans[r] for r in s.reads], [spans[r] for r in s.writes]) for s in distinct]
+    for lane, (reads, writes) in zip(lanes, uses):
         for part, _, _ in reads + writes:
             part.lanes.add(lane)
         for part, _, _ in reads:
@@ -70,7 +70,7 @@ def accesses_of(log: Log) -> dict[int, Access]:
         if len(part.lanes) > 1:
             parts[region.place][part] = None
     found: dict[int, Access] = {}
-    for step, steps, lane, sides in zip(distinct, alike.values(), lanes, touched):
+    for step, steps, lane, sides in zip(distinct, alike.values(), lanes, uses):
         if transfer := step.transfer:
             width = itemsize(log.tensors[transfer.tensor].dtype)
             work: Work = move_of(transfer, width, grains[transfer.tensor], log.launch.hw)
@@ -83,6 +83,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
 
 
 def _lane(step: Step, launch: Launch) -> Lane:
+    if flag := step.flag:
+        step = attrs.evolve(step, pipe=flag.target if step.kind == "wait" else flag.source)
     if not launch.uses_cube or launch.hw.vectors_per_cube == 1:
         return step.pipe, 0
     units = [each.unit for each in step.reads + step.writes if each.memory in ("ub", "reg")]

@@ -128,8 +128,15 @@ class Orders:
                 hands_over |= shared
             elif shared:
                 waits.add(clock((work.tensor, not on_cube)))
-        if access.step.kind == "read":  # nothing is issued until the scalar unit has its answer
-            holds |= {position for lane, position in self.lanes.items() if lane[1] == unit}
+        step = access.step
+        every_pipe = {position for lane, position in self.lanes.items() if lane[1] == unit}
+        if flag := step.flag:
+            name = ("lock", flag.id) if flag.source == flag.target else flag
+            (waits if step.kind in ("wait", "lock") else holds).add(clock(name))
+        if (step.kind, step.pipe) == ("pipe_barrier", "S"):
+            waits |= every_pipe
+        if step.kind == "read" or (access.lane[0] == "S" and step.kind in ("wait", "pipe_barrier")):
+            holds |= every_pipe  # nothing is issued while the scalar unit waits
         flags = frozenset(waits), frozenset(holds), frozenset(delivers)
         return Order(work, clock(access.lane), turns, *flags, hands_over)
 

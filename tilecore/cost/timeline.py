@@ -8,7 +8,7 @@ import attrs
 from tilecore.cost.accesses import CUBE
 from tilecore.cost.model import Model
 from tilecore.cost.pipeline import Prices
-from tilecore.device.log import Event, Step
+from tilecore.device.log import ORDERING, Event, Step
 
 
 @attrs.frozen
@@ -71,7 +71,8 @@ def replay(
             else:
                 price = prices[step.phase][orders[step]]
                 start = orders[step].advance(clocks, *price)
-                yield _span(event, block, orders.lane_of(step)[1], start, *price)
+                if step.kind not in ORDERING:
+                    yield _span(event, block, orders.lane_of(step)[1], start, *price)
 
 
 def _span(event: Event, block: int, unit: int, *times: float) -> Span:

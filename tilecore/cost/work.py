@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from tilecore.device.log import Region, Step, Transfer
+from tilecore.device.log import ORDERING, Region, Step, Transfer
 from tilecore.graph.primitive import Primitive
 from tilecore.values.arith import align_up, ceil_div
 from tilecore.values.costs import Costs
@@ -85,7 +85,15 @@ class Copy:
         return costs.issue_cycles + self.bytes / rates.get(self.target, costs.link_bytes_per_cycle)
 
 
-Work = Move | Compute | Multiply | Copy
+@attrs.frozen
+class Ordering:
+    """A flag, a lock or a pipe's barrier. Only the wait that it causes takes time."""
+
+    def cycles(self, costs: Costs) -> float:
+        return 0
+
+
+Work = Move | Compute | Multiply | Copy | Ordering
 
 
 def instructions_of(op: Primitive | None, costs: Costs) -> float:
@@ -129,6 +137,8 @@ def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
 
 def on_chip_work(step: Step, hw: Hardware) -> Work:
     """The work of a step that does not touch global memory."""
+    if step.kind in ORDERING:
+        return Ordering()
     if not step.writes:
         return Copy("reg", 0)
     target = step.writes[0]

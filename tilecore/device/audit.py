@@ -17,6 +17,7 @@ from tilecore.device.boxes import (
     rows_of,
 )
 from tilecore.device.dry import record
+from tilecore.device.flags import sync_findings
 from tilecore.device.launch import Launch, Source, Tensor, fault_at
 from tilecore.device.log import Log, Loop
 from tilecore.values import limits
@@ -83,7 +84,9 @@ def audit(log: Log, strict: bool = False) -> Report:
         notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
     if launch.block_dim > launch.cores:
         notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
-    report = combined(Report(tuple(faults), tuple(notes)), graded(cautions, strict))
+    hazards, automatic = sync_findings(log) if log.synchronised else ((), ())
+    found = Report((*faults, *hazards), tuple(notes))
+    report = combined(found, graded((*cautions, *automatic), strict))
     return Report(report.faults[:_MOST_FAULTS], report.notes)
 
 

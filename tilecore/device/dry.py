@@ -112,7 +112,7 @@ class DryCore(Core):
             raise RuleBroken("bounds", f"the rows of {src} at {indices} do not give {dst}")
         if kind_of(indices.dtype) != "int":
             raise RuleBroken("bounds", f"{indices} holds {indices.dtype}, not integers")
-        self._need_defined(indices, "uses as indices")
+        self._need_indices(indices)
         self._write("take", "V", dst, [src, indices], None, np.asarray(src._array.all(0)))
 
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
@@ -187,6 +187,11 @@ class DryCore(Core):
             raise RuleBroken("bounds", f"core.read takes one integer, not {view.dtype} {view}")
         self._need_defined(view, "reads as a bound")
         self._log("read", "S", (view,))
+        self._recorder.note(
+            "bounds from data",
+            f"the audit assumes that each bound read from '{view._buffer.name}' is in its range, "
+            "and follows the highest; `run` and `check` follow the data",
+        )
         return high
 
     def _new_plane(self, memory: str, size: int, dtype: str) -> Array:
@@ -241,7 +246,8 @@ class DryCore(Core):
         self._recorder.add(step, offset)
         for view, region in zip(srcs, reads):
             if copies := self._copies.get(view._buffer):
-                copies.read(pipe, region)
+                is_index = transfer and transfer.indexed and view is srcs[-1]
+                copies.read("S" if is_index else pipe, region)
         if written:
             if copies := self._copies.get(written[0]._buffer):
                 copies.write(self._recorder.looper.frames[-1].batch, step, written)
@@ -320,7 +326,7 @@ class DryCore(Core):
             or kind_of(indices.dtype) != "int"
         ):
             raise RuleBroken("bounds", f"{indices} is not one integer for each row of {view}")
-        self._need_defined(indices, "uses as indices")
+        self._need_indices(indices)
         count, width = view.shape
         # A stride that cannot merge keeps the rows apart, as their indices do.
         pipe, transfer = self._transfer(view, region, name, mode, (width + 1, 1), True)
@@ -337,6 +343,11 @@ class DryCore(Core):
         if lanes := first_undefined(view):
             self._suspect_turns([view])
             self._recorder.fault("undefined", f"{use} {lanes}{self._lost}")
+
+    def _need_indices(self, indices: View) -> None:
+        self._need_defined(indices, "uses as indices")
+        message = "the audit assumes that each index is in range; `run` and `check` test them"
+        self._recorder.note("indices", message)
 
     def _jump(self) -> None:
         for copies in self._copies.values():

@@ -12,6 +12,7 @@ from tilecore.values.dtypes import Array
 from tilecore.values.report import Fault
 
 Pipe = Literal["S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3"]
+ORDERING = ("barrier", "pipe_barrier", "set", "wait", "lock", "unlock")  # kinds that do no work
 
 
 @attrs.frozen

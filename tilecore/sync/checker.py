@@ -6,6 +6,18 @@ from typing import Any, Literal
 
 import attrs
 
+from tilecore.device.ordering import (
+    AUTO_SYNC,
+    SMALL_PRODUCT,
+    Bits,
+    Raised,
+    State,
+    Use,
+    is_automatic,
+    joined,
+    news,
+    plain,
+)
 from tilecore.sync.listing import (
     Barrier,
     Block,
@@ -17,54 +29,79 @@ from tilecore.sync.listing import (
     Step,
     walk,
 )
-from tilecore.sync.ordering import Access, Bits, State, joined, news
 from tilecore.values import limits
 from tilecore.values.errors import LimitError
 
-Kind = Literal["race", "hang", "leftover", "ids"]
+Kind = Literal["race", "hang", "leftover", "ids", "chip", "sync"]
+UNLIMITED = 2**30
+
+LOOPS_RUN = "each loop runs at least once"
+LARGE_PRODUCTS = f"each product fills at least {SMALL_PRODUCT} fractals of L0C"
 
 
 @attrs.frozen
 class Hazard:
-    """`places` number the statements involved as `walk` meets them, the earlier in time first."""
+    """`places` number the statements involved as `walk` meets them, the earlier in time first.
+
+    With `unless`, it is harmless as long as that holds: a note, and a hazard only when strict.
+    """
 
     kind: Kind
     message: str
     places: tuple[int, ...]
     lines: tuple[int, ...]
+    unless: str = ""
+    pipes: tuple[str, str] | None = None  # of a race
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.message}"
+        return f"{self.kind}: {self.message}" + f", unless {self.unless}" * bool(self.unless)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": self.kind, "message": self.message, "lines": list(self.lines)}
+        message = str(self).partition(": ")[2]
+        return {"kind": self.kind, "message": message, "lines": list(self.lines)}
 
 
-def hazards(listing: Listing, event_ids: int) -> list[Hazard]:
-    """Every race, every wait that hangs, every flag left set, and every id that the chip lacks."""
-    checker = _Checker(listing, event_ids)
-    checker.run()
-    return sorted(checker.found.values(), key=lambda hazard: hazard.places[::-1])
+def hazards(listing: Listing, event_ids: int, strict: bool = False) -> list[Hazard]:
+    """Every race, every wait that hangs, every flag left set, and every id that the chip lacks.
+
+    Unless `strict`, it assumes that auto-sync is on, and that each loop runs at least once.
+    """
+    if strict:
+        return findings(listing, event_ids)
+    found = Checker(listing, event_ids, skips_loops=False).run().values()
+    return sorted((each for each in found if not each.unless), key=position)
 
 
-def has_hazard(listing: Listing, event_ids: int) -> bool:
-    try:
-        _Checker(listing, event_ids, hasty=True).run()
-    except _Found:
-        return True
-    return False
+def findings(listing: Listing, event_ids: int) -> list[Hazard]:
+    """The hazards, with those that an assumption would excuse."""
+    found = Checker(listing, event_ids, skips_loops=False).run()
+    for key, each in Checker(listing, event_ids).run().items():
+        unless = " or ".join(filter(None, (each.unless, LOOPS_RUN)))
+        found.setdefault(key, attrs.evolve(each, unless=unless))
+    return sorted(found.values(), key=position)
 
 
-class _Found(Exception):
-    """Ends a search that needs only one hazard."""
+def position(hazard: Hazard) -> tuple[int, ...]:
+    return hazard.places[::-1]
 
 
-class _Checker:
-    def __init__(self, listing: Listing, event_ids: int, hasty: bool = False) -> None:
-        self.listing, self.event_ids, self.hasty = listing, event_ids, hasty
+def finding(kind: Kind, item: Statement, place: int, problem: str, unless: str = "") -> Hazard:
+    return Hazard(kind, f"{_quoted(item)} {problem}", (place,), (item.line,), unless)
+
+
+class Checker:
+    """If it `skips_loops`, a loop may also make no pass."""
+
+    def __init__(self, listing: Listing, event_ids: int, skips_loops: bool = True) -> None:
+        self.listing, self.event_ids, self.skips_loops = listing, event_ids, skips_loops
         self.statements = list(walk(listing.items))
-        steps = {at: each for at, each in enumerate(self.statements) if isinstance(each, Step)}
-        self.bits = Bits(steps, listing.copies)
+        self.uses = [
+            use
+            for place, each in enumerate(self.statements)
+            if isinstance(each, Step)
+            for use in each.uses(place)
+        ]
+        self.bits = Bits(self.uses, listing.copies)
         self.found: dict[Hashable, Hazard] = {}
         self.bodies: dict[int, list[int]] = {}
         self.top = self._number(listing.items, count())
@@ -78,21 +115,23 @@ class _Checker:
                 self.bodies[place] = self._number(item.items, places)
         return own
 
-    def run(self) -> None:
-        holders: list[Hashable] = []
+    def run(self) -> dict[Hashable, Hazard]:
+        holders: list[Hashable] = [use.pipe for use in self.uses]
         for each in self.statements:
-            if isinstance(each, Step | Lock):
+            if isinstance(each, Barrier | Lock) and each.pipe:
                 holders.append(each.pipe)
             if isinstance(each, Signal):
                 holders += [each.source, each.target]
             if isinstance(each, Lock):
-                holders += [(each.name, n) for n in range(self.listing.copies.get(each.name, 1))]
-        for state in self.body(self.top, [State(dict.fromkeys(holders, 0))], 0):
-            for place, _ in state.raised:
-                self.report("leftover", "is never awaited, so the next kernel finds it set", place)
-            for lock in state.held.values():
-                place = next(at for at, each in enumerate(self.statements) if each is lock)
+                copies = range(self.listing.copies.get(each.name, 1))
+                holders += [(each.name, copy, each.pipe) for copy in copies]
+        for state in self.body(self.top, [State(self.bits, dict.fromkeys(holders, 0))], 0):
+            for flag in state.raised:
+                problem = "is never awaited, so the next kernel finds it set"
+                self.report("leftover", problem, flag.place)
+            for _, place in state.held.values():
                 self.report("leftover", "is never unlocked", place)
+        return self.found
 
     def body(self, places: Sequence[int], states: list[State], passes: int) -> list[State]:
         """The states after these statements, which `passes` earlier passes have run."""
@@ -107,11 +146,12 @@ class _Checker:
             if not isinstance(item, Block):
                 for state in states:
                     self.apply(place, item, state, passes)
-            elif item.kind == "loop":
-                states = self.loop(self.bodies[place], states)
+                continue
+            inner, copied = self.bodies[place], [state.copy() for state in states]
+            if item.kind == "maybe":
+                states = joined(states + self.body(inner, copied, passes))
             else:
-                taken = self.body(self.bodies[place], [state.copy() for state in states], passes)
-                states = joined(states + taken)
+                states = joined(states * self.skips_loops + self.loop(inner, copied))
         return states
 
     def loop(self, places: Sequence[int], states: list[State]) -> list[State]:
@@ -128,112 +168,123 @@ class _Checker:
                 states = list(news(states, seen))
                 seen = joined([*seen, *(state.copy() for state in states)])
             exits += [self.leave(state.copy(), signals, passes) for state in states]
-        return joined(exits)
+        return exits
 
     def leave(self, state: State, signals: dict[int, Signal], passes: int) -> State:
         """Now that the last passes are known, take back the sets that they leave out."""
         for place, signal in signals.items():
             for _ in range(min(signal.skip, passes) if signal.action == "set" else 0):
-                own = [at for at, (origin, _) in enumerate(state.raised) if origin == place]
+                own = [at for at, flag in enumerate(state.raised) if flag.place == place]
                 if own:
-                    state.lower_flag(own[-1])
+                    _next_id(state, signal, -1)
+                    _lower(state, own[-1])
                 else:
                     self.report("hang", "is left out of a pass whose wait needs it", place)
         return state
 
     def apply(self, place: int, item: Statement, state: State, passes: int) -> None:
         if isinstance(item, Step):
-            accesses = self.bits.of_step[place]
-            for access in accesses:
-                for earlier in self.bits.accesses(state.pending[item.pipe] & access.clashes):
-                    self.race(earlier, access)
-            state.begin(item.pipe, accesses)
+            self.step(place, state)
         elif isinstance(item, Signal):
             if item.action != "wait":
                 self.set(place, item, state)
             elif passes >= item.skip:
                 self.wait(place, item, state)
         elif isinstance(item, Next):
-            self.turn(item.buffer, state)
+            state.turn(item.buffer, self.listing.copies.get(item.buffer, 1))
         elif isinstance(item, Lock):
-            self.lock(place, item, state)
+            name, pipe = item.name, item.pipe
+            stuck = (
+                state.lock(name, pipe, place) if item.action == "lock" else state.unlock(name, pipe)
+            )
+            if stuck:
+                self.report("hang", stuck, place)
         elif isinstance(item, Barrier):
-            state.pending |= {key: 0 for key in state.pending if isinstance(key, str)}
+            state.order(item.pipe, item.pipe) if item.pipe else state.drain()
+
+    def step(self, place: int, state: State) -> None:
+        accesses = self.bits.of_step[place]
+        for access in accesses:
+            if clashes := state.pending[access.use.pipe] & access.clashes:
+                self.clash(clashes, access.use, state)
+        state.begin(accesses)
 
     def set(self, place: int, signal: Signal, state: State) -> None:
-        ids = signal.ids
-        rivals = [each for _, each in state.raised if each.kind == signal.kind]
+        ids, kind = signal.ids, signal.kind
+        taken = [each.id for each in state.raised if each.kind == kind]
         if ids is not None and ids.stop > self.event_ids:
             self.report("ids", f"uses id {ids[-1]}, but a kind has {self.event_ids}", place)
-        if signal.action == "set" and ids is not None:
-            taken = [each.ids for each in rivals if each.ids and set(each.ids) & set(ids)]
-            full = len(taken) >= len(ids) or any(each != ids for each in taken)
-        else:
-            full = any(set(each.ids or ()) & set(ids or ()) for each in rivals)
-        if full:
+        number = _next_id(state, signal) if signal.action == "set" else None
+        if ids is not None and any(
+            each in ids if number is None else each == number for each in taken
+        ):
             self.report("ids", "sets an id that is still set", place)
-        elif len(rivals) >= self.event_ids:
+        elif len(taken) >= self.event_ids:
             self.report("ids", f"needs more than the {self.event_ids} ids of a kind", place)
         elif signal.action == "set":
-            state.raise_flag(place, signal)
+            state.raise_flag(Raised(place, kind, number), signal.source)
         if signal.action == "both":
-            state.pending[signal.target] &= state.pending[signal.source]
+            state.order(signal.source, signal.target)
 
     def wait(self, place: int, signal: Signal, state: State) -> None:
-        for position, (_, raised) in enumerate(state.raised):
-            if (raised.kind, raised.ids) == (signal.kind, signal.ids):
-                state.pending[signal.target] &= state.lower_flag(position)
-                return
-        self.report("hang", f"waits for ever: no earlier 'set {signal.name}' is left", place)
-
-    def turn(self, buffer: str, state: State) -> None:
-        copies = self.listing.copies.get(buffer, 1)
-
-        def renamed(key: Any) -> Any:
-            its_lock = isinstance(key, tuple) and key[0] == buffer
-            return (buffer, (key[1] - 1) % copies) if its_lock else key
-
-        state.pending = {
-            renamed(key): self.bits.turned(bits, buffer) for key, bits in state.pending.items()
-        }
-        state.held = {renamed(key): lock for key, lock in state.held.items()}
-
-    def lock(self, place: int, lock: Lock, state: State) -> None:
-        key = (lock.name, 0)
-        holder = state.held.get(key)
-        if lock.action == "lock":
-            if holder is not None:
-                self.report("hang", f"waits for ever: {holder.pipe} still holds that lock", place)
-            state.held[key] = lock
-            state.pending[lock.pipe] &= state.pending[key]
-        elif holder is None or holder.pipe != lock.pipe:
-            self.report("hang", f"releases a lock that {lock.pipe} does not hold", place)
+        number = _next_id(state, signal)
+        if (found := state.find(signal.kind, number)) is not None:
+            state.pending[signal.target] &= _lower(state, found)
         else:
-            del state.held[key]
-            state.pending[key] = state.pending[lock.pipe]
+            name = signal.kind if number is None else f"{signal.kind} {number}"
+            self.report("hang", f"waits for ever: no earlier 'set {name}' is left", place)
 
-    def race(self, earlier: Access, later: Access) -> None:
-        if self.hasty:
-            raise _Found
+    def clash(self, clashes: int, later: Use, state: State) -> None:
+        own = clashes & self.bits.of_pipe[later.pipe]
+        for earlier in self.bits.uses(clashes & ~own):
+            self.race(earlier, later)
+            own &= state.after(earlier.pipe)  # what that flag would order needs no barrier
+        for earlier in self.bits.uses(own):
+            self.race(earlier, later)
+
+    def race(self, earlier: Use, later: Use) -> None:
         # Of the steps of one pipe that it may overtake, the last is the one to wait for.
-        key = (later.place, later.buffer, earlier.step.pipe, earlier.place >= later.place)
+        pipes, wraps = (earlier.pipe, later.pipe), earlier.place >= later.place
+        key = later.place, later.buffer, pipes, wraps
         if key in self.found and self.found[key].places[0] >= earlier.place:
             return
-        when = " of an earlier pass" if earlier.place >= later.place else ""
+        first, second = self.statements[earlier.place], self.statements[later.place]
+        needed = f"'barrier {later.pipe}'" if earlier.pipe == later.pipe else "_".join(pipes)
         message = (
-            f"{_quoted(later.step)} {later.verb}s buffer {later.buffer} while "
-            f"{_quoted(earlier.step)}{when} may still {earlier.verb} it; "
-            f"it needs {earlier.step.pipe}_{later.step.pipe}"
+            f"{_quoted(second)} {later.verb}s buffer {later.buffer} while {_quoted(first)}"
+            f"{' of an earlier pass' * wraps} may still {earlier.verb} it; it needs {needed}"
         )
-        lines = (earlier.step.line, later.step.line)
-        self.found[key] = Hazard("race", message, (earlier.place, later.place), lines)
+        unless = AUTO_SYNC if is_automatic(*pipes) else ""
+        if set(map(plain, pipes)) == {"M"}:
+            unless = LARGE_PRODUCTS
+        places, lines = (earlier.place, later.place), (first.line, second.line)
+        self.found[key] = Hazard("race", message, places, lines, unless, pipes)
 
     def report(self, kind: Kind, problem: str, place: int) -> None:
-        if self.hasty:
-            raise _Found
-        item = self.statements[place]
-        hazard = Hazard(kind, f"{_quoted(item)} {problem}", (place,), (item.line,))
-        self.found.setdefault((kind, place), hazard)
+        if (kind, place) not in self.found:
+            self.found[kind, place] = finding(kind, self.statements[place], place, problem)
+
+
+def _next_id(state: State, signal: Signal, by: int = 1) -> int | None:
+    """The id whose turn it is. The sets of a range take turns, and so do its waits."""
+    ids = signal.ids
+    if ids is None or len(ids) == 1:
+        return None if ids is None else ids[0]
+    sets, waits = state.turns.get((signal.kind, ids), (0, 0))
+    if signal.action == "wait":
+        state.turns[signal.kind, ids] = sets, (waits + by) % len(ids)
+        return ids[waits]
+    state.turns[signal.kind, ids] = (sets + by) % len(ids), waits
+    return ids[sets]
+
+
+def _lower(state: State, at: int) -> int:
+    """Lower a flag. A range of ids that is then at rest starts again from its first."""
+    bits = state.lower_flag(at)
+    for (kind, ids), (sets, waits) in list(state.turns.items()):
+        if sets == waits and not any(f.kind == kind and f.id in ids for f in state.raised):
+            del state.turns[kind, ids]
+    return bits
 
 
 def _quoted(item: Statement) -> str:

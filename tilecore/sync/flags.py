@@ -10,11 +10,10 @@ from itertools import count, pairwise
 
 import attrs
 
-from tilecore.sync.checker import has_hazard, hazards
+from tilecore.device.ordering import State, Use
+from tilecore.sync.checker import UNLIMITED, Checker, Kind
 from tilecore.sync.listing import Block, Listing, Signal, Statement, Step, walk
 from tilecore.values.frozen import FrozenMap
-
-_UNLIMITED = 2**30
 
 
 @attrs.frozen(order=True)
@@ -34,6 +33,33 @@ def with_flags(listing: Listing, event_ids: int) -> Listing:
     """A listing that has no signals, with the flags that it needs."""
     scope = _Scope(listing.items, False, listing.copies, event_ids, count(1))
     return attrs.evolve(listing, items=scope.flagged())
+
+
+class _BetweenPipes(Checker):
+    """Leaves a pipe's own order to the barriers, which come after the flags."""
+
+    def clash(self, clashes: int, later: Use, state: State) -> None:
+        super().clash(clashes & ~self.bits.of_pipe[later.pipe], later, state)
+
+
+class _Found(Exception):
+    """Ends a search that needs only one hazard."""
+
+
+class _Hasty(_BetweenPipes):
+    def race(self, earlier: Use, later: Use) -> None:
+        raise _Found
+
+    def report(self, kind: Kind, problem: str, place: int) -> None:
+        raise _Found
+
+
+def _has_hazard(listing: Listing) -> bool:
+    try:
+        _Hasty(listing, UNLIMITED).run()
+    except _Found:
+        return True
+    return False
 
 
 class _Scope:
@@ -81,13 +107,13 @@ class _Scope:
         }
         passes = 1 + self.repeats * max((self.copies.get(each, 1) for each in buffers), default=1)
         unrolled = tuple(self.items) * passes
-        owners = [(at, each) for at, item in enumerate(unrolled) for each in walk((item,))]
+        owners = [at for at, item in enumerate(unrolled) for _ in walk((item,))]
         flags = set()
-        for race in hazards(Listing(unrolled, self.copies), _UNLIMITED):
-            (after, first), (before, second) = (owners[place] for place in race.places)
-            assert isinstance(first, Step) and isinstance(second, Step)
+        for race in _BetweenPipes(Listing(unrolled, self.copies), UNLIMITED).run().values():
+            after, before = (owners[place] for place in race.places)
+            assert race.pipes is not None
             start = after - after % len(self.items)
-            flags.add(_Flag((first.pipe, second.pipe), after - start, before - start))
+            flags.add(_Flag(race.pipes, after - start, before - start))
         return flags
 
     def _uncovered(self, flags: set[_Flag]) -> list[_Flag]:
@@ -106,10 +132,10 @@ class _Scope:
         """Drop flags, the longest first, for as long as no race appears."""
         for flag in sorted(flags, key=lambda each: (each.after - each.before, each)):
             others = [each for each in flags if each != flag]
-            ids, _ = self._assign(others, _UNLIMITED)
+            ids, _ = self._assign(others, UNLIMITED)
             items = self._placed(ids, {})
             trial = Listing((Block("loop", items),) if self.repeats else items, self.copies)
-            if not has_hazard(trial, _UNLIMITED):
+            if not _has_hazard(trial):
                 flags = others
         return flags
 

@@ -3,9 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from typing import Any, cast
 
 from tilecore.device import log as logged
-from tilecore.sync.listing import KEYWORDS, Barrier, Listing, Next, Statement, Step, walk
+from tilecore.sync.listing import (
+    KEYWORDS,
+    Barrier,
+    Listing,
+    Lock,
+    Next,
+    Signal,
+    Statement,
+    Step,
+    walk,
+)
 from tilecore.sync.merging import Body, Call, Repeat, merged, rolled
 from tilecore.values import limits
 from tilecore.values.errors import LimitError
@@ -13,7 +24,7 @@ from tilecore.values.frozen import FrozenMap
 
 
 def listing_of(log: logged.Log) -> Listing:
-    """The kernel's steps, without signals."""
+    """The kernel's steps as they were logged."""
     reader = _Reader(log)
     items = merged(reader.bodies(log.blocks))
     if (size := sum(1 for _ in walk(items))) > limits.LISTED_STEPS:
@@ -26,9 +37,17 @@ class _Reader:
     def __init__(self, log: logged.Log) -> None:
         self.copies: dict[str, int] = {}
         self._has_cube = log.launch.uses_cube
-        self._several_vectors = self._has_cube and log.launch.hw.vectors_per_cube > 1
+        self._apart = self._has_cube and log.launch.hw.has_split_cores and not log.synchronised
         self._listed: set[int] = set()  # the steps whose turns stand before their loops
+        self._calls: dict[int, Call] = {}  # by step
         self._names: dict[Hashable, str] = {}
+        self._pipes: dict[Hashable, set[str]] = defaultdict(set)  # of each buffer with copies
+        for step, _, _ in log.steps():
+            for region in step.reads + step.writes:
+                if region.copies > 1:
+                    self._pipes[region.place].add(step.pipe)
+            if step.transfer and step.transfer.indexed:
+                self._pipes[step.reads[-1].place].add("S")
         # A block may hand data from one pipe to another through global memory.
         moves = {(s.transfer, s.phase) for s, _, _ in log.steps() if s.transfer}
         written = {(each.tensor, phase) for each, phase in moves if each.mode == "write"}
@@ -64,13 +83,22 @@ class _Reader:
             if isinstance(item, logged.Loop):
                 if bodies := self.bodies(item):
                     items.append(Repeat(str(item.source), bodies))
-            elif statements := tuple(self._statements(item)):
-                items.append(Call(str(item.source), statements))
+            else:
+                if self._turns(item) and id(item) not in self._listed:
+                    items.append(Call("", (Next(self._buffer(item.writes[0])),)))
+                if id(item) not in self._calls:
+                    self._calls[id(item)] = Call(str(item.source), tuple(self._statements(item)))
+                if (call := self._calls[id(item)]).statements:
+                    items.append(call)
         return items
 
+    def _turns(self, step: logged.Step) -> bool:
+        """A buffer that one pipe has to itself turns only once, to its first copy."""
+        return step.turns and len(self._pipes[step.writes[0].place]) > 1
+
     def _statements(self, step: logged.Step) -> Iterator[Statement]:
-        if step.kind == "barrier":
-            yield Barrier()
+        if step.kind in logged.ORDERING:
+            yield _ordering(step)
             return
         # Registers are read as a step is issued, so they need no flags.
         sources = [self._buffer(region) for region in step.reads if region.memory != "reg"]
@@ -78,20 +106,19 @@ class _Reader:
         written = None if target is None else self._buffer(target)
         if target is not None and target.memory == "l0c":
             sources = [name for name in sources if name != written]  # the first product or a later
-        if written and step.turns and id(step) not in self._listed:
-            yield Next(written)
         if found := self._step(step, sources, written):
             yield found
 
     def _step(self, step: logged.Step, sources: list[str], written: str | None) -> Step | None:
         reads, writes = list(sources), [written] if written else []
+        indices = (reads.pop(),) if step.transfer and step.transfer.indexed else ()
         if transfer := step.transfer:
             tensor = self.tensor(transfer.tensor)
             place = tensor + (f"[{sources[-1]}]" if transfer.indexed else "")
             if transfer.tensor in self.shared:
                 (reads if transfer.mode == "read" else writes).append(tensor)
         if transfer and transfer.mode != "read":
-            text = f"store {sources[0]} -> {place}"
+            text = f"store {sources[0] if sources else 'value'} -> {place}"
         elif written is None:
             text = f"read {', '.join(reads)}"
         elif transfer:
@@ -101,11 +128,11 @@ class _Reader:
             text = f"{written} = {_word(name)}({', '.join(sources)})"
         if not reads + writes:
             return None
-        return Step(self._pipe(step), text, tuple(dict.fromkeys(reads)), tuple(writes))
+        return Step(self._pipe(step), text, tuple(dict.fromkeys(reads)), tuple(writes), indices)
 
     def _pipe(self, step: logged.Step) -> str:
         units = [region.unit for region in step.reads + step.writes if region.memory == "ub"]
-        on_vector_core = self._several_vectors and units and step.pipe != "FIX"
+        on_vector_core = self._apart and units and step.pipe != "FIX"
         return f"{step.pipe}@{units[0]}" if on_vector_core else step.pipe
 
     def tensor(self, name: str) -> str:
@@ -113,7 +140,7 @@ class _Reader:
 
     def _buffer(self, region: logged.Region) -> str:
         wanted = region.buffer
-        if self._several_vectors and region.memory == "ub":
+        if self._apart and region.memory == "ub":
             wanted += f".{region.unit}"
         name = self._unique((region.buffer, region.memory, region.unit), wanted)
         if region.copies > 1:
@@ -127,6 +154,16 @@ class _Reader:
                 name += "_"
             self._names[key] = name
         return self._names[key]
+
+
+def _ordering(step: logged.Step) -> Statement:
+    flag, action = step.flag, cast(Any, step.kind)
+    if flag is None:
+        return Barrier("" if step.pipe == "S" else step.pipe)
+    if action in ("lock", "unlock"):
+        return Lock(action, flag.source, f"mutex{flag.id}")
+    ids = None if flag.queue else range(flag.id, flag.id + 1)
+    return Signal(action, flag.source, flag.target, ids, queue=flag.queue)
 
 
 def _steps(item: logged.Step | logged.Loop) -> Iterator[logged.Step]:

@@ -5,9 +5,9 @@ from typing import Literal
 
 import attrs
 
+from tilecore.device.ordering import Use, core_of
 from tilecore.values.frozen import FrozenMap
 
-PIPES = ("S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3")
 KEYWORDS = (
     *("load", "store", "read", "next", "barrier", "set", "wait", "lock", "unlock"),
     *("loop", "maybe", "end", "once", "copies", "workspace"),
@@ -27,6 +27,19 @@ class Step(Statement):
     text: str
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    indices: tuple[str, ...] = ()  # the scalar pipe reads them, to issue the step
+
+    def uses(self, place: int = 0) -> list[Use]:
+        scalar = f"S@{core_of(self.pipe)}".removesuffix("@")
+        return [
+            *(Use(place, self.pipe, name, "write") for name in self.writes),
+            *(
+                Use(place, self.pipe, each, "read")
+                for each in self.reads
+                if each not in self.writes
+            ),
+            *(Use(place, scalar, name, "read") for name in self.indices),
+        ]
 
     def __str__(self) -> str:
         usual = usual_pipe(self.text)
@@ -50,10 +63,12 @@ class Next(Statement):
 
 @attrs.frozen
 class Barrier(Statement):
-    """Every pipe finishes its work."""
+    """A pipe finishes its work before it starts more. With no `pipe`, they all do."""
+
+    pipe: str = ""
 
     def __str__(self) -> str:
-        return "barrier"
+        return f"barrier {self.pipe}".rstrip()
 
 
 @attrs.frozen
@@ -70,6 +85,7 @@ class Signal(Statement):
     ids: range | None = None
     skip: int = 0
     number: int = attrs.field(default=0, eq=False)
+    queue: str = ""  # in a C++ kernel, the buffer whose queue keeps the flag
 
     @property
     def kind(self) -> str:
@@ -84,7 +100,7 @@ class Signal(Statement):
     def __str__(self) -> str:
         text = f"|{self.name}" if self.action == "both" else f"{self.action} {self.name}"
         if not self.skip:
-            return text
+            return text + f"  # the queue of {self.queue}" * bool(self.queue)
         passes = "pass" if self.skip == 1 else f"{self.skip} passes"
         return f"{text} (not in the {'first' if self.action == 'wait' else 'last'} {passes})"
 

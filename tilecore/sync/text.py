@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
+from tilecore.device.ordering import plain
 from tilecore.sync.listing import (
     KEYWORDS,
-    PIPES,
     Barrier,
     Block,
     Listing,
@@ -24,6 +24,7 @@ from tilecore.sync.listing import (
 from tilecore.values import limits
 from tilecore.values.errors import InputError, LimitError, TilecoreError, brief, unknown
 from tilecore.values.frozen import FrozenMap
+from tilecore.values.hardware import PIPES
 
 _NAME = r"[\w.]+"
 _NAMES = rf"{_NAME}(?: ?, ?{_NAME})*"
@@ -56,14 +57,6 @@ def parse(text: str, where: str = "the listing") -> Listing:
         raise InputError(f"{where}: {error}") from error
 
 
-def unwritten(listing: Listing) -> list[str]:
-    """Names that are read but never written: constants, or slips that would hide a race."""
-    steps = [each for each in walk(listing.items) if isinstance(each, Step)]
-    written = {name for step in steps for name in step.writes} | set(listing.workspace)
-    read = dict.fromkeys(name for step in steps for name in step.reads)
-    return [name for name in read if name not in written and not name[0].isdigit()]
-
-
 class _Parser:
     def __init__(self) -> None:
         self.items: list[Statement] = []
@@ -91,7 +84,7 @@ class _Parser:
         steps = [each for each in walk(items) if isinstance(each, Step)]
         if not steps:
             raise InputError("it has no steps")
-        used = {name for step in steps for name in step.reads + step.writes}
+        used = {name for step in steps for name in step.reads + step.writes + step.indices}
         turned = [each.buffer for each in walk(items) if isinstance(each, Next)]
         for name in (*self.copies, *turned):
             if name not in used:
@@ -120,12 +113,12 @@ class _Parser:
             if self.size:
                 raise InputError("'workspace' must come before the first step")
             self.workspace += _names(rest, text)
-        elif word not in ("loop", "maybe", "end", "once", "barrier"):
+        elif word == "barrier":
+            yield _barrier(rest.upper().removeprefix("PIPE_"))
+        elif word not in ("loop", "maybe", "end", "once"):
             yield from self._steps(text)
         elif rest:
             raise InputError(f"'{word}' stands alone, but is followed by {brief(rest)}")
-        elif word == "barrier":
-            yield Barrier()
         elif word == "once":
             self.once = True
         else:
@@ -180,8 +173,16 @@ class _Parser:
         reads = [source] * (verb == "store" or source in self.workspace)
         indices = [index for index in (source_index, target_index) if index]
         writes = [target] * (verb == "load" or target in self.workspace)
-        reads = indices + reads if verb == "load" else reads + indices
-        return Step(pipe, f"{verb} {text}", tuple(dict.fromkeys(reads)), tuple(writes))
+        names = (tuple(dict.fromkeys(each)) for each in (reads, writes, indices))
+        return Step(pipe, f"{verb} {text}", *names)
+
+
+def _barrier(pipe: str) -> Barrier:
+    if pipe in ("", "ALL"):
+        return Barrier()
+    if plain(_pipe(pipe)) == "S":
+        raise InputError("pipe S keeps its own order, and has no barrier")
+    return Barrier(pipe)
 
 
 def _signal(text: str) -> Signal:
@@ -202,7 +203,7 @@ def _signal(text: str) -> Signal:
     if skip > limits.LISTED_COPIES:
         raise LimitError(f"a flag skips {skip} passes; the limit is {limits.LISTED_COPIES}")
     if _pipe(source) == _pipe(target):
-        raise InputError(f"a flag joins two pipes, and {_pipe(source)} is in order anyway")
+        raise InputError(f"a flag joins two pipes; to order one, write 'barrier {_pipe(source)}'")
     return Signal(action, _pipe(source), _pipe(target), ids, skip)
 
 

@@ -12,6 +12,7 @@ from tilecore.values.frozen import FrozenMap, plain
 from tilecore.values.schema import number
 from tilecore.values.version import FORMAT
 
+PIPES = ("S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3")
 MEMORIES = ("ub", "l1", "l0a", "l0b", "l0c", "bias")
 
 
@@ -56,6 +57,9 @@ class Hardware:
     vector_bytes: int = number(256, high=2**20)
     clock_mhz: float = number(0, low=0, high=10**6)  # 0 if it is not known
     event_ids: int = number(8, high=1024)
+    reserved_event_ids: tuple[int, ...] = number((), high=1024)  # not for static tensors
+    events: tuple[str, ...] = ()  # such as "MTE2_V"; if none are listed, any two pipes have one
+    lock_ids: int = number(28, low=0, high=1024)
     max_buffers: int = number(64)
     system_workspace_bytes: int = number(0, low=0)
     dtypes: tuple[str, ...] = ("bool", "int8", "uint8", "int32", "float16", "float32")
@@ -72,6 +76,14 @@ class Hardware:
     def vectors_per_cube(self) -> int:
         """The vector cores in a block that uses the cube."""
         return max(1, self.vector_cores // max(1, self.cube_cores))
+
+    @property
+    def has_split_cores(self) -> bool:
+        """Whether the cube and the vector unit are cores of their own, which no event joins."""
+        return self.vectors_per_cube > 1 or not self.has_event("M", "V")
+
+    def has_event(self, source: str, target: str) -> bool:
+        return not self.events or f"{source}_{target}" in self.events
 
     def capacity(self, memory: str) -> int:
         """Usable bytes of "ub", "l1", "l0a", "l0b", "l0c" or "bias"."""

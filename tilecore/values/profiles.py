@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tilecore.values.dtypes import DTYPES
-from tilecore.values.errors import HardwareError, unknown
+from tilecore.values.errors import HardwareError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
-from tilecore.values.hardware import Hardware
+from tilecore.values.hardware import PIPES, Hardware
 from tilecore.values.schema import read_fields
 from tilecore.values.version import FORMAT
 
@@ -56,6 +56,10 @@ def _disagreements(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"clock_mhz ({values['clock_mhz']}) must be at least 1, or 0 if it is not known"
     if values.get("name") == "":
         yield "name is empty"
+    for event in values.get("events", ()):
+        source, _, target = event.partition("_")
+        if source == target or not {source, target} <= set(PIPES):
+            yield f"events: {brief(event)} must join two of {', '.join(PIPES)}, as 'MTE2_V' does"
     for key in ("dtypes", "cube"):
         for dtype in values.get(key, ()):
             if dtype not in DTYPES:
