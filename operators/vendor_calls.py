@@ -116,7 +116,7 @@ def torch_div(call: TableCall) -> TableCall:
 
 def arg_reduce(call: TableCall) -> TableCall:
     call = _typed(call)
-    if (call.output_dtype or "").lower().endswith("int32"):
+    if str(call.output_dtype).lower().endswith("int32"):
         note = "the table's indices are int32, but ours are int64"
         call = _noted(attrs.evolve(call, output_dtype=None), note)
     if call.attrs is not None and ("axis" in call.attrs or len(call.inputs) == 1):

@@ -193,6 +193,15 @@ def test_a_comma_in_a_time(cli, cells, times):
     assert times[0] or "may be 12345 or 12.345" in lines[0]["error"]["message"]
 
 
+def test_a_profile_that_a_spreadsheet_saved_again(cli):
+    header = "Type|Start Time(us)|Duration(us)|Wait Time(us)|Input Shapes|Input Data Types"
+    rows = [("Exp", "17938.295\t", "2,880", "0,14", '"8,3"', "FLOAT"), ("", "", "2,880")]
+    write(header, *rows, delimiter=";")
+    done = cli("estimate --json --cases cases.csv")
+    assert done.status == 0 and done.lines[0]["measured_us"] == 2.88
+    assert "row of totals" in done.lines[1]["error"]["message"]
+
+
 def test_a_users_operator_wins_over_a_built_in_name(cli):
     Path("mine.py").write_text(
         "import tilecore as tc\n"

@@ -1,12 +1,14 @@
 """One case: a call of `tile`, or a stored tiling, with what is known or expected of it."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from tilecore.cases.times import time_from
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
 from tilecore.values.errors import ConfigError, HardwareError, InputError, brief, unknown
@@ -93,7 +95,18 @@ def case_from(given: Any, defaults: Defaults) -> Case:
     call = defaults.fill(table)
     if missing := [key for key in ("op", "inputs") if key not in call]:
         raise InputError(f"the case lacks {' and '.join(missing)}")
+    call["inputs"] = _whole_numbers(call["inputs"])
     return Case(call, None, *remarks)
+
+
+def _whole_numbers(value: Any, depth: int = 2) -> Any:
+    """A list of shapes as pandas or a spreadsheet exports it: with `8.0` or `"8"` for 8."""
+    if depth:
+        return [_whole_numbers(each, depth - 1) for each in value] if type(value) is list else value
+    found = (
+        re.fullmatch(r"([0-9]{1,15})(\.0)?", str(value)) if type(value) in (str, float) else None
+    )
+    return int(found[1]) if found else value
 
 
 def stored_case(given: Any) -> Case:
@@ -109,6 +122,8 @@ def _remarks(table: dict[str, Any]) -> tuple[Any, ...]:
     expect, time_us, name, note = (table.pop(key, None) for key in _REMARKS)
     if not isinstance(expect, Mapping | None):
         raise InputError(f"expect is a table of results, not {brief(expect)}")
+    if type(time_us) is str or (type(time_us) is float and math.isnan(time_us)):
+        time_us = time_from(str(time_us), None)
     if time_us is not None and not (type(time_us) in (int, float) and 0 < time_us < math.inf):
         raise InputError(f"time_us must be a positive number, not {brief(time_us)}")
     return expect, time_us, name, note

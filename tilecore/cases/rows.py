@@ -54,6 +54,8 @@ class Row:
         cells = {column: text for column, text in self.cells.items() if text}
         if cells.get("enabled", "").lower() in _NO:
             raise Unsupported("the table disables this row")
+        if "op" not in cells and "input_shapes" not in cells:
+            raise Unsupported("the row has no operator and no shapes, as a row of totals or units")
         if "op" not in cells and "op" not in defaults.call:
             raise InputError("the row names no operator")
         name = tidy(cells.get("op") or defaults.call["op"])

@@ -1,6 +1,7 @@
 """Finding the header and the rows of a CSV table, however it was saved."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,8 @@ from tilecore.values.alias import squashed
 from tilecore.values.errors import InputError
 
 _TITLE_LINES = 100
-_TIME_ENDINGS = ("timeus", "durationus")
+# A profile's start times end in a tab, so a spreadsheet keeps them as text, with their point.
+_TIME = re.compile(r"(?!.*start).*(time|duration)us")
 _END = "\uffff"  # read after the file: if it turns up inside a cell, a quote was left open
 # What each column may be called, the first that is present winning.
 _COLUMNS = {
@@ -113,7 +115,7 @@ def _decimal_mark(lines: Sequence[str], delimiter: str, keys: Sequence[str]) -> 
     times: list[str] = []
     with suppress(csv.Error):  # the row that has it reports it
         for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-            times += [cell for key, cell in zip(keys, cells) if key.endswith(_TIME_ENDINGS)]
+            times += [cell for key, cell in zip(keys, cells) if _TIME.fullmatch(key)]
     return decimal_mark(times)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from tilecore.cases.literals import tidy
 from tilecore.values.errors import InputError, brief
 
+_UNMEASURED = ("", "-", "N/A", "#N/A", "NA", "NAN", "NULL", "NONE")
 _OTHER = {".": ",", ",": "."}
 _PADDING = re.compile(r"^'|(?<=\d)[ '_](?=\d{3})|\s*[u\u03bc]s$")
 
@@ -28,7 +29,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def time_from(text: str | None, mark: str | None) -> float | None:
     """Microseconds. `mark` settles `12,345`; a time of 0 was not measured."""
-    if text is None or text.upper() == "N/A":
+    if text is None or text.strip().upper() in _UNMEASURED:
         return None
     found = _readings(text)
     if not found:
