@@ -22,11 +22,11 @@ _TORCH_DTYPES = {1: "int8", 3: "int32", 5: "float16", 6: "float32", 15: "bfloat1
 _HF32_MODE = 0x40  # a bit of opImplMode
 
 
-def _with(call: TableCall, inputs: int | None = None, **values: Any) -> TableCall:
+def _with(call: TableCall, inputs: int | None = None, /, **values: Any) -> TableCall:
     return attrs.evolve(call, inputs=call.inputs[:inputs], attrs={**(call.attrs or {}), **values})
 
 
-def _taking(call: TableCall, *names: str) -> tuple[Any, ...]:
+def _taking(call: TableCall, *names: str) -> tuple[TableCall, *tuple[Any, ...]]:
     """The call without these attributes, and then their values."""
     if call.attrs is None:
         return call, *(None for _ in names)
@@ -44,7 +44,6 @@ def _reshaped(call: TableCall, *first: Shape) -> TableCall:
 
 def _typed(call: TableCall) -> TableCall:
     """An attribute `dtype` states the output's, which the reader of the table then checks."""
-    rest: TableCall
     rest, dtype = _taking(call, "dtype")
     return attrs.evolve(rest, output_dtype=call.output_dtype or _GE_DTYPES.get(dtype, dtype))
 

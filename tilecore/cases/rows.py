@@ -110,8 +110,8 @@ class Row:
                 )
         inputs = _in_our_order(inputs, operator, alias)
         first = (*outputs, None)[0] or Tensor(None)
-        shapes = tuple(each and each.shape for each in inputs)
-        dtypes = tuple(each and each.dtype for each in inputs)
+        shapes = tuple(each.shape if each else None for each in inputs)
+        dtypes = tuple(each.dtype if each else None for each in inputs)
         values = self._attrs(operator, alias)
         return TableCall(shapes, values, first.shape, first.dtype, dtypes, notes), outputs
 
