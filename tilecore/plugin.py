@@ -52,7 +52,7 @@ from tilecore.values.errors import ConfigError, Decline, InputError
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout, c_field, layout_of
 from tilecore.values.settings import Settings, VectorSettings, setting
-from tilecore.values.shapes import Shape, Shapes, normal_axes
+from tilecore.values.shapes import Access, Shape, Shapes, normal_axes
 
 hookimpl = pluggy.HookimplMarker("tilecore")
 
@@ -62,6 +62,7 @@ __all__ = [
     "FLOATS",
     "INTEGERS",
     "TAKE",
+    "Access",
     "Alias",
     "Array",
     "Barrier",

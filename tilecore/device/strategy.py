@@ -51,6 +51,7 @@ class Strategy:
     settings: ClassVar[type[Settings]] = Settings
     key: ClassVar[tuple[KeyField, ...]] = ()  # what the bits of its tiling key mean
     uses_cube: ClassVar[bool] = False  # blocks are then cube cores
+    takes_views: ClassVar[bool] = False  # it reads `Shapes.input_accesses` and `output_accesses`
     tabulated: ClassVar[bool] = False  # its planner searches, so `export` writes a table of cases
 
     @property

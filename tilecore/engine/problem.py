@@ -97,7 +97,7 @@ class Problems:
             outputs = signature.graph.output_shapes(present)
         except InputError as error:
             raise InputError(f"{operator.name}: {error}") from error
-        return Problem(signature, tuple(shapes), Shapes(present, outputs))
+        return Problem(signature, tuple(shapes), Shapes(present, outputs, signature.graph._tensors))
 
 
 def _dtypes(

@@ -72,6 +72,8 @@ def match(
         settings = parse_settings(strategy.settings, *layers)
         if strategy.uses_cube and not hw.cube_cores:
             raise Decline(f"{hw.name} has no cube cores")
+        if graph.has_views and not strategy.takes_views:
+            raise Decline("it serves whole dense tensors, and this graph has views of them")
         return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
     except Decline as reason:
         return Refusal(strategy.name, str(reason), "graph")

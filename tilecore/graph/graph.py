@@ -27,7 +27,7 @@ INPUT = Primitive("input", _no_reference)
 
 @attrs.frozen(eq=False, repr=False)
 class Node:
-    """One value. An input's `name` is its parameter's, which is also its tensor's in a kernel."""
+    """One value. An input's `name` is its parameter's, with a mark if that has several views."""
 
     name: str
     op: Primitive
@@ -37,6 +37,11 @@ class Node:
     params: FrozenMap[Any] = attrs.Factory(FrozenMap)
     operand_dtype: str | None = None  # what a map's or a fold's operands are converted to
     single: bool = False  # an input with exactly one element
+
+    @property
+    def tensor(self) -> str:
+        """The tensor that an input reads, as a kernel names it."""
+        return self.name.partition("#")[0]
 
     @cached_property
     def kind(self) -> Literal["input", "map", "fold", "other"]:
@@ -116,6 +121,23 @@ class Graph:
     def anchors(self) -> tuple[Node, ...]:
         """The nodes that are neither inputs nor elementwise: what strategies match on."""
         return tuple(node for node in self.nodes if node.kind in ("fold", "other"))
+
+    @property
+    def has_views(self) -> bool:
+        """Whether some input or output is not a whole dense tensor, used once."""
+        return False
+
+    @cached_property
+    def sections(self) -> tuple[tuple[int, ...], ...]:
+        """The positions of the outputs, in groups that have one shape at every size."""
+        groups: dict[int, list[int]] = {}
+        for position, node in enumerate(self.outputs):
+            groups.setdefault(self._inference.places[node], []).append(position)
+        return tuple(map(tuple, groups.values()))
+
+    @cached_property
+    def _tensors(self) -> tuple[str, ...]:
+        return (*(node.tensor for node in self.inputs), *self.output_names)
 
     @cached_property
     def digraph(self) -> "nx.DiGraph[Node]":

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from tilecore.values import limits
+from tilecore.values.arith import dense_strides
 from tilecore.values.errors import InputError, LimitError, brief
 
 Shape = tuple[int, ...]
@@ -15,11 +16,45 @@ _NO_SHAPES = (str, bytes, dict, set)  # though they are iterable
 
 
 @attrs.frozen
+class Access:
+    """A view of a tensor in GM. Its element `i` lies at `offset + sum(i * strides)`.
+
+    Both count elements. A stride may be negative, and on an input 0. Along an axis of size 1 it
+    means nothing.
+    """
+
+    tensor: str
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+
+
+@attrs.frozen
 class Shapes:
-    """What a planner learns at launch: the shapes of the inputs that are present, and outputs."""
+    """What a planner learns at launch: the shapes of the graph's inputs and outputs."""
 
     inputs: tuple[Shape, ...]
     outputs: tuple[Shape, ...]
+    # Both have the inputs and then the outputs. `_accesses` is empty where all are dense.
+    _tensors: tuple[str, ...] = attrs.field(default=(), eq=False, repr=False)
+    _accesses: tuple[Access, ...] = attrs.field(default=(), repr=False)
+
+    @property
+    def input_accesses(self) -> tuple[Access, ...]:
+        """Where each of `inputs` lies."""
+        return self._all_accesses()[: len(self.inputs)]
+
+    @property
+    def output_accesses(self) -> tuple[Access, ...]:
+        """Where each of `outputs` lies."""
+        return self._all_accesses()[len(self.inputs) :]
+
+    def _all_accesses(self) -> tuple[Access, ...]:
+        shapes = self.inputs + self.outputs
+        return self._accesses or tuple(
+            Access(tensor, 0, shape, tuple(dense_strides(shape)))
+            for tensor, shape in zip(self._tensors or [""] * len(shapes), shapes)
+        )
 
 
 def as_shape(given: Any) -> Shape:
