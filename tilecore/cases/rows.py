@@ -180,7 +180,7 @@ def _adapted(call: TableCall, operator: Operator, alias: Alias) -> TableCall:
             f"{operator.name} cannot take the attributes {brief(values)} with these shapes"
         ) from error
     for name in call.attrs or ():
-        if name not in operator.defaults:
+        if not operator.takes(name):
             raise Unsupported(unknown(f"attribute of {operator.name}", name, operator.defaults))
     return call
 

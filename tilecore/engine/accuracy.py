@@ -29,12 +29,30 @@ def wrong_elements(got: Array, want: Bounded) -> Array:
             right |= ~np.isfinite(got) & ~np.isfinite(value)
         else:
             actual = in_double(got)
-            low, high = (
-                in_double(np.asarray(value + e).astype(got.dtype)) for e in (-error, error)
-            )
+            ends = [np.asarray(value + e) for e in (-error, error)]
+            low, high = (in_double(end.astype(got.dtype)) for end in ends)
             right = (low <= actual) & (actual <= high)
-            right |= np.isnan(actual) & (np.isnan(low) | np.isnan(high))
+            if not right.all():
+                right |= np.isnan(actual) & (np.isnan(low) | np.isnan(high))
+                # float8_e4m3fn has no infinity: an end that it cannot hold has become NaN.
+                low, high = (np.where(np.isnan(x), end, x) for x, end in zip((low, high), ends))
+                right |= (low <= actual) & (actual <= high)
         return np.asarray(~(right | np.isinf(error)))
+
+
+def mismatch(name: str, got: Array, want: Bounded, data: str = "") -> tuple[int, str] | None:
+    """The first wrong element of an output, by its row-major position, and words that say so."""
+    wrong = wrong_elements(got, want)
+    if not wrong.any():
+        return None
+    element = int(np.argmax(wrong))
+    at = tuple(map(int, np.unravel_index(element, got.shape)))
+    bound = 0 if want.error is None else np.broadcast_to(want.error, got.shape)[at]
+    return element, (
+        f"{np.count_nonzero(wrong)} of {got.size} elements of '{name}' are wrong{data}; "
+        f"the first is {list(at)}, which is {got[at]} but should be {want.value[at]} "
+        f"within {bound:.2g}"
+    )
 
 
 def vendor_measure(name: str, got: Array, want: Bounded) -> str | None:

@@ -8,7 +8,8 @@ import numpy as np
 from tilecore.device.boxes import Access, canonical
 from tilecore.device.log import Log
 from tilecore.engine import execution
-from tilecore.engine.accuracy import vendor_measure, wrong_elements
+from tilecore.engine.accuracy import mismatch, vendor_measure
+from tilecore.engine.function import against_function, outdated
 from tilecore.engine.samples import sample_inputs, small_integers
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.primitive import Bounded
@@ -17,7 +18,7 @@ from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, is_inexact
 from tilecore.values.errors import InputError
-from tilecore.values.report import DeviceError, Fault, Report
+from tilecore.values.report import DeviceError, Fault, Report, combined
 from tilecore.values.shapes import whole_number
 
 
@@ -36,9 +37,11 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) 
 
 def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int) -> Report:
     """Run a tiling that has passed its audit, on `inputs` or on random data."""
-    rng = np.random.default_rng(seed)
+    problem, rng = origin_of(tiling).problem, np.random.default_rng(seed)
+    if not (stale := outdated(problem)).ok:
+        return stale
     inputs = sample_inputs(tiling, rng) if inputs is None else inputs
-    graph, compute = origin_of(tiling).problem.graph, tiling.config.get("compute", "float32")
+    graph, compute = problem.graph, tiling.config.get("compute", "float32")
     try:
         outputs = execution.outputs_of(
             tiling, inputs, order=rng.permutation(tiling.block_dim).tolist()
@@ -46,11 +49,13 @@ def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int)
         expected = Evaluation(compute).outputs(graph, inputs)
         faults = tuple(_mismatches(tiling, log, outputs, expected, ""))
         notes = tuple(_notes(graph.output_names, outputs, expected))
-        del outputs, expected
+        del outputs
+        traced = against_function(problem, inputs, expected)
+        del expected
         faults = faults or tuple(_on_integers(tiling, log, inputs, compute, rng))
     except DeviceError as error:
         return Report(error.faults)
-    return Report(faults, notes)
+    return combined(traced, Report(faults, notes))
 
 
 def check_reference_size(tiling: Tiling) -> None:
@@ -85,17 +90,8 @@ def _mismatches(
 ) -> Iterator[Fault]:
     names = origin_of(tiling).problem.graph.output_names
     for name, got, want in zip(names, outputs, expected):
-        wrong = wrong_elements(got, want)
-        if wrong.any():
-            element = int(np.argmax(wrong))
-            at = tuple(map(int, np.unravel_index(element, got.shape)))
-            bound = 0 if want.error is None else np.broadcast_to(want.error, got.shape)[at]
-            yield Fault(
-                "numeric",
-                f"{np.count_nonzero(wrong)} of {got.size} elements of '{name}' are wrong{data}; "
-                f"the first is {list(at)}, which is {got[at]} but should be {want.value[at]} "
-                f"within {bound:.2g}{_writer(log, name, element)}",
-            )
+        if found := mismatch(name, got, want, data):
+            yield Fault("numeric", found[1] + _writer(log, name, found[0]))
 
 
 def _writer(log: Log, tensor: str, element: int) -> str:

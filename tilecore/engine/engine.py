@@ -11,6 +11,7 @@ from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
 from tilecore.engine.selection import Field, choose, contenders
 from tilecore.engine.tiling import Origin, Tiling, tiling_from
+from tilecore.graph.keys import exact_key
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
 from tilecore.values.hardware import Hardware
@@ -153,7 +154,7 @@ class Engine:
         self, problem: Problem, hw: Hardware, strategy: str | None, config: Any
     ) -> Field:
         project = self._project.layers(problem, hw) if self._project else ()
-        key = (problem.signature, hw, project, repr(strategy), repr(config))
+        key = (problem.signature, hw, project, exact_key(strategy), exact_key(config))
         field = self._fields.get(key)
         if field is None:
             layers = [*operator_layers(problem.signature.operator, hw, self._registry), *project]

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from tilecore.graph.graph import Graph
+from tilecore.graph.keys import Bindings, exact_key
 from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
 from tilecore.values.dtypes import dtype_name, kind_of
@@ -15,6 +16,7 @@ from tilecore.values.shapes import Shape, Shapes, as_shape, with_units
 
 DEFAULT_DTYPE = "float32"
 _REMEMBERED = 4096
+Key = tuple[Any, ...]
 
 
 @attrs.frozen(eq=False)
@@ -26,6 +28,7 @@ class Signature:
     attrs: FrozenMap[Any]
     graph: Graph
     read_shapes: bool = False  # the graph holds for these sizes alone
+    bindings: Bindings = attrs.Factory(Bindings)
 
 
 @attrs.frozen(eq=False)
@@ -44,6 +47,10 @@ class Problem:
         return tuple([shape for shape in self.inputs if shape is not None])
 
     @property
+    def specs(self) -> list[Spec | None]:
+        return _specs(self.inputs, self.signature.dtypes)
+
+    @property
     def dtype(self) -> str | tuple[str | None, ...]:
         """One name, if that says it all; else one for each input."""
         operator, dtypes = self.signature.operator, self.signature.dtypes
@@ -59,7 +66,7 @@ class Problems:
     """Poses problems. A new shape pays for no tracing, unless the function reads shapes."""
 
     def __init__(self) -> None:
-        self._signatures: dict[tuple[Any, ...], Signature] = {}
+        self._signatures: dict[Key, Signature] = {}
 
     def pose(
         self, operator: Operator, inputs: Any, dtype: Any, given: Mapping[str, Any] | None
@@ -78,18 +85,13 @@ class Problems:
                 traits.append((len(shape), shape.count(1) == len(shape), own and str(own)))
         while traits and traits[-1] is None:
             del shapes[-1], traits[-1]
-        # repr() tells 1 from 1.0 and True, which trace differently.
-        key = (operator, dtype if type(dtype) is str else repr(dtype), repr(given), *traits)
+        key = (operator, exact_key(dtype), exact_key(given), *traits)
         signature = self._signatures.get(key) or self._signatures.get((key, *shapes))
-        if signature is None:
+        if signature is None or not signature.bindings.hold():
             dtypes = _dtypes(operator, shapes, [each and each[2] for each in traits], dtype)
-            values = operator.attributes(given)
-            specs = [None if s is None else Spec(s, str(d)) for s, d in zip(shapes, dtypes)]
-            graph, read_shapes = operator.trace(specs, values)
-            signature = Signature(operator, dtypes, values, graph, read_shapes)
-            if len(self._signatures) >= _REMEMBERED:
-                self._signatures.clear()
-            self._signatures[(key, *shapes) if read_shapes else key] = signature
+            signature = self._traced(key, operator, shapes, dtypes, operator.attributes(given))
+        if signature.graph._remarks.read_units and not signature.read_shapes:
+            signature = self._for_these_units(key, signature, shapes)
         present = tuple([shape for shape in shapes if shape is not None])
         if signature.graph.unit_axes:
             present = tuple(map(with_units, present, signature.graph.unit_axes))
@@ -98,6 +100,46 @@ class Problems:
         except InputError as error:
             raise InputError(f"{operator.name}: {error}") from error
         return Problem(signature, tuple(shapes), Shapes(present, outputs, signature.graph._tensors))
+
+    def _traced(
+        self,
+        key: Key,
+        operator: Operator,
+        shapes: Sequence[Shape | None],
+        dtypes: tuple[str | None, ...],
+        values: FrozenMap[Any],
+    ) -> Signature:
+        graph, read_shapes = operator.trace(_specs(shapes, dtypes), values)
+        bindings = Bindings(operator.function)
+        signature = Signature(operator, dtypes, values, graph, read_shapes, bindings)
+        self._keep((key, *shapes) if read_shapes else key, signature)
+        self._keep((signature, _units(shapes)), signature)
+        return signature
+
+    def _for_these_units(
+        self, key: Key, signature: Signature, shapes: Sequence[Shape | None]
+    ) -> Signature:
+        """`x += y` does not grow a size of 1 in x as `x + y` would. Only tracing tells."""
+        units = (signature, _units(shapes))
+        if units not in self._signatures:
+            operator, specs = signature.operator, _specs(shapes, signature.dtypes)
+            if operator.trace(specs, signature.attrs)[1]:
+                return self._traced(key, operator, shapes, signature.dtypes, signature.attrs)
+            self._keep(units, signature)
+        return signature
+
+    def _keep(self, key: Key, signature: Signature) -> None:
+        if len(self._signatures) >= _REMEMBERED:
+            self._signatures.clear()
+        self._signatures[key] = signature
+
+
+def _units(shapes: Sequence[Shape | None]) -> tuple[bool, ...]:
+    return tuple([size == 1 for shape in shapes if shape for size in shape])
+
+
+def _specs(shapes: Sequence[Shape | None], dtypes: Sequence[str | None]) -> list[Spec | None]:
+    return [None if s is None else Spec(s, str(d)) for s, d in zip(shapes, dtypes)]
 
 
 def _dtypes(

@@ -108,7 +108,7 @@ def read_entry(given: Any, source: str, registry: Registry) -> Entry:
         if not isinstance(inputs, list | None) or not isinstance(values, dict | None):
             raise InputError(f"inputs is a list and attrs a table, not {brief((inputs, values))}")
         for name in values or ():
-            if name not in operator.defaults:
+            if not operator.takes(name):
                 raise InputError(unknown(f"attribute of {operator.name}", name, operator.defaults))
         shapes = None if inputs is None else tuple(map(as_shape, inputs))
         names = dtype if isinstance(dtype, list) else [dtype]

@@ -19,10 +19,7 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
     """The operator's own sample, with random data wherever it gives None or has no sampler."""
     problem = origin_of(tiling).problem
     signature, sample = problem.signature, problem.signature.operator.sample
-    specs = [
-        None if shape is None else Spec(shape, str(dtype))
-        for shape, dtype in zip(problem.inputs, signature.dtypes)
-    ]
+    specs = problem.specs
     try:
         made = [] if sample is None else list(sample(rng, specs, signature.attrs))
         made += [None] * (len(specs) - len(made))
@@ -52,6 +49,10 @@ def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Ar
             specs = [Spec(shapes[each], each.dtype) for each in node.operands]
             made = node.op.sample(rng, *specs, **node.params)
             found |= {each: own for each, own in zip(node.operands, made) if own is not None}
+    for node in problem.graph.nodes:
+        is_whole_power = node.op.name == "power" and kind_of(node.dtype) == "int"
+        if is_whole_power and isinstance(exponent := node.args[1], Node):
+            found.setdefault(exponent, rng.integers(8, size=shapes[exponent]))
     return found
 
 

@@ -1,16 +1,19 @@
 """Adding nodes to a graph: the dtype rules, and the rewrites that change no result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilecore.graph.folds import FOLDS
-from tilecore.graph.graph import INPUT, Graph, Node, Number, ShapeRule, result_shape
+from tilecore.graph.graph import INPUT, Graph, Node, Number, Remarks, ShapeRule, result_shape
+from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive
+from tilecore.graph.promotion import operand_dtype, with_constants_in
+from tilecore.graph.shifts import FULL_LIKE
 from tilecore.values import limits
-from tilecore.values.dtypes import is_inexact, kind_of, numpy_dtype, promote, promote_with_number
+from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.shapes import Shape, as_shape, with_units
@@ -25,7 +28,11 @@ class Builder:
     def __init__(self) -> None:
         self.shapes: dict[Node, Shape] = {}
         self.read_shapes = False
+        self.read_units = False  # a write was allowed by which sizes are 1
+        self.integer_scalars = False  # one has met a float, which numpy may then widen
+        self.overwritten: list[Array] = []  # constant arrays that the function has written into
         self.rules: list[ShapeRule] = []
+        self._parameters: list[Any] = []
         self._known: dict[tuple[Any, ...], Node] = {}
         self._views: dict[Node, tuple[int, ...]] = {}  # inputs with axes of size 1 added
 
@@ -49,14 +56,51 @@ class Builder:
 
     def add(self, op: Primitive, args: Sequence[Node | Number], given: dict[str, Any]) -> Node:
         params = FrozenMap({key: frozen(value) for key, value in given.items()})
-        if op is MAPS[np.power] and args[1] == 2 and type(args[1]) is int:
+        squares = op is MAPS[np.power] and args[1] == 2 and type(args[1]) is int
+        if squares and isinstance(args[0], Node) and args[0].dtype != "bool":
             return self.add(MAPS[np.multiply], (args[0], args[0]), {})
-        key = (op, *(arg if isinstance(arg, Node) else repr(arg) for arg in args), repr(params))
+        spelt = (arg if isinstance(arg, Node) else repr(arg) for arg in args)
+        key = (op, *spelt, exact_key(params, self._identity))
         if key not in self._known:
             self._known[key] = self._new_node(op, tuple(args), params)
         return self._known[key]
 
-    def finish(self, outputs: Sequence[Node]) -> Graph:
+    def add_typed(
+        self,
+        op: Primitive,
+        args: Sequence[Node | Number],
+        given: dict[str, Any],
+        scalars: Mapping[int, str],
+    ) -> Node:
+        """As `add`, where the numbers at these positions are numpy scalars of these dtypes."""
+        scalars = {at: dtype for at, dtype in scalars.items() if at or op is not WHERE}
+        if not scalars or op.shape is not None or op.takes == "bool":
+            return self.add(op, args, given)
+        untyped = tuple(False if at in scalars else arg for at, arg in enumerate(args))
+        common = operand_dtype(op, untyped, list(scalars.values()))
+        self.integer_scalars |= is_inexact(common) and not all(map(is_inexact, scalars.values()))
+        tensors = [at for at, arg in enumerate(args) if isinstance(arg, Node)]
+        values = [at for at in tensors if at or op is not WHERE]
+        args = list(args)
+        if operand_dtype(op, tuple(args)) == common:
+            return self.add(op, args, given)
+        for at in values:
+            args[at] = self.add(CAST, [args[at]], {"to": common})
+        if not values:  # a choice between two numbers
+            at = min(scalars)
+            args[at] = self.add(FULL_LIKE, args[:1], {"value": args[at], "to": common})
+        return self.add(op, args, given)
+
+    def check_fresh(self, operand: Any) -> None:
+        if isinstance(operand, np.ndarray) and any(
+            np.may_share_memory(operand, each) for each in self.overwritten
+        ):
+            raise InputError(
+                "this constant array was written into under another name; "
+                "start from np.zeros_like of a tensor"
+            )
+
+    def finish(self, outputs: Sequence[Node], names: Sequence[str] = ()) -> Graph:
         """The graph, without the nodes that no output needs."""
         needed = set(outputs)
         for node in reversed(self.shapes):
@@ -68,7 +112,13 @@ class Builder:
         rules = tuple(rule for rule in self.rules if set(rule[1]) <= set(inputs))
         self.read_shapes |= len(rules) < len(self.rules)  # the others hold for these sizes
         units = tuple(self._views.get(node, ()) for node in inputs)
-        return Graph(inputs + rest, inputs, tuple(outputs), rules, units if any(units) else ())
+        remarks = Remarks(tuple(names), self.read_units, self.integer_scalars)
+        units = units if any(units) else ()
+        return Graph(inputs + rest, inputs, tuple(outputs), rules, units, remarks)
+
+    def _identity(self, parameter: Any) -> int:
+        self._parameters.append(parameter)  # so that no other object gets its id
+        return id(parameter)
 
     def _as_used(self, given: Node, needed: set[Node]) -> Node:
         used = [
@@ -85,7 +135,8 @@ class Builder:
         operands = [arg for arg in args if isinstance(arg, Node)]
         common = None
         if op.shape is None or FOLDS.get(op.name) is op:
-            common = _operand_dtype(op, args)
+            common = operand_dtype(op, args)
+            op, args = with_constants_in(common, op, args)
             dtype = op.dtype(*[common] * len(args), **params) if op.dtype else common
         elif len(operands) < len(args):
             raise InputError(f"the operands of {op.name} must be tensors, not numbers")
@@ -114,34 +165,5 @@ def _changes_nothing(op: Primitive, args: tuple[Node | Number, ...]) -> bool:
         return True
     if op is MAPS[np.multiply] and args[0] == 1:
         return True
-    return MAPS.get(op.reference) is op and args[-1] == _IDENTITIES.get(op.name)
-
-
-def _operand_dtype(op: Primitive, args: tuple[Node | Number, ...]) -> str:
-    if op.takes == "bool":
-        return "bool"
-    values = args[1:] if op is WHERE else args
-    common = promote("bool", *(arg.dtype for arg in values if isinstance(arg, Node)))
-    numbers = [arg for arg in values if not isinstance(arg, Node)]
-    for number in numbers:
-        common = promote_with_number(common, number)
-    if op.takes == "float" and not is_inexact(common):
-        common = "float32"
-    if op.name in ("sum", "prod") and common == "bool":
-        common = "int64"
-    _check_support(op, common, numbers)
-    return common
-
-
-def _check_support(op: Primitive, dtype: str, numbers: list[Number]) -> None:
-    if kind_of(dtype) == "int":
-        span = np.iinfo(numpy_dtype(dtype))
-        for number in numbers:
-            if not span.min <= number.real <= span.max:
-                raise InputError(f"the constant {number} in {op.name} does not fit {dtype}")
-    if isinstance(op.reference, np.ufunc):
-        probe = np.empty(0, "float32" if kind_of(dtype) == "float" else dtype)
-        try:
-            op.reference(*[probe] * op.reference.nin)
-        except TypeError as error:
-            raise InputError(f"{op.name} is not defined for {dtype}") from error
+    is_identity = MAPS.get(op.reference) is op and args[-1] == _IDENTITIES.get(op.name)
+    return is_identity and repr(args[-1]) != "-0.0"  # -0.0 - -0.0 is 0.0

@@ -55,7 +55,7 @@ def _fold(name: str, **rest: Any) -> Primitive:
     combine = COMBINE[name]
 
     def reference(x: Array, *, axes: Axes, keepdims: bool) -> Any:
-        start = neutral(combine, x.dtype.name)
+        start = neutral(combine, "complex64" if x.dtype.kind == "c" else x.dtype.name)
         total = combine.reduce(x, axes, x.dtype, keepdims=keepdims, initial=start)
         return total / math.prod(x.shape[axis] for axis in axes) if name == "mean" else total
 
@@ -74,7 +74,9 @@ def _product_error(result: Array, x: Bounded, *, axes: Axes, keepdims: bool) -> 
     rising = np.maximum(exponents, 0).sum(axes, keepdims=keepdims)
     falling = np.minimum(exponents, 0).sum(axes, keepdims=keepdims)
     flushed = np.where(falling < -125, np.exp2(np.minimum(rising, 128) - 125), 0)
-    return np.where(rising > 127, np.inf, np.abs(result) * growth + flushed)
+    error = np.abs(result) * growth + flushed
+    unsure = np.isnan(error) & np.isfinite(result)  # a factor of 0 that may not be 0
+    return np.where((rising > 127) | unsure, np.inf, np.nan_to_num(error, posinf=np.inf))
 
 
 def _search(name: str, sign: int) -> Primitive:

@@ -97,6 +97,15 @@ def region(outputs: Iterable[Node], stop: Collection[Node] = ()) -> tuple[list[N
 ShapeRule = tuple[Callable[..., None], tuple[Node, ...]]
 
 
+@attrs.frozen
+class Remarks:
+    """What tracing found out, beside the nodes."""
+
+    output_names: tuple[str, ...] = ()  # if the operator gives them
+    read_units: bool = False  # where other sizes are 1, numpy may refuse one of its writes
+    integer_scalars: bool = False  # a numpy integer meets a float, which numpy may widen
+
+
 @attrs.frozen(eq=False)
 class Graph:
     """`nodes` begins with the inputs that are present, and has each node after its operands."""
@@ -107,10 +116,13 @@ class Graph:
     rules: tuple[ShapeRule, ...] = ()
     # For each input, if any has some: the axes of size 1 that it has here but not in the call.
     unit_axes: tuple[tuple[int, ...], ...] = ()
+    _remarks: Remarks = Remarks()
 
     @cached_property
     def output_names(self) -> tuple[str, ...]:
-        """The output tensors' names in a kernel: out0, out1 and so on, unless an input has it."""
+        """The output tensors' names in a kernel: the operator's own, or out0, out1 and so on."""
+        if self._remarks.output_names:
+            return self._remarks.output_names
         taken = {node.name for node in self.inputs}
         prefix = "out"
         while any(f"{prefix}{index}" in taken for index in range(len(self.outputs))):

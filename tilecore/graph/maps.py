@@ -55,8 +55,10 @@ MAPS: dict[Any, Primitive] = {
     **_ufuncs(_each("maximum minimum fmax fmin floor ceil trunc"), exact=True),
     **_ufuncs(_each("bitwise_and bitwise_or bitwise_xor invert left_shift right_shift")),
     **_ufuncs({"absolute": 1}, dtype=_to_real),
-    **_ufuncs({"sign": 3, "floor_divide": 4, "remainder": 6, "fmod": 6, "power": 12}),
-    **_ufuncs(_each("rint fabs") | _each("divide reciprocal sqrt exp log", 2), "float"),
+    **_ufuncs(
+        {"reciprocal": 2, "sign": 3, "floor_divide": 4, "remainder": 6, "fmod": 6, "power": 12}
+    ),
+    **_ufuncs(_each("rint fabs") | _each("divide sqrt exp log", 2), "float"),
     **_ufuncs(_each("exp2 expm1 log2 log10 log1p copysign", 3), "float"),
     **_ufuncs(_each("tanh sinh cosh hypot logaddexp cbrt", 8), "float"),
     **_ufuncs(_each("sin cos tan arcsin arccos arctan arctan2", 16), "float"),
@@ -65,3 +67,7 @@ MAPS: dict[Any, Primitive] = {
     **_ufuncs(_each("isnan isinf isfinite signbit", 2), dtype=_to_bool),
     **_ufuncs(_each("logical_and logical_or logical_xor logical_not"), "bool"),
 }
+COMPARISONS = frozenset(
+    MAPS[each]
+    for each in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+)

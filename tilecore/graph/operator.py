@@ -1,7 +1,9 @@
 """An operator: a numpy function, with its dtypes, an example and its ALG_CONFIG."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, overload
 
 import attrs
@@ -26,6 +28,7 @@ from tilecore.values.pickling import reduced
 from tilecore.values.shapes import Shape, as_shape
 
 REQUIRED = inspect.Parameter.empty
+_OUR_CLASSES = re.compile(r"\b(Tracer|Stack)\b")  # as Python's own messages name them
 _ATTRIBUTE_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false"),
     int: ((int, float, tuple), "a number or a list"),
@@ -53,6 +56,8 @@ class Operator:
     example_attrs: FrozenMap[Any]
     alg_config: Mapping[str, Any]
     sample: Sampler | None
+    outputs: tuple[str, ...] = ()  # their names, if it gives them
+    _takes_kwargs: bool = False
 
     def __call__(self, *args: Any, **attributes: Any) -> Any:
         return self.function(*args, **attributes)
@@ -74,14 +79,19 @@ class Operator:
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").split("\n")[0]
 
+    def takes(self, attribute: str) -> bool:
+        """Whether the function names this attribute, or receives it in `**kwargs`."""
+        is_free = isinstance(attribute, str) and attribute not in self.inputs
+        return attribute in self.defaults or (self._takes_kwargs and is_free)
+
     def attributes(self, given: Mapping[str, Any] | None) -> FrozenMap[Any]:
         """Every attribute's value, checked against the function's signature."""
         if given is not None and not isinstance(given, Mapping):
             raise InputError(f"attrs must map names to values, not {brief(given)}")
         values = dict(self.defaults)
         for name, value in (given or {}).items():
-            if name not in values:
-                raise InputError(unknown(f"attribute of {self.name}", name, values))
+            if not self.takes(name):
+                raise InputError(unknown(f"attribute of {self.name}", name, self.defaults))
             values[name] = self._typed(name, frozen(value))
         for name, value in values.items():
             if value is REQUIRED:
@@ -91,7 +101,7 @@ class Operator:
     def _typed(self, name: str, value: Any) -> Any:
         if isinstance(value, np.dtype | type):
             value = dtype_name(value)
-        default = self.defaults[name]
+        default = self.defaults.get(name)
         if type(default) is bool and type(value) is int and value in (0, 1):
             return bool(value)
         allowed, words = _ATTRIBUTE_TYPES.get(type(default), (None, ""))
@@ -115,10 +125,19 @@ class Operator:
         try:
             return self._finished(builder, self.function(*tracers, **values))
         except TilecoreError as error:
-            raise type(error)(f"{self.name}: {error}{users_line(error)}") from error
+            place = users_line(error) or self._place()
+            raise type(error)(f"{self.name}: {error}{place}") from error
         except (Exception, SystemExit) as error:
             given = f" with attributes {brief(dict(values))}" if values else ""
-            raise InputError(f"{self.name} failed{given}: {crash_text(error)}") from error
+            text = _OUR_CLASSES.sub("tensor", crash_text(error))
+            raise InputError(f"{self.name} failed{given}: {text}") from error
+
+    def _place(self) -> str:
+        """Where a user's function begins, for what is refused only after it has returned."""
+        code = getattr(self.function, "__code__", None)
+        if code is None or (self.function.__module__ or "").startswith("tilecore."):
+            return ""
+        return f" ({Path(code.co_filename).name}:{code.co_firstlineno})"
 
     def _finished(self, builder: Builder, result: Any) -> tuple[Graph, bool]:
         results = result if isinstance(result, tuple | list) else [result]
@@ -126,7 +145,12 @@ class Operator:
             raise InputError(
                 f"it must return tensors computed from its inputs, not {brief(result)}"
             )
-        return builder.finish([each.node for each in results]), builder.read_shapes
+        if any(each.builder is not builder for each in results):
+            raise InputError("it returns a tensor that was kept from an earlier call")
+        if self.outputs and len(self.outputs) != len(results):
+            names = ", ".join(self.outputs)
+            raise InputError(f"it returns {len(results)} tensors, but its outputs are {names}")
+        return builder.finish([each.node for each in results], self.outputs), builder.read_shapes
 
 
 @overload
@@ -143,6 +167,7 @@ def operator(
     example_attrs: Mapping[str, Any] | None = None,
     alg_config: Mapping[str, Any] | None = None,
     sample: Sampler | None = None,
+    outputs: Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], Operator]: ...
 
 
@@ -157,6 +182,7 @@ def operator(
     example_attrs: Mapping[str, Any] | None = None,
     alg_config: Mapping[str, Any] | None = None,
     sample: Sampler | None = None,
+    outputs: Sequence[str] = (),
 ) -> Any:
     """Make an operator of a numpy function.
 
@@ -164,12 +190,13 @@ def operator(
     attributes. `dtypes` lists what the inputs may be; the default is whatever the chip has.
     `input_dtypes` gives the dtype of inputs such as indices, for calls that name one dtype only.
     `example` and `example_attrs` are a typical call. `sample(rng, specs, attrs)` makes valid
-    inputs for `check` where random ones would not do.
+    inputs for `check` where random ones would not do. `outputs` names the outputs.
+    A function with `**kwargs` receives there the attributes that it does not name.
     """
 
     def decorate(function: Callable[..., Any]) -> Operator:
         title = name or function.__name__
-        inputs, optional, defaults = _signature(title, function)
+        inputs, optional, defaults, takes_kwargs = _signature(title, function)
         for key in input_dtypes or {}:
             if key not in inputs:
                 raise PluginError(f"input_dtypes of {title}: {unknown('input', key, inputs)}")
@@ -185,20 +212,34 @@ def operator(
             FrozenMap(example_attrs or {}),
             alg_config or {},
             sample,
+            _output_names(title, outputs, inputs),
+            takes_kwargs,
         )
 
     return decorate if function is None else decorate(function)
 
 
+def _output_names(title: str, given: Any, inputs: Sequence[str]) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) or not np.iterable(given) else tuple(given)
+    for position, name in enumerate(names):
+        if not isinstance(name, str) or not name.isidentifier():
+            raise PluginError(f"an output of {title} needs a name such as 'y', not {brief(name)}")
+        if name in (*inputs, *names[:position]):
+            raise PluginError(f"{title} has two tensors named '{name}'; rename the output")
+    return names
+
+
 def _signature(
     title: str, function: Callable[..., Any]
-) -> tuple[list[str], list[str], dict[str, Any]]:
-    inputs, optional, defaults = [], [], {}
+) -> tuple[list[str], list[str], dict[str, Any], bool]:
+    inputs, optional, defaults, takes_kwargs = [], [], {}, False
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY:
             defaults[name] = frozen(parameter.default)
-        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            raise PluginError(f"operator {title} must name each input and attribute, not *{name}")
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            takes_kwargs = True
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            raise PluginError(f"operator {title} must name each input, not *{name}")
         elif parameter.default is None or parameter.default is REQUIRED:
             inputs.append(name)
             optional += [name] * (parameter.default is None)
@@ -209,4 +250,4 @@ def _signature(
             )
     if not inputs:
         raise PluginError(f"operator {title} has no inputs")
-    return inputs, optional, defaults
+    return inputs, optional, defaults, takes_kwargs

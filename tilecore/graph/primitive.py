@@ -1,6 +1,7 @@
 """The operations that graphs are made of."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Literal
 
 import attrs
@@ -24,6 +25,10 @@ class Bounded:
     value: Array
     error: Array | None
     dtype: str
+
+
+# How `check` has primitives computed while it calls an operator's function on arrays.
+ON_ARRAYS: ContextVar[Callable[..., Any] | None] = ContextVar("on_arrays", default=None)
 
 
 class Symbolic:
@@ -76,6 +81,8 @@ class Primitive:
         for arg in present:
             if isinstance(arg, Symbolic):
                 return arg.record(self, present, params)
+        if on_arrays := ON_ARRAYS.get():
+            return on_arrays(self, present, params)
         return self.reference(*present, **params)
 
     def __repr__(self) -> str:

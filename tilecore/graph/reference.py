@@ -10,6 +10,7 @@ import numpy as np
 
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import Graph, Node, Number
+from tilecore.graph.jumps import may_be_zero, with_jumps
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.primitive import Bounded
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, kind_of, numpy_dtype, widened
@@ -107,6 +108,8 @@ class Evaluation:
         if x.dtype == dtype:
             return x
         value = CAST.reference(x.value, to=dtype)
+        if dtype == "bool":
+            return Bounded(value, None if x.error is None else may_be_zero(x) * 1.0, dtype)
         if not is_inexact(dtype):
             return Bounded(value, _spread(lambda y: CAST.reference(y, to=dtype), [x], value), dtype)
         result = Bounded(value, x.error, dtype)
@@ -119,8 +122,13 @@ class Evaluation:
             return np.asarray(node.op.reference(*values, **node.params))
 
         args = [Bounded(in_double(arg.value), arg.error, arg.dtype) for arg in args]
+        if node.op.name == "power" and kind_of(node.dtype) == "int":
+            args[1] = _as_exponent(args[1])
+        if node.op is CAST and node.dtype == "bool":
+            return self._cast(args[0], "bool")
         value = apply(*(arg.value for arg in args))
         error = _spread(apply, args, value)
+        error = None if error is None else with_jumps(node.op, args, error)
         errors = [arg.error for arg in args if arg.error is not None]
         if node.op.name == "multiply" and len(errors) == 2:
             # Moving one factor at a time leaves 0 * 0 where it is.
@@ -193,6 +201,13 @@ def _broadcast(node: Node, args: list[Bounded]) -> Bounded:
     )
 
 
+def _as_exponent(x: Bounded) -> Bounded:
+    """numpy has no negative integer powers, so an exponent's error stops at zero."""
+    if np.min(x.value, initial=0) < 0:
+        raise InputError(f"an integer cannot be raised to the negative power {x.value.min()}")
+    return x if x.error is None else Bounded(x.value, np.minimum(x.error, x.value), x.dtype)
+
+
 def _is_term(node: Node, position: int) -> bool:
     """Whether an integer operand is summed and not an index: a float there would set the dtype."""
     dtypes = ["float64" if at == position else each.dtype for at, each in enumerate(node.operands)]
@@ -244,7 +259,10 @@ def _spread(
             shifted = apply(*moved)
             shift = np.where(shifted == value, 0, np.abs(shifted - centre))
             # Leaving the function's domain, as sqrt does below zero, can give anything.
-            shifts.append(np.where(np.isnan(shift), np.where(np.isnan(centre), 0, np.inf), shift))
+            if (is_nan := np.isnan(shift)).any():
+                stays = np.isnan(centre) & np.isnan(shifted)
+                shift = np.where(is_nan, np.where(stays, 0, np.inf), shift)
+            shifts.append(shift)
         total = total + np.maximum(*shifts)
     return np.asarray(total)
 

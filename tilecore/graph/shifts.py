@@ -10,6 +10,7 @@ import numpy as np
 
 from tilecore.graph.maps import CAST
 from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.promotion import named_dtype
 from tilecore.graph.structural import BROADCAST_LIKE
 from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
 from tilecore.values.errors import InputError, brief
@@ -53,8 +54,12 @@ FULL_LIKE = Primitive(
 
 
 def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    to = dtype_name(a.dtype if dtype is None else dtype)
-    return FULL_LIKE(a, value=np.asarray(fill_value).astype(numpy_dtype(to)).item(), to=to)
+    to = named_dtype(a.dtype if dtype is None else dtype)
+    if np.size(fill_value) != 1:
+        raise InputError(f"np.full_like can be traced with one value, not {brief(fill_value)}")
+    with np.errstate(over="ignore"):
+        value = np.full(np.shape(fill_value), fill_value, numpy_dtype(to)).item()
+    return FULL_LIKE(a, value=value, to=to)
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
@@ -65,6 +70,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any
     values = np.unique(constant_values)
     if len(values) != 1:
         raise InputError(f"np.pad can be traced with one constant, not {brief(constant_values)}")
+    if mode != "constant" and values[0]:
+        raise InputError(f"np.pad takes no constant_values with the mode '{mode}'")
     widths = _pad_widths(pad_width, array.ndim)
     if not any(map(any, widths)):
         return array.copy()
@@ -112,7 +119,7 @@ def spelled_out(key: Any, rank: int) -> tuple[Any, ...]:
     parts = key if isinstance(key, tuple) else (key,)
     gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
     given = parts[:gap] + parts[gap + 1 :]
-    if not all(isinstance(part, slice | int | np.integer) for part in given):
+    if not all(isinstance(part, slice | np.integer) or type(part) is int for part in given):
         raise _untraceable_index()
     if len(given) > rank:
         raise InputError(f"the index {brief(key)} has more parts than the tensor's {rank} axes")

@@ -1,123 +1,212 @@
 """numpy's functions, spelt in the few primitives that a graph has."""
 
+import builtins
+import math
 from collections.abc import Callable
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.graph.folds import FOLDS
-from tilecore.graph.maps import CAST
-from tilecore.graph.structural import BROADCAST, TRANSPOSE
+from tilecore.graph import writes
+from tilecore.graph.folds import COMBINE, FOLDS, neutral
+from tilecore.graph.maps import CAST, WHERE
+from tilecore.graph.promotion import named_dtype
+from tilecore.graph.refusals import untraceable
+from tilecore.graph.structural import MATMUL
 from tilecore.values.arith import product
-from tilecore.values.dtypes import dtype_name, kind_of
+from tilecore.values.dtypes import is_inexact, kind_of
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import as_shape, normal_axes
+from tilecore.values.shapes import normal_axes
 
 if TYPE_CHECKING:
     from tilecore.graph.tracer import Tracer
 
-_TWO_PARTS = "make each part an input, or an output, of its own"
-_REWRITES = {
-    "concatenate": _TWO_PARTS,
-    "hstack": _TWO_PARTS,
-    "take_along_axis": "compare the indices with an input of positions, then use np.where and sum",
-    "einsum": "use @, or multiply and sum",
-    "reshape": "tensors are dense, so give the input with the shape that the function needs",
-}
-_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
+NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
 
 def fold(name: str) -> Callable[..., Any]:
-    def folded(x: "Tracer", axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-        if name.startswith("arg") and isinstance(axis, tuple | list):
+    """The fold with the arguments of numpy's, in their order."""
+
+    def typed(
+        x: "Tracer",
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+    ) -> Any:
+        _no_out(name, out)
+        axes = normal_axes(axis, x.ndim)
+        if dtype is not None:
+            x = x.astype(dtype)
+        elif name in ("sum", "prod") and x.node.dtype in NARROW_INTEGERS:
+            x = x.astype("int32")  # numpy widens them too, but to 64 bits, which some chips lack
+        op = name
+        if dtype is not None and x.node.dtype == "bool":
+            op = {"sum": "any", "prod": "all"}.get(name, name)
+        if dtype is not None and name == "mean" and not is_inexact(x.node.dtype):
+            result = _whole_mean(x, axes, keepdims)
+        else:
+            result = FOLDS[op](x, axes=axes, keepdims=bool(keepdims))
+        if initial is None:
+            return result
+        if name == "mean" or np.ndim(initial) or hasattr(initial, "node"):
+            untraceable(f"this argument 'initial' of np.{name}")
+        start = np.array(initial, "float64" if result.dtype.kind in "fV" else result.dtype).item()
+        if start == neutral(COMBINE[op], result.node.dtype):
+            return result
+        return COMBINE[op](result, start)
+
+    def plain(
+        x: "Tracer", axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    ) -> Any:
+        return typed(x, axis, None, out, keepdims, initial)
+
+    def search(x: "Tracer", axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        if isinstance(axis, tuple | list):
             raise InputError(f"{name} takes one axis, not {list(axis)}")
-        if dtype is None and name in ("sum", "prod") and x.node.dtype in _NARROW_INTEGERS:
-            dtype = "int32"  # numpy widens them too, but to 64 bits, which some chips lack
-        source = x if dtype is None else x.astype(dtype)
-        return FOLDS[name](source, axes=normal_axes(axis, x.ndim), keepdims=bool(keepdims))
+        return typed(x, axis, None, out, keepdims)
 
-    return folded
+    return typed if name in ("sum", "prod", "mean") else plain if name in COMBINE else search
 
 
-def variance(x: "Tracer", axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    centred = x - x.mean(axis, keepdims=True)
-    variance = (centred * centred).mean(axis, keepdims=keepdims)
+def ufunc_fold(ufunc: np.ufunc) -> Callable[..., Any]:
+    """`ufunc.reduce`."""
+    name = next(name for name, combine in COMBINE.items() if combine is ufunc)
+
+    def reduced(
+        x: "Tracer", axis: Any = 0, dtype: Any = None, keepdims: bool = False, initial: Any = None
+    ) -> Any:
+        options = {"keepdims": keepdims, "initial": initial}
+        if name in ("sum", "prod"):
+            return fold(name)(x, axis, dtype, **options)
+        return fold(name)(x if dtype is None else x.astype(dtype), axis, **options)
+
+    return reduced
+
+
+def _whole_mean(x: "Tracer", axes: tuple[int, ...], keepdims: bool) -> Any:
+    """The sum wraps in the dtype, and the quotient rounds toward zero."""
+    dtype = x.node.dtype
+    if dtype == "bool":
+        untraceable("np.mean with dtype=bool")
+    total, count = x.sum(axes, dtype, keepdims=keepdims), _count(x, axes)
+    total = total.astype("int32") if dtype in NARROW_INTEGERS else total
+    return ((total - np.fmod(total, count)) // count).astype(dtype)
+
+
+def variance(
+    x: "Tracer",
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:
+    _no_out("var", out)
+    if dtype is not None:
+        if kind_of(named_dtype(dtype)) != "float" or x.dtype.kind == "c":
+            untraceable(f"np.var of {x.node.dtype} with dtype={named_dtype(dtype)}")
+        x = x.astype(dtype)
+    variance = squared_size(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=keepdims)
     if not ddof:
         return variance
-    count = product([x.shape[each] for each in normal_axes(axis, x.ndim)])
-    return variance * (count / (count - ddof))
+    count = _count(x, normal_axes(axis, x.ndim))
+    return variance * (count / float(count - ddof) if count > ddof else math.inf)
 
 
-def deviation(x: "Tracer", axis: Any = None, **options: Any) -> Any:
-    return np.sqrt(variance(x, axis, **options))
+def deviation(
+    x: "Tracer",
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:
+    return np.sqrt(variance(x, axis, dtype, out, ddof, keepdims))
+
+
+def squared_size(x: Any) -> Any:
+    size = np.abs(x) if kind_of(x.node.dtype) == "complex" else x
+    return size * size
 
 
 def norm(x: "Tracer", ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     count = len(normal_axes(axis, x.ndim))
-    size = x if kind_of(x.node.dtype) in ("float", "complex") else x.astype("float32")
+    if axis is not None and count not in (1, 2):
+        raise InputError(f"np.linalg.norm takes one axis or two, not {count}")
+    size = x if is_inexact(x.node.dtype) else x.astype("float32")
     if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
-        size = np.abs(size) if kind_of(x.node.dtype) == "complex" else size
-        return np.sqrt((size * size).sum(axis, keepdims=keepdims))
+        return np.sqrt(squared_size(size).sum(axis, keepdims=keepdims))
     if count != 1 or ord not in (1, np.inf):
         untraceable(f"np.linalg.norm of {count} axes with ord={ord!r}")
     return (np.sum if ord == 1 else np.max)(np.abs(size), axis, keepdims=keepdims)
 
 
-def rounded(x: "Tracer", decimals: int = 0) -> Any:
-    if kind_of(x.node.dtype) != "float":
-        return x.copy() if decimals >= 0 and x.dtype.kind in "iu" else untraceable("this np.round")
-    return np.rint(x * 10.0**decimals) / 10.0**decimals
+def rounded(x: "Tracer", decimals: int = 0, out: Any = None) -> Any:
+    scale = 10.0 ** abs(int(decimals))
+    if kind_of(x.node.dtype) == "float":
+        result = np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
+    elif decimals >= 0 and x.dtype.kind in "iu":
+        result = x.copy()
+    else:
+        untraceable(f"np.round of {x.node.dtype} to {decimals} decimals")
+    return result if out is None else writes.into(out, result, None)
 
 
-def split(x: "Tracer", indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    (axis,) = normal_axes(axis, x.ndim)
-    cuts = indices_or_sections
-    if not np.ndim(cuts):
-        if cuts < 1 or x.shape[axis] % cuts:
-            raise InputError(f"{x.shape[axis]} elements do not split into {cuts} equal parts")
-        cuts = [x.shape[axis] // cuts * part for part in range(1, cuts)]
-    before = [slice(None)] * axis
-    return [x[*before, start:stop] for start, stop in pairwise([None, *cuts, None])]
-
-
-def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    x: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
-    x = x if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
+    if hasattr(x, "node") and kind_of(x.node.dtype) == "int":
+        span = np.iinfo(x.dtype)  # numpy lets a Python integer lie beyond the dtype on its own side
+        low = builtins.max(low, span.min) if type(low) is int else low
+        high = builtins.min(high, span.max) if type(high) is int else high
+    if not hasattr(x, "node"):
+        x = np.asarray(x)  # as numpy does, so the number has a dtype
+    result = x if low is None else np.maximum(x, low)
+    result = result if high is None else np.minimum(result, high)
+    result = result.copy() if result is x else result
+    return result if out is None else writes.into(out, result, None)
 
 
-def transpose(x: "Tracer", axes: Any = None) -> Any:
-    order = range(x.ndim - 1, -1, -1) if axes is None else axes
-    if len(normal_axes(order, x.ndim)) != x.ndim:
-        raise InputError(f"axes {list(order)} are not a permutation of {x.ndim} axes")
-    order = tuple(axis % x.ndim for axis in order)
-    return x if order == tuple(range(x.ndim)) else TRANSPOSE(x, axes=order)
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    if x is None or y is None:
+        untraceable("np.where without both of its values", "mask")
+    return WHERE(condition, x, y)
 
 
-def swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
-    if not x.ndim:
-        raise InputError("a scalar has no axes to swap")
-    (first,), (second,) = normal_axes(axis1, x.ndim), normal_axes(axis2, x.ndim)
-    order = list(range(x.ndim))
-    order[first], order[second] = second, first
-    return transpose(x, order)
+def matmul(a: Any, b: Any) -> Any:
+    result = MATMUL(a, b)
+    return result != 0 if a.dtype == bool and b.dtype == bool else result
 
 
-def dot(a: "Tracer", b: "Tracer") -> Any:
-    if np.ndim(b) > 2:
+def dot(a: Any, b: Any) -> Any:
+    if np.ndim(a) and np.ndim(b) > 2:
         raise InputError("np.dot pairs every batch of one operand with all of the other; use @")
-    return a @ b if np.ndim(a) and np.ndim(b) else a * b
+    if np.ndim(a) and np.ndim(b):
+        return a @ b
+    a, b = (each if hasattr(each, "dtype") else np.asarray(each) for each in (a, b))
+    return a * b
 
 
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
-    return CAST(x, to=dtype_name(dtype))
+def astype(x: "Tracer", dtype: Any, *, copy: bool = True) -> Any:
+    name = named_dtype(dtype)
+    if not copy and name == x.node.dtype:
+        return x
+    return x.holding(CAST(x, to=name).node, x.is_scalar)
 
 
-def broadcast_to(x: "Tracer", shape: Any) -> Any:
-    return BROADCAST(x, shape=as_shape([shape] if isinstance(shape, int) else shape))
+def _count(x: "Tracer", axes: tuple[int, ...]) -> int:
+    return product([x.shape[each] for each in axes])
 
 
-def untraceable(what: str, function: str = "") -> NoReturn:
-    rewrite = _REWRITES.get(function, "use other numpy calls")
-    raise InputError(f"{what} cannot be traced; {rewrite}, or define a Primitive")
+def _no_out(name: str, out: Any) -> None:
+    if out is not None:
+        untraceable(f"the argument 'out' of np.{name}")

@@ -14,9 +14,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilecore.graph.folds import COMBINE
 from tilecore.graph.primitive import Symbolic
+from tilecore.graph.refusals import no_attribute, spelled
 from tilecore.graph.shifts import crop, spelled_out
+from tilecore.graph.spellings import NARROW_INTEGERS, squared_size
 from tilecore.values import limits
-from tilecore.values.dtypes import Array
+from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError, brief
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
@@ -34,7 +36,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> "Stack":
         widths = [(0, 0)] * x.ndim
         for along, size, at in zip(axes, sizes, place):
             widths[along] = (widths[along][0] + at, widths[along][1] + size - 1 - at)
-        return crop(x, tuple(widths))
+        return x.viewed(lambda whole: crop(whole, tuple(widths)), None)
 
     return Stack(_table(sizes, part), x.ndim)
 
@@ -43,7 +45,11 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> "Stack":
     if not all(isinstance(each, Symbolic) for each in arrays):
         raise InputError("np.stack can be traced only on tensors computed from the inputs")
     (first,) = normal_axes(axis, arrays[0].ndim + 1)
-    return Stack(_table((len(arrays),), lambda place: arrays[place[0]]), first)
+    arrays[0].builder.read_units = True
+    if len(shapes := {each.traced_shape for each in arrays}) > 1:
+        raise InputError(f"np.stack takes tensors of one shape, not {sorted(map(list, shapes))}")
+    dtype = promote(*(each.node.dtype for each in arrays))
+    return Stack(_table((len(arrays),), lambda place: arrays[place[0]].astype(dtype)), first)
 
 
 def _fold(combined: Callable[[list[Any]], Any]) -> Callable[..., Any]:
@@ -55,17 +61,19 @@ def _fold(combined: Callable[[list[Any]], Any]) -> Callable[..., Any]:
 
         def part(place: Shape) -> Any:
             key = tuple(slice(None) if each in axes else at for each, at in enumerate(place))
-            return combined(list(np.ravel(x.parts[(*key, ...)])))
+            return combined(list(np.ravel(x.parts[(*key, ...)]))).copy()
 
         parts = _table(kept, part)
         return x.holding(parts if keepdims else parts.squeeze(tuple(axes)))
 
-    return fold
+    return spelled("a fold of windows or stacked tensors", fold)
 
 
-def _sum(parts: list[Any]) -> Any:
-    narrow = parts[0].dtype.kind in "biu" and parts[0].dtype.itemsize < 4
-    return reduce(np.add, [part.astype("int32") for part in parts] if narrow else parts)
+def _combined(name: str, parts: list[Any]) -> Any:
+    if name in ("sum", "prod") and parts[0].node.dtype in ("bool", *NARROW_INTEGERS):
+        parts = [part.astype("int32") for part in parts]
+    total = reduce(COMBINE[name], parts)
+    return total.astype("bool") if name in ("any", "all") else total
 
 
 def _mean(parts: list[Any]) -> Any:
@@ -74,7 +82,7 @@ def _mean(parts: list[Any]) -> Any:
 
 def _variance(parts: list[Any]) -> Any:
     mean = _mean(parts)
-    return _mean([(part - mean) ** 2 for part in parts])
+    return _mean([squared_size(part - mean) for part in parts])
 
 
 def _median(parts: list[Any]) -> Any:
@@ -109,12 +117,12 @@ class Stack(NDArrayOperatorsMixin):
         return own[: self.first] + self.parts.shape + own[self.first :]
 
     def holding(self, parts: Array) -> Any:
-        return Stack(parts, self.first) if parts.ndim else parts.item()
+        return Stack(parts, min(self.first, parts.flat[0].ndim)) if parts.ndim else parts.item()
 
-    sum, mean, var = _fold(_sum), _fold(_mean), _fold(_variance)
+    mean, var = _fold(_mean), _fold(_variance)
     std = _fold(lambda parts: np.sqrt(_variance(parts)))
-    max, min, prod, any, all = (
-        _fold(partial(reduce, COMBINE[name])) for name in ("max", "min", "prod", "any", "all")
+    sum, max, min, prod, any, all = (
+        _fold(partial(_combined, name)) for name in ("sum", "max", "min", "prod", "any", "all")
     )
 
     def astype(self, dtype: Any) -> Any:
@@ -131,6 +139,8 @@ class Stack(NDArrayOperatorsMixin):
         index = spelled_out(key, self.ndim)
         rest = index[: self.first] + index[self.axes.stop :]
         parts = self.parts[(*index[self.first : self.axes.stop], ...)]
+        if not parts.size:
+            raise InputError(f"the index {brief(key)} leaves nothing of the stacked axes")
         return self.holding(_table(parts.shape, lambda place: parts[place][rest]))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
@@ -141,7 +151,13 @@ class Stack(NDArrayOperatorsMixin):
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if func not in _FUNCTIONS:
             _unsupported(func.__name__)
-        return _FUNCTIONS[func](*args, **options)
+        return spelled(f"np.{func.__name__}", _FUNCTIONS[func])(*args, **options)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        no_attribute(name, repr(self))
+
+    def __repr__(self) -> str:
+        return "windows or stacked tensors"
 
     def __bool__(self) -> NoReturn:
         _unsupported("bool")
@@ -192,7 +208,9 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     mine, theirs = ([int(at) % rank for at in p] for p, rank in zip(pairs, (a.ndim, np.ndim(b))))
     if sorted(zip(mine, theirs)) != list(zip(last, range(len(last)))):
         _unsupported(f"tensordot along {brief(axes)}")
-    return (a * b).sum(tuple(last))
+    terms = a * b
+    total, dtype = terms.sum(tuple(last)), terms.parts.flat[0].node.dtype
+    return total if is_inexact(dtype) else total.astype(dtype)  # unlike `sum`, it does not widen
 
 
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
@@ -219,7 +237,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amin: Stack.min,
     np.median: _fold(_median),
     np.reshape: Stack.reshape,
-    np.where: partial(_each, np.where),
+    np.where: lambda condition, x, y: _each(np.where, condition, x, y),
     np.tensordot: _tensordot,
     np.einsum: _einsum,
     np.ndim: lambda x: x.ndim,

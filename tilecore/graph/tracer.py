@@ -7,59 +7,49 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilecore.graph import shifts, spellings, stacks
+from tilecore.graph import shifts, spellings, stacks, views, writes
+from tilecore.graph.aliasing import Cell, Part, View
 from tilecore.graph.builder import Builder
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
-from tilecore.graph.keepdims import added_axes, expanded_axes, indexed_axes, with_keepdims
 from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.promotion import constant_dtype
+from tilecore.graph.refusals import no_attribute, no_values, spelled, untraceable
 from tilecore.graph.spectral import fft
-from tilecore.graph.spellings import untraceable
-from tilecore.graph.structural import BROADCAST_LIKE, MATMUL
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
+from tilecore.values.dtypes import Array, numpy_dtype
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import Shape, normal_axes
+from tilecore.values.shapes import Shape
 
-
-def _with_keepdims(x: "Tracer", axes: tuple[int, ...], keepdims: bool) -> Any:
-    node = with_keepdims(x._builder, x.node, axes, keepdims)
-    if node is None:
-        untraceable(f"adding or dropping axes {list(axes)} of what is no input and no fold")
-    return Tracer(x._builder, node)
-
-
-def _squeeze(x: "Tracer", axis: Any = None) -> Any:
-    units = [at for at, size in enumerate(x.shape) if size == 1] if axis is None else axis
-    axes = normal_axes(units, x.ndim)
-    return _with_keepdims(x, axes, False) if axes else x.copy()
-
-
-def _reshape(x: "Tracer", *shape: Any) -> Any:
-    sizes = np.ravel(shape).astype(int).tolist()
-    if x.ndim == 1 and sorted(sizes) == [-1, *[1] * (len(sizes) - 1)]:
-        axes: Any = tuple(axis for axis, size in enumerate(sizes) if size == 1)
-    else:
-        axes = added_axes(x.shape, np.broadcast_to(0, x.shape).reshape(sizes).shape)
-    if axes is None:
-        untraceable("a reshape that does more than add axes of size 1", "reshape")
-    return _with_keepdims(x, axes, True) if axes else x.copy()
+Change = Callable[["Tracer"], "Tracer"]
 
 
 class Tracer(NDArrayOperatorsMixin, Symbolic):
-    """A tensor without values. numpy calls on it add nodes to a graph."""
+    """A tensor without values. numpy calls on it add nodes to a graph.
 
-    def __init__(self, builder: Builder, node: Node) -> None:
-        self._builder = builder
-        self.node = node
+    With `is_scalar` it stands for a numpy scalar, such as `x.sum()`, which no write can change.
+    """
+
+    def __init__(self, builder: Builder, value: Node | Cell, is_scalar: bool = False) -> None:
+        self.builder, self.is_scalar = builder, is_scalar
+        self._cell = Cell(value) if isinstance(value, Node) else value
+
+    @property
+    def node(self) -> Node:
+        return self._cell.value()()
+
+    @property
+    def traced_shape(self) -> Shape:
+        """The shape in this call, for checks that leave no mark on the graph."""
+        return self.builder.shapes[self._cell.like()]
 
     @property
     def shape(self) -> Shape:
         """Reading this ties the trace to these sizes, so prefer `ndim`."""
-        self._builder.read_shapes = True
-        return self._builder.shapes[self.node]
+        self.builder.read_shapes = True
+        return self.traced_shape
 
     @property
     def size(self) -> int:
@@ -67,130 +57,162 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     @property
     def ndim(self) -> int:
-        return self.node.rank
+        return self._cell.like().rank
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return numpy_dtype(self.node.dtype)
+        return numpy_dtype(self._cell.like().dtype)
 
-    T = property(spellings.transpose)
-    mT = property(lambda self: spellings.swapaxes(self, -1, -2))
-    real = property(MAPS[np.real])
-    imag = property(MAPS[np.imag])
-    sum, mean, prod = spellings.fold("sum"), spellings.fold("mean"), spellings.fold("prod")
-    max, min, any, all = map(spellings.fold, ("max", "min", "any", "all"))
-    argmax, argmin = spellings.fold("argmax"), spellings.fold("argmin")
-    var, std, clip = spellings.variance, spellings.deviation, spellings.clip
-    swapaxes, astype = spellings.swapaxes, spellings.astype
-    take, squeeze, reshape, round = take, _squeeze, _reshape, spellings.rounded
+    T = property(views.transpose)
+    mT = property(lambda self: views.swapaxes(self, -1, -2))
+    real = property(views.real)
+    imag = property(views.imag)
 
-    def transpose(self, *axes: Any) -> Any:
-        return spellings.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+    def holding(self, node: Node, is_scalar: bool = False) -> "Tracer":
+        """A new tensor of the same trace."""
+        return Tracer(self.builder, node, is_scalar)
 
-    def copy(self) -> "Tracer":
-        return Tracer(self._builder, self.node)
+    def viewed(self, forward: Change, backward: Change | None) -> "Tracer":
+        """A view. `backward` gives this tensor for a new value of the view; None forbids writes."""
+        cell = View(self._shared(), self._on_nodes(forward), backward and self._on_nodes(backward))
+        rank = cell.like().rank  # so a view that cannot be traced is refused at its own line
+        return Tracer(self.builder, cell, self.is_scalar and not rank)
+
+    def part(self, widths: shifts.Widths) -> "Tracer":
+        """The view that is left when `widths` are cut off."""
+        base = Tracer(self.builder, self._shared())
+        cropped = self._on_nodes(lambda whole: shifts.crop(whole, widths))
+        merged = self._on_nodes(lambda new: shifts.assigned(base, widths, new))
+        return Tracer(self.builder, Part(base._cell, widths, cropped, merged))
+
+    def is_part(self, base: "Tracer", widths: shifts.Widths) -> bool:
+        cell = self._cell
+        return isinstance(cell, Part) and cell.base is base._cell and cell.widths == widths
+
+    def check_writable(self) -> None:
+        if self.is_scalar or self._cell.read_only:
+            what = "a scalar" if self.is_scalar else "a read-only view"
+            raise InputError(f"{what} cannot be written into; write into np.copy of it")
+
+    def write(self, value: "Tracer") -> None:
+        node = value.node
+        self._cell.write(lambda: node)
 
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
+        for arg in args:
+            self.builder.check_fresh(arg)
         args = tuple(self._in_place_of(a) if type(a) is np.ndarray and a.ndim else a for a in args)
-        operands = [_operand(op, arg) for arg in args]
-        return Tracer(self._builder, self._builder.add(op, operands, params))
+        operands = [self._operand(op, arg) for arg in args]
+        scalars = {
+            position: constant_dtype(arg.dtype)
+            for position, arg in enumerate(args)
+            if isinstance(arg, np.ndarray | np.generic)
+        }
+        node = self.builder.add_typed(op, operands, params, scalars)
+        return self.holding(node, not node.rank and op not in (WHERE, shifts.FULL_LIKE))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         if any(isinstance(arg, stacks.Stack) for arg in args):
             return NotImplemented
+        name = f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__")
         if method == "reduce" and ufunc in COMBINE.values():
-            name = next(name for name, combine in COMBINE.items() if combine is ufunc)
-            return spellings.fold(name)(*args, **{"axis": 0} | options)
-        op = MATMUL if ufunc is np.matmul else MAPS.get(ufunc)
-        if op is None or method != "__call__":
-            untraceable(f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__"))
+            return spelled(name, spellings.ufunc_fold(ufunc))(*args, **options)
+        if method != "__call__" or not (ufunc in MAPS or ufunc is np.matmul):
+            untraceable(name)
         (target,) = options.pop("out", (None,))
-        if options:
-            untraceable(f"the argument '{next(iter(options))}' of np.{ufunc.__name__}")
-        result = self.record(op, args, {})
-        if target is None:
-            return result
-        if not isinstance(target, Tracer):
-            if target is not args[0] or target.base is not None:
-                untraceable("writing into an array")
-            # `total += y` now names the result. The stale array must not pass as a constant.
-            target.flat[-1:] = np.nan if target.dtype.kind in "fc" else ~target.flat[:1]
-            return spellings.astype(result, _chip_dtype(target))
-        # `x += y` changes x for everyone who holds it, and keeps its dtype, as in numpy.
-        target.node = spellings.astype(result, target.node.dtype).node
-        return target
+        if ufunc is np.matmul and not options:
+            result = spellings.matmul(*args)
+        elif options:
+            untraceable(f"the argument '{next(iter(options))}' of {name}")
+        else:
+            result = self.record(MAPS[ufunc], args, {})
+        return result if target is None else writes.into(target, result, args[0])
 
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if stacks.Stack in types:
             return NotImplemented
         if func not in _FUNCTIONS:
             untraceable(f"np.{func.__name__}", func.__name__)
-        return _FUNCTIONS[func](*args, **options)
+        return spelled(f"np.{func.__name__}", _FUNCTIONS[func])(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _METHODS:
+            no_attribute(name, "a tensor")
+        return partial(spelled(f".{name}()", _METHODS[name]), self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("builder", "is_scalar", "_cell"):
+            untraceable(f"setting .{name} of a tensor")
+        super().__setattr__(name, value)
 
     def __bool__(self) -> NoReturn:
         raise InputError("an operator cannot branch on a tensor's values; use np.where")
 
-    def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        raise InputError(
-            "a traced tensor has no values, so it cannot become an array; "
-            "np.stack joins tensors, and np.zeros_like makes one to write into"
-        )
+    __array__ = __float__ = __int__ = __complex__ = __index__ = __round__ = no_values
+
+    def __copy__(self, *memo: Any) -> "Tracer":
+        return self.holding(self.node, self.is_scalar)
+
+    __deepcopy__ = __copy__
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Tracer):
-            return take(self, key, axis=0)
-        change = indexed_axes(key, self.ndim)
-        if change and (node := with_keepdims(self._builder, self.node, *change)):
-            return Tracer(self._builder, node)
-        index = shifts.spelled_out(key, self.ndim)
-        if index and not any(isinstance(part, slice) for part in index):
-            return shifts.element(self, index)
-        return _Slice(self, shifts.slice_widths(self, index))
+        if not isinstance(key, Tracer):
+            return views.indexed(self, key)
+        if key.dtype == bool:
+            untraceable("reading through a mask", "mask")
+        return take(self, key, axis=0)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(key, Tracer) and key.dtype == bool and not np.ndim(value):
-            self.node = spellings.astype(np.where(key, value, self), self.dtype).node
-            return
-        target = _Slice(self, shifts.slice_widths(self, shifts.spelled_out(key, self.ndim)))
-        # After `x[1:] += y`, Python stores the slice that has already written through.
-        if not (isinstance(value, _Slice) and value.base is self and value.widths == target.widths):
-            target.assign(value)
+    __setitem__ = writes.assign
 
     def __len__(self) -> int:
+        if not self.ndim:
+            raise InputError("a scalar has no length")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
+    def __repr__(self) -> str:
+        return f"a {self._cell.like().dtype} tensor of {list(self.traced_shape)}"
+
+    def _shared(self) -> Cell:
+        """The memory that its views share. A scalar's view is of a copy."""
+        return Cell(self.node) if self.is_scalar else self._cell
+
+    def _on_nodes(self, change: Change) -> Callable[[Node], Node]:
+        return lambda node: change(self.holding(node)).node
+
     def _in_place_of(self, array: Array) -> Any:
         """A tensor like this one for a constant array, such as the zeros that a sum starts from."""
         if array.shape != self.shape or np.any(array != array.flat[:1]):
             return array
-        return shifts.full_like(self, array.flat[0] if array.size else 0, _chip_dtype(array))
+        value = array.flat[0] if array.size else 0
+        return shifts.full_like(self, value, constant_dtype(array.dtype))
+
+    def _operand(self, op: Primitive, arg: Any) -> Node | Number:
+        if isinstance(arg, Tracer):
+            if arg.builder is not self.builder:
+                raise InputError(f"{op.name} got a tensor that was kept from an earlier call")
+            return arg.node
+        if isinstance(arg, np.ndarray | np.generic) and arg.ndim == 0:
+            arg = arg.item()
+        for kind in (bool, int, float, complex):
+            if isinstance(arg, kind):
+                return kind(arg)
+        what = "stacked tensors" if isinstance(arg, stacks.Stack) else f"a {type(arg).__name__}"
+        raise InputError(
+            f"{op.name} got {what}; an operand is an input or a number, "
+            "so pass a constant array as an input"
+        )
 
 
-class _Slice(Tracer):
-    """As in numpy, a view: it sees later writes to its base, and writes through to it."""
-
-    def __init__(self, base: Tracer, widths: shifts.Widths) -> None:
-        self._builder, self.base, self.widths = base._builder, base, widths
-
-    @property
-    def node(self) -> Node:
-        node: Node = shifts.crop(self.base, self.widths).node
-        return node
-
-    @node.setter
-    def node(self, node: Node) -> None:
-        self.assign(Tracer(self._builder, node))
-
-    def assign(self, value: Any) -> None:
-        self.base.node = shifts.assigned(self.base, self.widths, value).node
+def _unless_scalar(in_place: Callable[..., Any]) -> Callable[..., Any]:
+    """For a scalar, Python then falls back from `s += y` on `s = s + y`."""
+    return lambda x, other: NotImplemented if x.is_scalar else in_place(x, other)
 
 
-def _chip_dtype(array: Array) -> str:
-    """`np.zeros(shape)` is float64 by numpy's default, not by its author's wish."""
-    return "float32" if array.dtype == np.float64 else dtype_name(array.dtype)
+for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():  # noqa: SIM905
+    setattr(Tracer, f"__i{_name}__", _unless_scalar(getattr(Tracer, f"__i{_name}__")))
 
 
 def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
@@ -201,54 +223,52 @@ def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
     if not all(isinstance(each, Tracer) and each.node.kind == "input" for each in inputs):
         rule(*map(np.shape, inputs))
         return
-    builder, nodes = inputs[0]._builder, tuple(each.node for each in inputs)
+    builder, nodes = inputs[0].builder, tuple(each.node for each in inputs)
     rule(*(builder.shapes[node] for node in nodes))
     builder.rules.append((rule, nodes))
 
 
-def _operand(op: Primitive, arg: Any) -> Node | Number:
-    if isinstance(arg, Tracer):
-        return arg.node
-    if isinstance(arg, np.ndarray | np.generic) and arg.ndim == 0:
-        arg = arg.item()
-    if isinstance(arg, bool | int | float | complex):
-        return arg
-    raise InputError(
-        f"{op.name} got a {type(arg).__name__}; an operand is an input or a number, "
-        "so pass a constant array as an input"
-    )
-
-
+# What is both a function of numpy and a method of its arrays.
+_SHARED: dict[str, Callable[..., Any]] = {
+    **{name: spellings.fold(name) for name in FOLDS},
+    "var": spellings.variance,
+    "std": spellings.deviation,
+    "round": spellings.rounded,
+    "clip": spellings.clip,
+    "astype": spellings.astype,
+    "dot": spellings.dot,
+    "squeeze": views.squeeze,
+    "swapaxes": views.swapaxes,
+    "take": take,
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **_SHARED,
+    "copy": lambda x: x.__copy__(),
+    "conj": lambda x: np.conjugate(x) if x.dtype.kind == "c" else x,
+    "reshape": views.reshape,
+    "transpose": lambda x, *axes: views.transpose(x, axes[0] if len(axes) == 1 else axes or None),
+}
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): spellings.fold(name) for name in FOLDS},
-    np.amax: spellings.fold("max"),
-    np.amin: spellings.fold("min"),
-    np.var: spellings.variance,
-    np.std: spellings.deviation,
-    np.linalg.norm: spellings.norm,
-    np.squeeze: _squeeze,
-    np.expand_dims: lambda a, axis: _with_keepdims(a, expanded_axes(axis, a.ndim), True),
-    np.reshape: lambda a, shape: _reshape(a, shape),
-    np.round: spellings.rounded,
+    **{getattr(np, name): spelling for name, spelling in _SHARED.items()},
+    np.amax: _SHARED["max"],
+    np.amin: _SHARED["min"],
     np.around: spellings.rounded,
-    np.split: spellings.split,
-    np.where: WHERE,
-    np.real: MAPS[np.real],
-    np.imag: MAPS[np.imag],
-    np.clip: spellings.clip,
-    np.astype: spellings.astype,
-    np.broadcast_to: spellings.broadcast_to,
-    np.broadcast_arrays: lambda *xs: tuple(BROADCAST_LIKE(x, *xs) for x in xs),
-    np.dot: spellings.dot,
-    np.transpose: spellings.transpose,
-    np.swapaxes: spellings.swapaxes,
+    np.linalg.norm: spellings.norm,
+    np.where: spellings.where,
+    np.expand_dims: views.expand_dims,
+    np.reshape: lambda a, shape: views.reshape(a, shape),
+    np.split: views.split,
+    np.real: views.real,
+    np.imag: views.imag,
+    np.broadcast_to: views.broadcast_to,
+    np.broadcast_arrays: views.broadcast_arrays,
+    np.transpose: views.transpose,
     np.matrix_transpose: lambda x: x.mT,
-    np.take: take,
     np.fft.fft: fft,
     np.fft.ifft: partial(fft, inverse=True),
     np.pad: shifts.pad,
     np.roll: shifts.roll,
-    np.copy: lambda x: x.copy(),
+    np.copy: lambda x: x.holding(x.node),
     np.full_like: shifts.full_like,
     np.empty_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
     np.zeros_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),

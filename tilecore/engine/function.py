@@ -1,0 +1,223 @@
+"""The operator's own function, called on arrays: the one witness that the tracer is right."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilecore.engine.accuracy import wrong_elements
+from tilecore.engine.problem import Problem, Signature
+from tilecore.graph.builder import Builder
+from tilecore.graph.graph import Graph
+from tilecore.graph.keys import first_difference
+from tilecore.graph.maps import CAST
+from tilecore.graph.numpy_bounds import dtype_may_differ, is_byte_product, is_sum, numpy_bounds
+from tilecore.graph.primitive import ON_ARRAYS, Bounded, Primitive, Spec
+from tilecore.graph.reference import MAP_ROUNDINGS, in_double, unit_roundoff
+from tilecore.graph.structural import MATMUL
+from tilecore.graph.tracer import Tracer
+from tilecore.values.arith import product
+from tilecore.values.dtypes import DTYPES, Array, is_inexact, numpy_dtype, widened
+from tilecore.values.errors import TilecoreError, crash_text
+from tilecore.values.report import Fault, Report
+
+# numpy's 16-bit sums lose terms, and its products of anything but wide floats have no BLAS.
+_SMALL = 2**14  # elements, up to which those sums are tried first all the same
+_SLOW_PRODUCTS = 2**31
+_AT_ONCE = 2**15  # elements that are compared together, in the CPU's cache
+
+
+def call_function(signature: Signature, inputs: Sequence[Array]) -> list[Array]:
+    """What the function returns for one array for each input that is present. These stay as is."""
+    try:
+        return _call(signature, [np.broadcast_to(x, x.shape) for x in inputs])
+    except ValueError:  # it may write into its inputs, and these were read-only
+        return _call(signature, [x.copy() for x in inputs])
+
+
+def outdated(problem: Problem) -> Report:
+    """A fault if the function now traces to another graph. The next `tile` then traces again."""
+    signature = problem.signature
+    try:
+        graph, _ = signature.operator.trace(problem.specs, signature.attrs)
+        difference = first_difference(problem.graph, graph)
+        change = difference and "the tiling has `{}`, and the function now `{}`".format(*difference)
+    except TilecoreError as error:
+        change = f"now it is refused, with: {error}"
+    if not change:
+        return Report()
+    signature.bindings.outdated = True
+    return _fault(
+        f"the function of {signature.operator.name} has changed since it was traced, as when a "
+        f"global or a closure that it reads changes: {change}; tile it again, and make the value "
+        "an attribute"
+    )
+
+
+def against_function(
+    problem: Problem, inputs: Sequence[Array], expected: Sequence[Bounded]
+) -> Report:
+    """Whether the function gives `expected`, which is its graph's reading of `inputs`."""
+    signature, graph = problem.signature, problem.graph
+    name, shapes = signature.operator.name, graph.shapes(problem.shapes.inputs)
+    sums = [node for node in graph.anchors if is_sum(node)]
+    slow = sum(
+        product(shapes[node]) * shapes[node.operands[0]][-1]
+        for node in sums
+        if node.op is MATMUL and node.dtype not in ("float32", "float64", "complex64")
+    )
+    if slow > _SLOW_PRODUCTS and not all(is_inexact(node.dtype) for node in sums):
+        return Report((), (f"{name} was not called: numpy is too slow at {slow} integer products",))
+    wide = _wide_dtypes(graph)
+    own = [node.dtype for node in graph.inputs]
+    is_lossy = any(widened(node.dtype) != node.dtype for node in sums)
+    first = wide if is_lossy and max(map(product, shapes.values())) > _SMALL else own
+    try:
+        results = call_function(signature, _converted(inputs, first))
+    except (Exception, SystemExit):
+        results = None  # the closer look reports it
+    if results is not None and _is_close(graph, results, expected, first is own):
+        return Report()
+    del results
+    readings = [own] * (slow <= _SLOW_PRODUCTS) + [wide] * (wide != own)
+    return _closer_look(problem, inputs, readings)
+
+
+def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[str]]) -> Report:
+    """Judge by bounds on numpy's own rounding. Where those are loose, wider data tells more."""
+    signature, name = problem.signature, problem.signature.operator.name
+    for dtypes in readings:
+        graph, data, remark = problem.graph, _converted(inputs, dtypes), ""
+        if dtypes != [node.dtype for node in graph.inputs]:
+            remark, others = f", with inputs of {', '.join(dtypes)}", iter(dtypes)
+            specs = [spec and Spec(spec.shape, next(others)) for spec in problem.specs]
+            try:
+                graph, _ = signature.operator.trace(specs, signature.attrs)
+            except TilecoreError:  # it is not written for those
+                continue
+        try:
+            results = call_function(signature, data)
+        except (Exception, SystemExit) as error:
+            # numpy has no maximum of nothing, and no window that is larger than its tensor.
+            is_empty = not all(map(all, problem.graph.shapes(problem.shapes.inputs).values()))
+            if remark or is_empty:
+                continue
+            return _fault(f"the function of {name} fails on arrays: {crash_text(error)}")
+        for words in _differences(graph, results, numpy_bounds(graph, data), not remark):
+            return _fault(f"the function of {name} and its traced graph disagree{remark}: {words}")
+    return Report()
+
+
+def _differences(
+    graph: Graph, results: Sequence[Array], bounds: Sequence[Bounded], typed: bool
+) -> Iterator[str]:
+    yield from _misfits(graph, results, bounds, typed)
+    for name, got, want in zip(graph.output_names, results, bounds):
+        wrong = wrong_elements(got, want)
+        if wrong.any():
+            at = tuple(map(int, np.unravel_index(np.argmax(wrong), got.shape)))
+            yield (
+                f"in {np.count_nonzero(wrong)} of {got.size} elements of '{name}'; the first is "
+                f"{list(at)}, which is {got[at]} by numpy but {want.value[at]} by the graph"
+            )
+
+
+def _misfits(
+    graph: Graph, results: Sequence[Array], bounds: Sequence[Bounded], typed: bool
+) -> Iterator[str]:
+    if len(results) != len(bounds):
+        yield f"it returns {len(results)} arrays, but the graph has {len(bounds)} outputs"
+    for name, node, got, want in zip(graph.output_names, graph.outputs, results, bounds):
+        is_other = got.dtype.name != node.dtype and (typed or got.dtype.kind not in "biufcV")
+        if got.shape != want.value.shape or (
+            is_other and not dtype_may_differ(graph, node, got.dtype)
+        ):
+            yield (
+                f"'{name}' is {got.dtype.name} {list(got.shape)} by numpy, "
+                f"but {node.dtype} {list(want.value.shape)} by the graph"
+            )
+
+
+def _is_close(
+    graph: Graph, results: Sequence[Array], expected: Sequence[Bounded], typed: bool
+) -> bool:
+    """A quick test, by the kernel's bounds and a few roundings of the narrowest arithmetic."""
+    if any(_misfits(graph, results, expected, typed)):
+        return False
+    steps = [node for node in graph.nodes if node.kind != "input" and node.op is not CAST]
+    narrow = [node.dtype for node in steps if widened(node.dtype) != node.dtype and typed]
+    slack = min(MAP_ROUNDINGS * max(map(unit_roundoff, narrow), default=0), 1 / 8)
+    return all(_within(got, want, slack) for got, want in zip(results, expected))
+
+
+def _within(got: Array, want: Bounded, slack: float) -> bool:
+    errors = None if want.error is None else np.broadcast_to(want.error, got.shape).reshape(-1)
+    got, values = got.reshape(-1), want.value.reshape(-1)
+    with np.errstate(all="ignore"):
+        for start in range(0, got.size, _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            actual, value = in_double(got[part]), values[part]
+            error: Any = 0.0 if errors is None else errors[part]
+            if is_inexact(want.dtype):
+                if slack and errors is not None:
+                    sizes = np.abs(value)
+                    usual = np.nan_to_num(np.median(sizes[:: 1 + sizes.size // 64]), posinf=0)
+                    error = error + slack * np.where(np.isfinite(sizes), sizes + usual, 0)
+                if np.all(np.abs(actual - value) <= error):
+                    continue
+            if wrong_elements(got[part], Bounded(value, np.asarray(error), want.dtype)).any():
+                return False
+    return True
+
+
+def _wide_dtypes(graph: Graph) -> list[str]:
+    """Dtypes for the inputs in which numpy's sums lose nothing."""
+    of_bytes = any(map(is_byte_product, graph.anchors))
+    wider = {name: "float64" for name, spec in DTYPES.items() if spec.kind == "float"}
+    wider |= dict.fromkeys(("int8", "uint8", "int16", "uint16") * of_bytes, "int32")
+    return [wider.get(node.dtype, node.dtype) for node in graph.inputs]
+
+
+def _converted(inputs: Sequence[Array], dtypes: Sequence[str]) -> list[Array]:
+    return [x.astype(numpy_dtype(dtype), copy=False) for x, dtype in zip(inputs, dtypes)]
+
+
+def _call(signature: Signature, inputs: Sequence[Array]) -> list[Array]:
+    present = iter(inputs)
+    arguments = [dtype and next(present) for dtype in signature.dtypes]
+    token = ON_ARRAYS.set(_primitive)
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            result = signature.operator.function(*arguments, **signature.attrs)
+    finally:
+        ON_ARRAYS.reset(token)
+    return list(map(np.asarray, result if isinstance(result, tuple | list) else [result]))
+
+
+def _primitive(op: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+    """A primitive means its reference in float64, rounded to the dtype that its rule gives."""
+    builder, token = Builder(), ON_ARRAYS.set(None)
+    try:
+        arrays = {
+            at: arg for at, arg in enumerate(args) if isinstance(arg, np.ndarray | np.generic)
+        }
+        if not arrays or any(arg.dtype.name not in DTYPES for arg in arrays.values()):
+            return op.reference(*args, **params)
+        tracers = {
+            at: Tracer(builder, builder.add_input(str(at), x.shape, x.dtype.name))
+            for at, x in arrays.items()
+        }
+        node = op(*(tracers.get(at, arg) for at, arg in enumerate(args)), **params).node
+        if node.operand_dtype is not None:
+            args = [CAST.reference(np.asarray(arg), to=node.operand_dtype) for arg in args]
+        elif op.rounding != "select":  # which spares a float64 copy of a large table
+            args = [in_double(np.asarray(arg)) for arg in args]
+        result = np.asarray(op.reference(*args, **node.params))
+        return result.astype(numpy_dtype(node.dtype))[()]
+    finally:
+        ON_ARRAYS.reset(token)
+
+
+def _fault(message: str) -> Report:
+    return Report((Fault("numeric", message),))

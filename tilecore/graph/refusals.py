@@ -1,0 +1,63 @@
+"""How the tracer says no: in numpy's words, with what to write instead."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tilecore.values.errors import InputError
+
+_TWO_PARTS = "make each part an input, or an output, of its own"
+_REWRITES = {
+    "concatenate": _TWO_PARTS,
+    "hstack": _TWO_PARTS,
+    "take_along_axis": "compare the indices with an input of positions, then use np.where and sum",
+    "einsum": "use @, or multiply and sum",
+    "reshape": "tensors are dense, so give the input with the shape that the function needs",
+    "mask": "the result's shape would depend on the data, so use np.where",
+    "view": "write into the tensor itself, or into a copy of the view",
+}
+
+
+class NoSuchAttribute(InputError, AttributeError):
+    """A refusal that `hasattr` understands too."""
+
+
+def untraceable(what: str, function: str = "") -> NoReturn:
+    raise InputError(_cannot_trace(what, function))
+
+
+def no_attribute(name: str, owner: str) -> NoReturn:
+    raise NoSuchAttribute(_cannot_trace(f".{name} of {owner}", name))
+
+
+def no_values(*args: Any, **options: Any) -> NoReturn:
+    raise InputError(
+        "a traced tensor has no values, so it cannot become an array or a number; use numpy's "
+        "functions on it: np.stack joins tensors, and np.zeros_like makes one to write into"
+    )
+
+
+def spelled(name: str, spelling: Callable[..., Any]) -> Callable[..., Any]:
+    """`spelling`, which refuses under numpy's `name` the arguments that it does not take."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        if "out" in options and options["out"] is None:
+            del options["out"]
+        try:
+            return spelling(*args, **options)
+        except TypeError:
+            signature = inspect.signature(spelling)
+            for stray in options.keys() - signature.parameters.keys():
+                untraceable(f"the argument '{stray}' of {name}")
+            try:
+                signature.bind(*args, **options)
+            except TypeError:
+                untraceable(f"{name} with these {len(args) + len(options)} arguments")
+            raise
+
+    return call
+
+
+def _cannot_trace(what: str, function: str) -> str:
+    rewrite = _REWRITES.get(function, "use other numpy calls")
+    return f"{what} cannot be traced; {rewrite}, or define a Primitive"
