@@ -85,7 +85,9 @@ class Draft:
 
     def finish(self, steps):
         """The function, and its source. It returns its last value, and one that it may have hit."""
-        while len(self.lines) < steps and not (self.exact and any(map(_is_rough, self.values.values()))):
+        while len(self.lines) < steps and not (
+            self.exact and any(map(_is_rough, self.values.values()))
+        ):
             self.extend()
         self.results = list(dict.fromkeys([list(self.values)[-1], self.tensor()]))
         body = [*self.lines, f"return {', '.join(self.results)},"]

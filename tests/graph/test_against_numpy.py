@@ -41,7 +41,9 @@ def is_like_numpy(got, want, draft):
     if got.dtype.kind in "iub":
         # A sum may be narrower than numpy's 64 bits, and then has its low bits.
         is_sum = want.dtype.itemsize == 8 and got.dtype.itemsize >= 4
-        if got.dtype != want.dtype and not is_sum and "** 2" not in "".join(draft.lines):  # bool ** 2 is int8
+        if (
+            got.dtype != want.dtype and not is_sum and "** 2" not in "".join(draft.lines)
+        ):  # bool ** 2 is int8
             return False
         return np.array_equal(got, want.astype(got.dtype) if is_sum else want)
     if want.dtype.kind in "iub" or (got.dtype.kind == "c") != (want.dtype.kind == "c"):

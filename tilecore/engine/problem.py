@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
+from attrs import Factory
 
 from tilecore.graph.graph import Graph
 from tilecore.graph.keys import Bindings, exact_key
@@ -28,7 +29,7 @@ class Signature:
     attrs: FrozenMap[Any]
     graph: Graph
     read_shapes: bool = False  # the graph holds for these sizes alone
-    bindings: Bindings = attrs.Factory(Bindings)
+    bindings: Bindings = Factory(Bindings)
 
 
 @attrs.frozen(eq=False)

@@ -12,14 +12,14 @@ from tilecore.graph.graph import Graph, Node
 _UNBOUND = object()
 
 
-def exact_key(value: Any, other: Callable[[Any], Hashable] = lambda _: object()) -> Hashable:
+def exact_key(value: Any, other: Callable[[Any], Hashable] = lambda _: object()) -> Any:
     """A key that tells apart 1, 1.0 and True, 0.0 and -0.0, and arrays however long.
 
     `other` keys the objects that we cannot see into. By default such a key equals no other.
     """
     kind = type(value)
     if value is None or kind is str or kind is int:
-        return value  # type: ignore[no-any-return]
+        return value
     if kind in (bool, float, complex, bytes, range):
         return kind, repr(value)
     if kind is tuple or kind is list:

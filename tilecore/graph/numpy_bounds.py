@@ -11,10 +11,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.graph.graph import Graph, Node
-from tilecore.graph.maps import CAST, WHERE
+from tilecore.graph.graph import Graph, Node, Number
+from tilecore.graph.maps import CAST, COMPARISONS, WHERE
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import MAP_ROUNDINGS, Evaluation, in_double, rounded, unit_roundoff
+from tilecore.graph.spectral import FFT
 from tilecore.graph.structural import MATMUL
 from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of, largest, widened
 
@@ -95,6 +96,16 @@ class _AsNumpy(Evaluation):
     wide: frozenset[Node] = frozenset()
     unsigned: frozenset[Node] = frozenset()
 
+    def _converted(self, node: Node, args: list[Bounded | Number]) -> list[Bounded]:
+        """We hold a constant in the dtype of its operation, which may be wider in numpy."""
+        found = super()._converted(node, args)
+        for at, (arg, held) in enumerate(zip(args, found)):
+            if not isinstance(arg, Bounded) and is_inexact(held.dtype) and arg not in range(-8, 9):
+                is_exact = node.op in COMPARISONS and widened(held.dtype) != held.dtype
+                exact = Bounded(held.value, None, held.dtype)
+                found[at] = exact if is_exact else rounded(exact, held.dtype)
+        return found
+
     def _map(self, node: Node, args: list[Bounded]) -> Bounded:
         result = super()._map(node, args)
         free: Any = False
@@ -122,6 +133,8 @@ class _AsNumpy(Evaluation):
                 total = magnitude * (terms if node.op.name == "mean" else 1)
                 error = np.where(total > largest(dtype), np.inf, magnitude * drift)
                 result = _grown(result, np.where(np.isfinite(magnitude), error, 0))
+        if node.op is FFT and is_inexact(source := node.operands[0].dtype):
+            result = rounded(result, source, MAP_ROUNDINGS)  # numpy holds its 1 / n in that dtype
         if node.kind == "fold" and args[0].error is not None:
             unsure = np.isinf(np.broadcast_to(args[0].error, args[0].value.shape))
             free = free | unsure.any(node.params["axes"], keepdims=node.params["keepdims"])

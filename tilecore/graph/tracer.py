@@ -196,9 +196,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             return arg.node
         if isinstance(arg, np.ndarray | np.generic) and arg.ndim == 0:
             arg = arg.item()
-        for kind in (bool, int, float, complex):
-            if isinstance(arg, kind):
-                return kind(arg)
+        if isinstance(arg, bool | int | float | complex):
+            return arg if isinstance(arg, bool) else +arg  # a plain number, also of an IntEnum
         what = "stacked tensors" if isinstance(arg, stacks.Stack) else f"a {type(arg).__name__}"
         raise InputError(
             f"{op.name} got {what}; an operand is an input or a number, "

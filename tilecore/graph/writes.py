@@ -6,6 +6,7 @@ import numpy as np
 
 from tilecore.graph import shifts
 from tilecore.graph.graph import Node, region
+from tilecore.graph.maps import WHERE
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.promotion import constant_dtype
 from tilecore.graph.refusals import untraceable
@@ -86,7 +87,7 @@ def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
         value = _element(value, x, np.ones(1, bool))
     elif kind_of(x.node.dtype) == "int":
         value = _whole(value, x.node.dtype)
-    x.write(np.where(mask, value, x).astype(x.node.dtype))
+    x.write(WHERE(mask, value, x).astype(x.node.dtype))
 
 
 def _whole(value: Any, dtype: str) -> Any:
