@@ -122,7 +122,7 @@ def test_a_copy_moves_what_numpy_slices(hw, body):
     expected = (ON_BOTH | ON_950)[body].ravel()
     ran = KERNELS.run(body, [X], [(expected.size, "int32")], hw)
     np.testing.assert_array_equal(ran.outputs[0], expected)
-    assert not ran.report.faults
+    assert ran.rules <= {"sync"}  # the snippets set no flags
 
 
 @pytest.mark.parametrize("body", ATOMICS)

@@ -12,4 +12,7 @@
 #include "tilecore/copy.h"
 #include "tilecore/nddma.h"
 
+#include "tilecore/library_maps.h"
+#include "tilecore/library_rows.h"
+
 #include "tilecore/vector.h"
