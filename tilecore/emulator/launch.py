@@ -19,7 +19,7 @@ from tilecore.values.dtypes import Array, itemsize, numpy_dtype
 from tilecore.values.hardware import MEMORIES
 from tilecore.values.shapes import Shape
 
-DEVICE = Unit(including(RUNTIME / "device.cpp"), ("-O1",))
+DEVICE = Unit(including(RUNTIME / "device.cpp") + including(RUNTIME / "vector.cpp"), ("-O1",))
 # As floats: NaN, huge, and all but zero. As integers: -1, huge, and hugely negative.
 FILLERS = (0xFF, 0x7B, 0x80)
 _MARGIN = 2**20  # as in device.cpp

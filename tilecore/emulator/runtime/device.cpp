@@ -391,6 +391,9 @@ void free_buffers() {
 
 Local spare_ub(Site at, int64_t address, int64_t bytes) { return buffer_at(at, Memory::UB, address, bytes, 0, 0); }
 Memory memory_of(const Local& place) { return place.buffer < 0 ? Memory::UB : buffers[place.buffer].memory; }
+int64_t room_at(const Local& place) {
+    return place.buffer < 0 ? 0 : buffers[place.buffer].address + buffers[place.buffer].bytes - place.address;
+}
 int64_t capacity(Memory memory) { return capacities[int(memory)]; }
 int64_t allocated(Memory memory) { return memory_start(memory), core->allocated[int(memory)]; }
 uint8_t* pointer_to(const Local& place) { return memory_start(memory_of(place)) + place.address; }

@@ -49,6 +49,7 @@ struct Local {
 // A new buffer of fresh memory. It is copy number `copy` of `copies`.
 Local allocate(Site at, Memory memory, int64_t address, int64_t bytes, int copy = 0, int copies = 1);
 Memory memory_of(const Local& place);
+int64_t room_at(const Local& place);  // the bytes from there to the end of its buffer
 int64_t capacity(Memory memory);
 int64_t allocated(Memory memory);  // the end of the highest buffer since the pipe was made or reset
 void free_buffers();

@@ -10,6 +10,9 @@ namespace tilecore {
 constexpr uint32_t bits_of(float value) { return __builtin_bit_cast(uint32_t, value); }
 constexpr float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
+// A choice without a branch. A loop that has one around float arithmetic is not vectorised.
+constexpr uint32_t either(bool condition, uint32_t yes, uint32_t no) { return no ^ ((yes ^ no) & -uint32_t(condition)); }
+
 // A float of EXPONENT and FRACTION bits. One with NO_INFINITY spends that exponent on numbers.
 template <typename Bits, int EXPONENT, int FRACTION, bool NO_INFINITY = false>
 struct Narrow {
@@ -24,7 +27,7 @@ struct Narrow {
         uint32_t size = bits & (SIGN - 1);
         uint32_t normal = (size << DROPPED) + REBIAS;
         uint32_t small = bits_of(float_of(normal + (1u << 23)) - float_of(REBIAS + (1u << 23)));
-        uint32_t wide = size < (1u << FRACTION) ? small : normal;
+        uint32_t wide = either(size < (1u << FRACTION), small, normal);
         wide = size >= TOO_LARGE ? wide | 0x7F800000u : wide;
         return float_of(wide | uint32_t(bits & SIGN) << (31 - EXPONENT - FRACTION));
     }
@@ -44,7 +47,6 @@ private:
     static constexpr int DROPPED = 23 - FRACTION;
     static constexpr uint32_t REBIAS = (128u - (1u << (EXPONENT - 1))) << 23;
 
-    // It has no branch, so that loops over it are vectorised.
     static constexpr Bits narrowed(float value) {
         uint32_t whole = bits_of(value), size = whole & 0x7FFFFFFFu;
         uint32_t result = (size - REBIAS + (1u << (DROPPED - 1)) - 1 + (size >> DROPPED & 1)) >> DROPPED;
@@ -52,8 +54,8 @@ private:
             // Adding this number leaves a subnormal's rounded bits at the end of the sum.
             constexpr uint32_t ALIGNER = REBIAS + ((DROPPED + 1u) << 23);
             bool is_small = size < REBIAS + (1u << 23);
-            uint32_t small = bits_of(float_of(is_small ? size : 0) + float_of(ALIGNER)) - ALIGNER;
-            result = is_small ? small : result;
+            uint32_t small = bits_of(float_of(either(is_small, size, 0)) + float_of(ALIGNER)) - ALIGNER;
+            result = either(is_small, small, result);
         }
         result = result > TOO_LARGE ? TOO_LARGE : result;
         result = size > 0x7F800000u ? SIGN - 1 : result;
@@ -66,8 +68,17 @@ struct Complex {
     T real, imag;
 };
 
+// A tensor holds two of them in a byte, the first in its low half.
+struct Int4 {
+    int8_t value;
+};
+
+template <typename T>
+constexpr int width_in_bits = std::is_same_v<T, Int4> ? 4 : 8 * sizeof(T);
+
 }  // namespace tilecore
 
+using int4b_t = tilecore::Int4;
 using half = tilecore::Narrow<uint16_t, 5, 10>;
 using bfloat16_t = tilecore::Narrow<uint16_t, 8, 7>;
 using fp8_e4m3fn_t = tilecore::Narrow<uint8_t, 4, 3, true>;

@@ -119,7 +119,7 @@ public:
     LocalTensor(TPosition position, uint32_t address, uint32_t count, TILECORE_SITE)
         : place(tilecore::allocate(at, tilecore::memory_at(position), address, int64_t(count) * sizeof(T))) {}
 
-    uint32_t GetSize() const { return place.bytes / sizeof(T); }
+    uint32_t GetSize() const { return place.bytes * 8 / tilecore::width_in_bits<T>; }
     uint32_t GetLength() const { return place.bytes; }
     void SetSize(uint32_t count) { place.bytes = int64_t(count) * sizeof(T); }
     void SetBufferLen(uint32_t bytes) { place.bytes = bytes; }
@@ -132,7 +132,7 @@ public:
     ShapeInfo GetShapeInfo() const { return info; }
 
     LocalTensor operator[](uint32_t offset) const {
-        int64_t bytes = int64_t(offset) * sizeof(T);
+        int64_t bytes = int64_t(offset) * tilecore::width_in_bits<T> / 8;
         return LocalTensor({place.buffer, place.address + bytes, place.bytes > bytes ? place.bytes - bytes : 0});
     }
 

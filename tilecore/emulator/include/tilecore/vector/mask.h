@@ -1,0 +1,78 @@
+// What a kernel says about lanes: strides, the mask register, and the saturation switch.
+#pragma once
+
+#include "lanes.h"
+
+namespace AscendC {
+
+constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {}, FULL_MASK = ~0ull;
+enum class MaskMode : uint8_t { NORMAL, COUNTER };
+enum class SaturationMode : uint8_t { FLOAT, CAST };
+
+// The fields of all such structs are wider than the chip's, so that a value that does not fit is seen.
+struct UnaryRepeatParams {
+    int64_t dstBlkStride = 1, srcBlkStride = 1, dstRepStride = 8, srcRepStride = 8;
+    bool halfBlock = false, repeatStrideMode = false, strideSizeMode = false;
+    uint32_t blockNumber = 8;
+};
+
+struct BinaryRepeatParams {
+    int64_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
+    int64_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
+    bool repeatStrideMode = false, strideSizeMode = false;
+    uint32_t blockNumber = 8;
+};
+
+inline void SetMaskCount() { tilecore::state<tilecore::simd::VectorState>().is_counter = true; }
+inline void SetMaskNorm() { tilecore::state<tilecore::simd::VectorState>().is_counter = false; }
+
+template <typename T, MaskMode = MaskMode::NORMAL>
+void SetVectorMask(uint64_t maskHigh, uint64_t maskLow) {
+    uint64_t* mask = tilecore::state<tilecore::simd::VectorState>().mask;
+    mask[0] = maskLow, mask[1] = maskHigh;
+}
+
+template <typename T, MaskMode mode = MaskMode::NORMAL>
+void SetVectorMask(int64_t len, TILECORE_SITE) {
+    using namespace tilecore::simd;
+    if (mode == MaskMode::COUNTER) SetVectorMask<T>(0, len);
+    else set_mask(call_of({"SetVectorMask"}, at), len, REPEAT_BITS / 8 / sizeof(T));
+}
+
+inline void ResetMask() { SetVectorMask<half>(FULL_MASK, FULL_MASK); }
+
+// The documents differ on whether 16-bit floats saturate at launch. Here they do not, as in numpy.
+template <SaturationMode mode>
+void SetSaturationFlag(bool enableSat, TILECORE_SITE) {
+    if (mode == SaturationMode::FLOAT) tilecore::state<tilecore::simd::VectorState>().saturates = enableSat;
+    else if (!enableSat) tilecore::unsupported(at, "Cast without saturation");
+}
+
+template <SaturationMode mode>
+bool GetSaturationFlag() {
+    return mode == SaturationMode::CAST || tilecore::state<tilecore::simd::VectorState>().saturates;
+}
+
+}  // namespace AscendC
+
+namespace tilecore::simd {
+
+inline Form by_repeat(bool sets_mask, Mask mask, int64_t repeats, const AscendC::UnaryRepeatParams& given) {
+    return {false, sets_mask, mask, repeats,
+            {given.dstBlkStride, given.dstRepStride, 65535, 255},
+            {given.srcBlkStride, given.srcRepStride, 65535, 255}};
+}
+
+inline Form by_repeat(bool sets_mask, Mask mask, int64_t repeats, const AscendC::BinaryRepeatParams& given) {
+    return {false, sets_mask, mask, repeats,
+            {given.dstBlkStride, given.dstRepStride, 255, 255},
+            {given.src0BlkStride, given.src0RepStride, 255, 255},
+            {given.src1BlkStride, given.src1RepStride, 255, 255}};
+}
+
+}  // namespace tilecore::simd
+
+// The last parameters of a repeat form, whose strides are Unary or Binary, and their Form.
+#define TILECORE_REPEATS(Arity) ::tilecore::simd::Mask mask, int64_t repeatTime, const Arity##RepeatParams& repeatParams
+#define TILECORE_BY_REPEAT ::tilecore::simd::by_repeat(isSetMask, mask, repeatTime, repeatParams)
+#define TILECORE_BY_COUNT ::tilecore::simd::by_count(count)
