@@ -16,12 +16,13 @@ C_TYPES = {"float32": "float", "float16": "half", "float64": "double", "complex6
 _SHARED = f"""
 constexpr int BYTES = {BYTES};
 static LocalTensor<uint8_t> buffers[4];
+template <HardEvent event> void pass() {{ SetFlag<event>(0), WaitFlag<event>(0); }}
 static void load() {{
     for (int n = 0; n < 4; ++n) buffers[n] = {{TPosition::VECCALC, uint32_t(n * BYTES), BYTES}};
     for (int n = 0; n < 3; ++n) DataCopy(buffers[n], gm<uint8_t>(n), BYTES);
-    PipeBarrier<PIPE_ALL>();
+    pass<HardEvent::MTE2_V>();
 }}
-static void store() {{ PipeBarrier<PIPE_ALL>(); DataCopy(gm<uint8_t>(3), buffers[2], BYTES); }}
+static void store() {{ pass<HardEvent::V_MTE3>(); DataCopy(gm<uint8_t>(3), buffers[2], BYTES); }}
 template <typename T> LocalTensor<T> as(int n) {{ return buffers[n].ReinterpretCast<T>(); }}
 """
 
@@ -85,8 +86,8 @@ class Table:
     def result(self, row, *inputs, **options):
         """What d holds after a run that has no finding."""
         ran = self.run(row, *inputs, **options)
-        assert not ran.report.faults
-        assert not ran.log.cautions
+        assert not ran.report.faults, ran.report.faults
+        assert not ran.log.cautions, ran.log.cautions
         return ran.outputs[0].view(row.result)
 
     def assert_computes(self, row, expected, **inputs):

@@ -57,8 +57,8 @@ private:
             uint32_t small = bits_of(float_of(either(is_small, size, 0)) + float_of(ALIGNER)) - ALIGNER;
             result = either(is_small, small, result);
         }
-        result = result > TOO_LARGE ? TOO_LARGE : result;
-        result = size > 0x7F800000u ? SIGN - 1 : result;
+        result = either(result > TOO_LARGE, TOO_LARGE, result);
+        result = either(size > 0x7F800000u, SIGN - 1, result);
         return Bits(result | (whole >> 31) * SIGN);
     }
 };
