@@ -126,7 +126,7 @@ COMPUTED = [
     ),
     (
         row(
-            "auto upper = d.ReinterpretCast<T>()[512]; Adds(upper, a, 0, 512); PipeBarrier<PIPE_V>();"
+            "auto upper = d.ReinterpretCast<T>()[512]; Adds(upper, a, 0, 512);"
             "Cast(d, upper, RoundMode::CAST_NONE, 512);",
             "float16",
             "float32",
@@ -140,7 +140,7 @@ COMPUTED = [
     (
         row(
             "auto four = t.ReinterpretCast<int4b_t>()[64]; Cast(four, a, RoundMode::CAST_FLOOR, 300);"
-            "PipeBarrier<PIPE_V>(); Cast(d, four, RoundMode::CAST_NONE, 300);",
+            "Cast(d, four, RoundMode::CAST_NONE, 300);",
             "float16",
         ),
         lambda a, b, d: np.floor(a[:300]),
@@ -280,7 +280,7 @@ def test_cast_rounds_by_its_mode_and_saturates(case, mode):
 
 
 BFLOAT = row(
-    "Cast(as<bfloat16_t>(3), a, RoundMode::CAST_RINT, 4); PipeBarrier<PIPE_V>();"
+    "Cast(as<bfloat16_t>(3), a, RoundMode::CAST_RINT, 4);"
     "Cast(d, as<bfloat16_t>(3), RoundMode::CAST_NONE, 4);"
 )
 NAN_WINS = row("Max(d, a, b, 2); Min(d[8], a, b, 2); Relu(d[16], a, 1);")
@@ -336,7 +336,10 @@ REFUSED = [
     (row("Div(d, a, d, 64, 2, {1, 1, 1, 0, 8, 0});"), "dst and src1 of Div overlap"),
     (row("Cast(d, as<half>(2), RoundMode::CAST_NONE, 128);"), "dst and src of Cast overlap"),
     (row("ShiftLeft(d, a, 17, 8);", "int16"), "scalarValue of ShiftLeft is 17, outside [0, 16]"),
-    (row("Cast(d, a, RoundMode::CAST_RINT, 8);", "float32", "int8"), "no Cast from float32 to int8"),
+    (
+        row("Cast(d, a, RoundMode::CAST_RINT, 8);", "float32", "int8"),
+        "no Cast from float32 to int8",
+    ),
     (row("Cast(d, a, RoundMode::CAST_NONE, 8);", "float32", "bfloat16"), "not CAST_NONE"),
     (row("Cast(d, a, RoundMode::CAST_NONE, 8);", "int32", "float32", A5), "not CAST_NONE"),
     (row("Cast(as<int4b_t>(2), a, RoundMode::CAST_RINT, 7);", "float16"), "needs whole bytes"),

@@ -56,7 +56,9 @@ class Row:
 def sample(dtype, seed):
     """A full buffer of small numbers, none of them 0."""
     rng, count = np.random.default_rng(seed), BYTES // np.dtype(dtype).itemsize
-    sizes = rng.uniform(1, 100, count) if np.dtype(dtype).kind in "iu" else rng.uniform(0.1, 4, count)
+    sizes = (
+        rng.uniform(1, 100, count) if np.dtype(dtype).kind in "iu" else rng.uniform(0.1, 4, count)
+    )
     signs = 1 if np.dtype(dtype).kind == "u" else rng.choice([-1, 1], count)
     return (sizes * signs).astype(dtype)
 
