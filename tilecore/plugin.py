@@ -17,7 +17,7 @@ from tilecore.graph.primitive import Bounded, Primitive, Spec
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
-from tilecore.graph.tracer import check_shapes
+from tilecore.graph.trace.tracer import check_shapes
 from tilecore.values.alias import Alias, TableCall
 from tilecore.values.arith import (
     align_down,

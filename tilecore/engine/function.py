@@ -8,7 +8,6 @@ import numpy as np
 
 from tilecore.engine.accuracy import wrong_elements
 from tilecore.engine.problem import Problem, Signature
-from tilecore.graph.builder import Builder
 from tilecore.graph.graph import Graph
 from tilecore.graph.keys import first_difference
 from tilecore.graph.maps import CAST
@@ -16,7 +15,8 @@ from tilecore.graph.numpy_bounds import dtype_may_differ, is_byte_product, is_su
 from tilecore.graph.primitive import ON_ARRAYS, Bounded, Primitive, Spec
 from tilecore.graph.reference import MAP_ROUNDINGS, in_double, unit_roundoff
 from tilecore.graph.structural import MATMUL
-from tilecore.graph.tracer import Tracer
+from tilecore.graph.trace.builder import Builder
+from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.arith import product
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, numpy_dtype, widened
 from tilecore.values.errors import TilecoreError, crash_text

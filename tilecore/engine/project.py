@@ -10,7 +10,7 @@ import attrs
 from tilecore.engine.config import Layer, read_layer
 from tilecore.engine.problem import Problem
 from tilecore.engine.registry import Registry
-from tilecore.graph.builder import frozen
+from tilecore.graph.trace.builder import frozen
 from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import ConfigError, InputError, brief, unknown
 from tilecore.values.files import check_format, lower_keys, read_toml

@@ -19,7 +19,7 @@ from tilecore.export.launch import BadAttribute, Traits
 from tilecore.export.samples import Call
 from tilecore.export.watching import SIZES, Term, watched
 from tilecore.graph.graph import Graph, result_shape
-from tilecore.graph.tracer import check_shapes
+from tilecore.graph.trace.tracer import check_shapes
 from tilecore.values.errors import (
     ConfigError,
     Decline,

@@ -9,10 +9,10 @@ from typing import Any, overload
 import attrs
 import numpy as np
 
-from tilecore.graph.builder import Builder, frozen
 from tilecore.graph.graph import Graph
 from tilecore.graph.primitive import Spec
-from tilecore.graph.tracer import Tracer
+from tilecore.graph.trace.builder import Builder, frozen
+from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import (
     InputError,

@@ -10,8 +10,8 @@ import numpy as np
 
 from tilecore.graph.maps import CAST
 from tilecore.graph.primitive import Primitive, Symbolic
-from tilecore.graph.promotion import named_dtype
 from tilecore.graph.structural import BROADCAST_LIKE
+from tilecore.graph.trace.promotion import named_dtype
 from tilecore.values.dtypes import Array, dtype_name, numpy_dtype
 from tilecore.values.errors import InputError, brief
 from tilecore.values.shapes import Shape, normal_axes, whole_number

@@ -10,8 +10,8 @@ import attrs
 
 from tilecore.engine.default import default_engine
 from tilecore.engine.engine import DEFAULT_CHIP, Chip, Engine
-from tilecore.graph.builder import frozen
 from tilecore.graph.operator import Operator
+from tilecore.graph.trace.builder import frozen
 from tilecore.sweep.judge import Failure, Rules, Verdict, judge
 from tilecore.sweep.shrink import shrink
 from tilecore.sweep.trial import Space, Trial

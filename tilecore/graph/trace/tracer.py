@@ -7,17 +7,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilecore.graph import shifts, spellings, stacks, views, writes
-from tilecore.graph.aliasing import Cell, Part, View
-from tilecore.graph.builder import Builder
+from tilecore.graph import shifts
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
 from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
-from tilecore.graph.promotion import constant_dtype
-from tilecore.graph.refusals import no_attribute, no_values, spelled, untraceable
 from tilecore.graph.spectral import fft
+from tilecore.graph.trace import spellings, stacks, views, writes
+from tilecore.graph.trace.aliasing import Cell, Part, View
+from tilecore.graph.trace.builder import Builder
+from tilecore.graph.trace.promotion import constant_dtype
+from tilecore.graph.trace.refusals import no_attribute, no_values, spelled, untraceable
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, numpy_dtype
 from tilecore.values.errors import InputError

@@ -10,8 +10,8 @@ from tilecore.graph.graph import INPUT, Graph, Node, Number, Remarks, ShapeRule,
 from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive
-from tilecore.graph.promotion import operand_dtype, with_constants_in
 from tilecore.graph.shifts import FULL_LIKE
+from tilecore.graph.trace.promotion import operand_dtype, with_constants_in
 from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError

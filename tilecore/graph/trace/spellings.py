@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.graph import writes
 from tilecore.graph.folds import COMBINE, FOLDS, neutral
 from tilecore.graph.maps import CAST, WHERE
-from tilecore.graph.promotion import named_dtype
-from tilecore.graph.refusals import untraceable
 from tilecore.graph.structural import MATMUL
+from tilecore.graph.trace import writes
+from tilecore.graph.trace.promotion import named_dtype
+from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.arith import product
 from tilecore.values.dtypes import is_inexact, kind_of
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import normal_axes
 
 if TYPE_CHECKING:
-    from tilecore.graph.tracer import Tracer
+    from tilecore.graph.trace.tracer import Tracer
 
 NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 

@@ -14,9 +14,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilecore.graph.folds import COMBINE
 from tilecore.graph.primitive import Symbolic
-from tilecore.graph.refusals import no_attribute, spelled
 from tilecore.graph.shifts import crop, spelled_out
-from tilecore.graph.spellings import NARROW_INTEGERS, squared_size
+from tilecore.graph.trace.refusals import no_attribute, spelled
+from tilecore.graph.trace.spellings import NARROW_INTEGERS, squared_size
 from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError, brief

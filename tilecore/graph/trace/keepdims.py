@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.graph.builder import Builder
 from tilecore.graph.graph import Node, region
+from tilecore.graph.trace.builder import Builder
 from tilecore.values.shapes import Shape, normal_axes
 
 Axes = tuple[int, ...]

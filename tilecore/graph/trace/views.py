@@ -7,15 +7,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tilecore.graph import shifts
-from tilecore.graph.keepdims import Axes, added_axes, expanded_axes, indexed_axes, with_keepdims
 from tilecore.graph.maps import MAPS
-from tilecore.graph.refusals import untraceable
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, TRANSPOSE
+from tilecore.graph.trace.keepdims import (
+    Axes,
+    added_axes,
+    expanded_axes,
+    indexed_axes,
+    with_keepdims,
+)
+from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import as_shape, normal_axes
 
 if TYPE_CHECKING:
-    from tilecore.graph.tracer import Tracer
+    from tilecore.graph.trace.tracer import Tracer
 
 
 def indexed(x: "Tracer", key: Any) -> Any:

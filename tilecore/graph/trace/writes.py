@@ -8,15 +8,15 @@ from tilecore.graph import shifts
 from tilecore.graph.graph import Node, region
 from tilecore.graph.maps import WHERE
 from tilecore.graph.primitive import Symbolic
-from tilecore.graph.promotion import constant_dtype
-from tilecore.graph.refusals import untraceable
 from tilecore.graph.structural import BROADCAST_LIKE
+from tilecore.graph.trace.promotion import constant_dtype
+from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import Array, is_inexact, kind_of
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, broadcast
 
 if TYPE_CHECKING:
-    from tilecore.graph.tracer import Tracer
+    from tilecore.graph.trace.tracer import Tracer
 
 _KINDS = ("bool", "int", "float", "complex")
 

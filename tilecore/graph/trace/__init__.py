@@ -1,0 +1,1 @@
+"""The tracer, and numpy's spellings: from a function to a graph."""
