@@ -5,17 +5,28 @@ takes fields by name, and yields a message for each that breaks its rule.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tilecore.plugin import Strategy
+from tilecore.plugin import Settings, Strategy
+
+if TYPE_CHECKING:  # so that a bare `SingleKernel` is one of anything
+    from typing_extensions import TypeVar
+
+    F = TypeVar("F", default=Any)
+    S = TypeVar("S", bound=Settings, default=Any)
+    R = TypeVar("R", default=Any)
+else:
+    from typing import TypeVar
+
+    F, S, R = TypeVar("F"), TypeVar("S"), TypeVar("R")
 
 COPIES = (1, 2)  # the range of a buffer's copies
 
 
-class SingleKernel(Strategy):
+class SingleKernel(Strategy[F, S, R]):
     """A strategy whose one kernel has the tiling key 0."""
 
-    def expected_key(self, r: Any, facts: Any) -> int:
+    def expected_key(self, r: R, facts: F) -> int:
         return 0
 
 

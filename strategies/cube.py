@@ -176,7 +176,9 @@ def rules_for(
     if on_cube:
         return cube_rules(hw, a, copies=copies, **options)
     if not reason:
-        raise Decline(f"it serves what the cube cannot multiply, and the cube takes {a}")
+        raise Decline(
+            f"it serves what the cube cannot multiply, and the cube takes {a}", kind="unrelated"
+        )
     return vector_rules(hw, (a, b), accumulator, copies=copies)
 
 

@@ -5,7 +5,10 @@ from tilecore.plugin import Decline, Graph, Node, Primitive
 
 def require_only_maps(graph: Graph) -> None:
     if graph.anchors:
-        raise Decline(f"it serves elementwise graphs, and this one has {anchor_names(graph)}")
+        raise Decline(
+            f"it serves elementwise graphs, and this one has {anchor_names(graph)}",
+            kind="unrelated",
+        )
 
 
 def only_anchor(graph: Graph, *served: Primitive) -> Node:
@@ -13,7 +16,10 @@ def only_anchor(graph: Graph, *served: Primitive) -> Node:
     if len(graph.anchors) != 1 or graph.anchors[0].op not in served:
         names = " or ".join(op.name for op in served)
         count = f" ({len(graph.anchors)} in all)" if len(graph.anchors) > 1 else ""
-        raise Decline(f"it serves one {names}, and this graph has {anchor_names(graph)}{count}")
+        raise Decline(
+            f"it serves one {names}, and this graph has {anchor_names(graph)}{count}",
+            kind="unrelated",
+        )
     return graph.anchors[0]
 
 

@@ -4,7 +4,6 @@ import pluggy
 
 from tilecore.device.core import Barrier, Core
 from tilecore.device.passes import lookup
-from tilecore.device.runner import Runner
 from tilecore.device.strategy import Family, KeyField, Plan, Stage, Strategy
 from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
@@ -18,6 +17,20 @@ from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
+from tilecore.kernel.cuts import (
+    axis_runs,
+    balanced_cut,
+    cut_tile,
+    even_piece,
+    joined,
+    joined_strides,
+    largest_cut,
+    tile_count,
+)
+from tilecore.kernel.fused import FusedTiles
+from tilecore.kernel.grid import Grid, Tile, dealt
+from tilecore.kernel.region import FusedRegion, fuse
+from tilecore.kernel.runner import Runner
 from tilecore.values.alias import Alias, TableCall
 from tilecore.values.arith import (
     align_down,
@@ -71,7 +84,10 @@ __all__ = [
     "Core",
     "Decline",
     "Family",
+    "FusedRegion",
+    "FusedTiles",
     "Graph",
+    "Grid",
     "Hardware",
     "InputError",
     "KeyField",
@@ -90,23 +106,33 @@ __all__ = [
     "Strategy",
     "Switches",
     "TableCall",
+    "Tile",
     "VectorSettings",
     "View",
     "align_down",
     "align_up",
+    "axis_runs",
+    "balanced_cut",
     "broadcast_shape",
     "broadcast_strides",
     "c_field",
     "ceil_div",
     "check_indices",
     "check_shapes",
+    "cut_tile",
+    "dealt",
     "dense_strides",
     "dtype_name",
+    "even_piece",
     "float32",
+    "fuse",
     "hookimpl",
     "itemsize",
+    "joined",
+    "joined_strides",
     "kind_of",
     "largest",
+    "largest_cut",
     "layout_of",
     "lookup",
     "neutral",
@@ -123,6 +149,7 @@ __all__ = [
     "schedule",
     "setting",
     "share",
+    "tile_count",
     "unit_roundoff",
     "unravel",
     "usable_cores",

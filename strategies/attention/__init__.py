@@ -52,7 +52,10 @@ class FlashAttention(Strategy):
     def match(self, graph: Graph, hw: Hardware, config: AttentionSettings) -> AttentionFacts:
         node = graph.outputs[0]
         if not any(anchor.op is ATTENTION for anchor in graph.anchors):
-            raise Decline(f"it serves flash_attention, and this graph has {anchor_names(graph)}")
+            raise Decline(
+                f"it serves flash_attention, and this graph has {anchor_names(graph)}",
+                kind="unrelated",
+            )
         if graph.nodes[len(graph.inputs) :] != graph.outputs or len(graph.outputs) > 1:
             raise Decline("it fuses no other operation with attention")
         q, k, v = node.operands

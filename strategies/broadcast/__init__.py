@@ -1,7 +1,6 @@
 """Elementwise graphs whose inputs broadcast."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tilecore.plugin import (
     ConfigError,
@@ -15,11 +14,9 @@ from tilecore.plugin import (
     Stage,
     Strategy,
     broadcast_shape,
+    fuse,
     layout_of,
-    on_chip,
     product,
-    region,
-    schedule,
     with_rank,
 )
 from tilecore.strategies.broadcast.invariants import broadcast_contradictions
@@ -37,7 +34,7 @@ from tilecore.strategies.matching import require_only_maps
 from tilecore.strategies.pacing import promising_splits
 
 
-class SingleSplit(Strategy):
+class SingleSplit(Strategy[BroadcastFacts, BroadcastSettings, BroadcastTilingData]):
     """Tiles of the broadcast shape, cut along one axis.
 
     for tile in this core's run:        # an index of each axis before the cut, and a chunk of it
@@ -56,51 +53,39 @@ class SingleSplit(Strategy):
 
     def match(self, graph: Graph, hw: Hardware, config: BroadcastSettings) -> BroadcastFacts:
         require_only_maps(graph)
-        leaves, _ = region(graph.outputs)
-        held = {leaf: on_chip(leaf.dtype, config.compute) for leaf in leaves if leaf.single}
-        expand = [] if hw.dma.nddma_axes else [leaf for leaf in leaves if leaf not in held]
-        program = schedule(graph.outputs, compute=config.compute, held=held, expand=expand)
-        phys_nodes = config.phys_nodes or len(program.buffers)
-        if phys_nodes < len(program.buffers):
-            raise ConfigError(
-                f"phys_nodes is {phys_nodes}, but the schedule needs {len(program.buffers)}"
-            )
+        region = fuse(graph, hw, config.compute)
+        needed, widest = len(region.buffers), max(each.element_bytes for each in region.buffers)
+        phys_nodes = config.phys_nodes or needed
+        if phys_nodes < needed:
+            raise ConfigError(f"phys_nodes is {phys_nodes}, but the schedule needs {needed}")
         copies = config.n_buffer_num or (2 if config.merge_axes or config.fill_cores else 1)
-        doubled = sum(buffer.transferred for buffer in program.buffers)
-        registers = tuple((graph.inputs.index(leaf), dtype) for leaf, dtype in held.items())
-        return BroadcastFacts(
-            program=program,
-            inputs=graph.inputs,
-            outputs=graph.output_names,
-            registers=registers,
-            single=tuple(sorted(position for position, _ in registers)),
-            phys_nodes=phys_nodes,
-            copies=copies,
-            buffer_count=phys_nodes + (copies - 1) * doubled,
-            element_bytes=program.widest,
-        )
+        return BroadcastFacts(region.uniform(phys_nodes, widest), needed, copies, widest)
 
     def layout(self, facts: BroadcastFacts, tiling_key: int) -> Layout:
         if tiling_key not in (0, 1):
             raise Decline(f"the tiling key is 0 or 1, not {tiling_key}")
         axes = MAX_RANK if tiling_key else LOW_RANK
         return layout_of(
-            self.record, axes=axes, inputs=len(facts.inputs), outputs=len(facts.outputs)
+            self.record,
+            axes=axes,
+            inputs=len(facts.region.inputs),
+            outputs=len(facts.region.stores),
         )
 
     def expected_key(self, r: BroadcastTilingData, facts: BroadcastFacts) -> int:
         return int(len(r.max_bro_shape) > LOW_RANK)
 
-    def resolved(self, plan: Plan, facts: BroadcastFacts, config: Any) -> dict[str, int]:
-        return {"phys_nodes": facts.phys_nodes, "n_buffer_num": facts.copies}
+    def resolved(
+        self, plan: Plan, facts: BroadcastFacts, config: BroadcastSettings
+    ) -> dict[str, int]:
+        return {"phys_nodes": len(facts.region.buffers), "n_buffer_num": facts.copies}
 
     def candidates(
         self, shapes: Shapes, facts: BroadcastFacts, hw: Hardware, config: BroadcastSettings
     ) -> Iterator[dict[str, int]]:
         """Dividing UB among more buffers than the schedule needs makes smaller tiles."""
         ours = {"merge_axes": True, "fill_cores": True}
-        needed = len(facts.program.buffers)
-        doubled = sum(buffer.transferred for buffer in facts.program.buffers)
+        needed, doubled = facts.needed, sum(each.moved for each in facts.region.buffers)
         yield {**ours, "phys_nodes": needed, "n_buffer_num": 2}
         yield {**ours, "phys_nodes": needed, "n_buffer_num": 1}
         size = max(1, product(output_shape(shapes))) * facts.element_bytes
@@ -109,7 +94,9 @@ class SingleSplit(Strategy):
             nodes = max(needed, buffers - doubled)
             yield {**ours, "max_cores": cores, "phys_nodes": nodes, "n_buffer_num": 2}
 
-    def stages(self, shapes: Shapes, r: BroadcastTilingData, facts: Any) -> Iterator[Stage]:
+    def stages(
+        self, shapes: Shapes, r: BroadcastTilingData, facts: BroadcastFacts
+    ) -> Iterator[Stage]:
         full = broadcast_shape(shapes.outputs)
         ranked = [with_rank(shape, len(full)) for shape in shapes.inputs]
         yield "the inputs, at one rank", ranked

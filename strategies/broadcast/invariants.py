@@ -20,11 +20,11 @@ def broadcast_contradictions(plan: Plan, facts: BroadcastFacts) -> Iterator[str]
     yield from equal(
         r,
         max_bro_shape=padded(full[: r.rank], len(full), 1),
-        num_inputs=len(facts.inputs),
-        num_outputs=len(facts.outputs),
+        num_inputs=len(facts.region.inputs),
+        num_outputs=len(facts.region.stores),
         input_strides=[broadcast_strides(shape) for shape in r.input_shapes],
-        output_shapes=[full] * len(facts.outputs),
-        output_strides=[broadcast_strides(full)] * len(facts.outputs),
+        output_shapes=[full] * len(facts.region.stores),
+        output_strides=[broadcast_strides(full)] * len(facts.region.stores),
         ub_outer=chunks,
         total_tiles=product(full[:split]) * chunks if product(full) else 0,
     )

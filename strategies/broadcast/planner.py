@@ -6,18 +6,19 @@ import attrs
 
 from tilecore.plugin import (
     Decline,
+    FusedRegion,
     Hardware,
-    Node,
     Plan,
-    Program,
     Shapes,
     VectorSettings,
-    align_down,
-    align_up,
+    axis_runs,
+    balanced_cut,
     broadcast_shape,
     broadcast_strides,
     c_field,
     ceil_div,
+    joined,
+    largest_cut,
     padded,
     product,
     setting,
@@ -27,7 +28,6 @@ from tilecore.plugin import (
 
 LOW_RANK = 4  # the record's arrays under tiling key 0
 MAX_RANK = 8  # and under key 1
-WORTH_A_TRANSFER = 4096  # bytes; `fill_cores` makes no tile smaller
 
 
 @attrs.frozen
@@ -65,37 +65,32 @@ class BroadcastSettings(VectorSettings):
 
 @attrs.frozen
 class BroadcastFacts:
-    program: Program
-    inputs: tuple[Node, ...]
-    outputs: tuple[str, ...]
-    registers: tuple[tuple[int, str], ...]  # each one-element input, and its dtype on chip
-    single: tuple[int, ...]  # the positions of those inputs
-    phys_nodes: int
+    region: FusedRegion
+    needed: int  # of its buffers, those that the schedule uses
     copies: int
-    buffer_count: int  # with the second copies
-    element_bytes: int
+    element_bytes: int  # in each of its buffers
 
 
 def plan_broadcast(
     shapes: Shapes, facts: BroadcastFacts, hw: Hardware, config: BroadcastSettings
-) -> Plan:
+) -> Plan[BroadcastTilingData]:
     full = output_shape(shapes)
-    for position in facts.single:
+    region = facts.region
+    for position in region.scalars:
         if product(shapes.inputs[position]) != 1:
             raise Decline(f"input {position} is held in a register, so it must have one element")
     inputs = [with_rank(shape, len(full)) for shape in shapes.inputs]
-    starts = axis_runs(full, inputs, config.merge_axes)
+    starts = axis_runs(full, inputs, [], config.merge_axes)
     rank = len(starts) - 1
     if rank > MAX_RANK:
         raise Decline(f"{rank} axes remain, and its record holds {MAX_RANK}")
     shape = joined(full, starts)
 
-    per_buf_bytes = align_down(hw.usable_ub_bytes // facts.buffer_count, hw.block_bytes)
-    room = per_buf_bytes // facts.element_bytes
+    room = region.capacity(hw, facts.copies)
     if room < 1:
         raise Decline(
-            f"{facts.buffer_count} buffers of {hw.block_bytes} bytes do not fit "
-            f"{hw.usable_ub_bytes} bytes of UB"
+            f"{region.element_bytes(facts.copies) // facts.element_bytes} buffers of "
+            f"{hw.block_bytes} bytes do not fit {hw.usable_ub_bytes} bytes of UB"
         )
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if config.fill_cores:
@@ -120,7 +115,7 @@ def plan_broadcast(
         main_tiles=main_tiles,
         main_core_num=tiles - (main_tiles - 1) * used,
         rank=rank,
-        per_buf_bytes=per_buf_bytes,
+        per_buf_bytes=room * facts.element_bytes,
         max_bro_shape=full_shape,
         num_inputs=len(shapes.inputs),
         num_outputs=len(shapes.outputs),
@@ -142,63 +137,3 @@ def output_shape(shapes: Shapes) -> list[int]:
                 f"tiles of {product(full)}"
             )
     return full
-
-
-def axis_runs(full: Sequence[int], inputs: Sequence[Sequence[int]], merge: bool) -> list[int]:
-    """Where each axis of the record starts among the given ones, and where the last ends."""
-    starts = [0]
-    previous = -1
-    for axis in range(len(full)):
-        if full[axis] == 1:
-            continue
-        if previous >= 0:
-            alike = merge
-            for shape in inputs:
-                alike = alike and (shape[axis] == 1) == (shape[previous] == 1)
-            if not alike:
-                starts.append(axis)
-        previous = axis
-    starts.append(len(full))
-    return starts
-
-
-def joined(shape: Sequence[int], starts: Sequence[int]) -> list[int]:
-    return [product(shape[starts[run] : starts[run + 1]]) for run in range(len(starts) - 1)]
-
-
-def largest_cut(shape: Sequence[int], room: int) -> tuple[int, int]:
-    """The vendor's rule: the axis and factor of the largest tile that fits `room` elements."""
-    split = len(shape) - 1
-    inner = 1
-    while split > 0 and inner * max(1, shape[split]) <= room:
-        inner *= max(1, shape[split])
-        split -= 1
-    return split, max(1, min(shape[split], room // inner))
-
-
-def balanced_cut(
-    shape: Sequence[int], room: int, cores: int, element_bytes: int, block_bytes: int
-) -> tuple[int, int]:
-    """The cut that gives the busiest core the least, counting each tile as a short transfer."""
-    best_split, best_factor = largest_cut(shape, room)
-    if product(shape) == 0:
-        return best_split, best_factor
-    least = max(1, min(room, WORTH_A_TRANSFER // element_bytes))
-    best_load = -1
-    for split in range(best_split, len(shape)):
-        outer, inner = product(shape[:split]), product(shape[split + 1 :])
-        largest = min(shape[split], room // inner)
-        smallest = min(largest, ceil_div(least, inner))
-        if best_load >= 0 and largest * inner < least:
-            break
-        first_waves = ceil_div(outer * ceil_div(shape[split], largest), cores)
-        for waves in range(first_waves, first_waves + 3):
-            factor = max(smallest, ceil_div(shape[split], waves * cores // outer))
-            if inner == 1:
-                factor = align_up(factor, max(1, block_bytes // element_bytes))
-            factor = min(factor, largest)
-            tiles = outer * ceil_div(shape[split], factor)
-            load = ceil_div(tiles, cores) * (factor * inner + least)
-            if best_load < 0 or load < best_load:
-                best_split, best_factor, best_load = split, factor, load
-    return best_split, best_factor

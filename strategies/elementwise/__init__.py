@@ -1,20 +1,18 @@
 """Elementwise graphs whose tensors all have the same number of elements."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tilecore.plugin import (
     ConfigError,
     Graph,
     Hardware,
     Plan,
-    Program,
     Shapes,
     Stage,
     align_down,
     align_up,
     ceil_div,
-    schedule,
+    fuse,
 )
 from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.elementwise.invariants import elementwise_contradictions
@@ -31,7 +29,7 @@ from tilecore.strategies.matching import require_only_maps
 from tilecore.strategies.pacing import promising_splits
 
 
-class Elementwise(SingleKernel):
+class Elementwise(SingleKernel[ElementwiseFacts, ElementwiseSettings, EleWiseParam]):
     """Flat tiles of tensors that all have the same size.
 
     for tile in this core's run of full tiles:      # then the short one, on the last core
@@ -51,27 +49,28 @@ class Elementwise(SingleKernel):
         low, middle, high = config.split_data_shape
         if not low < middle < high:
             raise ConfigError(f"split_data_shape {[low, middle, high]} must rise strictly")
-        program = schedule(graph.outputs, compute=config.compute, dedicated=True)
-        io_bytes = sum(each.element_bytes for each in program.buffers if each.transferred)
-        needed = sum(each.element_bytes for each in program.buffers) - io_bytes
+        region = fuse(graph, hw, config.compute, dedicated=True)
+        needed = region.kept_bytes
         if config.temp_bytes is not None and config.temp_bytes < needed:
             raise ConfigError(f"temp_bytes is {config.temp_bytes}, but the schedule needs {needed}")
-        names = _buffer_names(program, graph)
-        temp_bytes = max(needed, config.temp_bytes or 0)
-        return ElementwiseFacts(program, graph.output_names, names, io_bytes, temp_bytes)
+        if config.temp_bytes is not None and config.temp_bytes > needed:
+            region = region.with_buffer("reserved", config.temp_bytes - needed)
+        return ElementwiseFacts(region)
 
-    def resolved(self, plan: Plan, facts: ElementwiseFacts, config: Any) -> dict[str, int]:
-        return {"temp_bytes": facts.temp_bytes, "tiled_cnt": plan.data.tiled_cnt}
+    def resolved(
+        self, plan: Plan, facts: ElementwiseFacts, config: ElementwiseSettings
+    ) -> dict[str, int]:
+        return {"temp_bytes": facts.region.kept_bytes, "tiled_cnt": plan.data.tiled_cnt}
 
     def candidates(
         self, shapes: Shapes, facts: ElementwiseFacts, hw: Hardware, config: ElementwiseSettings
     ) -> Iterator[dict[str, int]]:
         """The vendor's rule leaves tiles off the memory's lines, and one core with a tile more."""
-        total = common_size(shapes)
-        narrowest = min(each.element_bytes for each in facts.program.buffers if each.transferred)
-        for cores, tiles in promising_splits(total * facts.io_bytes, hw, config.max_cores):
+        total, region = common_size(shapes), facts.region
+        narrowest = region.narrowest
+        for cores, tiles in promising_splits(total * region.moved_bytes, hw, config.max_cores):
             for copies in (2,) if tiles > 1 else (1, 2):
-                room = hw.usable_ub_bytes // (facts.io_bytes * copies + facts.temp_bytes)
+                room = region.capacity(hw, copies)
                 unit = max(TILE_UNIT, hw.block_bytes)
                 if min(room, total // cores) >= 4 * hw.costs.line_bytes // narrowest:
                     unit = max(unit, align_down(hw.costs.line_bytes // narrowest, unit))
@@ -85,7 +84,7 @@ class Elementwise(SingleKernel):
                     "rsv_live_cnt": 0,
                 }
 
-    def stages(self, shapes: Shapes, r: EleWiseParam, facts: Any) -> Iterator[Stage]:
+    def stages(self, shapes: Shapes, r: EleWiseParam, facts: ElementwiseFacts) -> Iterator[Stage]:
         yield "every tensor, flattened", [[r.total_cnt]]
 
     def describe(self, r: EleWiseParam, facts: ElementwiseFacts) -> Iterator[str]:
@@ -94,18 +93,6 @@ class Elementwise(SingleKernel):
         yield f"{r.total_cnt} elements in {tiles} tiles of {r.tiled_cnt}{tail}"
         extra = f", and the first {r.tail_block_cnt} take one more" if r.tail_block_cnt else ""
         yield f"each core takes {r.num_per_block} tiles{extra}"
-
-
-def _buffer_names(program: Program, graph: Graph) -> tuple[str, ...]:
-    names = {}
-    for step in program.instructions:
-        if step.kind == "load":
-            names[step.slot.buffer] = step.value
-        elif step.kind == "store":
-            names[step.slot.buffer] = graph.output_names[step.port]
-        else:
-            names.setdefault(step.slot.buffer, f"temp{step.slot.buffer}.{step.slot.dtype}")
-    return tuple(name for _, name in sorted(names.items()))
 
 
 STRATEGIES = (Elementwise(),)

@@ -4,9 +4,9 @@ import attrs
 
 from tilecore.plugin import (
     Decline,
+    FusedRegion,
     Hardware,
     Plan,
-    Program,
     Shapes,
     VectorSettings,
     align_down,
@@ -56,23 +56,19 @@ class ElementwiseSettings(VectorSettings):
 
 @attrs.frozen
 class ElementwiseFacts:
-    program: Program
-    outputs: tuple[str, ...]
-    names: tuple[str, ...]  # of the program's buffers
-    io_bytes: int  # for each element, over all inputs and outputs
-    temp_bytes: int
+    region: FusedRegion
 
 
 def plan_elementwise(
     shapes: Shapes, facts: ElementwiseFacts, hw: Hardware, config: ElementwiseSettings
-) -> Plan:
+) -> Plan[EleWiseParam]:
     total = common_size(shapes)
     if total > UINT32_MAX:
         raise Decline(f"{total} elements do not fit its 32-bit counts")
     cores = usable_cores(hw.vector_cores, config.max_cores)
     block_num = min(cores, max(1, total // config.single_core_base_line))
     copies = config.n_buffer_num + config.rsv_live_cnt
-    element_bytes = facts.io_bytes * copies + facts.temp_bytes
+    region = facts.region
     unit = max(TILE_UNIT, hw.block_bytes)
 
     if config.tiled_cnt is None:
@@ -83,17 +79,19 @@ def plan_elementwise(
                 band += 1
         wanted = load // config.data_split_factor[band]
         budget = int(float32(float32(hw.usable_ub_bytes) * float32(config.ub_size_limit_threshold)))
-        tile = max(unit, align_down(min(wanted, budget // element_bytes), unit))
+        room = region.capacity(hw, copies, hw.usable_ub_bytes - budget)
+        tile = max(unit, align_down(min(wanted, room), unit))
     else:
         tile = config.tiled_cnt
 
-    if align_up(tile, unit) * element_bytes > hw.usable_ub_bytes:
+    whole = align_up(tile, unit)
+    if region.ub_bytes(hw, whole, copies) > hw.usable_ub_bytes:
         raise Decline(
-            f"a tile of {tile} elements needs {align_up(tile, unit) * element_bytes} bytes of UB "
-            f"(input and output buffers {copies} x {align_up(tile, unit) * facts.io_bytes}, "
-            f"temporary buffers {align_up(tile, unit) * facts.temp_bytes}), but there are "
+            f"a tile of {tile} elements needs {region.ub_bytes(hw, whole, copies)} bytes of UB "
+            f"(input and output buffers {copies} x {whole * region.moved_bytes}, "
+            f"temporary buffers {whole * region.kept_bytes}), but there are "
             f"{hw.usable_ub_bytes}; the largest tile that fits is "
-            f"{align_down(hw.usable_ub_bytes // element_bytes, unit)}"
+            f"{align_down(region.capacity(hw, copies), unit)}"
         )
     tiles = total // tile
     record = EleWiseParam(

@@ -119,9 +119,14 @@ def match_matmul(graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bo
 def _product_of(graph: Graph) -> Node:
     products = [node for node in graph.anchors if node.op.name == "matmul"]
     if not products or any(n.op.name not in ("matmul", "transpose") for n in graph.anchors):
-        raise Decline(f"it serves a matrix product, and this graph has {anchor_names(graph)}")
+        raise Decline(
+            f"it serves a matrix product, and this graph has {anchor_names(graph)}",
+            kind="unrelated",
+        )
     if len(products) > 1:
-        raise Decline(f"it serves one matrix product, and this graph has {len(products)}")
+        raise Decline(
+            f"it serves one matrix product, and this graph has {len(products)}", kind="unrelated"
+        )
     return products[0]
 
 

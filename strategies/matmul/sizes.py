@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Shapes, padded, product, with_rank
-from tilecore.strategies.broadcast.planner import axis_runs, joined
+from tilecore.plugin import Decline, Shapes, axis_runs, joined, padded, product, with_rank
 from tilecore.strategies.matmul.facts import Factor, MatmulFacts
 from tilecore.strategies.matmul.record import BATCH_AXES
 
@@ -37,7 +36,7 @@ def sizes_of(shapes: Shapes, facts: MatmulFacts) -> Sizes:
     for position in facts.extras:
         inputs.append(as_matrices(shapes.inputs[position], len(shapes.outputs[0]), facts))
 
-    starts = axis_runs(full[: rank - 2], inputs, True)
+    starts = axis_runs(full[: rank - 2], inputs, [])
     axes = len(starts) - 1
     if folds_into_rows(full, inputs, starts[axes - 1]) and not facts.a.transposed:
         axes -= 1

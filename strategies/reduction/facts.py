@@ -159,7 +159,10 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
 def _fold_nodes(graph: Graph) -> tuple[Node, ...]:
     nodes = graph.anchors
     if not nodes or any(node.kind != "fold" for node in nodes):
-        raise Decline(f"it serves folds among maps, and this graph has {anchor_names(graph)}")
+        raise Decline(
+            f"it serves folds among maps, and this graph has {anchor_names(graph)}",
+            kind="unrelated",
+        )
     for node in nodes:
         if any(each.kind == "fold" for each in _ancestors(node.operands[0])):
             raise Decline(f"its {node.op.name} needs the result of another fold")

@@ -9,11 +9,11 @@ from tilecore.plugin import (
     Shapes,
     broadcast_shape,
     broadcast_strides,
+    joined,
     padded,
     product,
     with_rank,
 )
-from tilecore.strategies.broadcast.planner import joined
 from tilecore.strategies.reduction.facts import ReductionFacts
 
 KEPT = 0  # the first position of each label, whose other axes follow in steps of 2

@@ -135,7 +135,7 @@ def plan_empty(
 ) -> Plan:
     full = operand_shape(shapes, facts)
     if product(full) > 0:
-        raise Decline("it serves folds of nothing")
+        raise Decline("it serves folds of nothing", kind="unrelated")
     results = results_of(full, facts)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     shape = [1] * facts.axis_slots

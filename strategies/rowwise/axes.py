@@ -61,7 +61,10 @@ def align(graph: Graph) -> Alignment:
 def _common_axes(graph: Graph) -> Axes:
     folds = graph.anchors
     if not folds or not all(_is_fold(node) and node.op.name in COMBINE for node in folds):
-        raise Decline(f"it serves folds that return to their rows, not {anchor_names(graph)}")
+        raise Decline(
+            f"it serves folds that return to their rows, not {anchor_names(graph)}",
+            kind="unrelated",
+        )
     found = list(dict.fromkeys(map(_folded_axes, folds)))
     if len(found) > 1:
         raise Decline(f"the folds run along different axes: {list(found[0])} and {list(found[1])}")

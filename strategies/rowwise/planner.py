@@ -55,10 +55,10 @@ def plan_transposed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
 ) -> Plan:
     if at_least(shapes, facts, FOLDED) > SHORT_ROW:
-        raise Decline(f"it serves rows of at most {SHORT_ROW} elements")
+        raise Decline(f"it serves rows of at most {SHORT_ROW} elements", kind="unrelated")
     space = space_of(shapes, facts, hw)
     if len(space.shape) < 2 or space.folded[-1] == KEPT or space.folded.count(FOLDED) > 1:
-        raise Decline("it serves several rows that lie along the last axis")
+        raise Decline("it serves several rows that lie along the last axis", kind="unrelated")
     if space.length > SHORT_ROW or space.shape[-2] < max(space.length, facts.lanes):
         raise Decline(f"{space.shape[-2]} rows of {space.length} do not repay transposing")
     return whole_rows(space, facts, hw, config, facts.lanes, facts.lanes)

@@ -35,6 +35,7 @@ class Core(ABC):
         self.blocks = launch.block_dim
         self.tiling_key = launch.tiling_key
         self.vectors = launch.hw.vectors_per_cube if launch.uses_cube else 1
+        self.block_bytes = launch.hw.block_bytes
         self._launch = launch
         self._allocations: list[Allocation] = []
 

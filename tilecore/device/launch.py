@@ -14,7 +14,9 @@ from tilecore.values.report import Fault, Rule
 if TYPE_CHECKING:
     from tilecore.device.core import Core
 
-_ENGINE_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("device", "values"))
+_ENGINE_FOLDERS = tuple(
+    str(Path(__file__).parents[1] / name) for name in ("device", "kernel", "values")
+)
 
 
 @attrs.frozen

@@ -16,6 +16,7 @@ from tilecore.graph.graph import Graph
 from tilecore.values.errors import (
     ConfigError,
     Decline,
+    DeclineKind,
     HardwareError,
     InputError,
     NoTilingError,
@@ -59,6 +60,7 @@ class Refusal:
     strategy: str
     reason: str
     stage: str  # "graph", "settings" or "plan": how far it got
+    kind: DeclineKind = "unfit"
 
 
 def crashed(strategy: Strategy, part: str, error: BaseException) -> PluginError:
@@ -76,7 +78,7 @@ def match(
             raise Decline("it serves whole dense tensors, and this graph has views of them")
         return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
     except Decline as reason:
-        return Refusal(strategy.name, str(reason), "graph")
+        return Refusal(strategy.name, str(reason), "graph", reason.kind)
     except ConfigError as error:
         plain = match(strategy, graph, hw, ()) if any(layers) else None
         return (
@@ -168,7 +170,7 @@ def choose(
         try:
             return outcome, outcome.plan(problem.shapes), tuple(refusals)
         except Decline as reason:
-            refusals.append(Refusal(outcome.strategy.name, str(reason), "plan"))
+            refusals.append(Refusal(outcome.strategy.name, str(reason), "plan", reason.kind))
     raise _no_tiling(problem, hw, refusals)
 
 
@@ -177,8 +179,8 @@ def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> T
         if refusal.stage == "settings":
             return ConfigError(f"{refusal.strategy}: {refusal.reason}")
     by_reason: dict[str, list[str]] = {}
-    # Those that came nearest go first. By convention, "it serves ..." is another kind of problem.
-    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", "it serves" in r.reason)):
+    # Those that came nearest go first.
+    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
         by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
     shapes = ", ".join(str(list(shape)) for shape in problem.present)
     head = f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"

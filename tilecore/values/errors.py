@@ -4,8 +4,9 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 from traceback import walk_tb
-from typing import ClassVar
+from typing import ClassVar, Literal
 
+DeclineKind = Literal["unfit", "unrelated"]
 _NOT_USERS = ("tilecore", "numpy", "attr", "importlib", "pluggy", "_frozen_importlib")
 
 
@@ -56,7 +57,17 @@ class Unsupported(TilecoreError):
 
 
 class Decline(Exception):
-    """Raised by a strategy that cannot serve. The message is the reason, with its numbers."""
+    """Raised by a strategy that cannot serve. The message is the reason, with its numbers.
+
+    Its `kind` is "unrelated" if the strategy is for another kind of problem. Such reasons matter
+    least to the user, and are listed last.
+    """
+
+    kind: DeclineKind = "unfit"
+
+    def __init__(self, *reason: object, kind: DeclineKind = "unfit") -> None:
+        super().__init__(*reason)
+        self.kind = kind
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

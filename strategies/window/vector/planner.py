@@ -75,7 +75,8 @@ def plan_slide(shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSe
     if facts.depthwise and (sizes.source[FILTERS] != 1 or sizes.source[GROUPS] == 1):
         raise Decline(
             f"it serves several groups of one channel, and this convolution has "
-            f"{sizes.source[GROUPS]} of {sizes.source[FILTERS]}"
+            f"{sizes.source[GROUPS]} of {sizes.source[FILTERS]}",
+            kind="unrelated",
         )
     for slide in [sizes.down, sizes.across]:
         if facts.counts_taps and slide.before + slide.size + slide.after > INT32_MAX // 2:

@@ -62,7 +62,7 @@ class Unit:
     def type_of(self, annotation: Any) -> Type | None:
         """The type that an annotation names, or None if it leaves that open."""
         origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
-        if annotation in (Any, inspect.Parameter.empty, Plan, list, tuple):
+        if origin is Plan or annotation in (Any, inspect.Parameter.empty, Plan, list, tuple):
             return None
         if annotation is None or annotation in _SCALARS:
             return _SCALARS.get(annotation, NONE)
