@@ -153,11 +153,8 @@ def test_a_full_disk_under_the_messages(cli):
         ("explain --out no/a.html", "cannot write no/a.html"),
         ("explain --out a.pdf", ".md or an .html"),
         ("explain --trace no/a.json", "cannot write"),
-        ("explain --trace a.csv", "writes a .json"),
         ("tune --save no/a.toml", "cannot write"),
-        ("tune --save a.json", "writes a .toml"),
         ("tune --save .", "not a regular file"),
-        ("check --csv a.xlsx", "writes a .csv"),
         ("check --csv cases.jsonl", "overwrite"),
         ("calibrate --out no/a.toml", "cannot write"),
         ("export --out ops.py/out", "is a file"),
@@ -170,6 +167,12 @@ def test_what_can_be_refused_is_refused_before_the_work(cli, monkeypatch, line, 
     done = cli(f"{line} --cases cases.jsonl")
     assert (done.status, done.out, tiled) == (2, "", []) and words in done.err
     assert names_in() == {"cases.jsonl", "ops.py"}
+
+
+@pytest.mark.parametrize("line", ["explain --trace a.csv", "tune --save a.json", "tile --csv a.md"])
+def test_a_name_of_another_format_is_written_with_a_warning(cli, line):
+    done = cli(f"{line} exp --shape 64")
+    assert done.status == 0 and "warning" in done.err and line.split()[-1] in names_in()
 
 
 def test_saves_at_once_all_stay(tmp_path):

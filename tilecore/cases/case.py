@@ -14,7 +14,7 @@ from tilecore.engine.tiling import Tiling
 from tilecore.values.errors import ConfigError, HardwareError, InputError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
 
-_CALL = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy")
+_CALL = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy", "source")
 _REMARKS = ("expect", "time_us", "id", "note")
 
 
@@ -51,6 +51,7 @@ class Defaults:
     call: Mapping[str, Any] = attrs.Factory(dict)
     hw_set: Mapping[str, Any] = attrs.Factory(dict)
     folders: tuple[Path, ...] = ()  # where to look for a profile that a case names by its path
+    compiler: Mapping[str, Any] = attrs.Factory(dict)  # what a source includes and defines
 
     def fill(self, given: Mapping[str, Any]) -> dict[str, Any]:
         call = {**self.call, **{key: value for key, value in given.items() if value is not None}}
@@ -61,6 +62,8 @@ class Defaults:
                 lower_keys(each["config"], "config", ConfigError) for each in (self.call, call)
             )
             call["config"] = next(layers) | next(layers)
+        if "source" in given and given["source"] is not None:
+            call["source"] = self._source(given["source"])
         chip = call.get("hw", "default")
         if isinstance(chip, Mapping):
             table = {**self.hw_set, **lower_keys(chip, "hw", HardwareError)}
@@ -71,6 +74,13 @@ class Defaults:
             chip = self._anchored(chip)
             call["hw"] = {"base": chip, **self.hw_set} if self.hw_set else chip
         return call
+
+    def _source(self, given: Any) -> Any:
+        """A case's own folder, found beside its file too, with the command's other options."""
+        if not isinstance(given, str):
+            return given
+        path = next((each / given for each in self.folders if (each / given).exists()), given)
+        return {**self.compiler, "path": str(path)}
 
     def _anchored(self, chip: Any) -> Any:
         """A profile's whole path, since a worker may run in another folder."""

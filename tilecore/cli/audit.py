@@ -10,7 +10,7 @@ from tilecore.cli.options import Common, Strict, with_common
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
-from tilecore.report.text import headline, printable, problem_columns
+from tilecore.report.text import headline, problem_columns, report_text
 from tilecore.values.report import Report
 
 
@@ -18,14 +18,9 @@ from tilecore.values.report import Report
 def command(
     common: Common,
     strict: Strict = False,
-    record: records.Record = None,
-    block_dim: records.BlockDim = None,
-    tiling_key: records.TilingKey = None,
-    workspace_bytes: records.WorkspaceBytes = None,
-    schedule_mode: records.ScheduleMode = None,
 ) -> None:
     """Hold a tiling to the device's rules, without data and so at any size."""
-    own = records.own_from(common, record, block_dim, tiling_key, workspace_bytes, schedule_mode)
+    own = records.own_from(common)
     run_cases(common, partial(_audit, own, strict))
 
 
@@ -42,14 +37,8 @@ def noted(report: Report, notes: Sequence[str]) -> Report:
 
 def verdict(tiling: Tiling, report: Report, when_ok: str) -> Answer:
     def to_text() -> str:
-        count = len(report.faults)
-        lines = [
-            f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}",
-            f"ok: {when_ok}" if report.ok else f"FAILED: {count} fault{'s' * (count > 1)}",
-            *(f"  {fault}" for fault in report.faults),
-            *(f"note: {note}" for note in report.notes),
-        ]
-        return printable("\n".join(lines))
+        title = f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}"
+        return f"{title}\n{report_text(report, when_ok)}"
 
     return Answer(
         report.to_dict,

@@ -32,11 +32,6 @@ def command(
     ] = None,
     seed: Annotated[int, option("--seed", "N", "Seeds the random data and core order.", min=0)] = 0,
     strict: Strict = False,
-    record: records.Record = None,
-    block_dim: records.BlockDim = None,
-    tiling_key: records.TilingKey = None,
-    workspace_bytes: records.WorkspaceBytes = None,
-    schedule_mode: records.ScheduleMode = None,
     trace: Annotated[bool, option("--trace", None, "Print each step of one core.")] = False,
     core: Annotated[int | None, option("--core", "N", "The core to trace; else 0.", min=0)] = None,
     steps: Annotated[str | None, option("--steps", "FIRST:LAST", "Trace only these.")] = None,
@@ -53,7 +48,7 @@ def command(
         dtypes = ["bfloat16" if each.dtype == "V2" else each.dtype.name for each in arrays]
         shapes = [shapes_text([each.shape]) for each in arrays]
         common = attrs.evolve(common, shape=common.shape or shapes, dtype=common.dtype or dtypes)
-    own = records.own_from(common, record, block_dim, tiling_key, workspace_bytes, schedule_mode)
+    own = records.own_from(common)
     request = None
     if trace or dump or steps or core is not None:
         if common.is_batch:
@@ -80,9 +75,8 @@ def _check(
     if request is None:
         return verdict(tiling, report, when_ok)
     rng = np.random.default_rng(seed)  # the same data as `check` drew
-    trace = Trace(
-        tiling, arrays_for(tiling, given) if given else sample_inputs(tiling, rng), request
-    )
+    data = arrays_for(tiling, given) if given else sample_inputs(tiling, rng)
+    trace = Trace(tiling, data, request)
     answer = verdict(tiling, noted(report, trace.notes), when_ok)
     return attrs.evolve(
         answer,

@@ -7,7 +7,7 @@ from typing import Any
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
-from tilecore.cli.records import Own, Record, TilingKey, own_from
+from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.engine.foreign import Adopted
@@ -16,12 +16,14 @@ from tilecore.report.text import cell_text, headline, printable, table
 from tilecore.values.errors import InputError
 
 
-@with_common(without=("cases", "csv", "jobs", "scheduler"))
-def command(common: Common, record: Record = None, tiling_key: TilingKey = None) -> None:
+@with_common(
+    without=("cases", "csv", "jobs", "scheduler", "block_dim", "workspace_bytes", "schedule_mode")
+)
+def command(common: Common) -> None:
     """Print your own tiler's record by field, and show where it differs from ours."""
-    if record is None:
+    if common.record is None:
         raise InputError("give the record to decode: --record FILE, or --record 'WORD WORD ...'")
-    run_cases(common, partial(_decode, own_from(common, record, None, tiling_key)))
+    run_cases(common, partial(_decode, own_from(common)))
 
 
 def _decode(own: Own, engine: Engine, case: Case) -> Answer:

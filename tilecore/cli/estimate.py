@@ -1,10 +1,12 @@
 """`tilecore estimate`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import typer
 
 from tilecore.cases.case import Case
+from tilecore.cli import records
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
 from tilecore.cli.runner import answer_all
@@ -18,14 +20,15 @@ from tilecore.report.text import cell_text, headline, printable, problem_columns
 @with_common()
 def command(common: Common) -> None:
     """Estimate a tiling's time from a model of the chip, and say what limits it."""
+    own = records.own_from(common)
     totals = Totals()
-    status = answer_all(common, _estimate, totals.add)
+    status = answer_all(common, partial(_estimate, own), totals.add)
     totals.say(common)
     raise typer.Exit(status)
 
 
-def _estimate(engine: Engine, case: Case) -> Answer:
-    tiling = case.tiling(engine)
+def _estimate(own: records.Own, engine: Engine, case: Case) -> Answer:
+    tiling = own.launched(engine, case).tiling
     found = engine.estimate(tiling)
     measured = {} if case.time_us is None else {"measured_us": case.time_us}
     times = {"estimated_us": found.time_us, "bound_us": found.bound_us, **measured}

@@ -11,6 +11,7 @@ import typer
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer, error_object
 from tilecore.cli.options import Common, option, recipe_for, with_common
+from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import answer_all
 from tilecore.engine.engine import Engine
 from tilecore.report import writing
@@ -20,8 +21,8 @@ from tilecore.report.document import Chapter
 from tilecore.report.study import Study
 from tilecore.report.text import call_text, printable, problem_columns, table
 from tilecore.values import limits
-from tilecore.values.destinations import require_folder, require_suffix, require_writable
-from tilecore.values.errors import HardwareError, NoTilingError, TilecoreError
+from tilecore.values.destinations import require_folder, require_writable, warn_of_suffix
+from tilecore.values.errors import HardwareError, InputError, NoTilingError, TilecoreError
 from tilecore.values.hardware import Hardware
 
 
@@ -47,19 +48,21 @@ def command(
     if out and not writing.is_html(out) and not writing.can_draw():
         print(f"note: pictures need the report extra: {writing.INSTALL_HINT}", file=sys.stderr)
     if trace:
-        require_suffix(trace, "--trace", ".json")
+        warn_of_suffix(trace, "--trace", ".json")
     for path in filter(None, (out, trace)):
         require_writable(path, common.cases, common.tiling, common.config_file)
     if out and not writing.is_html(out) and writing.can_draw():
         require_folder(writing.pictures_folder(out))
     chips = []
     if len(common.hw or ()) > 1:
+        if own_from(common) != Own(None, {}):
+            raise InputError("a record and its launch are for one chip: give --hw once")
         engine = recipe_for(common.plugin).engine()
         each_alone = [attrs.evolve(common, hw=[name]) for name in common.hw or ()]
         chips = [engine.hardware(each.defaults().fill({})["hw"]) for each in each_alone]
         common = each_alone[0]
     parts: list[Written] = []
-    work = partial(_explain, tuple(chips), bool(out), bool(trace))
+    work = partial(_explain, own_from(common), tuple(chips), bool(out), bool(trace))
     most = limits.EXPLAINED_CASES if out or trace else None
     status = answer_all(common, work, parts.append, most=most)
     if out and parts:
@@ -72,11 +75,11 @@ def command(
 
 
 def _explain(
-    chips: tuple[Hardware, ...], writes: bool, traces: bool, engine: Engine, case: Case
+    own: Own, chips: tuple[Hardware, ...], writes: bool, traces: bool, engine: Engine, case: Case
 ) -> Answer:
     attempts = [(chip.name, _attempt(engine, case, chip)) for chip in chips]
     studies = [each for _, each in attempts if isinstance(each, Study)]
-    studies = studies or [Study(engine, case.tiling(engine))]
+    studies = studies or [Study(engine, own.launched(engine, case).tiling)]
     refusals = [f"{name}: {each}" for name, each in attempts if not isinstance(each, Study)]
     title = call_text(studies[0].tiling)
     compared = side_by_side([(n, e if isinstance(e, Study) else None) for n, e in attempts])

@@ -12,7 +12,7 @@ import typer
 
 from tilecore.cli.answers import error_object, in_words
 from tilecore.cli.caveats import Caveats
-from tilecore.cli.options import Common, option, recipe_for, with_common
+from tilecore.cli.options import RECORD, SOURCE, Common, option, recipe_for, with_common
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, expected_string
 from tilecore.export.compiled import SANITIZED, Compiled, sanitizers
@@ -25,7 +25,7 @@ from tilecore.report.text import printable
 from tilecore.values.errors import InputError, TilecoreError, Unsupported
 
 
-@with_common(without=("csv", "jobs", "scheduler"))
+@with_common(without=(*SOURCE, *RECORD, "csv", "jobs", "scheduler"))
 def command(
     common: Common,
     out: Annotated[Path, option("--out", "DIR", "The folder to write to.")],
@@ -75,6 +75,8 @@ def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]
         try:
             case = entry.case(engine, defaults)
             caveats.add(entry.where, case.caveats)
+            if case.call.get("source"):
+                raise InputError("a source has its tiler in C++ already")
             yield sample_of(engine, case.tiling(engine), case.call, case.id)
         except (TilecoreError, SystemExit) as error:
             status = "skipped" if isinstance(error, Unsupported) else "error"

@@ -11,6 +11,7 @@ import typer
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, Strict, option, recipe_for, with_common
+from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.report.text import headline, printable, problem_columns
@@ -39,8 +40,9 @@ def command(
     """Find the races and hangs in a file of steps and flags, or derive an operator's flags."""
     if subject is None and not (common.cases or common.tiling):
         raise InputError("give a file of steps and flags, or an operator")
-    if subject is None or common.shape or not _is_path(subject):
-        run_cases(attrs.evolve(common, op=subject), partial(_derive, locks, strict))
+    if subject is None or common.shape or common.source or not _is_path(subject):
+        common = attrs.evolve(common, op=subject)
+        run_cases(common, partial(_derive, own_from(common), locks, strict))
     elif locks or common.dtype or common.attr or common.settings or common.strategy or common.csv:
         raise InputError(
             f"{subject} is read as a file, which takes only --hw, --hw-set, --strict and --json"
@@ -62,8 +64,8 @@ def _check_file(name: str, common: Common, strict: bool) -> int:
     return int(bool(found.hazards))
 
 
-def _derive(locks: bool, strict: bool, engine: Engine, case: Case) -> Answer:
-    tiling = case.tiling(engine)
+def _derive(own: Own, locks: bool, strict: bool, engine: Engine, case: Case) -> Answer:
+    tiling = own.launched(engine, case).tiling
     listing, found = inspected(tiling, locks, strict)
     comments = [f"{headline(tiling)}: {tiling.strategy}", *str(found).splitlines()]
     return Answer(

@@ -18,6 +18,7 @@ from tilecore.cases.literals import assignments, shape_from
 from tilecore.engine.engine import Engine
 from tilecore.values.encoding import checked_encoding
 from tilecore.values.errors import InputError
+from tilecore.values.files import read_text
 
 Many = list[str] | None
 
@@ -100,6 +101,27 @@ class Common:
         Path | None, option("--config-file", "FILE", "A project's settings.")
     ] = None
     plugin: Plugins = None
+    golden: Annotated[
+        Many, option("--golden", "FILE", "Load an operator repo's golden.py as operators.")
+    ] = None
+    source: Annotated[
+        Path | None,
+        option("--source", "DIR", "Use this Ascend C operator's own tiling function and kernel."),
+    ] = None
+    include: Annotated[Many, option("--include", "DIR", "Where the source's headers are.")] = None
+    define: Annotated[Many, option("--define", "NAME=VALUE", "A macro for the source.")] = None
+    record: Annotated[
+        str | None,
+        option("--record", "FILE_OR_WORDS", "Your own record: raw bytes, or int64 words."),
+    ] = None
+    block_dim: Annotated[int | None, option("--block-dim", "N", "The blocks you launch.")] = None
+    tiling_key: Annotated[int | None, option("--tiling-key", "N", "Your tiling key.", min=0)] = None
+    workspace_bytes: Annotated[
+        int | None, option("--workspace-bytes", "N", "Your workspace, less the system's.", min=0)
+    ] = None
+    schedule_mode: Annotated[
+        int | None, option("--schedule-mode", "N", "1 allows barriers.", min=0)
+    ] = None
     json: Json = False
     csv: Annotated[Path | None, option("--csv", "[FILE]", "Write the results as a table.")] = None
     jobs: Annotated[int, option("--jobs", "N", "Work in N processes.", min=1, max=256)] = 1
@@ -117,6 +139,12 @@ class Common:
         if len(self.hw or ()) > 1:
             raise InputError("--hw is given more than once; `explain` compares chips")
         dtypes = [name for each in self.dtype or () for name in each.split(",")]
+        if (self.include or self.define) and not (self.source or self.cases):
+            raise InputError("--include and --define are for the compiler: give --source too")
+        if self.source and self.op is None and not (self.cases or self.tiling):
+            raise InputError("--source needs the operator that says what its kernel computes")
+        folders = [str(Path(each).absolute()) for each in self.include or ()]
+        compiler = {"include": folders, "define": self.define or []}
         call = {
             "op": self.op,
             "inputs": [shape_from(each) for each in self.shape or ()],
@@ -125,17 +153,18 @@ class Common:
             "hw": self.hw and self.hw[0],
             "config": assignments(self.settings or (), "--set"),
             "strategy": self.strategy,
+            "source": self.source and {"path": str(self.source.absolute()), **compiler},
         }
         given = {key: value for key, value in call.items() if value not in (None, [], {})}
         if self.tiling is not None and (given or self.hw_set or self.cases):
             raise InputError(
                 "--tiling holds the whole problem: give no operator, --shape, --dtype, --attr, "
-                "--hw, --hw-set, --set, --strategy or --cases with it"
+                "--hw, --hw-set, --set, --strategy, --source or --cases with it"
             )
         if self.shape and (self.op is None or self.cases):
             raise InputError("--shape needs an operator, and cannot be given with --cases")
-        folders = (Path.cwd(), *([self.cases.absolute().parent] if self.cases else []))
-        return Defaults(given, assignments(self.hw_set or (), "--hw-set"), folders)
+        near = (Path.cwd(), *([self.cases.absolute().parent] if self.cases else []))
+        return Defaults(given, assignments(self.hw_set or (), "--hw-set"), near, compiler)
 
     def entries(self, engine: Engine) -> Iterator[Entry]:
         """The cases, not yet understood. With no shapes, they are the operators' examples."""
@@ -146,6 +175,20 @@ class Common:
         if self.op is None:
             return (Example(name, among_all=True) for name in sorted(engine._registry.operators))
         return iter([Given(self.op, {}) if self.shape else Example(self.op)])
+
+
+SOURCE = ("source", "include", "define")
+RECORD = ("record", "block_dim", "tiling_key", "workspace_bytes", "schedule_mode")
+
+
+def _golden(name: str) -> str:
+    """A golden is loaded as a plugin, but the command has no use without it."""
+    path = Path(name)
+    if not path.is_file():
+        raise InputError(f"--golden: there is no file {name}")
+    if "__golden__" not in read_text(path):
+        raise InputError(f"--golden: {name} has no __golden__; load other files with --plugin")
+    return str(path.resolve())
 
 
 def with_common(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Any]:
@@ -168,6 +211,7 @@ def with_common(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., Non
         @wraps(command)
         def wrapper(context: typer.Context, **given: Any) -> None:
             values = {each.name: given.pop(each.name) for each in shared}
+            values["plugin"] = [*(values["plugin"] or ()), *map(_golden, values["golden"] or ())]
             command(Common(**values, debug=bool(context.obj)), **given)
 
         vars(wrapper)["__signature__"] = inspect.Signature(parameters)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from tilecore.report.text import aligned, cell_text, printable, widths_of
-from tilecore.values.destinations import require_suffix, require_writable
+from tilecore.values.destinations import require_writable, warn_of_suffix
 from tilecore.values.files import replacing
 
 _SIZED_BY = 200  # rows
@@ -65,7 +65,7 @@ class CsvTable:
     def __init__(self, path: Path, source: Path | None) -> None:
         if str(path) != "-":
             require_writable(path, source)
-            require_suffix(path, "--csv", ".csv")
+            warn_of_suffix(path, "--csv", ".csv")
         self._path = path
         self._names: dict[str, None] = {}
 

@@ -3,12 +3,12 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import attrs
 
 from tilecore.cases.case import Case
-from tilecore.cli.options import Common, option
+from tilecore.cli.options import Common
 from tilecore.engine.engine import Engine
 from tilecore.engine.foreign import LAUNCH, Adopted, adopt, origin_for
 from tilecore.engine.tiling import origin_of
@@ -16,17 +16,6 @@ from tilecore.values.encoding import decoded
 from tilecore.values.errors import InputError, brief
 from tilecore.values.files import read_bytes
 from tilecore.values.words import packed_words
-
-Record = Annotated[
-    str | None,
-    option("--record", "FILE_OR_WORDS", "Your own record: raw bytes, or a string of int64 words."),
-]
-BlockDim = Annotated[int | None, option("--block-dim", "N", "The blocks that you launch.")]
-TilingKey = Annotated[int | None, option("--tiling-key", "N", "Your tiling key.", min=0)]
-WorkspaceBytes = Annotated[
-    int | None, option("--workspace-bytes", "N", "Your workspace, less the system's.", min=0)
-]
-ScheduleMode = Annotated[int | None, option("--schedule-mode", "N", "1 allows barriers.", min=0)]
 
 
 @attrs.frozen
@@ -48,6 +37,11 @@ class Own:
         """The same, for a command that runs it."""
         found = self.adopted(engine, case)
         tiling, ours = found.tiling, found.ours
+        if source := origin_of(tiling).source:
+            is_alone = Path(source["path"]).is_file()
+            if is_alone and not tiling.block_dim and "block_dim" not in self.launch:
+                raise InputError("a kernel alone has no host to launch it, so give --block-dim")
+            return found
         if self.record is None or "block_dim" in self.launch or ours == tiling:
             return found
         if ours is None:
@@ -56,12 +50,12 @@ class Own:
         return attrs.evolve(found, notes=(*found.notes, note))
 
 
-def own_from(common: Common, record: str | None, *launch: int | None) -> Own:
-    """`launch` holds the values of `LAUNCH`, or the first of them."""
-    given = {name: value for name, value in zip(LAUNCH, launch) if value is not None}
+def own_from(common: Common) -> Own:
+    record = common.record
+    given = {name: value for name in LAUNCH if (value := getattr(common, name)) is not None}
     if (record is not None or given) and common.is_batch:
         raise InputError("a record and its launch are for one case: name an operator")
-    if record is None and "tiling_key" in given:
+    if record is None and "tiling_key" in given and not common.source:
         raise InputError("--tiling-key says how to read a record: give --record too")
     return Own(None if record is None else _bytes_or_words(record, common.encoding), given)
 

@@ -19,8 +19,9 @@ from tilecore.cli.caveats import Caveats
 from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
 from tilecore.engine.engine import Engine
-from tilecore.report.text import printable, shapes_text
+from tilecore.report.text import printable, report_text, shapes_text
 from tilecore.values.errors import InputError, LimitError, Unsupported
+from tilecore.values.report import Report, SourceError
 
 Work = Callable[[Engine, Case], Answer]
 _EXIT_STATUS = {"ok": 0, "skipped": 0, "failed": 1, "error": 2}
@@ -56,7 +57,11 @@ class Job:
         try:
             engine = self.recipe.engine()
             case = entry.case(engine, self.defaults)
-            return self._answered(entry, case, self.work(engine, case))
+            try:
+                answer = self.work(engine, case)
+            except SourceError as error:
+                answer = _failed(case, Report(error.faults))
+            return self._answered(entry, case, answer)
         except (Exception, SystemExit) as error:
             if self.debug and not isinstance(error, Unsupported):
                 raise
@@ -82,6 +87,16 @@ class Job:
         return Outcome(
             entry.where, status, printed, row, answer.problems, answer.payload, case.caveats
         )
+
+
+def _failed(case: Case, report: Report) -> Answer:
+    """A fault in the user's C++ is a verdict, whichever command met it."""
+    return Answer(
+        report.to_dict,
+        lambda: report_text(report, ""),
+        lambda: _call_columns(case) | {"ok": False},
+        tuple(map(str, report.faults)),
+    )
 
 
 def _call_columns(case: Case) -> dict[str, Any]:
@@ -151,6 +166,8 @@ def answer_all(
         caveats.say()
         total = counts.total()
         print(f"{total} case{'s' * (total != 1)}: {', '.join(parts)}", file=sys.stderr)
+    if counts["skipped"] == counts.total() and (common.source or not common.is_batch):
+        return _EXIT_STATUS["error"]  # nothing that was asked for was done
     return max(_EXIT_STATUS[status] for status in counts)
 
 

@@ -12,7 +12,15 @@ import typer
 
 from tilecore.cases.workers import in_order
 from tilecore.cli.answers import error_object
-from tilecore.cli.options import Common, EngineRecipe, Strict, option, recipe_for, with_common
+from tilecore.cli.options import (
+    RECORD,
+    Common,
+    EngineRecipe,
+    Strict,
+    option,
+    recipe_for,
+    with_common,
+)
 from tilecore.engine.config import strategies_named
 from tilecore.report.text import printable, shapes_text
 from tilecore.sweep import BUDGET, Finding, Sweep, sweep
@@ -22,7 +30,7 @@ from tilecore.values.errors import InputError, PluginError, TilecoreError
 _MOST_FAULTS = 3
 
 
-@with_common(without=("cases", "tiling", "csv", "scheduler"))
+@with_common(without=(*RECORD, "cases", "tiling", "csv", "scheduler"))
 def command(
     common: Common,
     seed: Annotated[int, option("--seed", "N", "The same seed tries the same cases.", min=0)] = 0,
@@ -140,6 +148,9 @@ def _command(finding: Finding, seed: int, strict: bool, common: Common) -> str:
     words += _assignments("--set", trial.config)
     for plugin in common.plugin or ():
         words += ["--plugin", plugin]
+    words += ["--source", str(common.source)] * bool(common.source)
+    for flag, values in (("--include", common.include), ("--define", common.define)):
+        words += [word for value in values or () for word in (flag, value)]
     words += ["--config-file", str(common.config_file)] * bool(common.config_file)
     words += ["--seed", str(seed)] * (seed != 0 and verb != "audit")
     words += ["--budget", "1"] * (verb == "sweep") + ["--idle-cores"] * (rule == "idle")

@@ -1,10 +1,12 @@
 """`tilecore tile`."""
 
+from functools import partial
 from typing import Any
 
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
+from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
@@ -14,11 +16,11 @@ from tilecore.report.text import problem_columns, tiling_text, used_bytes
 @with_common()
 def command(common: Common) -> None:
     """Compute a tiling. With no operator, tile every operator's example."""
-    run_cases(common, _tile)
+    run_cases(common, partial(_tile, own_from(common)))
 
 
-def _tile(engine: Engine, case: Case) -> Answer:
-    tiling = case.tiling(engine)
+def _tile(own: Own, engine: Engine, case: Case) -> Answer:
+    tiling = own.launched(engine, case).tiling
     mismatches = case.mismatches(tiling.to_dict()) if case.expect else []
     return Answer(
         lambda: tiling.to_dict() | ({"mismatches": mismatches} if mismatches else {}),

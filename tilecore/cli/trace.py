@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from tilecore.device.core import Core
 from tilecore.device.launch import Launch
 from tilecore.device.running import Memory, RunningCore, execute
-from tilecore.device.tracing import Traced, TracingCore
+from tilecore.device.tracing import Traced, TracingCore, told_of
 from tilecore.engine.tiling import Tiling, launch_of, origin_of
 from tilecore.report.text import table
 from tilecore.values import limits
@@ -56,7 +57,26 @@ class Trace:
         self._request, self._taken, self._saved = request, 0, 0
         if not 0 <= request.core < min(tiling.block_dim, limits.BLOCKS):
             raise InputError(f"there is no core {request.core}: block_dim is {tiling.block_dim}")
-        names = [each.name for each in tiling.buffers]
+        if origin_of(tiling).source:
+            self._replay(tiling, inputs)
+        else:
+            self._run(tiling, inputs)
+        if not self.rows:
+            self.notes.append(f"core {request.core} takes {self._taken} steps")
+
+    def _replay(self, tiling: Tiling, inputs: Sequence[Array]) -> None:
+        """Ascend C leaves a log of its steps, but not of their values."""
+        from tilecore.engine.emulated import examined
+
+        if self._request.dumps:
+            raise InputError("--dump needs a Python kernel; in Ascend C, use AscendC::printf")
+        log = examined(tiling, inputs).log
+        with suppress(_Enough):
+            for event in log.replay(self._request.core) if log else ():
+                self._add(told_of(event))
+
+    def _run(self, tiling: Tiling, inputs: Sequence[Array]) -> None:
+        request, names = self._request, [each.name for each in tiling.buffers]
         for name in request.dumps:
             if name not in names:
                 raise InputError(unknown("buffer", name, names))
@@ -70,8 +90,6 @@ class Trace:
             pass
         except DeviceError as error:
             self.notes.append(f"the trace stopped after {self._taken} steps: {error}")
-        if not self.rows:
-            self.notes.append(f"core {request.core} takes {self._taken} steps")
 
     def _new_core(self, launch: Launch, index: int, memory: Memory) -> Core:
         if index == self._request.core:

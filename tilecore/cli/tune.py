@@ -10,7 +10,7 @@ import typer
 
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
-from tilecore.cli.options import Common, option, recipe_for, with_common
+from tilecore.cli.options import RECORD, SOURCE, Common, option, recipe_for, with_common
 from tilecore.cli.runner import answer_all
 from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import basis_of
@@ -26,7 +26,7 @@ from tilecore.report.text import (
     tiling_text,
 )
 from tilecore.tuning.saving import entry_for, save_entries
-from tilecore.values.destinations import require_suffix, require_writable
+from tilecore.values.destinations import require_writable, warn_of_suffix
 from tilecore.values.errors import InputError
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
@@ -34,7 +34,7 @@ from tilecore.values.limits import TUNING_BUDGET
 _RUNNERS_UP = 4
 
 
-@with_common()
+@with_common(without=SOURCE + RECORD)
 def command(
     common: Common,
     budget: Annotated[
@@ -51,7 +51,7 @@ def command(
         if save.exists():
             recipe_for(common.plugin, save)
         else:
-            require_suffix(save, "--save", ".toml")
+            warn_of_suffix(save, "--save", ".toml")
     entries: list[dict[str, Any]] = []
     totals = Totals()
 
@@ -71,6 +71,8 @@ def command(
 
 def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
     call = dict(case.call)
+    if call.pop("source", None):
+        raise InputError("a source has only the tiling that its host gives, so it cannot be tuned")
     if case.stored is not None:  # its settings are one tiling's, and would pin every candidate
         del call["strategy"], call["config"]
     if saves:

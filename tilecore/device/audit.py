@@ -90,6 +90,28 @@ def audit(log: Log, strict: bool = False) -> Report:
     return Report(report.faults[:_MOST_FAULTS], report.notes)
 
 
+@attrs.frozen
+class Store:
+    core: int
+    source: Source
+    offset: int
+    tile: int | None  # the value of its loop, if it is in one
+
+
+def writer_of(log: Log, tensor: str, element: int, mode: str = "write") -> Store | None:
+    """A store that holds this element."""
+    for step, batch, place in log.steps():
+        if step.transfer and (step.transfer.tensor, step.transfer.mode) == (tensor, mode):
+            offsets = batch.offsets_at(place)
+            passes = Access(
+                canonical(step.transfer.box), offsets, np.arange(len(offsets)), step.source
+            )
+            for at in passes.touching(element)[:1]:
+                tile = None if batch in log.blocks.batches else int(batch.values[at])
+                return Store(int(batch.cores[at]), step.source, int(offsets[at]), tile)
+    return None
+
+
 def impossible_values(launch: Launch) -> Iterator[Fault]:
     for name, (rule, low, high) in _LAUNCH_RANGES.items():
         if not low <= (value := getattr(launch, name)) <= high:

@@ -9,6 +9,7 @@ import attrs
 
 from tilecore.device.core import Barrier
 from tilecore.device.launch import Launch, Source, kernel_line
+from tilecore.device.log import Event, Region
 from tilecore.device.running import Memory, RunningCore
 from tilecore.device.view import View
 from tilecore.values.dtypes import Array
@@ -83,12 +84,37 @@ class TracingCore(RunningCore):
         return traced
 
 
+def told_of(event: Event) -> Traced:
+    """A step of a log, which has no values."""
+    step = event.step
+    reads, writes = (", ".join(map(_place, side)) for side in (step.reads, step.writes))
+    if flag := step.flag:
+        text = f"{flag.source}_{flag.target} {flag.queue or flag.id}"
+    elif transfer := step.transfer:
+        tensor = f"{transfer.tensor}[{event.offset}]"
+        sides = (tensor, writes) if transfer.mode == "read" else (reads, tensor)
+        text = " -> ".join(each or "a scalar" for each in sides)
+    elif writes:
+        text = f"{writes} = {step.op.name if step.op else step.kind}({reads})"
+    else:
+        text = reads or step.pipe
+    return Traced(event.passes, step.kind, text, step.source)
+
+
+def _place(region: Region) -> str:
+    return _view_text(region.buffer, region.shape, region.dtype, region.start)
+
+
+def _view_text(buffer: str, shape: tuple[int, ...], dtype: str, start: int) -> str:
+    sizes = "x".join(map(str, shape))
+    return f"{buffer}<{sizes or 1} {dtype}{f' from {start}' * (start > 0)}>"
+
+
 def _words(name: str, value: Any) -> str:
     if isinstance(value, View):
         array, buffer = value._array, value._buffer
         start = (array.ctypes.data - buffer.planes[value.dtype].ctypes.data) // array.itemsize
-        sizes = "x".join(map(str, value.shape))
-        return f"{buffer.name}<{sizes or 1} {value.dtype}{f' from {start}' * (start > 0)}>"
+        return _view_text(buffer.name, value.shape, value.dtype, start)
     match name:
         case "srcs":
             return ", ".join(_words("", each) for each in value)

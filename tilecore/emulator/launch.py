@@ -16,6 +16,7 @@ from tilecore.emulator.process import run_limited
 from tilecore.values import limits
 from tilecore.values.arith import align_up
 from tilecore.values.dtypes import Array, itemsize, numpy_dtype
+from tilecore.values.errors import LimitError
 from tilecore.values.hardware import MEMORIES
 from tilecore.values.shapes import Shape
 
@@ -25,7 +26,7 @@ FILLERS = (0xFF, 0x7B, 0x80)
 _MARGIN = 2**20  # as in device.cpp
 _FIXPIPE_BYTES = 4096
 _STEPS_TO_SIZE = 2000
-_LEAST_STEPS, _STEPS_AN_ELEMENT = 10**6, 200
+_LEAST_STEPS, _STEPS_AN_ELEMENT = 500_000, 200
 
 # A tensor's name, None for an absent one, or the names and shapes of a dynamic input.
 Argument = str | Mapping[str, Shape] | None
@@ -109,16 +110,19 @@ def _memory(binary: Binary) -> BufferedRandom:
 
 def _run(binary: Binary, file: BufferedRandom, options: Options, is_filled: bool) -> Journal:
     launch, tensors = binary.launch, binary.launch.tensors.values()
-    steps = _LEAST_STEPS + _STEPS_AN_ELEMENT * sum(each.size for each in tensors)
-    options = attrs.evolve(
-        options, most_steps=options.most_steps or min(steps, limits.DATA_STEPS) // launch.thrift
-    )
+    endless = _LEAST_STEPS + _STEPS_AN_ELEMENT * sum(each.size for each in tensors)
+    most = options.most_steps or min(endless, limits.DATA_STEPS // launch.thrift)
+    is_limited = most < endless and not options.most_steps
+    options = attrs.evolve(options, most_steps=most)
     seconds = limits.KERNEL_SECONDS // launch.thrift or 1
     seconds += sum(map(_bytes, tensors)) // limits.KERNEL_BYTES_A_SECOND * is_filled
     file.flush()
     request = " ".join(map(str, _request(binary, options, file.fileno(), is_filled)))
     finished = run_limited(binary.program, request, seconds, [file.fileno()])
-    return journal_from(finished, launch, binary.tensors)
+    journal = journal_from(finished, launch, binary.tensors)
+    if is_limited and journal.head.get("ending") == "endless":
+        raise LimitError(f"the kernel takes more than {most} steps, the limit with data")
+    return journal
 
 
 def _request(binary: Binary, options: Options, file: int, is_filled: bool) -> Iterator[int]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import in_double
-from tilecore.values.dtypes import Array
+from tilecore.values.dtypes import Array, is_inexact
 
 # The vendor's threshold T on the mean relative error; the maximum must stay below 10 T.
 _VENDOR_THRESHOLDS = {
@@ -14,6 +14,8 @@ _VENDOR_THRESHOLDS = {
     "float8_e4m3fn": 2.0**-3,
     "float8_e5m2": 2.0**-2,
 }
+_MEDIAN_OF = 4096  # elements at most
+_MEAN_OF = 32  # elements at least
 
 
 def wrong_elements(got: Array, want: Bounded) -> Array:
@@ -53,6 +55,32 @@ def mismatch(name: str, got: Array, want: Bounded, data: str = "") -> tuple[int,
         f"the first is {list(at)}, which is {got[at]} but should be {want.value[at]} "
         f"within {bound:.2g}"
     )
+
+
+def with_vendor_thresholds(got: Array, want: Bounded) -> tuple[Bounded, str | None]:
+    """The reference, with room for the vendor's maximum error; and words if its mean is passed.
+
+    An error is relative to its value, or near zero to the tensor's median magnitude. Where the
+    function gives NaN, a kernel that approximates it may give anything.
+    """
+    if not is_inexact(want.dtype) or not got.size:
+        return want, None
+    threshold = _VENDOR_THRESHOLDS.get(want.dtype, _VENDOR_THRESHOLDS["float32"])
+    with np.errstate(all="ignore"):
+        sizes, own = np.abs(want.value), 0.0 if want.error is None else want.error
+        is_finite = np.isfinite(sizes)
+        some = sizes[is_finite][:: 1 + got.size // _MEDIAN_OF]
+        scale = np.where(is_finite, np.maximum(sizes, np.median(some) if some.size else 0), 0)
+        error = np.where(np.isnan(sizes), np.inf, np.maximum(own, 10 * threshold * scale))
+        excess = np.maximum(np.abs(in_double(got) - want.value) - own, 0) / scale
+    excess = np.asarray(excess)[np.isfinite(excess)]
+    words = None
+    if excess.size >= _MEAN_OF and excess.mean() >= threshold:
+        words = (
+            f"has a mean relative error of {excess.mean():.1e}, "
+            f"and the vendor's threshold is {threshold:.1e}"
+        )
+    return Bounded(want.value, error, want.dtype), words
 
 
 def vendor_measure(name: str, got: Array, want: Bounded) -> str | None:

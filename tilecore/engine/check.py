@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.device.boxes import Access, canonical
+from tilecore.device.audit import writer_of
 from tilecore.device.log import Log
 from tilecore.engine import execution
 from tilecore.engine.accuracy import mismatch, vendor_measure
 from tilecore.engine.function import against_function, outdated
-from tilecore.engine.samples import sample_inputs, small_integers
+from tilecore.engine.samples import sample_inputs, small_integers, sums_exactly
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import Evaluation, Inexact
 from tilecore.values import limits
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, is_inexact
+from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
 from tilecore.values.report import DeviceError, Fault, Report, combined
 from tilecore.values.shapes import whole_number
@@ -27,6 +27,10 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) 
         raise InputError(f"the seed must not be negative, but is {seed}")
     check_reference_size(tiling)
     inputs = None if given is None else execution.arrays_for(tiling, given)
+    if origin_of(tiling).source:
+        from tilecore.engine.source_check import check_source
+
+        return check_source(tiling, inputs, seed, strict)
     report, log = execution.audited(tiling, strict)
     if log is None or not report.ok:
         return report
@@ -73,8 +77,7 @@ def _on_integers(
 ) -> Iterator[Fault]:
     """No tolerance notices one dropped term in a million, but an exact sum does."""
     graph = origin_of(tiling).problem.graph
-    sums = [node for node in graph.anchors if node.op.rounding == "sum" and is_inexact(node.dtype)]
-    if not sums or not all(node.op.exact for node in graph.anchors):
+    if not sums_exactly(graph):
         return
     integers = small_integers(rng, inputs)
     try:
@@ -96,20 +99,10 @@ def _mismatches(
 
 def _writer(log: Log, tensor: str, element: int) -> str:
     """Which core wrote an element, and in which tile."""
-    for step, batch, place in log.steps():
-        if step.transfer and (step.transfer.tensor, step.transfer.mode) == (tensor, "write"):
-            offsets = batch.offsets_at(place)
-            passes = np.arange(len(offsets))
-            found = Access(canonical(step.transfer.box), offsets, passes, step.source).touching(
-                element
-            )
-            for at in found[:1]:
-                tile = f"tile {batch.values[at]}" if batch not in log.blocks.batches else "the tile"
-                return (
-                    f"; core {batch.cores[at]} wrote it, in {tile} "
-                    f"at offset {offsets[at]} ({step.source})"
-                )
-    return ""
+    if (store := writer_of(log, tensor, element)) is None:
+        return ""
+    tile = "the tile" if store.tile is None else f"tile {store.tile}"
+    return f"; core {store.core} wrote it, in {tile} at offset {store.offset} ({store.source})"
 
 
 def _notes(

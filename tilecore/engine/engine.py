@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tilecore.engine.search import Search
 
 Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
+Source = str | os.PathLike[str] | Mapping[str, Any]  # a table has `path`, `include` and `define`
 DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
 _REMEMBERED = 4096
 
@@ -66,13 +67,22 @@ class Engine:
         attrs: Mapping[str, Any] | None = None,
         config: Mapping[str, Any] | None = None,
         strategy: str | None = None,
+        source: Source | None = None,
     ) -> Tiling:
         """Tile `op` with the first strategy that serves.
 
         An input is a shape, anything with `.shape` and `.dtype`, or None if it is absent.
         `dtype` is one name, or one for each input. `strategy` is a full name or a family.
+        With `source`, an Ascend C operator's folder, its own host tiles and its own kernel runs.
         """
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
+        if source is not None:
+            from tilecore.engine.source import source_origin
+
+            call = {"inputs": inputs, "dtype": dtype, "attrs": attrs, "config": config}
+            call |= {"strategy": strategy, "source": source}
+            operator = self._registry.operator(op)
+            return tiling_from(source_origin(self._problems, operator, chip, call))
         problem = self._pose(op, inputs, dtype, attrs)
         field = self._contenders(problem, chip, strategy, config)
         return tiling_from(Origin(problem, *choose(problem, chip, field)))

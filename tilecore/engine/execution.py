@@ -1,6 +1,6 @@
 """Auditing a tiling, and running it on data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,25 @@ from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
 from tilecore.device.running import execute
 from tilecore.engine.invariants import wrong_sizes
+from tilecore.engine.samples import checked_inputs
 from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of
 from tilecore.values import limits
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, numpy_dtype
-from tilecore.values.errors import InputError, LimitError, brief
-from tilecore.values.report import DeviceError, Fault, Report
+from tilecore.values.dtypes import Array
+from tilecore.values.errors import InputError, LimitError
+from tilecore.values.report import DeviceError, Fault, Report, SourceError
 
 
 def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
     """The device's rules, without data. There is no log if the record cannot even be packed."""
     if misfits := layout_for(tiling).misfits(tiling.data):
         return Report(tuple(Fault("record", message) for message in misfits)), None
+    if origin_of(tiling).source:
+        from tilecore.engine.emulated import examined, sample_for
+
+        check_size(tiling)
+        found = examined(tiling, sample_for(tiling, np.random.default_rng(0)), strict)
+        return found.report, found.log
     report, log = audit_launch(launch_of(tiling), strict)
     faults = report.faults or size_faults(tiling)
     return Report(faults, report.notes), log
@@ -36,18 +43,26 @@ def sound_log(tiling: Tiling) -> Log:
     """The log of a tiling that keeps every rule. Raises DeviceError for any other."""
     report, log = audited(tiling)
     if log is None or not report.ok:
-        raise DeviceError(*report.faults)
+        raise refusal(tiling, report)
     return log
+
+
+def refusal(tiling: Tiling, report: Report) -> DeviceError:
+    return (SourceError if origin_of(tiling).source else DeviceError)(*report.faults)
 
 
 def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tuple[Array, ...]:
     check_size(tiling)
     inputs = arrays_for(tiling, given)
+    if order is not None and sorted(order) != list(range(tiling.block_dim)):
+        raise InputError(f"core_order must hold each of 0 to {tiling.block_dim - 1} once")
+    if origin_of(tiling).source:
+        from tilecore.engine.emulated import run_source
+
+        return run_source(tiling, inputs, order)
     if "audit" not in tiling._passed:
         check_steps(sound_log(tiling))
         tiling._passed.add("audit")
-    if order is not None and sorted(order) != list(range(tiling.block_dim)):
-        raise InputError(f"core_order must hold each of 0 to {tiling.block_dim - 1} once")
     return outputs_of(tiling, inputs, order=order)
 
 
@@ -60,39 +75,17 @@ def outputs_of(tiling: Tiling, inputs: Sequence[Array], **options: Any) -> tuple
 
 
 def arrays_for(tiling: Tiling, given: Sequence[Any]) -> list[Array]:
-    """One array for each input that is present, with the shape and dtype that were tiled."""
-    if not isinstance(given, Iterable):
-        raise InputError(f"inputs must be a list of arrays, not {brief(given)}")
-    problem = origin_of(tiling).problem
-    nodes, present = problem.graph.inputs, [each for each in given if each is not None]
-    if len(present) != len(nodes):
-        names = ", ".join(node.name for node in nodes)
-        raise InputError(f"{tiling.op} takes {len(nodes)} arrays ({names}), but got {len(present)}")
-    arrays = []
-    for node, shape, each in zip(nodes, problem.present, present):
-        dtype = numpy_dtype(node.dtype)
-        try:
-            array = np.asarray(each, None if hasattr(each, "dtype") else dtype)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"input {node.name} is no {node.dtype} array: {error}") from error
-        if (
-            array.dtype.name.startswith("void")
-            and dtype.kind == "V"
-            and array.itemsize == dtype.itemsize
-        ):
-            array = array.view(dtype)  # np.save keeps bfloat16 as raw bytes
-        if (array.shape, array.dtype.name) != (shape, node.dtype):
-            raise InputError(
-                f"input {node.name} is {array.dtype.name} {list(array.shape)}, "
-                f"but the tiling is for {node.dtype} {list(shape)}"
-            )
-        arrays.append(array.astype(dtype, copy=False))
-    return arrays
+    return checked_inputs(origin_of(tiling).problem, given)
 
 
 def check_size(tiling: Tiling) -> None:
     shapes = origin_of(tiling).problem.shapes
     elements = sum(map(product, shapes.inputs + shapes.outputs)) + tiling.workspace_bytes // 4
+    if elements > limits.DATA_ELEMENTS and origin_of(tiling).source:
+        raise LimitError(
+            f"the tensors hold {elements} elements; Ascend C runs only with data, "
+            f"for which the limit is {limits.DATA_ELEMENTS}"
+        )
     if elements > limits.DATA_ELEMENTS:
         raise too_large(f"the tensors hold {elements} elements", limits.DATA_ELEMENTS)
 

@@ -35,6 +35,8 @@ class Adopted:
 
 def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
     """How a call of `tile` is served. Where no planner serves, the plan's record is None."""
+    if call.get("source") is not None:
+        return origin_of(engine.tile(**call))
     chip = engine.hardware(call.get("hw") or "default")
     problem = engine._pose(call["op"], call["inputs"], call.get("dtype"), call.get("attrs"))
     field = engine._contenders(problem, chip, call.get("strategy"), call.get("config"))
@@ -63,6 +65,11 @@ def with_record(tiling: Tiling, raw: Any, launch: Mapping[str, Any]) -> Tiling:
 
 def adopt(origin: Origin, given: bytes | str, launch: Mapping[str, int]) -> Adopted:
     """The record in `given`, launched as `launch` says and otherwise as the origin's plan is."""
+    if origin.source:
+        from tilecore.engine.source import with_stored
+
+        values = (launch.get(name, getattr(origin.plan, name)) for name in LAUNCH)
+        return Adopted(with_stored(origin, given, *values), tiling_from(origin), ())
     planned = origin.plan
     plan = attrs.evolve(planned, **launch)
     data = read_record(

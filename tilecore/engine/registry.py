@@ -14,6 +14,7 @@ from tilecore.engine import hookspecs
 from tilecore.engine.catalogue import Catalogue
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
+from tilecore.engine.golden import golden_operators, is_golden
 from tilecore.graph.operator import Operator
 from tilecore.values.alias import Alias, Aliases
 from tilecore.values.errors import (
@@ -87,6 +88,8 @@ class Registry:
             if self._manager.is_registered(loaded):
                 return
             hardware, operators, strategies, aliases = self._offers(loaded)
+            for each in operators if is_golden(loaded) else ():
+                self.operators.pop(each.name, None)  # a repo's own `add` is the one that is meant
         except (Exception, SystemExit) as error:
             plugin.errors.append(_in_words(error))
         else:
@@ -101,6 +104,8 @@ class Registry:
         kinds = (Hardware, Operator, Strategy, Alias)
         if isinstance(loaded, kinds):
             return [[loaded] * isinstance(loaded, kind) for kind in kinds]
+        if is_golden(loaded):
+            return [[], golden_operators(loaded), [], []]
         for name in dir(loaded):
             marked = self._manager.parse_hookimpl_opts(loaded, name)
             if marked is not None and (marked.get("specname") or name) not in _HOOKS:

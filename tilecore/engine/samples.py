@@ -1,23 +1,57 @@
-"""Inputs for `check`, when the user brings none."""
+"""Inputs for a run: those that the user brings, or random ones."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from tilecore.engine.execution import arrays_for
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, origin_of
-from tilecore.graph.graph import Node
+from tilecore.graph.graph import Graph, Node
 from tilecore.graph.primitive import Spec
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
-from tilecore.values.errors import PluginError, TilecoreError
+from tilecore.values.errors import InputError, PluginError, TilecoreError, brief
 from tilecore.values.shapes import Shape
 
 
+def checked_inputs(problem: Problem, given: Sequence[Any]) -> list[Array]:
+    """One array for each input that is present, with the shape and dtype that were tiled."""
+    if not isinstance(given, Iterable):
+        raise InputError(f"inputs must be a list of arrays, not {brief(given)}")
+    nodes, present = problem.graph.inputs, [each for each in given if each is not None]
+    if len(present) != len(nodes):
+        names = ", ".join(node.name for node in nodes)
+        op = problem.signature.operator.name
+        raise InputError(f"{op} takes {len(nodes)} arrays ({names}), but got {len(present)}")
+    arrays = []
+    for node, shape, each in zip(nodes, problem.present, present):
+        dtype = numpy_dtype(node.dtype)
+        try:
+            array = np.asarray(each, None if hasattr(each, "dtype") else dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"input {node.name} is no {node.dtype} array: {error}") from error
+        if (
+            array.dtype.name.startswith("void")
+            and dtype.kind == "V"
+            and array.itemsize == dtype.itemsize
+        ):
+            array = array.view(dtype)  # np.save keeps bfloat16 as raw bytes
+        if (array.shape, array.dtype.name) != (shape, node.dtype):
+            raise InputError(
+                f"input {node.name} is {array.dtype.name} {list(array.shape)}, "
+                f"but the tiling is for {node.dtype} {list(shape)}"
+            )
+        arrays.append(array.astype(dtype, copy=False))
+    return arrays
+
+
 def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
+    return inputs_for(origin_of(tiling).problem, rng)
+
+
+def inputs_for(problem: Problem, rng: np.random.Generator) -> list[Array]:
     """The operator's own sample, with random data wherever it gives None or has no sampler."""
-    problem = origin_of(tiling).problem
     signature, sample = problem.signature, problem.signature.operator.sample
     specs = problem.specs
     try:
@@ -32,8 +66,8 @@ def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
     except TilecoreError:
         raise
     except (Exception, SystemExit) as error:
-        raise PluginError(f"the sample of {tiling.op} failed: {error!r}") from error
-    return arrays_for(tiling, arrays)
+        raise PluginError(f"the sample of {signature.operator.name} failed: {error!r}") from error
+    return checked_inputs(problem, arrays)
 
 
 def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Array]:
@@ -78,6 +112,12 @@ def random_array(rng: np.random.Generator, spec: Spec) -> Array:
     return np.asarray(
         values + 1j * _uniform(rng, spec.shape) if kind == "complex" else values, dtype
     )
+
+
+def sums_exactly(graph: Graph) -> bool:
+    """Whether it has sums of floats, which on small integers would come out exact."""
+    sums = [node for node in graph.anchors if node.op.rounding == "sum" and is_inexact(node.dtype)]
+    return bool(sums) and all(node.op.exact for node in graph.anchors)
 
 
 def small_integers(rng: np.random.Generator, inputs: Sequence[Array]) -> list[Array]:

@@ -10,6 +10,7 @@ from tilecore.engine.foreign import LAUNCH, read_record
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.selection import Match, Refusal, match
 from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
+from tilecore.graph.operator import Operator
 from tilecore.values.errors import ConfigError, InputError, NoTilingError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
 from tilecore.values.hardware import Hardware
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
-_OPTIONAL = ("format", "fingerprint", "dtype", "attrs", "config", "outputs", "buffers")
+_OPTIONAL = ("format", "fingerprint", "dtype", "attrs", "config", "outputs", "buffers", "source")
 _REMARKS = ("id", "note", "expect", "time_us", "mismatches", "estimates")
 
 
@@ -37,6 +38,10 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
         raise InputError(unknown("key of a tiling", stray, known))
     if not isinstance(data := stored["data"], Mapping | bytes | str):
         raise InputError(f"a tiling's data is a table of fields, or words, not {brief(data)}")
+    launch = [whole_number(stored.get(name, 0), name) for name in LAUNCH]
+    if stored.get("source") is not None:
+        operator, hw = engine._registry.operator(stored["op"]), engine.hardware(stored["hw"])
+        return _of_source(engine._problems, operator, hw, stored, data, launch)
     problem = engine._pose(stored["op"], stored["inputs"], stored.get("dtype"), stored.get("attrs"))
     require_same(stored.get("fingerprint"), problem)
     strategies = strategies_named(stored["strategy"], engine._registry)
@@ -45,10 +50,20 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
         raise ConfigError(f"a tiling names its strategy in full: one of {names}")
     config = flat_settings(stored.get("config") or {}, strategies, "config")
     found = _matched(strategies[0], problem, engine.hardware(stored["hw"]), config)
-    block_dim, key, workspace, mode = (whole_number(stored.get(k, 0), k) for k in LAUNCH)
+    block_dim, key, workspace, mode = launch
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
     return tiling_from(Origin(problem, found, plan))
+
+
+def _of_source(
+    problems: Problems, operator: Operator, hw: Hardware, call: Any, data: Any, launch: Any
+) -> Tiling:
+    from tilecore.engine.source import source_origin, with_stored
+
+    origin = source_origin(problems, operator, hw, call)
+    require_same(call.get("fingerprint"), origin.problem)
+    return with_stored(origin, data, *launch)
 
 
 def _matched(
@@ -65,6 +80,11 @@ def _matched(
 def pickled(tiling: Tiling) -> tuple[Any, ...]:
     """Graphs and facts hold closures, so a pickle has what it takes to make them again."""
     origin = origin_of(tiling)
+    if origin.source:
+        operator = getattr(origin.problem.signature.operator.function, "_of", None)
+        call = (operator or origin.problem.signature.operator, tiling.hw, tiling.to_dict())
+        launch = [getattr(tiling, name) for name in LAUNCH]
+        return _of_source, (Problems(), *call, tiling.pack(), launch)
     strategy, settings = origin.match.strategy, origin.match.settings
     return _unpickled, (
         [Module(type(each).__module__) for each in (strategy, tiling.data)],

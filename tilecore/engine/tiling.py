@@ -35,6 +35,7 @@ class Origin:
     match: Match
     plan: Plan
     refusals: tuple[Refusal, ...] = ()
+    source: Mapping[str, Any] | None = None  # the user's Ascend C, as `tile` takes it
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -85,6 +86,8 @@ class Tiling:
     @cached_property
     def buffers(self) -> tuple[Buffer, ...]:
         """The on-chip budget of one core, as the kernel allocates it."""
+        if self._origin.source:
+            return tuple(self._origin.match.facts.buffers(self))
         return buffers_of(launch_of(self))
 
     def pack(self) -> bytes:
@@ -113,6 +116,7 @@ class Tiling:
             "attrs": plain(self.attrs),
             "hw": self.hw.to_dict(),
             "strategy": self.strategy,
+            **({"source": plain(self._origin.source)} if self._origin.source else {}),
             "config": plain(self.config),
             "block_dim": self.block_dim,
             "tiling_key": self.tiling_key,
@@ -137,7 +141,7 @@ class Tiling:
         launch = (self.block_dim, self.tiling_key, self.workspace_bytes, self.schedule_mode)
         call = (self.op, self.inputs, self.dtype, self.attrs, self.hw, self.strategy, self.config)
         # By its fields, since a plugin file that is loaded twice defines its record twice.
-        return (attrs.astuple(self.data, recurse=False), *launch, *call)
+        return (attrs.astuple(self.data, recurse=False), *launch, *call, self._origin.source)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tiling) or self._identity() != other._identity():
@@ -189,9 +193,7 @@ def layout_for(tiling: Tiling) -> Layout:
     return match.strategy.layout(match.facts, tiling.tiling_key if key is None else key)
 
 
-def launch_of(tiling: Tiling) -> Launch:
-    """What the device sees: the kernel with its record, and flat tensors. No shape gets through."""
-    problem, match = origin_of(tiling).problem, origin_of(tiling).match
+def tensors_of(problem: Problem) -> dict[str, Tensor]:
     graph, shapes = problem.graph, problem.shapes
     whole = set(graph.outputs)
     if all(map(all, shapes.inputs + shapes.outputs)):
@@ -207,6 +209,12 @@ def launch_of(tiling: Tiling) -> Launch:
         Tensor(name, product(shape), node.dtype, "output")
         for name, node, shape in zip(graph.output_names, graph.outputs, shapes.outputs)
     ]
+    return {tensor.name: tensor for tensor in tensors}
+
+
+def launch_of(tiling: Tiling) -> Launch:
+    """What the device sees: the kernel with its record, and flat tensors. No shape gets through."""
+    problem, match = origin_of(tiling).problem, origin_of(tiling).match
     launched = (tiling.block_dim, tiling.tiling_key, tiling.workspace_bytes, tiling.schedule_mode)
     flaw = contradiction(match.strategy, Plan(tiling.data, *launched), match.facts)
 
@@ -218,7 +226,7 @@ def launch_of(tiling: Tiling) -> Launch:
     return Launch(
         kernel,
         match.hw,
-        {tensor.name: tensor for tensor in tensors},
+        tensors_of(problem),
         tiling.block_dim,
         tiling.workspace_bytes,
         tiling.schedule_mode,

@@ -54,6 +54,9 @@ def strategy(study: Study) -> Iterator[Block]:
 
 
 def schedule(study: Study) -> Iterator[Block]:
+    if study.origin.source:
+        yield "The source orders its own steps."
+        return
     steps = sum(node.kind != "input" for node in study.origin.problem.graph.nodes)
     if steps > 1:
         yield f"All {steps} operations of the graph are fused into one kernel."

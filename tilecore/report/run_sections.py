@@ -53,7 +53,8 @@ def flags(study: Study) -> Iterator[Block]:
     except TilecoreError as error:
         yield f"No flags could be derived: {error}"
     else:
-        yield "The kernel's loops, with the flags that its pipes need. |A_B sets and awaits one."
+        whose = "that it sets" if study.origin.source else "that its pipes need"
+        yield f"The kernel's loops, with the flags {whose}. |A_B sets and awaits one."
         yield Code(listing or "# the kernel takes no step")
 
 
@@ -63,6 +64,8 @@ def determinism(study: Study) -> Iterator[Block]:
     barriers = max((step.phase for step in steps), default=0)
     reasons = ["The record alone fixes which core takes which tile, and in what order."]
     reasons.append("Every output element is written exactly once, by one core.")
+    if study.origin.source:
+        reasons = ["In this run, no two cores write one element between barriers."]
     if barriers:
         reasons.append(f"Cores see each other's results only after a barrier; it has {barriers}.")
     else:
@@ -87,7 +90,8 @@ def verdict(study: Study) -> str:
 
 
 def audit(study: Study) -> Iterator[Block]:
-    yield f"{verdict(study)}. The audit reads the kernel without data, on a simulated device."
+    how = "runs it on random data" if study.origin.source else "reads the kernel without data"
+    yield f"{verdict(study)}. The audit {how}, on a simulated device."
     if remarks := [*map(str, study.report.faults), *(f"note: {n}" for n in study.report.notes)]:
         yield Bullets(remarks)
 
@@ -118,6 +122,8 @@ def estimate(study: Study) -> Iterator[Block]:
 
 def improvement(study: Study) -> str:
     found, best, tiling = study.estimate, study.best_found, study.tiling
+    if study.origin.source and best is not None:
+        return f"tilecore's own {best.tiling.strategy} is estimated at {best.time_us:,.1f} us."
     if best is None or best.time_us > _WORTH_SAYING * found.time_us:
         gap = 1 - found.bound_us / found.time_us if found.time_us else 0
         return f"A short search finds nothing better, and no tiling could save over {gap:.0%}."

@@ -8,6 +8,7 @@ from typing import Any
 
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.values.hardware import MEMORIES
+from tilecore.values.report import Report
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WIDEST_COLUMN = 44
@@ -75,6 +76,16 @@ def call_text(tiling: Tiling) -> str:
 
 def headline(tiling: Tiling) -> str:
     return f"{call_text(tiling)} on {printable(tiling.hw.name)}"
+
+
+def report_text(report: Report, when_ok: str) -> str:
+    count = len(report.faults)
+    lines = [
+        f"ok: {when_ok}" if report.ok else f"FAILED: {count} fault{'s' * (count > 1)}",
+        *(f"  {fault}" for fault in report.faults),
+        *(f"note: {note}" for note in report.notes),
+    ]
+    return printable("\n".join(lines))
 
 
 def problem_columns(tiling: Tiling) -> dict[str, Any]:

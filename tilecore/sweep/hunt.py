@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from tilecore.engine.default import default_engine
-from tilecore.engine.engine import DEFAULT_CHIP, Chip, Engine
+from tilecore.engine.engine import DEFAULT_CHIP, Chip, Engine, Source
 from tilecore.graph.operator import Operator
 from tilecore.graph.trace.builder import frozen
 from tilecore.sweep.judge import Failure, Rules, Verdict, judge
@@ -138,11 +138,13 @@ def trials_for(
     strategy: str | None = None,
     seed: int = 0,
     vary: bool = True,
+    source: Source | None = None,
 ) -> tuple[Space, Trials]:
     """The endless cases of a sweep. Whatever is given stays as given, apart from `inputs`.
 
     `hw` is a chip, a list of them, or "all". Unless `vary` is false, some cases change the chip's
-    memories and cores, the settings, or the strategy.
+    memories and cores, the settings, or the strategy; never for a `source`, which is written for
+    real chips.
     """
     if whole_number(seed, "the seed") < 0:
         raise InputError(f"the seed must not be negative, but is {seed}")
@@ -156,12 +158,14 @@ def trials_for(
         hw_set=FrozenMap(hw_set or {}),
         config=_frozen(config),
         strategy=strategy,
+        source=source,
     )
     for chip in chips:
         engine.hardware(chip, **pinned.hw_set)
     start = _start(engine, pinned, inputs)
     space = Space(engine, pinned, start)
-    return space, Trials(space, start, chips, Random(f"{operator.name} {seed}"), vary)
+    rng = Random(f"{operator.name} {seed}")
+    return space, Trials(space, start, chips, rng, vary and source is None)
 
 
 def _frozen(table: Mapping[str, Any] | None) -> FrozenMap[Any]:
@@ -185,7 +189,7 @@ def _start(engine: Engine, pinned: Trial, inputs: Sequence[Any] | None) -> Trial
     refusals = []
     for start in _starts(pinned, inputs):
         try:
-            engine._pose(start.op, start.inputs, start.dtype, start.attrs)
+            start.pose(engine)
         except InputError as error:
             refusals.append(error)
         else:

@@ -1,6 +1,7 @@
 """Trying one case: `check` where that is quick, else `audit`."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 import attrs
@@ -14,7 +15,8 @@ from tilecore.engine.samples import sample_inputs
 from tilecore.engine.tiling import Tiling, launch_of, origin_of
 from tilecore.sweep.trial import Space, Trial
 from tilecore.values.arith import product
-from tilecore.values.errors import InputError, LimitError, TilecoreError
+from tilecore.values.errors import InputError, LimitError, TilecoreError, Unsupported
+from tilecore.values.report import Fault, SourceError
 
 # What keeps a case to a fraction of a second. They are counts, so that a seed repeats.
 _THRIFT = 25
@@ -55,10 +57,17 @@ class Rules:
 
 def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
     tiling, seed = space.outcome(trial), rules.seed
+    if isinstance(tiling, SourceError):
+        return Verdict("audited", "source", _failures(tiling.faults))
     if not isinstance(tiling, Tiling):
         return Verdict("audited", None, (_crash(tiling),))
     depth: Depth = "audited"
     try:
+        if trial.source is not None:
+            from tilecore.engine.source_check import check_source
+
+            report = check_source(tiling, None, seed, rules.strict, _THRIFT)
+            return Verdict("checked", tiling.strategy, _failures(report.faults))
         report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT), rules.strict)
         failures = [Failure(fault.rule, fault.message) for fault in report.faults]
         if not failures and rules.idle and not trial.config:
@@ -70,11 +79,17 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
             failures = failures or _order_matters(tiling, log, seed)
     except LimitError:
         return Verdict("skipped", tiling.strategy)
+    except Unsupported:
+        raise
     except InputError:  # no data suits these shapes, as with indices into an empty table
         return Verdict("audited", tiling.strategy)
     except (Exception, SystemExit) as error:
         failures = [_crash(error)]
     return Verdict(depth, tiling.strategy, tuple(failures))
+
+
+def _failures(faults: Iterable[Fault]) -> tuple[Failure, ...]:
+    return tuple(Failure(fault.rule, fault.message) for fault in faults)
 
 
 def _crash(error: BaseException) -> Failure:

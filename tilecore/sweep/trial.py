@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 import attrs
 
-from tilecore.engine.engine import Chip, Engine
+from tilecore.engine.engine import Chip, Engine, Source
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling
 from tilecore.graph.operator import Operator
-from tilecore.values.errors import PluginError, TilecoreError
+from tilecore.values.arith import product
+from tilecore.values.errors import InputError, PluginError, TilecoreError, Unsupported
 from tilecore.values.frozen import FrozenMap, plain
+from tilecore.values.report import SourceError
 from tilecore.values.shapes import Shape
 
 Holder = int | str  # of a shape: an input by its position, or an attribute by its name
 Site = tuple[Holder, int]  # one size of one shape
 _LARGEST_AXIS_OR_STRIDE = 8
+SOURCE_ELEMENTS = 2**21  # in one tensor
 
 
 @attrs.frozen
@@ -30,6 +34,7 @@ class Trial:
     hw_set: FrozenMap[Any] = attrs.field(default=FrozenMap(), hash=False)
     config: FrozenMap[Any] = attrs.field(default=FrozenMap(), hash=False)
     strategy: str | None = None
+    source: Source | None = attrs.field(default=None, hash=False)
     attrs: FrozenMap[Any] = FrozenMap()  # last, since it hides the module
 
     @property
@@ -37,9 +42,16 @@ class Trial:
         return {"base": self.hw, **self.hw_set} if self.hw_set else self.hw
 
     def tile(self, engine: Engine) -> Tiling:
-        return engine.tile(
-            self.op, self.inputs, self.dtype, self.chip, self.attrs, self.config, self.strategy
-        )
+        call = (self.op, self.inputs, self.dtype, self.chip, self.attrs, self.config, self.strategy)
+        return engine.tile(*call, self.source)
+
+    def pose(self, engine: Engine) -> Problem:
+        if self.source is None:
+            return engine._pose(self.op, self.inputs, self.dtype, self.attrs)
+        from tilecore.engine.source import code_from, source_problem
+
+        source = engine._problems, code_from(self.source), engine.hardware(self.chip)
+        return source_problem(*source, self.op, self.inputs, self.dtype, self.attrs)
 
     def to_dict(self) -> dict[str, Any]:
         """A line of a case file."""
@@ -53,6 +65,7 @@ class Trial:
             "hw": {"base": chip, **self.hw_set} if self.hw_set else chip,
             "strategy": self.strategy,
             "config": self.config,
+            "source": self.source if isinstance(self.source, Mapping | None) else str(self.source),
         }
         while case["inputs"][-1] is None:
             case["inputs"] = case["inputs"][:-1]
@@ -64,6 +77,8 @@ class Space:
 
     def __init__(self, engine: Engine, pinned: Trial, start: Trial) -> None:
         self.engine, self.pinned, self.operator = engine, pinned, pinned.op
+        self._start = start
+        self._unbuilt: dict[Any, Exception] = {}  # each try would cost a compilation
         self.free_attrs = [name for name in self.operator.defaults if name not in pinned.attrs]
         # Such an attribute is the shape of something, and varies as an input's does.
         self.shape_attrs = [
@@ -77,18 +92,34 @@ class Space:
 
     def problem(self, trial: Trial) -> Problem | None:
         """None if the operator refuses the call, in whatever way."""
+        if trial.source is not None and not self._suits_source(trial):
+            return None
         try:
-            return self.engine._pose(trial.op, trial.inputs, trial.dtype, trial.attrs)
+            return trial.pose(self.engine)
         except Exception:
             return None
+
+    def _suits_source(self, trial: Trial) -> bool:
+        """C++ runs with data. And its caller broadcasts, and skips empty tensors, before it."""
+        first, now = self._start.inputs, trial.inputs
+        sizes = [product(shape) for shape in now if shape is not None]
+        given = [product(shape) for shape in first if shape is not None]
+        pairs = combinations([(a, b) for a, b in zip(first, now) if b is not None], 2)
+        return (
+            max(sizes) <= max(SOURCE_ELEMENTS, 2 * max(given))
+            and (all(sizes) or not all(given))
+            and all(one[1] == other[1] for one, other in pairs if one[0] == other[0])
+        )
 
     def accepts(self, trial: Trial) -> bool:
         return self.problem(trial) is not None
 
     def _outcome(self, trial: Trial) -> Tiling | Exception:
         try:
-            return trial.tile(self.engine)
+            return self._unbuilt.get((trial.dtype, str(trial.hw))) or trial.tile(self.engine)
         except Exception as error:
+            if trial.source is not None and isinstance(error, InputError | Unsupported):
+                self._unbuilt[trial.dtype, str(trial.hw)] = error
             return error
 
     def is_refused(self, trial: Trial) -> bool:
@@ -96,7 +127,9 @@ class Space:
         if not self.accepts(trial):
             return True
         outcome = self.outcome(trial)
-        return isinstance(outcome, TilecoreError) and not isinstance(outcome, PluginError)
+        return isinstance(outcome, TilecoreError) and not isinstance(
+            outcome, PluginError | SourceError
+        )
 
     def shapes(self, trial: Trial) -> dict[Holder, Shape]:
         found: dict[Holder, Shape] = {

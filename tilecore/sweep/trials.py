@@ -23,6 +23,7 @@ from tilecore.values.settings import Setting, declared, keys_of
 # The size of a problem as a range of powers of two, and each range's share of the cases.
 _TINY, _SMALL, _LARGE, _HUGE = (1, 10), (10, 19), (19, 27), (31, 31)
 _BANDS = {_TINY: 22, _SMALL: 48, _LARGE: 19, _HUGE: 11}
+_SOURCE_BANDS = {_TINY: 30, _SMALL: 50, (19, 21): 20}
 _MODEST_SIZES = (24, 12, 20, 36, 28, 16, 32, 8)
 _NUMBERS = (1, 2, 3, 5, 8, 16, 17, 32, 48, 64, 100, 128, 256, 1000, 1024, 4096)
 _CORES = (1, 2, 3, 7, 65, 72, 100)
@@ -128,7 +129,8 @@ class Trials:
     def _fresh(self, form: Trial, ties: Sequence[Tie]) -> Trial:
         space, rng = self._space, self._rng
         trial = self._with_dtype(attrs.evolve(form, hw=rng.choice(self._chips)))
-        (band,) = rng.choices(list(_BANDS), list(_BANDS.values()))
+        bands = _BANDS if form.source is None else _SOURCE_BANDS
+        (band,) = rng.choices(list(bands), list(bands.values()))
         bits, is_small = rng.uniform(*band), band in (_TINY, _SMALL)
         if ties:
             # Many ties would leave each other only ones and twos, so they get what still checks.

@@ -3,7 +3,7 @@
 from tilecore.device.flags import sync_findings
 from tilecore.device.log import Log
 from tilecore.device.ordering import AUTO_SYNC
-from tilecore.engine.execution import audited
+from tilecore.engine.execution import audited, refusal
 from tilecore.engine.tiling import Tiling
 from tilecore.sync.barriers import with_barriers
 from tilecore.sync.checker import Hazard
@@ -13,7 +13,7 @@ from tilecore.sync.listing import Listing
 from tilecore.sync.locks import with_locks
 from tilecore.sync.verdict import Verdict, verdict
 from tilecore.values.errors import InputError, LimitError
-from tilecore.values.report import DeviceError, graded
+from tilecore.values.report import graded
 
 
 def synchronised(tiling: Tiling, *, locks: bool = False) -> Listing:
@@ -53,7 +53,7 @@ def _log_of(tiling: Tiling, locks: bool) -> Log:
         raise InputError(f"{tiling.hw.name} has no locks; its pipes are ordered by flags alone")
     report, log = audited(tiling)
     if log is None or not (report.ok or (log.synchronised and log.complete)):
-        raise DeviceError(*report.faults)
+        raise refusal(tiling, report)
     if locks and log.synchronised:
         raise InputError("a kernel that brings its own flags is listed with them, not with locks")
     return log

@@ -1,6 +1,7 @@
 """Where results are written: refusing a place before the work, and sharing it with other runs."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,10 +13,10 @@ from tilecore.values.errors import InputError
 _FORMATS = {".csv", ".html", ".json", ".jsonl", ".md", ".py", ".toml", ".xls", ".xlsx", ".yaml"}
 
 
-def require_suffix(path: Path, flag: str, suffix: str) -> None:
-    """Refuse a name that promises another format."""
+def warn_of_suffix(path: Path, flag: str, suffix: str) -> None:
+    """Say so before the work, if a name promises another format."""
     if path.suffix.lower() in _FORMATS - {suffix}:
-        raise InputError(f"{flag} writes a {suffix} file, not {path}")
+        print(f"warning: {flag} writes a {suffix} file, though it is named {path}", file=sys.stderr)
 
 
 def require_writable(path: Path, *inputs: Path | None) -> None:

@@ -74,3 +74,7 @@ class DeviceError(TilecoreError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.faults))
+
+
+class SourceError(DeviceError):
+    """The faults are in a user's Ascend C: its host or its kernel."""
