@@ -1,6 +1,6 @@
 """Which regions and transfers share a byte. Ranges that only interleave by stride do not."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -34,8 +34,8 @@ def meet(one: Region, other: Region) -> bool:
     return bool(byte_rows(other).overlap(rows.starts, rows.stops).any())
 
 
-def meetings(parts: Sequence[Rows]) -> set[tuple[int, int]]:
-    """Each pair of different owners whose rows overlap, the lower first."""
+def meetings(parts: Sequence[Rows], writers: Container[int]) -> set[tuple[int, int]]:
+    """Each pair of different owners whose rows overlap, and one of whom writes. The lower first."""
     columns = zip(*((each.starts, each.stops, each.cores) for each in parts))
     starts, stops, owners = map(np.concatenate, columns)
     order = np.argsort(starts, kind="stable")
@@ -47,6 +47,7 @@ def meetings(parts: Sequence[Rows]) -> set[tuple[int, int]]:
     reach: dict[int, int] = {}  # where the open rows of each owner end
     for start, stop, owner in zip(*(each[touching].tolist() for each in (starts, stops, owners))):
         reach = {other: end for other, end in reach.items() if end > start}
-        pairs.update((min(other, owner), max(other, owner)) for other in reach if other != owner)
+        rivals = reach if owner in writers else filter(writers.__contains__, reach)
+        pairs.update((min(other, owner), max(other, owner)) for other in rivals if other != owner)
         reach[owner] = max(stop, reach.get(owner, 0))
     return pairs

@@ -15,7 +15,7 @@ Pipe = Literal["S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3"]
 ORDERING = ("barrier", "pipe_barrier", "set", "wait", "lock", "unlock")  # kinds that do no work
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Region:
     """The part of a buffer that a step touches. `start` and `strides` count elements."""
 

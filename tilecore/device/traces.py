@@ -15,7 +15,7 @@ from tilecore.values.dtypes import Array
 _Overlaps = list[tuple[Hashable, Hashable]]
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Range:
     """What one transfer touches in global memory."""
 
@@ -109,7 +109,7 @@ def _trace(block: int, steps: list[Step], order: Array, places: Array, offsets: 
         steps.append(step)
     order[places] = renumbered[which.ravel()]
     local = [use for at in np.unique(order).tolist() for use in _uses(at, steps[at])]
-    overlaps = _meeting_regions(list({use.buffer: None for use in local}))
+    overlaps = _meeting_regions(local)
     overlaps += [(ranges[one], ranges[other]) for one, other in pairs]
     return Trace(block, steps, order.tolist(), local + uses, overlaps)
 
@@ -122,20 +122,24 @@ def _uses(place: int, step: Step) -> Iterator[Use]:
 
 def _meeting_moves(steps: list[Step], moves: Array) -> list[tuple[int, int]]:
     """`moves` has a row for each different step and offset."""
-    rows = defaultdict(list)
+    rows, writers = defaultdict(list), set()
     for number in np.unique(moves[:, 0]).tolist():
         transfer, own = steps[number].transfer, np.flatnonzero(moves[:, 0] == number)
         if transfer and all(size for size, _ in transfer.box):
             rows[transfer.tensor].append(rows_at(canonical(transfer.box), moves[own, 1], own))
-    return [pair for parts in rows.values() for pair in meetings(parts)]
+            writers.update(own.tolist() if transfer.mode != "read" else ())
+    return [pair for parts in rows.values() for pair in meetings(parts, writers)]
 
 
-def _meeting_regions(buffers: list[Hashable]) -> _Overlaps:
-    regions = [each for each in buffers if isinstance(each, Region)]
+def _meeting_regions(uses: list[Use]) -> _Overlaps:
+    regions = list({use.buffer: None for use in uses if isinstance(use.buffer, Region)})
+    written = {use.buffer for use in uses if use.mode == "write"}
+    writers = {at for at, region in enumerate(regions) if region in written}
     # Two buffers can overlap only in a memory where the log gives addresses.
     placed = {each.memory for each in regions if each.address}
     rows = defaultdict(list)
     for at, region in enumerate(regions):
         name = "" if region.memory in placed else region.buffer
         rows[region.memory, region.unit, name].append(byte_rows(region, at))
-    return [(regions[a], regions[b]) for parts in rows.values() for a, b in meetings(parts)]
+    pairs = (pair for parts in rows.values() for pair in meetings(parts, writers))
+    return [(regions[one], regions[other]) for one, other in pairs]
