@@ -39,6 +39,7 @@ for (int i = 0; i < 20; ++i) {
 }
 WaitFlag<HardEvent::MTE3_MTE2>(0); WaitFlag<HardEvent::MTE3_MTE2>(1);"""
 SOUND = {
+    "barriers": PING_PONG.replace("Add(a,", "Adds(a, a, 0.f, 64); PipeBarrier<PIPE_V>(); Add(a,"),
     "one": QUEUES.replace("COPIES", "1"),
     "two": QUEUES.replace("COPIES", "2"),
     "own": PING_PONG,

@@ -122,7 +122,7 @@ def _uses(place: int, step: Step) -> Iterator[Use]:
 
 def _meeting_moves(steps: list[Step], moves: Array) -> list[tuple[int, int]]:
     """`moves` has a row for each different step and offset."""
-    rows, writers = defaultdict(list), set()
+    rows, writers = defaultdict(list), set[int]()
     for number in np.unique(moves[:, 0]).tolist():
         transfer, own = steps[number].transfer, np.flatnonzero(moves[:, 0] == number)
         if transfer and all(size for size, _ in transfer.box):

@@ -96,7 +96,7 @@ def _step(
         if role == "flag":
             source, target, number, buffer = words
             queue = journal.buffers[buffer].title if buffer >= 0 else ""
-            found[role] = Flag(source, target, number, queue)
+            found[role] = None if kind.endswith("barrier") else Flag(source, target, number, queue)
         elif role == "transfer":
             found[role] = _transfer(tensors[words[0]], repeats, *words[1:])
         else:

@@ -37,6 +37,7 @@ def inspected(tiling: Tiling, locks: bool, strict: bool) -> tuple[Listing, Verdi
 def own_flags(log: Log, strict: bool) -> tuple[Listing, Verdict]:
     """The log is judged, since its listing has lost the byte ranges and the counts of passes."""
     faults, cautions = sync_findings(log)
+    faults += tuple(each for each in log.faults if each.rule == "sync")
     report = graded(cautions, strict)
     found = tuple(Hazard("sync", each.message, (), ()) for each in faults + report.faults)
     assumes = [AUTO_SYNC] * bool(report.notes)
