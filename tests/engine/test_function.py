@@ -110,6 +110,9 @@ def test_a_changed_global_or_closure_is_named_and_then_traced_again(monkeypatch)
         (lambda n: n.sum() - 1000, [np.uint8([1, 2])]),
         (lambda n: (n > 0) * 2**30 * 4, [np.int8([1])]),
         (lambda a, b: a @ b, [np.full((16, 32), 100, "int8"), np.full((32, 16), 100, "int8")]),
+        (lambda x: x.sum(), [np.float32([3e38, 3e38, -np.inf])]),
+        (lambda a, b: a**b, [np.int8([-29, 30, -17]), np.complex64([2.5 + 3j, 3 - 3j, 1 + 2.75j])]),
+        (lambda x: np.fft.ifft(x), [np.float16([1, 2, 4])]),
         (lambda x: x.max(0), [np.ones((0, 3), "float32")]),
     ],
 )

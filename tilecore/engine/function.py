@@ -87,6 +87,7 @@ def against_function(
 def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[str]]) -> Report:
     """Judge by bounds on numpy's own rounding. Where those are loose, wider data tells more."""
     signature, name = problem.signature, problem.signature.operator.name
+    free = []  # for each reading, the elements that it could not judge
     for dtypes in readings:
         graph, data, remark = problem.graph, _converted(inputs, dtypes), ""
         if dtypes != [node.dtype for node in graph.inputs]:
@@ -104,9 +105,14 @@ def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[
             if remark or is_empty:
                 continue
             return _fault(f"the function of {name} fails on arrays: {crash_text(error)}")
-        for words in _differences(graph, results, numpy_bounds(graph, data), not remark):
+        bounds = numpy_bounds(graph, data)
+        for words in _differences(graph, results, bounds, not remark):
             return _fault(f"the function of {name} and its traced graph disagree{remark}: {words}")
-    return Report()
+        free.append(sum(np.isinf(each.error).sum() for each in bounds if each.error is not None))
+    if not min(free, default=0):
+        return Report()
+    note = f"{min(free)} elements could not be checked against the function of {name}"
+    return Report((), (f"{note}: numpy's own arithmetic may overflow there, or decide a tie",))
 
 
 def _differences(
@@ -157,18 +163,26 @@ def _within(got: Array, want: Bounded, slack: float) -> bool:
     with np.errstate(all="ignore"):
         for start in range(0, got.size, _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
-            actual, value = in_double(got[part]), values[part]
-            error: Any = 0.0 if errors is None else errors[part]
-            if is_inexact(want.dtype):
-                if slack and errors is not None:
-                    sizes = np.abs(value)
-                    usual = np.nan_to_num(np.median(sizes[:: 1 + sizes.size // 64]), posinf=0)
-                    error = error + slack * np.where(np.isfinite(sizes), sizes + usual, 0)
-                if np.all(np.abs(actual - value) <= error):
-                    continue
-            if wrong_elements(got[part], Bounded(value, np.asarray(error), want.dtype)).any():
+            error = np.asarray(0.0 if errors is None else errors[part])
+            if not _part_within(got[part], Bounded(values[part], error, want.dtype), slack):
                 return False
     return True
+
+
+def _part_within(got: Array, want: Bounded, slack: float) -> bool:
+    error: Any = want.error
+    if is_inexact(want.dtype):
+        gap = np.abs(in_double(got) - want.value)
+        if slack and error.ndim:
+            sizes = np.abs(want.value)
+            usual = np.nan_to_num(np.median(sizes[:: 1 + sizes.size // 64]), posinf=0)
+            more = slack * np.where(np.isfinite(sizes), sizes + usual, 0)
+            # Terms that cancel put a few elements further off.
+            are_few = np.count_nonzero(gap > error + more) * 100 < gap.size
+            error = error + more * (4 if are_few else 1)
+        if np.all(gap <= error):
+            return True
+    return not wrong_elements(got, Bounded(want.value, np.asarray(error), want.dtype)).any()
 
 
 def _wide_dtypes(graph: Graph) -> list[str]:

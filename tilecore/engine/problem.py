@@ -121,6 +121,8 @@ class Problems:
         self, key: Key, signature: Signature, shapes: Sequence[Shape | None]
     ) -> Signature:
         """`x += y` does not grow a size of 1 in x as `x + y` would. Only tracing tells."""
+        if not any(1 in shape for shape in shapes if shape):
+            return signature
         units = (signature, _units(shapes))
         if units not in self._signatures:
             operator, specs = signature.operator, _specs(shapes, signature.dtypes)

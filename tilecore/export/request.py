@@ -37,7 +37,10 @@ class Request:
         self, unit: Unit, calls: Sequence[Call], freedom: Freedom, strategies: Iterable[Strategy]
     ) -> None:
         self._unit, self._freedom, self.first = unit, freedom, calls[0]
-        self.attrs = {name: self._attribute(name, calls) for name in self.first.op.defaults}
+        for name in {name for call in calls for name in call.attrs}:  # `**kwargs` takes any
+            if not name.isidentifier() or any(name not in call.attrs for call in calls):
+                raise InputError(f"to export '{name}', it must be a C++ name that every case gives")
+        self.attrs = {name: self._attribute(name, calls) for name in self.first.attrs}
         self.specs: dict[str, Setting] = {}
         for strategy in strategies:
             for name, spec in declared(strategy.settings).items():
@@ -82,7 +85,7 @@ class Request:
 
     def attribute_default(self, name: str) -> str:
         """What is compiled in starts as it was exported, and the rest as in Python."""
-        value = self.first.op.defaults[name]
+        value = self.first.op.defaults.get(name, REQUIRED)
         if name not in self._freedom.names or value is REQUIRED:
             value = self.first.attrs[name]
         return self._unit.literal(self.attribute_value(name, value), self.attrs[name]).braced

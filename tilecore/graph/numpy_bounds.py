@@ -122,7 +122,7 @@ class _AsNumpy(Evaluation):
         free = is_byte_product(node)
         dtype = self._held_in(node)
         if is_sum(node) and is_inexact(dtype):
-            sizes = [np.abs(in_double(arg.value)) for arg in args]
+            sizes = [np.nan_to_num(np.abs(in_double(arg.value)), posinf=0) for arg in args]
             terms = sizes[0].size / max(result.value.size, 1)
             terms = sizes[0].shape[-1] if node.op is MATMUL else terms
             drift = math.expm1(min(terms * unit_roundoff(dtype), 100))
@@ -132,7 +132,7 @@ class _AsNumpy(Evaluation):
                 magnitude = node.op.reference(*sizes, **node.params)
                 total = magnitude * (terms if node.op.name == "mean" else 1)
                 error = np.where(total > largest(dtype), np.inf, magnitude * drift)
-                result = _grown(result, np.where(np.isfinite(magnitude), error, 0))
+                result = _grown(result, error)
         if node.op is FFT and is_inexact(source := node.operands[0].dtype):
             result = rounded(result, source, MAP_ROUNDINGS)  # numpy holds its 1 / n in that dtype
         if node.kind == "fold" and args[0].error is not None:
@@ -153,6 +153,8 @@ class _AsNumpy(Evaluation):
             else:
                 exact = node.op.reference(*real, **node.params)
             free = free | ~np.isclose(exact, result.value, 1e-9, 0)  # it has wrapped
+        if node in self.wide and node.op.name == "reciprocal":
+            free = free | (args[0].value == 0)  # C gives the lowest value of the width
         if node in self.unsigned:
             free = free | (result.value < 0)
         return _grown(result, np.where(free, np.inf, 0)) if np.any(free) else result

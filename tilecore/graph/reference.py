@@ -40,7 +40,7 @@ def in_double(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
 
 
-def rounded(bounded: Bounded, dtype: str, roundings: float = 1) -> Bounded:
+def rounded(bounded: Bounded, dtype: str, roundings: float | Array = 1) -> Bounded:
     """`bounded`, allowing also for rounding to `dtype`. Where that may overflow, anything goes."""
     spec, size = DTYPES[dtype], np.abs(in_double(bounded.value))
     before = 0.0 if bounded.error is None else bounded.error
@@ -141,6 +141,9 @@ class Evaluation:
         dtype = node.dtype if node.op is CAST else self._on_chip(node.dtype)
         if self.exact and node.op.exact and result.error is None and _small(value, dtype):
             return result
+        if node.op.name == "power" and dtype == "complex64":  # it goes by way of a logarithm
+            reach = np.nan_to_num(np.abs(args[1].value * np.log(args[0].value)), posinf=0)
+            return rounded(result, dtype, MAP_ROUNDINGS * (1 + reach))
         return rounded(result, dtype, 1 if node.op is CAST else MAP_ROUNDINGS)
 
     def _other(self, node: Node, args: list[Bounded]) -> Bounded:
@@ -190,7 +193,11 @@ class Evaluation:
             grown = [x if a.error is None else x + a.error for x, a in zip(sizes, args)]
             error = error + (np.abs(apply(*grown)) - magnitude)
         error = np.where(magnitude > DTYPES["float32"].largest, np.inf, error)
-        return np.where(np.isfinite(value), np.where(np.isnan(error), np.inf, error), 0)
+        error = np.where(np.isfinite(value), np.where(np.isnan(error), np.inf, error), 0)
+        if np.isinf(value).any():  # the other terms may overflow to the opposite infinity
+            rest = np.abs(apply(*(np.nan_to_num(size, posinf=0) for size in sizes)))
+            error = np.where(rest > DTYPES["float32"].largest, np.inf, error)
+        return error
 
 
 def _broadcast(node: Node, args: list[Bounded]) -> Bounded:

@@ -38,8 +38,9 @@ def _product_dtype(a: str, b: str) -> str:
 
 def _product(a: Array, b: Array) -> Array:
     if a.dtype.kind in "iub" and b.dtype.kind in "iub":
-        # Bytes are exact in float64, where BLAS multiplies them far faster than numpy's loop.
-        through = np.float64 if max(a.itemsize, b.itemsize) == 1 else np.int64
+        # Small sums are exact in float64, where BLAS is far faster than numpy's loop.
+        reach = math.prod(max(int(x.max(initial=0)), -int(x.min(initial=0))) for x in (a, b))
+        through = np.float64 if reach * a.shape[-1] < 2**53 else np.int64
         total = np.matmul(a.astype(through), b.astype(through)).astype(np.int64)
         return np.asarray(total).astype(_product_dtype(a.dtype.name, b.dtype.name))
     return np.asarray(np.matmul(a, b))
