@@ -3,6 +3,7 @@
 import builtins
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,15 +116,9 @@ def variance(
     return variance * (count / float(count - ddof) if count > ddof else math.inf)
 
 
-def deviation(
-    x: "Tracer",
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:
-    return np.sqrt(variance(x, axis, dtype, out, ddof, keepdims))
+@wraps(variance)  # for its signature
+def deviation(*args: Any, **options: Any) -> Any:
+    return np.sqrt(variance(*args, **options))
 
 
 def squared_size(x: Any) -> Any:
