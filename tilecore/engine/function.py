@@ -225,7 +225,9 @@ def _primitive(op: Primitive, args: Sequence[Any], params: dict[str, Any]) -> An
         node = op(*(tracers.get(at, arg) for at, arg in enumerate(args)), **params).node
         if node.operand_dtype is not None:
             args = [CAST.reference(np.asarray(arg), to=node.operand_dtype) for arg in args]
-        elif op.rounding != "select":  # which spares a float64 copy of a large table
+        elif not (
+            op.rounding == "select" and op.picks
+        ):  # which spares a float64 copy of a large table
             args = [in_double(np.asarray(arg)) for arg in args]
         result = np.asarray(op.reference(*args, **node.params))
         return result.astype(numpy_dtype(node.dtype))[()]
