@@ -73,11 +73,20 @@ class FusedRegion:
         whole = align_up(elements, ceil_div(hw.block_bytes, self.thinnest))
         return whole * self.element_bytes(copies) + self.scratch_bytes
 
-    def capacity(self, hw: Hardware, copies: int, reserved: int = 0) -> int:
-        """The most elements in a tile, when `reserved` bytes of UB go to something else."""
-        room = max(0, hw.usable_ub_bytes - reserved - self.scratch_bytes)
-        elements = room // max(1, self.element_bytes(copies))
-        return align_down(elements, ceil_div(hw.block_bytes, self.thinnest))
+    def capacity(
+        self, hw: Hardware, copies: int, reserved: int = 0, beside: "FusedRegion | None" = None
+    ) -> int:
+        """The most elements in a tile, when `reserved` bytes of UB go to something else.
+
+        A region `beside` this one has buffers for tiles of the same size.
+        """
+        room = hw.usable_ub_bytes - reserved - self.scratch_bytes
+        element_bytes, thinnest = self.element_bytes(copies), self.thinnest
+        if beside is not None:
+            room -= beside.scratch_bytes
+            element_bytes += beside.element_bytes(copies)
+            thinnest = min(thinnest, beside.thinnest)
+        return align_down(max(0, room) // max(1, element_bytes), ceil_div(hw.block_bytes, thinnest))
 
     def allocate(self, core: Core, elements: int, copies: int, unit: int = 0) -> list[View]:
         """Reserve `buffers` for tiles of up to `elements`. Use `carve` to see one as a tile."""

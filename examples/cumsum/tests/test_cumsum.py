@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tilecore_cumsum
+from tilecore_cumsum.operators import CUMSUM
 
 import tilecore as tc
 from tilecore.testing import StrategyContract, assert_right
@@ -24,6 +25,12 @@ def test_it_equals_numpy(axis):
 def test_halves_are_summed_in_float32():
     x = np.ones(4096, np.float16)
     assert engine.run(engine.tile("cumsum", [x]), x)[0][-1] == 4096
+
+
+@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+def test_it_fuses_work_before_and_after(hw):
+    share = tc.operator(lambda x: CUMSUM(np.abs(x), axis=0) - x, name="share")
+    assert_right(engine.tile(share, [(700, 33)], "float16", hw))
 
 
 def test_one_long_row_fills_the_cores():
