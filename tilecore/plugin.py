@@ -2,10 +2,7 @@
 
 import pluggy
 
-from tilecore.device.core import Barrier, Core
 from tilecore.device.passes import lookup
-from tilecore.device.strategy import Family, KeyField, Plan, Stage, Strategy
-from tilecore.device.view import View
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.indexing import TAKE, check_indices
@@ -17,6 +14,7 @@ from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
+from tilecore.kernel.core import Barrier, Core
 from tilecore.kernel.cuts import (
     axis_runs,
     balanced_cut,
@@ -31,6 +29,8 @@ from tilecore.kernel.fused import FusedTiles
 from tilecore.kernel.grid import Grid, Tile, dealt
 from tilecore.kernel.region import FusedRegion, fuse
 from tilecore.kernel.runner import Runner
+from tilecore.kernel.strategy import Family, KeyField, Plan, Stage, Strategy
+from tilecore.kernel.view import View
 from tilecore.values.alias import Alias, TableCall
 from tilecore.values.arith import (
     align_down,

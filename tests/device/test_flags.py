@@ -7,8 +7,8 @@ import tilecore as tc
 from tilecore.cost.model import Model
 from tilecore.device.audit import audit
 from tilecore.device.flags import sync_findings
-from tilecore.device.launch import Launch, Source, Tensor
 from tilecore.device.log import Batch, Flag, Log, Loop, Region, Step, Transfer
+from tilecore.kernel.launch import Launch, Source, Tensor
 from tilecore.sync.kernels import own_flags
 
 N = 64

@@ -6,8 +6,8 @@ import pytest
 import tilecore as tc
 from tests.support import rules
 from tilecore.device.audit import audit_launch
-from tilecore.device.launch import Launch, Tensor
 from tilecore.device.running import execute
+from tilecore.kernel.launch import Launch, Tensor
 
 
 def take_launch(loaded=8):

@@ -4,8 +4,8 @@ import pytest
 import tilecore as tc
 from tests.support import rules
 from tilecore.device.audit import audit_launch
-from tilecore.device.launch import Launch, Tensor
 from tilecore.device.running import execute
+from tilecore.kernel.launch import Launch, Tensor
 
 
 def correlation(loaded=3, used=3, op=np.add):

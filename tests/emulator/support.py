@@ -10,10 +10,10 @@ import pytest
 
 import tilecore as tc
 from tilecore.device.audit import audit
-from tilecore.device.launch import Launch, Tensor
 from tilecore.emulator.compiler import LENIENT, TRAPS, Unit, compiler, including, program
 from tilecore.emulator.launch import DEVICE, FILLERS, Binary, Options, emulate
 from tilecore.emulator.steps import log_of
+from tilecore.kernel.launch import Launch, Tensor
 
 needs_compiler = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
 _START = """#include "kernel_operator.h"

@@ -7,8 +7,8 @@ import typer
 
 from tilecore.cli.listing import print_list
 from tilecore.cli.options import Json, Plugins, recipe_for
-from tilecore.device.strategy import Strategy
 from tilecore.engine.config import strategies_named
+from tilecore.kernel.strategy import Strategy
 from tilecore.report.text import table
 from tilecore.values.record import field_types
 from tilecore.values.settings import declared

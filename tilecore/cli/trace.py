@@ -10,11 +10,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.core import Core
-from tilecore.device.launch import Launch
 from tilecore.device.running import Memory, RunningCore, execute
 from tilecore.device.tracing import Traced, TracingCore, told_of
 from tilecore.engine.tiling import Tiling, launch_of, origin_of
+from tilecore.kernel.core import Core
+from tilecore.kernel.launch import Launch
 from tilecore.report.text import table
 from tilecore.values import limits
 from tilecore.values.dtypes import Array

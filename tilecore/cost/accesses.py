@@ -10,8 +10,8 @@ import numpy as np
 
 from tilecore.cost.work import Work, move_of, on_chip_work
 from tilecore.device.footprints import byte_range
-from tilecore.device.launch import Launch
 from tilecore.device.log import Log, Region, Step
+from tilecore.kernel.launch import Launch
 from tilecore.values.dtypes import itemsize
 
 CUBE = -1  # the unit of a cube core that is apart from its vector cores

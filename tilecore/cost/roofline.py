@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tilecore.cost.memory import memory_us, spilled_share
 from tilecore.cost.work import cube_step_cycles, instructions_of
-from tilecore.device.launch import Tensor
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.maps import CAST
+from tilecore.kernel.launch import Tensor
 from tilecore.values.dtypes import itemsize
 from tilecore.values.hardware import Hardware
 from tilecore.values.shapes import Shape

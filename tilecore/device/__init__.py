@@ -1,1 +1,1 @@
-"""The simulated device: the `Core` that kernels are written against, and its readings."""
+"""The simulated device: the readings of the `Core` that kernels are written against."""

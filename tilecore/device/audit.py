@@ -18,8 +18,8 @@ from tilecore.device.boxes import (
 )
 from tilecore.device.dry import record
 from tilecore.device.flags import sync_findings
-from tilecore.device.launch import Launch, Source, Tensor, fault_at
 from tilecore.device.log import Log, Loop
+from tilecore.kernel.launch import Launch, Source, Tensor, fault_at
 from tilecore.values import limits
 from tilecore.values.dtypes import itemsize
 from tilecore.values.report import Fault, Report, Rule, combined, graded

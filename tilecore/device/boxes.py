@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from tilecore.device.launch import Source
+from tilecore.kernel.launch import Source
 from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array

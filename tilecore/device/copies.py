@@ -12,10 +12,10 @@ from collections.abc import Mapping
 import attrs
 
 from tilecore.device.footprints import meet
-from tilecore.device.launch import Source
 from tilecore.device.log import Batch, Pipe, Region, Step
 from tilecore.device.masks import mark
-from tilecore.device.view import Allocation, View
+from tilecore.kernel.launch import Source
+from tilecore.kernel.view import Allocation, View
 from tilecore.values.dtypes import Array
 
 _Write = tuple[View, Region, Array | bool]  # with the lanes that it defines

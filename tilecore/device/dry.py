@@ -10,14 +10,14 @@ import numpy as np
 
 from tilecore.device import dma
 from tilecore.device.copies import Copies
-from tilecore.device.core import Barrier, Core, Operand
-from tilecore.device.launch import Launch, RuleBroken, Tensor, kernel_line
 from tilecore.device.log import Log, Pipe, Region, Step, Transfer
 from tilecore.device.masks import defined_in_all, first_undefined, mark, region_of
 from tilecore.device.recorder import Recorder
-from tilecore.device.view import Allocation, View
 from tilecore.graph.maps import CAST, MAPS
 from tilecore.graph.primitive import Primitive
+from tilecore.kernel.core import Barrier, Core, Operand
+from tilecore.kernel.launch import Launch, RuleBroken, Tensor, kernel_line
+from tilecore.kernel.view import Allocation, View
 from tilecore.values.arith import align_up, dense_strides
 from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of
 from tilecore.values.errors import PluginError, unknown

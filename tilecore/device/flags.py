@@ -7,7 +7,6 @@ states, and a step from a known state is one look-up.
 from collections.abc import Hashable
 
 from tilecore.device.footprints import byte_range
-from tilecore.device.launch import fault_at
 from tilecore.device.log import Flag, Log, Region, Step
 from tilecore.device.ordering import (
     AUTO_SYNC,
@@ -19,6 +18,7 @@ from tilecore.device.ordering import (
     is_automatic,
 )
 from tilecore.device.traces import Range, Trace, traces
+from tilecore.kernel.launch import fault_at
 from tilecore.values.arith import product
 from tilecore.values.dtypes import itemsize
 from tilecore.values.hardware import PIPES

@@ -6,8 +6,8 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from tilecore.device.launch import Launch, Source, Tensor
 from tilecore.graph.primitive import Primitive
+from tilecore.kernel.launch import Launch, Source, Tensor
 from tilecore.values.dtypes import Array
 from tilecore.values.report import Fault
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilecore.device.log import Region
-from tilecore.device.view import View
+from tilecore.kernel.view import View
 from tilecore.values.arith import ceil_div
 from tilecore.values.dtypes import Array, itemsize
 

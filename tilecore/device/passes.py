@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.device.launch import kernel_line
 from tilecore.device.log import Batch, Loop
+from tilecore.kernel.launch import kernel_line
 from tilecore.values import limits
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import LimitError, PluginError

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.device.core import Barrier
-from tilecore.device.launch import Launch, Source, Tensor, fault_at, fault_from, kernel_line
 from tilecore.device.log import Log, Loop, Step
 from tilecore.device.passes import Looper, Passes
+from tilecore.kernel.core import Barrier
+from tilecore.kernel.launch import Launch, Source, Tensor, fault_at, fault_from, kernel_line
 from tilecore.values import limits
 from tilecore.values.errors import LimitError, PluginError, TilecoreError
 from tilecore.values.report import Fault, Rule
 
 if TYPE_CHECKING:
-    from tilecore.device.core import Core
+    from tilecore.kernel.core import Core
 
 
 class Recorder:

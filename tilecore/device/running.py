@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.core import Core, Operand
-from tilecore.device.launch import Launch, Tensor, fault_from
-from tilecore.device.view import View
 from tilecore.graph.indexing import check_indices
 from tilecore.graph.primitive import Primitive
+from tilecore.kernel.core import Core, Operand
+from tilecore.kernel.launch import Launch, Tensor, fault_from
+from tilecore.kernel.view import View
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype, widened
 from tilecore.values.errors import InputError, TilecoreError
 from tilecore.values.report import DeviceError

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.core import Core
-from tilecore.device.launch import Launch
-from tilecore.device.view import Allocation
+from tilecore.kernel.core import Core
+from tilecore.kernel.launch import Launch
+from tilecore.kernel.view import Allocation
 from tilecore.values import limits
 from tilecore.values.dtypes import Array
 

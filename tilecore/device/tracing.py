@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.core import Barrier
-from tilecore.device.launch import Launch, Source, kernel_line
 from tilecore.device.log import Event, Region
 from tilecore.device.running import Memory, RunningCore
-from tilecore.device.view import View
+from tilecore.kernel.core import Barrier
+from tilecore.kernel.launch import Launch, Source, kernel_line
+from tilecore.kernel.view import View
 from tilecore.values.dtypes import Array
 
 # For each step: how to tell of its arguments, and which of them is the view that it is about.

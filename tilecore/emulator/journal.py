@@ -13,8 +13,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.launch import CppLine, Launch, Tensor
 from tilecore.emulator.process import Finished
+from tilecore.kernel.launch import CppLine, Launch, Tensor
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import Unsupported
 from tilecore.values.report import Fault

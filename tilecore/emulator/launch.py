@@ -9,10 +9,10 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from tilecore.device.launch import Launch, Tensor
 from tilecore.emulator.compiler import RUNTIME, Unit, including
 from tilecore.emulator.journal import Journal, journal_from
 from tilecore.emulator.process import run_limited
+from tilecore.kernel.launch import Launch, Tensor
 from tilecore.values import limits
 from tilecore.values.arith import align_up
 from tilecore.values.dtypes import Array, itemsize, numpy_dtype

@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.launch import Tensor
 from tilecore.device.log import Batch, Flag, Log, Loop, Region, Step, Transfer
 from tilecore.emulator.journal import Journal, line_of
 from tilecore.graph.maps import MAPS, MUL_ADD
 from tilecore.graph.primitive import Primitive
+from tilecore.kernel.launch import Tensor
 from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, itemsize

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Family, Strategy
+from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.errors import PluginError
 from tilecore.values.record import field_types
 from tilecore.values.settings import Settings

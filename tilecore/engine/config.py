@@ -5,9 +5,9 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Strategy
 from tilecore.engine.registry import Registry
 from tilecore.graph.operator import Operator
+from tilecore.kernel.strategy import Strategy
 from tilecore.values.errors import ConfigError, brief, unknown
 from tilecore.values.files import lower_keys
 from tilecore.values.hardware import Hardware

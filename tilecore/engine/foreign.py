@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from tilecore.device.strategy import Plan
 from tilecore.engine.invariants import declared_keys
 from tilecore.engine.selection import Match, choose
 from tilecore.engine.tiling import Origin, Tiling, layout_for, origin_of, tiling_from
+from tilecore.kernel.strategy import Plan
 from tilecore.values.errors import Decline, InputError, NoTilingError, unknown
 from tilecore.values.shapes import whole_number
 from tilecore.values.words import dropped_fields, record_from

@@ -6,8 +6,8 @@ from typing import Any
 
 import pluggy
 
-from tilecore.device.strategy import Family, Strategy
 from tilecore.graph.operator import Operator
+from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias
 from tilecore.values.hardware import Hardware
 

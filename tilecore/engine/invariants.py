@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
-from tilecore.device.strategy import KeyField, Plan, Strategy
+from tilecore.kernel.strategy import KeyField, Plan, Strategy
 from tilecore.values.errors import Decline
 from tilecore.values.frozen import plain, remembered
 from tilecore.values.shapes import Shapes

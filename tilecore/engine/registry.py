@@ -9,13 +9,13 @@ from typing import Any
 import attrs
 import pluggy
 
-from tilecore.device.strategy import Family, Strategy
 from tilecore.engine import hookspecs
 from tilecore.engine.catalogue import Catalogue
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.engine.golden import golden_operators, is_golden
 from tilecore.graph.operator import Operator
+from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias, Aliases
 from tilecore.values.errors import (
     InputError,

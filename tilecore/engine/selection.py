@@ -8,11 +8,11 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Plan, Strategy
 from tilecore.engine.config import Layer, flat_settings, in_order, strategies_named
 from tilecore.engine.problem import Problem, Signature
 from tilecore.engine.registry import Registry
 from tilecore.graph.graph import Graph
+from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.errors import (
     ConfigError,
     Decline,

@@ -10,9 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.launch import Launch
 from tilecore.device.sizing import Buffer
-from tilecore.device.strategy import Plan, Strategy
 from tilecore.emulator.launch import Binary, first_steps
 from tilecore.emulator.source import (
     Call,
@@ -33,6 +31,8 @@ from tilecore.engine.tiling import Origin, Tiling, origin_of, tensors_of
 from tilecore.engine.untraced import untraced
 from tilecore.graph.operator import REQUIRED, Operator
 from tilecore.graph.primitive import Spec
+from tilecore.kernel.launch import Launch
+from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.dtypes import Array, numpy_dtype
 from tilecore.values.errors import InputError, brief, unknown
 from tilecore.values.files import lower_keys

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tilecore.device.strategy import Plan, Strategy
 from tilecore.engine.config import flat_settings, strategies_named
 from tilecore.engine.fingerprint import fingerprint, require_same
 from tilecore.engine.foreign import LAUNCH, read_record
@@ -11,6 +10,7 @@ from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.selection import Match, Refusal, match
 from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
 from tilecore.graph.operator import Operator
+from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.errors import ConfigError, InputError, NoTilingError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
 from tilecore.values.hardware import Hardware

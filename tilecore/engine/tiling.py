@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from tilecore.device.core import Barrier, Core
-from tilecore.device.launch import Launch, RuleBroken, Tensor
 from tilecore.device.sizing import Buffer, buffers_of
-from tilecore.device.strategy import Plan
 from tilecore.engine.fingerprint import fingerprint, graph_digest
 from tilecore.engine.invariants import contradiction
 from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Match, Refusal
+from tilecore.kernel.core import Barrier, Core
+from tilecore.kernel.launch import Launch, RuleBroken, Tensor
+from tilecore.kernel.strategy import Plan
 from tilecore.values.arith import product
 from tilecore.values.errors import InputError
 from tilecore.values.frozen import FrozenMap, plain

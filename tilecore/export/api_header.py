@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from tilecore.device.strategy import Strategy
 from tilecore.export import cpp
 from tilecore.export.request import Request
 from tilecore.export.translate.types import Struct
 from tilecore.export.translate.unit import Unit, struct_definitions
+from tilecore.kernel.strategy import Strategy
 
 
 def strategy_text(strategy: Strategy) -> str:

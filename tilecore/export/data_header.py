@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from tilecore.device.strategy import Strategy
 from tilecore.export import cpp
+from tilecore.kernel.strategy import Strategy
 from tilecore.values.arith import product
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import PluginError

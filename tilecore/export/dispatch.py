@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from tilecore.device.strategy import Strategy
 from tilecore.export import cpp, launch
 from tilecore.export.api_header import strategy_text
 from tilecore.export.attempts import TURN, Attempts
@@ -19,6 +18,7 @@ from tilecore.export.translate.calls import call
 from tilecore.export.translate.types import INTS, Code, ListOf
 from tilecore.export.translate.unit import Unit
 from tilecore.export.variants import Variants
+from tilecore.kernel.strategy import Strategy
 from tilecore.values.hardware import Hardware
 
 _SET_LAUNCH = """\

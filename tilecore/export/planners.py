@@ -5,13 +5,13 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Plan, Strategy
 from tilecore.export.probing import Turn
 from tilecore.export.translate.calls import call
 from tilecore.export.translate.source import OutsideSubset, source_of
 from tilecore.export.translate.types import Code, ListOf, Maybe, Struct, TupleOf, Type, Unsupported
 from tilecore.export.translate.unit import Unit
 from tilecore.export.watching import revealed
+from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import declared
 from tilecore.values.shapes import Shapes

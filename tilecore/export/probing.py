@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import attrs
 
-from tilecore.device.strategy import Strategy
 from tilecore.engine.engine import Engine
 from tilecore.engine.invariants import declared_keys
 from tilecore.engine.problem import Problem
@@ -20,6 +19,7 @@ from tilecore.export.samples import Call
 from tilecore.export.watching import SIZES, Term, watched
 from tilecore.graph.graph import Graph, result_shape
 from tilecore.graph.trace.tracer import check_shapes
+from tilecore.kernel.strategy import Strategy
 from tilecore.values.errors import (
     ConfigError,
     Decline,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tilecore.device.strategy import Strategy
 from tilecore.export import cpp
 from tilecore.export.forms import HW_NUMBERS, Fixed, Form, chip_of
 from tilecore.export.freedom import Freedom, as_list
@@ -25,6 +24,7 @@ from tilecore.export.translate.types import (
 from tilecore.export.translate.unit import Unit
 from tilecore.export.watching import text_of
 from tilecore.graph.operator import REQUIRED
+from tilecore.kernel.strategy import Strategy
 from tilecore.values.errors import InputError, PluginError, brief
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Setting, declared

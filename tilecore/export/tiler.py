@@ -5,7 +5,6 @@ from itertools import chain
 
 import attrs
 
-from tilecore.device.strategy import Strategy
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import layout_for, origin_of
 from tilecore.export import cpp
@@ -22,6 +21,7 @@ from tilecore.export.table import table_definitions
 from tilecore.export.translate.source import OutsideSubset
 from tilecore.export.translate.types import Struct, Unsupported
 from tilecore.export.translate.unit import Unit
+from tilecore.kernel.strategy import Strategy
 from tilecore.values import limits
 from tilecore.values.hardware import Hardware
 from tilecore.values.shapes import Shapes

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tilecore.device.core import Core
-from tilecore.device.view import View
 from tilecore.graph.graph import Node
 from tilecore.graph.lowering import on_chip
+from tilecore.kernel.core import Core
 from tilecore.kernel.grid import Tile
 from tilecore.kernel.region import FusedRegion
 from tilecore.kernel.runner import Runner
+from tilecore.kernel.view import View
 from tilecore.values.arith import align_up, ceil_div, offset_of
 
 # By position among the graph's inputs, or among its outputs.

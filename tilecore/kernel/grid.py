@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tilecore.device.core import Core
+from tilecore.kernel.core import Core
 from tilecore.values.arith import ceil_div, product, share
 
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from tilecore.device.core import Core
-from tilecore.device.view import View
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.lowering import on_chip
 from tilecore.graph.ordering import Switches
 from tilecore.graph.schedule import Program, schedule
+from tilecore.kernel.core import Core
+from tilecore.kernel.view import View
 from tilecore.values.arith import align_down, align_up, ceil_div
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import Decline

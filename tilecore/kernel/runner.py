@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
 from typing import Any
 
-from tilecore.device.core import Core
-from tilecore.device.view import View
 from tilecore.graph.graph import Node
 from tilecore.graph.maps import CAST
 from tilecore.graph.schedule import Instruction, Program, Slot
+from tilecore.kernel.core import Core
+from tilecore.kernel.view import View
 
 Load = Callable[[Node, View, View | None], None]
 Store = Callable[[int, View], None]

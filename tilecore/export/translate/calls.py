@@ -9,7 +9,6 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Plan
 from tilecore.export import cpp
 from tilecore.export.translate import flow, library
 from tilecore.export.translate.expressions import Known, Meaning, Method, Scope
@@ -28,6 +27,7 @@ from tilecore.export.translate.types import (
     written,
 )
 from tilecore.export.translate.unit import Function, Unit, built, hints
+from tilecore.kernel.strategy import Plan
 
 Argument = Code | Known
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.strategy import Strategy
 from tilecore.export import cpp
 from tilecore.export.translate import flow, operations
 from tilecore.export.translate.source import Source
@@ -39,6 +38,7 @@ from tilecore.export.translate.types import (
     written,
 )
 from tilecore.export.translate.unit import Unit
+from tilecore.kernel.strategy import Strategy
 
 _WORDS = {
     ast.Dict: "a dict",

@@ -12,7 +12,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device.strategy import Plan
 from tilecore.export import cpp
 from tilecore.export.translate.source import Source
 from tilecore.export.translate.types import (
@@ -33,6 +32,7 @@ from tilecore.export.translate.types import (
     scalar,
     written,
 )
+from tilecore.kernel.strategy import Plan
 
 _SCALARS: dict[Any, Type] = {int: INT, bool: BOOL, float: FLOAT, str: TEXT, type(None): NONE}
 _STARTS: dict[Type, str] = {BOOL: " = false", FLOAT: " = 0"}

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from tilecore.device.launch import Launch, RuleBroken, Tensor
-from tilecore.device.view import Allocation, View
+from tilecore.kernel.launch import Launch, RuleBroken, Tensor
+from tilecore.kernel.view import Allocation, View
 from tilecore.values.arith import align_up, product
 from tilecore.values.dtypes import Array, itemsize
 from tilecore.values.errors import unknown

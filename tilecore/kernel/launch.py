@@ -12,7 +12,7 @@ from tilecore.values.hardware import Hardware
 from tilecore.values.report import Fault, Rule
 
 if TYPE_CHECKING:
-    from tilecore.device.core import Core
+    from tilecore.kernel.core import Core
 
 _ENGINE_FOLDERS = tuple(
     str(Path(__file__).parents[1] / name) for name in ("device", "kernel", "values")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.device.launch import RuleBroken
+from tilecore.kernel.launch import RuleBroken
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, itemsize
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import attrs
 
-from tilecore.device.core import Barrier, Core
 from tilecore.graph.graph import Graph
+from tilecore.kernel.core import Barrier, Core
 from tilecore.values.errors import Decline
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout, layout_of
