@@ -18,7 +18,7 @@ _COLUMNS: dict[str, Any] = {"example": [(8, 1024)], "example_attrs": {"axes": [0
 
 
 def _axes(x: Array, axes: Axes) -> tuple[int, ...]:
-    return normal_axes(axes, x.ndim) or tuple(range(x.ndim))
+    return normal_axes(axes, x.ndim) or normal_axes(None, x.ndim)
 
 
 def _sum(x: Array, axes: Axes, keepdims: bool) -> Any:

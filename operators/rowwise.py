@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.plugin import FLOATS, Array, InputError, Shape, check_shapes, normal_axes, operator
+from tilecore.plugin import (
+    FLOATS,
+    Array,
+    InputError,
+    Shape,
+    at_launch,
+    check_shapes,
+    normal_axes,
+    operator,
+)
 
 _ROWS = (1024, 4096)
 _ROW = (4096,)
@@ -77,8 +86,12 @@ def _axes_from(x: Array, axis: int) -> tuple[int, ...]:
     _check_has_axes(x)
     if not isinstance(axis, int | np.integer):
         raise InputError(f"axis must be one whole number, the first axis of a row, not {axis}")
-    (first,) = normal_axes(axis, x.ndim)
-    return tuple(range(first, x.ndim))
+    return _onward(normal_axes(axis, x.ndim), x.ndim)
+
+
+@at_launch
+def _onward(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    return tuple(range(axes[0], rank))
 
 
 def _check_has_axes(x: Array) -> None:

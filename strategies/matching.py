@@ -1,6 +1,8 @@
-"""Reasons that several families give for a graph that is not theirs."""
+"""What the matches of several families share: reasons to decline, and the axes of a fold."""
 
-from tilecore.plugin import Decline, Graph, Node, Primitive
+from collections.abc import Sequence
+
+from tilecore.plugin import Decline, Graph, Node, Primitive, at_launch
 
 
 def require_only_maps(graph: Graph) -> None:
@@ -27,3 +29,23 @@ def anchor_names(graph: Graph) -> str:
     """The graph's operations that are not elementwise, in words."""
     names = dict.fromkeys(node.op.name for node in graph.anchors)
     return ", ".join(names) or "elementwise operations alone"
+
+
+def folded_axes(fold: Node) -> tuple[int, ...]:
+    """A fold's axes, counted from the end, since that is how numpy lines shapes up."""
+    return _from_end(fold.params["axes"], fold.operands[0].rank)
+
+
+@at_launch
+def _from_end(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    return tuple([axis - rank for axis in axes])
+
+
+@at_launch
+def axis_flags(axes: Sequence[int], rank: int) -> tuple[bool, ...]:
+    """For each of `rank` axes, whether it is one of these, which count from the end."""
+    flags = [False] * rank
+    for axis in axes:
+        if axis >= -rank:
+            flags[axis] = True
+    return tuple(flags)

@@ -66,6 +66,7 @@ from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout, c_field, layout_of
 from tilecore.values.settings import Settings, VectorSettings, setting
 from tilecore.values.shapes import Access, Shape, Shapes, normal_axes
+from tilecore.values.watched import at_launch
 
 hookimpl = pluggy.HookimplMarker("tilecore")
 
@@ -111,6 +112,7 @@ __all__ = [
     "View",
     "align_down",
     "align_up",
+    "at_launch",
     "axis_runs",
     "balanced_cut",
     "broadcast_shape",

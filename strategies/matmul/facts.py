@@ -133,11 +133,10 @@ def _product_of(graph: Graph) -> Node:
 def _factor(graph: Graph, operand: Node) -> Factor:
     """The input behind an operand, through transposes and casts that change no value."""
     node, transposed = operand, False
-    swap = (*range(node.rank - 2), node.rank - 1, node.rank - 2)
     while node.kind != "input":
         inner = node.operands[0]
         if node.op.name == "transpose":
-            if node.params["axes"] != swap:
+            if node.params["axes"] != (*range(node.rank - 2), node.rank - 1, node.rank - 2):
                 axes = list(node.params["axes"])
                 raise Decline(f"an operand may have its last two axes swapped, but not {axes}")
             transposed = not transposed

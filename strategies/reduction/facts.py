@@ -16,6 +16,7 @@ from tilecore.plugin import (
     Program,
     Switches,
     align_up,
+    at_launch,
     broadcast_shape,
     itemsize,
     kind_of,
@@ -23,8 +24,9 @@ from tilecore.plugin import (
     region,
     schedule,
     widened,
+    with_rank,
 )
-from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.matching import anchor_names, axis_flags, folded_axes
 from tilecore.strategies.reduction.records import AXIS_SLOTS, ReductionSettings
 
 SEARCHES = {"argmax": np.maximum, "argmin": np.minimum}
@@ -139,8 +141,8 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         post_inputs=tuple(map(graph.inputs.index, after)),
         fold_count=len(folds),
         feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
-        least_shapes=tuple(size for each in shapers for size in _least_shape(each, len(folded))),
-        axis_slots=AXIS_SLOTS if plain else align_up(max(1, 2 * len(folded)), AXIS_SLOTS - 1) + 1,
+        least_shapes=_at_rank([_least_shape(each) for each in shapers], folded),
+        axis_slots=AXIS_SLOTS if plain else _axis_slots(folded),
         p_pre=_reserved("p_pre", config.p_pre, pre),
         p_pre_ext=3 if searches else 1,
         p_post=_reserved("p_post", config.p_post, post),
@@ -188,17 +190,18 @@ def _folds_under(output: Node) -> set[Node]:
 
 def _folded_axes(nodes: Sequence[Node]) -> tuple[bool, ...]:
     """Operands line up from the right, as when they broadcast."""
-    ranks = [node.operands[0].rank for node in nodes]
-    axes = [[axis - rank for axis in node.params["axes"]] for node, rank in zip(nodes, ranks)]
-    for each in axes:
-        if each != axes[0]:
-            raise Decline(f"its folds must share their axes, but have {axes[0]} and {each}")
-    return tuple(axis in axes[0] for axis in range(-max(ranks), 0))
+    first, *others = map(folded_axes, nodes)
+    for each in others:
+        if each != first:
+            raise Decline(
+                f"its folds must share their axes, but have {list(first)} and {list(each)}"
+            )
+    return axis_flags(first, max(node.operands[0].rank for node in nodes))
 
 
 def _keepdims(graph: Graph, folded: Sequence[bool]) -> bool:
     """Whether values that meet a fold's result line up with its operand, or with the kept axes."""
-    if list(folded) == sorted(folded, reverse=True):
+    if _folds_come_first(folded):
         return True  # with no kept axis before a folded one, both are the same
     meeting = [output for output in graph.outputs if len(region([output])[0]) > 1]
     choices = {fold.params["keepdims"] for output in meeting for fold in _folds_under(output)}
@@ -207,9 +210,28 @@ def _keepdims(graph: Graph, folded: Sequence[bool]) -> bool:
     return True in choices
 
 
-def _least_shape(shapers: Iterable[Node], rank: int) -> list[int]:
+@at_launch
+def _folds_come_first(folded: Sequence[bool]) -> bool:
+    return all(folded[: folded.count(True)])
+
+
+@at_launch
+def _axis_slots(folded: Sequence[bool]) -> int:
+    return align_up(max(1, 2 * len(folded)), AXIS_SLOTS - 1) + 1
+
+
+def _least_shape(shapers: Iterable[Node]) -> list[int]:
     fixed = [node.params["shape"] for node in shapers if node.op.name == "broadcast_to"]
-    return broadcast_shape([[1] * rank, *fixed])
+    return broadcast_shape([[], *fixed])
+
+
+@at_launch
+def _at_rank(shapes: Sequence[Sequence[int]], folded: Sequence[bool]) -> tuple[int, ...]:
+    """The shapes one after another, each with a size for every axis."""
+    sizes: list[int] = []
+    for shape in shapes:
+        sizes += with_rank(shape, len(folded))
+    return tuple(sizes)
 
 
 def _fold(

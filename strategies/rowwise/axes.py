@@ -1,14 +1,15 @@
 """The match: do all folds run along the same axes, and do their results return to their rows?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
-from tilecore.plugin import COMBINE, Decline, Graph, Node, region
-from tilecore.strategies.matching import anchor_names
+from tilecore.plugin import COMBINE, Decline, Graph, Node, at_launch, region
+from tilecore.strategies.matching import anchor_names, folded_axes
 
 Axes = tuple[int, ...]  # counted from the end, since that is how numpy lines shapes up
 _HINT = "folds must share their axes, and keep them (keepdims=True) to be broadcast back"
+_NO_AXIS = 2**16  # further from the end than any
 
 
 @attrs.frozen(eq=False)
@@ -17,45 +18,68 @@ class Alignment:
 
     rank: int
     folded: Axes
-    axes: Mapping[Node, Axes]  # of each value that an output needs
+    # For each value that an output needs: does its shape leave out folded axes among its own?
+    drops: Mapping[Node, bool]
     per_row: frozenset[Node]  # the values that, at any size, are constant along a row
-
-    def drops_axes(self, node: Node) -> bool:
-        """Whether its shape leaves out folded axes that lie among its own."""
-        return node in self.axes and self.axes[node] != _last(node.rank)
 
 
 def align(graph: Graph) -> Alignment:
     folded = _common_axes(graph)
-    axes: dict[Node, Axes] = {}
+    least_rank = _rank_to_reach(folded)
+    drops: dict[Node, bool] = {}
 
-    def place(node: Node, where: Axes) -> None:
-        if axes.setdefault(node, where) != where and not node.single:
+    def reaches(node: Node) -> bool:
+        return node.rank >= least_rank
+
+    def result_drops(node: Node) -> bool:
+        return _is_fold(node) and not node.params["keepdims"] and reaches(node)
+
+    def place(node: Node, dropping: bool) -> None:
+        dropping = dropping and reaches(node)
+        if drops.setdefault(node, dropping) != dropping and not node.single:
             raise Decline(f"{node.name} is used both with and without the folded axes; {_HINT}")
 
     for output in graph.outputs:
-        leaves, _ = region([output])
-        dropped = any(_result_axes(leaf) != _last(leaf.rank) for leaf in leaves if _is_fold(leaf))
-        place(output, _last(output.rank, folded if dropped else ()))
-    for node in reversed(graph.nodes):
-        if node not in axes:
-            continue
-        if _is_fold(node) and axes[node] != _result_axes(node):
+        place(output, any(map(result_drops, region([output])[0])))
+    for node in filter(drops.__contains__, reversed(graph.nodes)):
+        if _is_fold(node) and drops[node] != result_drops(node):
             raise Decline(
                 f"the result of {node.op.name} is broadcast across rows, not along them; {_HINT}"
             )
         for source in node.sources:
-            own = _last(source.rank) if _is_fold(node) else axes[node]
-            place(source, own[len(own) - source.rank :])
+            place(source, drops[node] and not _is_fold(node))
 
     per_row: set[Node] = set()
-    for node in filter(axes.__contains__, graph.nodes):
-        is_map = node.kind == "map" and node.op.shape is None
-        from_rows = is_map and per_row.issuperset(node.sources)
-        if from_rows or _is_fold(node) or node.single or not {*axes[node]} & {*folded}:
+    for node in filter(drops.__contains__, graph.nodes):
+        if node.kind == "map" and node.op.shape is None:
+            is_constant = per_row.issuperset(node.sources)
+        else:
+            is_constant = _is_fold(node) or node.single or drops[node] or not reaches(node)
+        if is_constant:
             per_row.add(node)
-    rank = max((-where[0] for where in axes.values() if where), default=1)
-    return Alignment(rank, folded, axes, frozenset(per_row))
+    # No other value has more axes than these.
+    ends = dict.fromkeys([*graph.outputs, *(fold.operands[0] for fold in graph.anchors)])
+    ranks = [(node.rank, int(drops[node])) for node in ends if node in drops]
+    return Alignment(_space_rank(ranks, folded), folded, drops, frozenset(per_row))
+
+
+@at_launch
+def _rank_to_reach(folded: Axes) -> int:
+    """The least rank of a value that has a folded axis."""
+    return -folded[-1] if folded else _NO_AXIS
+
+
+@at_launch
+def _space_rank(values: Sequence[tuple[int, int]], folded: Axes) -> int:
+    """The axes that values span, given the rank of each and whether it drops the folded ones."""
+    most = 1
+    for rank, drops in values:
+        span = rank
+        if drops:
+            for axis in reversed(folded):
+                span += -axis <= span
+        most = max(most, span)
+    return most
 
 
 def _common_axes(graph: Graph) -> Axes:
@@ -65,9 +89,10 @@ def _common_axes(graph: Graph) -> Axes:
             f"it serves folds that return to their rows, not {anchor_names(graph)}",
             kind="unrelated",
         )
-    found = list(dict.fromkeys(map(_folded_axes, folds)))
-    if len(found) > 1:
-        raise Decline(f"the folds run along different axes: {list(found[0])} and {list(found[1])}")
+    first, *others = map(folded_axes, folds)
+    for each in others:
+        if each != first:
+            raise Decline(f"the folds run along different axes: {list(first)} and {list(each)}")
     for fold in folds:
         if any(node.op.shape is not None for node in region(fold.operands)[1]):
             raise Decline(f"its {fold.op.name} folds an explicit broadcast")
@@ -76,21 +101,8 @@ def _common_axes(graph: Graph) -> Axes:
         raise Decline(
             f"its {anchor_names(graph)} is a plain reduction: nothing returns to the rows"
         )
-    return found[0]
+    return first
 
 
 def _is_fold(node: Node) -> bool:
     return node.kind == "fold"
-
-
-def _folded_axes(fold: Node) -> Axes:
-    return tuple(axis - fold.operands[0].rank for axis in fold.params["axes"])
-
-
-def _result_axes(fold: Node) -> Axes:
-    return _last(fold.rank, () if fold.params["keepdims"] else _folded_axes(fold))
-
-
-def _last(count: int, without: Axes = ()) -> Axes:
-    axes = [axis for axis in range(-count - len(without), 0) if axis not in without]
-    return tuple(axes[len(axes) - count :])

@@ -12,7 +12,7 @@ def fold_levels(graph: Graph, alignment: Alignment, leaders: dict[Node, Node]) -
     levels: list[list[Node]] = []
     for node in graph.nodes:
         needs[node] = max((needs[source] for source in node.sources), default=0)
-        if node in alignment.axes and folds_a_row(node, alignment):
+        if node in alignment.drops and folds_a_row(node, alignment):
             needs[node] = needs[leaders[node]] if node in leaders else needs[node] + 1
             if needs[node] > len(levels):
                 levels.append([])

@@ -55,13 +55,13 @@ class Compiler:
         self.inputs = {
             node: Value(node.name, node.dtype, frozenset([node.name]), node in alignment.per_row)
             for node in graph.inputs
-            if node in alignment.axes
+            if node in alignment.drops
         }
         # The inputs that each fold's terms are made of. Between them they must span a row.
         self.feeds = [
             frozenset(leaf.name for leaf in region(fold.operands)[0] if leaf.kind == "input")
             for fold in graph.anchors
-            if fold in alignment.axes and folds_a_row(fold, alignment)
+            if fold in alignment.drops and folds_a_row(fold, alignment)
         ]
         self.temps: list[int] = []  # element bytes of each buffer for tile-sized values
         self.statistics: dict[str, int] = {}  # and of the buffer of each per-row value

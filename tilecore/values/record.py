@@ -186,7 +186,7 @@ def layout_of(record: type[Any], **lengths: int) -> Layout:
         try:
             if declared.when is not None and not lengths[declared.when]:
                 continue
-            shape = tuple(n if isinstance(n, int) else lengths[n] for n in declared.lengths)
+            shape = tuple(n if isinstance(n, int) else int(lengths[n]) for n in declared.lengths)
         except KeyError as error:
             raise PluginError(f"{record.__name__}.{name} needs a value for {error}") from error
         size = itemsize(declared.dtype)

@@ -10,6 +10,7 @@ import attrs
 from tilecore.values import limits
 from tilecore.values.arith import dense_strides
 from tilecore.values.errors import InputError, LimitError, brief
+from tilecore.values.watched import WatchedList, WatchedNumber, at_launch
 
 Shape = tuple[int, ...]
 _NO_SHAPES = (str, bytes, dict, set)  # though they are iterable
@@ -124,17 +125,32 @@ def with_units(shape: Shape, axes: Iterable[int]) -> Shape:
 def normal_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
     """Sorted, non-negative axes; None is all of them. A scalar counts as shape [1]."""
     if axes is None:
-        return tuple(range(rank))
-    listed = list(axes) if isinstance(axes, Iterable) and not isinstance(axes, str) else [axes]
-    given = [whole_number(axis, "an axis") for axis in listed]
-    span = max(rank, 1)
-    for axis in given:
+        return _every_axis(rank)
+    if not isinstance(axes, Iterable) or isinstance(axes, str):
+        axes = [axes]  # type: ignore[list-item]
+    if type(axes) is not WatchedList:
+        axes = [x if type(x) in (int, WatchedNumber) else whole_number(x, "an axis") for x in axes]
+    return _rising_axes(axes, rank)
+
+
+class AxisError(InputError):
+    status = "kBadAttribute"  # what an exported tiler returns
+
+
+@at_launch
+def _every_axis(rank: int) -> tuple[int, ...]:
+    return tuple(range(rank))
+
+
+@at_launch
+def _rising_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    span, named = max(rank, 1), 0
+    for axis in axes:
         if not -span <= axis < span:
-            raise InputError(
+            raise AxisError(
                 f"axis {axis} is out of range for rank {rank}: use {-span} to {span - 1}"
             )
-    found = sorted(axis % span for axis in given)
-    for axis, following in zip(found, found[1:]):  # noqa: RUF007
-        if axis == following:
-            raise InputError(f"axes {given} name axis {axis} twice")
-    return tuple(found) if rank else ()
+        if named >> axis % span & 1:
+            raise AxisError(f"axes {list(axes)} name axis {axis % span} twice")
+        named |= 1 << axis % span
+    return tuple([axis for axis in range(rank) if named >> axis & 1])

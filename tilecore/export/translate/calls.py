@@ -52,6 +52,7 @@ def _invoked(
         function = function.func
     if isinstance(function, MethodType):
         function, arguments = function.__func__, [Known(function.__self__), *arguments]
+    function = getattr(function, "translated", function)
     source = source_of(function)
     annotations = hints(function)
     given: dict[str, Argument] = {}
