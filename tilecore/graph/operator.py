@@ -115,7 +115,11 @@ class Operator:
 
     def trace(self, specs: Sequence[Spec | None], values: Mapping[str, Any]) -> tuple[Graph, bool]:
         """The graph for these inputs, and whether it holds for their sizes alone."""
-        builder = Builder()
+        return self._trace(Builder(), specs, values)
+
+    def _trace(
+        self, builder: Builder, specs: Sequence[Spec | None], values: Mapping[str, Any]
+    ) -> tuple[Graph, bool]:
         tracers = [
             None
             if spec is None

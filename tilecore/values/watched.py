@@ -120,7 +120,8 @@ class WatchedList(Watched):
         return int(length(self))
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[at] for at in range(len(self)))
+        for at in range(len(self)):
+            yield self[at]
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is not int or not -len(self) <= index < len(self):

@@ -1,6 +1,6 @@
 """Adding nodes to a graph: the dtype rules, and the rewrites that change no result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,13 @@ class Builder:
             at = min(scalars)
             args[at] = self.add(FULL_LIKE, args[:1], {"value": args[at], "to": common})
         return self.add(op, args, given)
+
+    def traced_shape(self, node: Node) -> Shape:
+        return self.shapes[node]
+
+    def require(self, rule: Callable[..., None], nodes: tuple[Node, ...]) -> None:
+        rule(*(self.shapes[node] for node in nodes))
+        self.rules.append((rule, nodes))
 
     def check_fresh(self, operand: Any) -> None:
         if isinstance(operand, np.ndarray) and any(

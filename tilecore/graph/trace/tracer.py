@@ -23,6 +23,7 @@ from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape
+from tilecore.values.watched import at_launch
 
 Change = Callable[["Tracer"], "Tracer"]
 
@@ -44,7 +45,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     @property
     def traced_shape(self) -> Shape:
         """The shape in this call, for checks that leave no mark on the graph."""
-        return self.builder.shapes[self._cell.like()]
+        return self.builder.traced_shape(self._cell.like())
 
     @property
     def shape(self) -> Shape:
@@ -110,7 +111,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             if isinstance(arg, np.ndarray | np.generic)
         }
         node = self.builder.add_typed(op, operands, params, scalars)
-        return self.holding(node, not node.rank and op not in (WHERE, shifts.FULL_LIKE))
+        return self.holding(node, op not in (WHERE, shifts.FULL_LIKE) and _no_axes(node.rank))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         if any(isinstance(arg, stacks.Stack) for arg in args):
@@ -206,6 +207,11 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         )
 
 
+@at_launch
+def _no_axes(rank: int) -> bool:
+    return rank == 0
+
+
 def _unless_scalar(in_place: Callable[..., Any]) -> Callable[..., Any]:
     """For a scalar, Python then falls back from `s += y` on `s = s + y`."""
     return lambda x, other: NotImplemented if x.is_scalar else in_place(x, other)
@@ -223,9 +229,7 @@ def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
     if not all(isinstance(each, Tracer) and each.node.kind == "input" for each in inputs):
         rule(*map(np.shape, inputs))
         return
-    builder, nodes = inputs[0].builder, tuple(each.node for each in inputs)
-    rule(*(builder.shapes[node] for node in nodes))
-    builder.rules.append((rule, nodes))
+    inputs[0].builder.require(rule, tuple(each.node for each in inputs))
 
 
 # What is both a function of numpy and a method of its arrays.

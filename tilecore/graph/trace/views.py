@@ -19,6 +19,7 @@ from tilecore.graph.trace.keepdims import (
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import as_shape, normal_axes
+from tilecore.values.watched import WatchedList
 
 if TYPE_CHECKING:
     from tilecore.graph.trace.tracer import Tracer
@@ -101,7 +102,8 @@ def imag(val: "Tracer") -> Any:
 
 
 def broadcast_to(array: "Tracer", shape: Any) -> Any:
-    sizes = as_shape(shape if np.iterable(shape) else [shape])
+    sizes = shape if np.iterable(shape) else [shape]
+    sizes = sizes if type(sizes) is WatchedList else as_shape(sizes)
     return array.viewed(lambda base: BROADCAST(base, shape=sizes), None)
 
 

@@ -14,6 +14,7 @@ from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import Array, is_inexact, kind_of
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, broadcast
+from tilecore.values.watched import at_launch
 
 if TYPE_CHECKING:
     from tilecore.graph.trace.tracer import Tracer
@@ -108,9 +109,13 @@ def _element(value: Any, x: "Tracer", key: Any) -> Any:
 def _fitting(value: "Tracer", target: "Tracer") -> Shape:
     """The shape of `value`, which must broadcast to `target`."""
     value.builder.read_units = True
-    shape, room = value.traced_shape, target.traced_shape
+    return _inside(value.traced_shape, target.traced_shape)
+
+
+@at_launch
+def _inside(shape: Shape, room: Shape) -> Shape:
     if broadcast(shape, room) != room:
-        raise _misfit(shape, room)
+        raise InputError(f"a result of {list(shape)} cannot be written into {list(room)}")
     return shape
 
 
