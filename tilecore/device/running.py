@@ -206,7 +206,7 @@ class RunningCore(Core):
         self, tensor: str, offset: int, like: Array, strides: Sequence[int] | None
     ) -> Array:
         flat = self._arrays[tensor]
-        if strides is None:
+        if strides is None or strides == (1,):
             window = flat[offset : offset + like.size]
             return window if like.ndim == 1 else window.reshape(like.shape)
         return _strided(flat, offset, like.shape, strides)

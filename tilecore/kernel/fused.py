@@ -39,8 +39,9 @@ class FusedTiles:
         self._core, self._region = core, region
         self._runner = None if region.program is None else Runner(core, region.program, buffers)
         self._sources = {
-            region.inputs[at]: (_offset(input_offsets, at), input_strides[at])
-            for at in region.loads
+            leaf: (leaf.tensor, _offset(input_offsets, at), input_strides[at])
+            for at, leaf in enumerate(region.inputs)
+            if at in region.loads
         }
         self._targets = [
             (region.output_names[at], _offset(output_offsets, at), output_strides[at])
@@ -82,15 +83,15 @@ class FusedTiles:
                 core.discard(view)
                 make(leaf, view)
                 return
-            offset, strides = self._sources[leaf]
+            tensor, offset, strides = self._sources[leaf]
             at, steps = offset + offset_of(origin, strides), strides[axes]
             if padded:
                 core.discard(view)
                 view = _part(view, shape, pitches)
             if spare is None:
-                core.load(view, leaf.tensor, at, steps)
+                core.load(view, tensor, at, steps)
             else:
-                self._expand(view, spare, leaf.tensor, at, steps, room is not None)
+                self._expand(view, spare, tensor, at, steps, room is not None)
 
         def store(port: int, view: View) -> None:
             if port < len(self._targets):
@@ -110,7 +111,9 @@ class FusedTiles:
         else:
             (value,) = (held or {}).values()
             store(0, value)
-        return [view for _, view in sorted(results)] if into is None else [into]
+        if into is not None:
+            return [into]
+        return [view for _, view in sorted(results)] if results else []
 
     def _expand(
         self, view: View, spare: View, tensor: str, at: int, steps: Sequence[int], aligned: bool
