@@ -125,3 +125,27 @@ def test_unrelated_reasons_come_last_whatever_their_words():
     near = declining("no.near", 1, tp.Decline("it serves up to 3 rows"))
     with pytest.raises(tc.TilecoreError, match=r"no\.near.*\n.*no\.far"):
         tc.Engine([far, near]).tile("exp", [(4,)], strategy="no")
+
+
+@pytest.mark.parametrize("hw", CHIPS)
+def test_tensors_are_walked_from_any_offset(hw):
+    swap = tp.Primitive("swap", lambda x: np.roll(x, 5, 0), shape=lambda x: x, exact=True)
+
+    class Swapping(Doubling):
+        """Stores each half of the rows in the place of the other."""
+
+        def kernel(self, core, r, facts):
+            node, first, last = facts
+            buffers = first.allocate(core, 192, 2), last.allocate(core, 192, 2)
+            for source, target in ((0, 205), (205, 0)):
+                before = tp.FusedTiles(core, first, buffers[0], [(41, 1)], input_offsets=[source])
+                after = tp.FusedTiles(
+                    core, last, buffers[1], (), [(41, 1)], output_offsets=[target]
+                )
+                for tile in tp.Grid([5, 41], [2, 32]).tiles(core, core.blocks):
+                    after.run(tile, {node: before.run(tile, room=(2, 32))[0]}, room=(2, 32))
+
+    op, engine = tc.operator(lambda x: swap(-x) + 1, name="f"), tc.Engine([Swapping()])
+    x = np.arange(410, dtype=np.float32).reshape(10, 1, 41)
+    (y,) = engine.run(engine.tile(op, [x], hw=hw, strategy="doubling"), x)
+    np.testing.assert_array_equal(y, 1 - np.roll(x, 5, 0))
