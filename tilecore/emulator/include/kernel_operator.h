@@ -12,6 +12,10 @@
 #include "tilecore/copy.h"
 #include "tilecore/nddma.h"
 
+#include "tilecore/cube_loads.h"
+#include "tilecore/fixpipe.h"
+#include "tilecore/mmad.h"
+
 #include "tilecore/library_maps.h"
 #include "tilecore/library_rows.h"
 

@@ -400,15 +400,18 @@ uint8_t* pointer_to(const Local& place) { return memory_start(memory_of(place)) 
 void set_kernel_type(const char* name) { journal.kernel_type = name; }
 
 Local local_at(Site at, uint64_t pointer) {
-    int64_t address = pointer - reinterpret_cast<uint64_t>(memory_start(Memory::UB));
+    return buffer_holding(at, Memory::UB, pointer - reinterpret_cast<uint64_t>(memory_start(Memory::UB)));
+}
+
+Local buffer_holding(Site at, Memory memory, int64_t address) {
     for (size_t number = buffers.size(); number--;) {
         const Buffer& each = buffers[number];
         int64_t rest = each.address + each.bytes - address;
-        if (each.memory == Memory::UB && each.seen == core->epoch && each.address <= address && rest > 0) {
+        if (each.memory == memory && each.seen == core->epoch && each.address <= address && rest > 0) {
             return {int(number), address, rest};
         }
     }
-    stop(at, "bounds", "uses byte %ld of UB, which is in no buffer", long(address));
+    stop(at, "bounds", "uses byte %ld of %s, which is in no buffer", long(address), MEMORY_NAMES[int(memory)]);
 }
 
 void spoil(void* bytes, int64_t count) {

@@ -51,10 +51,11 @@ struct DataCopyPadParams : DataCopyPadExtParams<uint64_t> {
 enum class PaddingMode : uint8_t { Normal, Compact };
 enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
 
-struct LoopModeParams {
+struct LoopModeFields {
     uint32_t loop1Size = 0, loop2Size = 0;
     uint64_t loop1SrcStride = 0, loop1DstStride = 0, loop2SrcStride = 0, loop2DstStride = 0;
 };
+using LoopModeParams = tilecore::Params<LoopModeFields, 2>;
 
 }  // namespace AscendC
 
@@ -99,10 +100,14 @@ inline Rows looped(Rows rows, Memory memory, AscendC::DataCopyMVType way) {
 
 inline Rows whole_blocks(int64_t bytes) { return bytes / BLOCK * BLOCK; }
 
-inline Rows block_rows(Call call, const AscendC::DataCopyParams& params) {
+// The cube's two tables have larger blocks, and the Fixpipe buffer's gaps go from start to start.
+inline Rows block_rows(Call call, const AscendC::DataCopyParams& params, Memory target = Memory::UB) {
     call.within("blockCount", params.blockCount, 0, MOST_ROWS);
-    int64_t bytes = params.blockLen * BLOCK;
-    return Rows(bytes).times(params.blockCount, bytes + params.srcGap * BLOCK, bytes + params.dstGap * BLOCK);
+    if (IS_950 && target == Memory::BIAS) call.multiple("blockLen", params.blockLen, 2);
+    int64_t unit = BLOCK * (target == Memory::FIXPIPE ? 4 : target == Memory::BIAS ? 2 : 1);
+    if (IS_950 && unit > BLOCK) unit /= 2;
+    int64_t bytes = params.blockLen * unit, skipped = target == Memory::FIXPIPE ? 0 : bytes;
+    return Rows(bytes).times(params.blockCount, skipped + params.srcGap * BLOCK, skipped + params.dstGap * unit);
 }
 
 inline void check_element_start(Call call, const void* global, int width) {
@@ -124,7 +129,14 @@ inline void store_blocks(Call call, const void* dst, Typed src, const Rows& rows
 inline void move_blocks(Call call, Typed dst, Typed src, const Rows& rows) {
     Memory from = src.memory(), to = dst.memory();
     if (from == Memory::UB && to == Memory::UB) return move(call, PIPE_V, dst, src, rows);
-    call.no_path(name_of(from), name_of(to));
+    if (from == Memory::UB && to == Memory::L1) {
+        if (!IS_950) unsupported(call.at, "DataCopy from UB to L1, which goes through Matmul");
+        return move(call, PIPE_MTE3, dst, src, rows);
+    }
+    if (from != Memory::L1 || (to != Memory::BIAS && to != Memory::FIXPIPE)) call.no_path(name_of(from), name_of(to));
+    bool is_bias = to == Memory::BIAS;
+    Call{call.at, name_of(to)}.takes(dst.dtype, dst.dtype.bytes == (is_bias ? 4 : 8));
+    move(call, is_bias ? PIPE_MTE1 : PIPE_FIX, dst, src, rows, is_bias ? 2 * BLOCK : 4 * BLOCK);
 }
 
 // Whether there is something to copy, and the gaps are fit to follow.
@@ -224,7 +236,7 @@ void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataC
 template <typename T>
 void DataCopy(const LocalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& params, TILECORE_SITE) {
     tilecore::Call call = tilecore::copying<T>(at, "DataCopy");
-    move_blocks(call, dst, src, block_rows(call, params));
+    move_blocks(call, dst, src, block_rows(call, params, tilecore::memory_of(dst.place)));
 }
 
 template <typename T, PaddingMode mode = PaddingMode::Normal>

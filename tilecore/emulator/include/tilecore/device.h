@@ -55,6 +55,7 @@ int64_t allocated(Memory memory);  // the end of the highest buffer since the pi
 void free_buffers();
 uint8_t* pointer_to(const Local& place);
 Local local_at(Site at, uint64_t pointer);  // the reverse, for UB
+Local buffer_holding(Site at, Memory memory, int64_t address);
 // UB that no buffer has, for a call that takes its scratch from there. It is no buffer of the budget.
 Local spare_ub(Site at, int64_t address, int64_t bytes);
 

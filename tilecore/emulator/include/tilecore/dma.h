@@ -39,6 +39,14 @@ struct Call {
     }
 };
 
+// A struct of parameters. Its constructor takes the first LEAST fields or more, in order.
+template <typename Fields, int LEAST>
+struct Params : Fields {
+    Params() = default;
+    template <typename... Values, typename = std::enable_if_t<sizeof...(Values) >= LEAST>>
+    constexpr Params(Values... values) : Fields{values...} {}
+};
+
 // A LocalTensor of any type.
 struct Typed {
     Local place;
@@ -141,10 +149,10 @@ inline void store(Call call, const void* dst, Typed src, const Rows& rows) {
     rows.each([&](int64_t from, int64_t to) { atomic.put(target + to, source + from, rows.bytes); });
 }
 
-inline void move(Call call, pipe_t pipe, Typed dst, Typed src, const Rows& rows) {
+inline void move(Call call, pipe_t pipe, Typed dst, Typed src, const Rows& rows, int alignment = BLOCK) {
     if (rows.is_empty()) return;
     Step step(call.at, call.name, "copy", pipe);
-    uint8_t* target = dst.written(step, "dst", rows.target(dst.dtype.bytes));
+    uint8_t* target = dst.written(step, "dst", rows.target(dst.dtype.bytes), alignment);
     rows.copy(target, src.read(step, "src", rows.source(src.dtype.bytes)));
 }
 

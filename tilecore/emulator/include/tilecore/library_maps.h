@@ -116,10 +116,10 @@ constexpr bool has_power = is_one_of<T, half, float, int32_t> || (IS_950 && is_r
 template <typename T>
 constexpr bool has_truth = is_real_number<T> || is_one_of<T, bool>;
 
-inline float sigmoid(float x) { return 1 / (1 + __builtin_expf(-x)); }
+inline float logistic(float x) { return 1 / (1 + __builtin_expf(-x)); }
 
 template <typename T>
-T power(T base, T exponent) {
+T raised(T base, T exponent) {
     if constexpr (std::is_integral_v<T>) {
         if (exponent < 0 && base != 1 && base != -1) return 0;
         uint64_t result = 1, square = base;
@@ -195,7 +195,7 @@ UNARY(Atan, AtanConfig, OR_WHOLE, __builtin_atanf(x), "arctan", 12, 5)
 UNARY(Erf, ErfConfig, OR_WHOLE, __builtin_erff(x), 24, 8, 3)
 UNARY(Erfc, PLAIN, OR_WHOLE, __builtin_erfcf(x), 40, 16, 7)
 UNARY(Lgamma, PLAIN, COUNTED, __builtin_lgammaf(x), 80, 13, 8, InPlace::FORBIDDEN, ANY_SIZE, true)
-UNARY(Sigmoid, PLAIN, OR_WHOLE, sigmoid(x), 7, 1, 1)
+UNARY(Sigmoid, PLAIN, OR_WHOLE, logistic(x), 7, 1, 1)
 UNARY(Log2, PLAIN, OR_WHOLE, __builtin_log2f(x), "log2", 1, 0)
 UNARY(Floor, PLAIN, COUNTED, __builtin_floorf(x), "floor", 2, 0, InPlace::TOLERATED)
 UNARY(Ceil, PLAIN, COUNTED, __builtin_ceilf(x), "ceil", 2, 1, InPlace::TOLERATED)
@@ -206,16 +206,16 @@ FORM(Log, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __built
 FORM(Log10, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __builtin_log10f(x), "log10")
 FORM(Sign, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, has_sign<T>, (x > 0) - (x < 0), "sign", 3, 3)
 FORM(Sign, PLAIN, (TENSOR src, TMP, OR_WHOLE), (src), tmp, has_sign<T>, (x > 0) - (x < 0), "sign", 3, 3)
-FORM(Silu, PLAIN, (TENSOR src, COUNTED), (src), {}, is_half_or_float<T>, x * sigmoid(x), 6)
-FORM(Swish, PLAIN, (TENSOR src, COUNTED, SCALAR beta), (src), {}, is_half_or_float<T>, x * sigmoid(beta * x), 6)
+FORM(Silu, PLAIN, (TENSOR src, COUNTED), (src), {}, is_half_or_float<T>, x * logistic(x), 6)
+FORM(Swish, PLAIN, (TENSOR src, COUNTED, SCALAR beta), (src), {}, is_half_or_float<T>, x * logistic(beta * x), 6)
 FORM(ClampMax, PLAIN, (TENSOR src, SCALAR end, COUNTED), (src), {}, is_half_or_float<T>, x > end ? end : x, 2)
 FORM(ClampMin, PLAIN, (TENSOR src, SCALAR end, COUNTED), (src), {}, is_half_or_float<T>, x < end ? end : x, 2)
 FORM(ClampMax, PLAIN, (TENSOR src, TMP, SCALAR end, COUNTED), (src), tmp, is_half_or_float<T>, x > end ? end : x, 2)
 FORM(ClampMin, PLAIN, (TENSOR src, TMP, SCALAR end, COUNTED), (src), tmp, is_half_or_float<T>, x < end ? end : x, 2)
 
-BINARY(Power, PowerConfig, TENSOR, TENSOR, has_power<T>, power(x, y), "power", 14, 4)
-BINARY(Power, PowerConfig, TENSOR, SCALAR, has_power<T>, power(x, y), "power", 14, 5)
-BINARY(Power, PowerConfig, SCALAR, TENSOR, has_power<T>, power(x, y), "power", 14, 5)
+BINARY(Power, PowerConfig, TENSOR, TENSOR, has_power<T>, raised(x, y), "power", 14, 4)
+BINARY(Power, PowerConfig, TENSOR, SCALAR, has_power<T>, raised(x, y), "power", 14, 5)
+BINARY(Power, PowerConfig, SCALAR, TENSOR, has_power<T>, raised(x, y), "power", 14, 5)
 BINARY(Fmod, FmodConfig, TENSOR, TENSOR, is_half_or_float<T>, __builtin_fmodf(x, y), "fmod", 6, 0)
 BINARY(Xor, PLAIN, TENSOR, TENSOR, is_whole_number<T> && sizeof(T) == 2, x ^ y, 4, 1)
 BINARY(Hypot, PLAIN, TENSOR, TENSOR, IS_950 && is_real_number<T> && !is_whole_number<T>, __builtin_hypotf(x, y), "hypot")
@@ -255,7 +255,7 @@ void Where(TENSOR dst, const A& a, const B& b, const LocalTensor<bool>& conditio
     void Name(TENSOR dst, TENSOR src, UNPACKED PARAMETERS, TILECORE_SITE) {                                 \
         using namespace tilecore;                                                                                \
         apply<is_half_or_float<T>>({at, #Name}, dtype_of<T>, {instructions, 3, 3, InPlace::ALLOWED}, dst, scratch, \
-                                   count, [](float x) { return x * sigmoid(gate); }, src);                       \
+                                   count, [](float x) { return x * logistic(gate); }, src);                       \
     }
 
 GELU(Gelu, (COUNTED), {}, 1.59576912f * (x + 0.044715f * x * x * x), 16)
