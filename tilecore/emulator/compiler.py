@@ -77,7 +77,7 @@ def cache_folder() -> Path:
 def program(units: Sequence[Unit], link_flags: Sequence[str] = ()) -> Path:
     """The units as one executable. Raises BuildError."""
     objects = compiled(units)
-    path = cache_folder() / _digest([*(each.name for each in objects), *link_flags])
+    path = cache_folder() / digest([*(each.name for each in objects), *link_flags])
     if not _kept(path):
         _make(path, [*map(str, objects), *link_flags])
         _trim(path.parent)
@@ -89,11 +89,19 @@ def compiled(units: Sequence[Unit]) -> list[Path]:
         return list(pool.map(_object, units))
 
 
+def preprocessed(unit: Unit) -> str:
+    return _compile([*_flags(unit), "-E", "-xc++", "-"], unit.text)
+
+
+def _flags(unit: Unit) -> list[str]:
+    return [*_ALWAYS, *unit.flags, *(f"-I{each}" for each in (*unit.folders, INCLUDE))]
+
+
 def _object(unit: Unit) -> Path:
     """The object is named by the files that the last such compilation read, as they are now."""
     folder, command = cache_folder(), needed_compiler()
-    flags = [*_ALWAYS, *unit.flags, *(f"-I{each}" for each in (*unit.folders, INCLUDE))]
-    recipe = _digest([_identity(*command), unit.text, *flags])
+    flags = _flags(unit)
+    recipe = digest([_identity(*command), unit.text, *flags])
     listed = folder / f"{recipe}.read"
     with suppress(OSError):
         files = map(Path, listed.read_text().splitlines())
@@ -113,7 +121,7 @@ def _object_name(recipe: str, files: Iterable[Path], folders: Iterable[Path]) ->
     read = list(files)
     places = sorted({*folders, *(each.parent for each in read)})
     names = [name for each in places if each.is_dir() for name in sorted(each.glob("*.h*"))]
-    return _digest([recipe, *map(str, names), *(each.read_bytes() for each in read)]) + ".o"
+    return digest([recipe, *map(str, names), *(each.read_bytes() for each in read)]) + ".o"
 
 
 def _prerequisites(rule: str) -> list[Path]:
@@ -129,7 +137,7 @@ def _make(path: Path, arguments: Sequence[str]) -> None:
         made.replace(path)
 
 
-def _compile(arguments: Sequence[str], text: str = "") -> None:
+def _compile(arguments: Sequence[str], text: str = "") -> str:
     try:
         done = subprocess.run(
             [*needed_compiler(), *arguments],
@@ -145,6 +153,7 @@ def _compile(arguments: Sequence[str], text: str = "") -> None:
         raise LimitError(message) from error
     if done.returncode:
         raise BuildError(done.stderr)
+    return done.stdout
 
 
 @cache
@@ -153,7 +162,7 @@ def _identity(name: str, *options: str) -> str:
     return f"{found} {found.stat().st_mtime_ns} {options}"
 
 
-def _digest(parts: Iterable[str | bytes]) -> str:
+def digest(parts: Iterable[str | bytes]) -> str:
     whole = hashlib.sha256()
     for part in parts:
         raw = part if isinstance(part, bytes) else os.fsencode(part)

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "tilecore/builtins.h"
+#include "tilecore/entry.h"
 #include "tilecore/pipe.h"
 #include "tilecore/sync.h"
 #include "tilecore/system.h"
 #include "tilecore/tensor.h"
+#include "tilecore/traits.h"
 
 #include "tilecore/atomic.h"
 #include "tilecore/copy.h"
