@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tilecore.device.launch import Launch, Tensor
 from tilecore.emulator.codes import ND
 from tilecore.emulator.compiler import including
 from tilecore.emulator.cpp import calls
@@ -17,6 +16,7 @@ from tilecore.emulator.key import Selected
 from tilecore.emulator.launch import Binary, emulate
 from tilecore.emulator.scan import Entry, Scan
 from tilecore.emulator.structs import layout_from
+from tilecore.kernel.launch import Launch, Tensor
 from tilecore.values.arith import product
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import Unsupported
@@ -26,7 +26,11 @@ _LAUNCH = re.compile(r"([\w:]+\s*(?:<[^;{}]*?>\s*)?)<<<(.*?)>>>", re.DOTALL)
 # As in include/tilecore/direct.h.
 _RUN_MAIN = 2**64 - 1
 _SEEN = np.dtype(
-    [*((x, "i8") for x in ("blocks", "number", "workspace", "size")), ("bytes", "i8", 64), ("data", "u1", 2**16)]
+    [
+        *((x, "i8") for x in ("blocks", "number", "workspace", "size")),
+        ("bytes", "i8", 64),
+        ("data", "u1", 2**16),
+    ]
 )
 
 
@@ -103,10 +107,14 @@ class KernelAlone(Kernel):
             return Hosted(notes=("main does not reach its launch, so blockDim is not known",))
         notes = [
             f"main gives the kernel {size} bytes for {name}, but the call has {ours}"
-            for (name, spec), size in zip((*call.inputs.items(), *call.outputs.items()), seen["bytes"])
+            for (name, spec), size in zip(
+                (*call.inputs.items(), *call.outputs.items()), seen["bytes"]
+            )
             if spec and size and size != (ours := product(spec.shape) * itemsize(spec.dtype))
         ]
         system, workspace = self.folder.hw.system_workspace_bytes, int(seen["workspace"])
         workspace -= system if workspace >= system else 0
         data = seen["data"][: seen["size"]].tobytes()
-        return Hosted(int(seen["blocks"]), int(seen["number"]), workspace, 0, data, (), tuple(notes))
+        return Hosted(
+            int(seen["blocks"]), int(seen["number"]), workspace, 0, data, (), tuple(notes)
+        )

@@ -70,7 +70,9 @@ def described_from(name: str, rows: Mapping[str, list[list[Any]]], hw: Hardware)
         kind = _KINDS.get(option, "optional")
         sides[side].append(Parameter(title, kind, dtypes, initial == 0, bool(is_read)))
         if has_computed_shape or initial:
-            lacked = "OutputShapeDependOnCompute" if has_computed_shape else "InitValue other than 0"
+            lacked = (
+                "OutputShapeDependOnCompute" if has_computed_shape else "InitValue other than 0"
+            )
     defaults = {
         title: REQUIRED if value is None else frozen_value(value)
         for title, _, _, value in rows["attribute"]

@@ -46,7 +46,9 @@ class Kernel:
         if described is None:
             self.name, self.file = folder.code.path.stem, folder.code.path
         else:
-            snake = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", described.definition.name)
+            snake = re.sub(
+                r"(?<=[a-z\d])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", described.definition.name
+            )
             self.name = described.kernel_entry or snake.lower()
             self.file = folder.kernel(self.name, described.kernel_file)
         self.headers = folder.headers([self.file])
@@ -95,7 +97,9 @@ class Kernel:
             function = f"(void (*)({', '.join(['uint8_t*'] * len(entry.parameters))})){function}"
         return f"::tilecore::call({function}, arguments, {roles(entry, tensors)});"
 
-    def _build(self, macros: str, inputs: Sequence[Bound], outputs: Sequence[Bound], key: int) -> Build:
+    def _build(
+        self, macros: str, inputs: Sequence[Bound], outputs: Sequence[Bound], key: int
+    ) -> Build:
         scan = self.scan(macros)
         entry = self.entry(scan)
         tensors = {

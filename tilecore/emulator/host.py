@@ -75,8 +75,12 @@ class Host:
                     if not _CLASH.search(error.output):
                         raise
                     clashes.touch()
-            beside = [path.with_suffix(".cpp") for path in self.headers.raw if "op_host" in path.parts]
-            more = [x for x in beside if x.is_file() and not x.is_relative_to(self.folder.code.path)]
+            beside = [
+                path.with_suffix(".cpp") for path in self.headers.raw if "op_host" in path.parts
+            ]
+            more = [
+                x for x in beside if x.is_file() and not x.is_relative_to(self.folder.code.path)
+            ]
             headers = self.folder.headers([*self.files, *more])
             units = [self.unit([path], headers) for path in (*more, *self.files)]
             return program([Unit(including(runtime), _FLAGS), *units])
@@ -192,7 +196,10 @@ def _side(side: Sequence[Bound], call: Call) -> Iterator[int | str]:
             if not each.parameter.is_value_dependent:
                 yield 0
             elif name in call.values:
-                yield from (1, _sent(np.asarray(call.values[name], numpy_dtype(spec.dtype)).tobytes()))
+                yield from (
+                    1,
+                    _sent(np.asarray(call.values[name], numpy_dtype(spec.dtype)).tobytes()),
+                )
             else:
                 raise InputError(f"the host reads the values of the input {name}; give its data")
 
@@ -228,4 +235,8 @@ def _attribute(kind: str, value: Any) -> list[int | str]:
     if not is_exact or given.ndim > 1 or not (is_list or given.size == 1):
         raise ValueError(value)
     # A scalar is padded, since hosts read a bool as an integer too.
-    return [given.size, _sent(stored.tobytes())] if is_list else [_sent(stored.tobytes().ljust(8, b"\0"))]
+    return (
+        [given.size, _sent(stored.tobytes())]
+        if is_list
+        else [_sent(stored.tobytes().ljust(8, b"\0"))]
+    )

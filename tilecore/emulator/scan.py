@@ -7,10 +7,10 @@ from pathlib import Path
 
 import attrs
 
-from tilecore.device.launch import CppLine
 from tilecore.emulator.compiler import INCLUDE, Unit, preprocessed
 from tilecore.emulator.cpp import enclosed, items
 from tilecore.emulator.journal import line_of
+from tilecore.kernel.launch import CppLine
 
 _LINE_MARK = re.compile(r'^# (\d+) "(.*)"(.*)\n', re.MULTILINE)
 _ENTRY = re.compile(r"\b__global__\b[^;{}]*?\bvoid\b[^;{}]*?\b(?!__)(\w+)\s*\(")

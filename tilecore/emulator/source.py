@@ -5,7 +5,6 @@ from functools import cached_property
 
 import attrs
 
-from tilecore.device.launch import Launch
 from tilecore.emulator.alone import KernelAlone
 from tilecore.emulator.compiler import compiled
 from tilecore.emulator.definition import Bound, bound
@@ -15,6 +14,7 @@ from tilecore.emulator.host import Host
 from tilecore.emulator.interface import REQUIRED, Call, Definition, Hosted, Parameter, SourceCode
 from tilecore.emulator.launch import DEVICE, Argument, Binary
 from tilecore.emulator.structs import layout_from
+from tilecore.kernel.launch import Launch
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout
 
