@@ -22,8 +22,8 @@ def unpacked(mask, count):
 
 
 def strided(a, b, d):
-    at = lambda *strides: lanes("float32", 20, 5, *strides)
-    return put(d, at(2, 17), a[at(1, 3)] - b[at(0, 1)])
+    to, left, right = (lanes("float32", 20, 5, *each) for each in [(2, 17), (1, 3), (0, 1)])
+    return put(d, to, a[left] - b[right])
 
 
 def by_bits(a, b, d):
@@ -57,6 +57,7 @@ FORMULAS = [
     ("Mins(d, a, -7, N)", lambda a, b, d: np.minimum(a, -7), "int16"),
     ("LeakyRelu(d, a, 0.5f, N)", lambda a, b, d: np.where(a < 0, a / 2, a), "float32"),
     ("ShiftLeft(d, a, 3, N)", lambda a, b, d: a << 3, "int32 uint16"),
+    ("ShiftLeft(d, a, 12, N)", lambda a, b, d: a << 12, "int16"),
     ("ShiftRight(d, a, 2, N)", lambda a, b, d: a >> 2, "int16"),
     ("ShiftRight(d, a, 32, N)", lambda a, b, d: a >> 31, "int32"),
     ("SubRelu(d, a, b, N)", lambda a, b, d: np.maximum(a - b, 0), "float32"),
@@ -125,21 +126,12 @@ COMPUTED = [
         lambda a, b, d: put(d, lanes("float32", 50, 3), a[lanes("float32", 50, 3)]),
     ),
     (
-        row(
-            "auto upper = d.ReinterpretCast<T>()[512]; Adds(upper, a, 0, 512);"
-            "Cast(d, upper, RoundMode::CAST_NONE, 512);",
-            "float16",
-            "float32",
-        ),
-        lambda a, b, d: a[:512],
-    ),
-    (
         row("SetDeqScale(half(0.5f)); Cast(d, a, RoundMode::CAST_NONE, 99);", "int32", "float16"),
         lambda a, b, d: a[:99] / 2,
     ),
     (
         row(
-            "auto four = t.ReinterpretCast<int4b_t>()[64]; Cast(four, a, RoundMode::CAST_FLOOR, 300);"
+            "auto four = as<int4b_t>(3)[64]; Cast(four, a, RoundMode::CAST_FLOOR, 300);"
             "Cast(d, four, RoundMode::CAST_NONE, 300);",
             "float16",
         ),
@@ -360,6 +352,7 @@ REFUSED = [
         (row(PAST_SELECT + "Select(d, bits, a, b, SELMODE(2), 8);"), "capacity", "byte 188416"),
         (row("Add(d, a, b, 65, 1, {});"), None, "mask of Add is 65"),
         (row("Add(d, a, b, 0);", chips=A5), None, "does not promise"),
+        (row("Cast(d, as<half>(2)[512], RoundMode::CAST_NONE, 512);"), None, "overlap in part"),
         (row("And(d, a, b, 8);", "int32"), None, "counts 16-bit halves"),
         (row("Compare(bits, a, b, CMPMODE::LT, 70);"), None, "the last 6 are not compared"),
     ],

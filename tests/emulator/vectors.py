@@ -113,7 +113,7 @@ class Table:
 
 
 def lanes(dtype, on, repeats, block=1, repeat=8):
-    """The elements that a repeat form touches, by repeat. `on` is a count of lanes, or their numbers."""
+    """The elements that each repeat touches. `on` is a count of lanes, or their numbers."""
     per_block = 32 // np.dtype(dtype).itemsize
     on = np.arange(on) if isinstance(on, int) else np.asarray(on)
     starts = np.arange(repeats)[:, None] * repeat + on // per_block * block

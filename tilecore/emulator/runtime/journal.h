@@ -18,7 +18,7 @@ struct Words {
         int64_t value;
         int64_t kind;  // '0' for a number, '"' for text, or a bracket
     };
-    static constexpr int MOST = 256;
+    static constexpr int MOST = 640;
     int size = 0;
     Word words[MOST];
 

@@ -97,12 +97,15 @@ int64_t checked_count(const Call& call, const char* argument, int64_t count, int
     return count < 0 || count > INT32_MAX ? 0 : count;
 }
 
-void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes) {
+void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes, const Local& result) {
     int64_t room = room_at(place);
     if (room < bytes) {
         fault(call.at, "capacity", "%s of %s needs %ld bytes, but has %ld", role, call.name, long(bytes), long(max(room, 0)));
     }
-    if (room > 0) spoil(step.operand(role, place, dtype_of<uint8_t>, min(room, bytes), BLOCK, true), min(room, bytes));
+    if ((bytes = min(room, bytes)) <= 0) return;
+    uint8_t* start = step.operand(role, place, dtype_of<uint8_t>, bytes, BLOCK, true);
+    int64_t before = result.address - place.address, after = max(before + result.bytes, 0);
+    spoil(start, min(before, bytes)), spoil(start + after, bytes - after);
 }
 
 Lanes counted(int64_t count, int per_repeat) {
@@ -120,7 +123,7 @@ Lanes lanes_of(const Call& call, const Form& form, int bits) {
     int per_repeat = REPEAT_BITS / bits;
     const Mask& given = form.mask;
     if (form.is_count && (form.sets_mask || call.on_950)) {
-        now.is_counter = false, now.mask[0] = now.mask[1] = ~0ull;
+        now.reset_mask();
         return counted(checked_count(call, "count", given.count, INT32_MAX), per_repeat);
     }
     if (form.sets_mask && given.bits) now.mask[0] = given.bits[0], now.mask[1] = per_repeat > 64 ? given.bits[1] : 0;
@@ -218,10 +221,6 @@ void each_block(const Lanes& lanes, const Operand& operand, int64_t repeat, Visi
     }
 }
 
-int64_t end_address(const Lanes& lanes, const Operand& operand) {
-    return operand.place.address + operand.offset(lanes, lanes.repeats - 1, lanes.end - 1) + operand.dtype.bytes;
-}
-
 bool may_chain(const Call& call, const Operand& dst, const Operand& src) {
     bool is_listed = dst.bits == 32 || !strcmp(dst.dtype.name, "float16");
     return call.traits & CHAINS && is_listed && !strcmp(src.role, "src1") && (!dst.strides.repeat || !src.strides.repeat);
@@ -233,10 +232,10 @@ bool may_chain(const Call& call, const Operand& dst, const Operand& src) {
 void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, const Operand& src) {
     if (dst.kind != Operand::LANES || src.place.buffer < 0) return;
     if (src.kind == Operand::FIRST_ELEMENT) {
-        check_apart(call, dst.role, dst.place, end_address(lanes, dst) - dst.place.address, src.role, src.place, src.dtype.bytes);
+        check_apart(call, dst.role, dst.place, dst.end_address(lanes) - dst.place.address, src.role, src.place, src.dtype.bytes);
         return;
     }
-    if (end_address(lanes, dst) <= src.place.address || end_address(lanes, src) <= dst.place.address) return;
+    if (dst.end_address(lanes) <= src.place.address || src.end_address(lanes) <= dst.place.address) return;
     bool starts_together = dst.place.address == src.place.address;
     if (starts_together && is_dense(dst) && is_dense(src) && dst.bits <= src.bits) return;
 
@@ -265,6 +264,11 @@ void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, con
     }
 }
 
+static uint32_t sets_begun, seen_in[1 << 21];  // the last set that had each address
+Seen::Seen() { ++sets_begun; }
+bool Seen::has(int64_t address) const { return seen_in[address % (1 << 21)] == sets_begun; }
+bool Seen::add(int64_t address) { return !has(address) && (seen_in[address % (1 << 21)] = sets_begun); }
+
 void fill(void* to, const void* element, int width, int count) {
     uint64_t word = 0;
     memcpy(&word, element, width);
@@ -272,12 +276,8 @@ void fill(void* to, const void* element, int width, int count) {
     for (int byte = 0; byte < count * width; byte += 8) memcpy(static_cast<uint8_t*>(to) + byte, &word, 8);
 }
 
-namespace {
-
-constexpr uint64_t EACH_BYTE = 0x0101010101010101;
-
-// Lanes [from, from + count) of a repeat, side by side: where they are, or else in `room`.
 const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count, uint8_t* room) {
+    constexpr uint64_t EACH_BYTE = 0x0101010101010101;
     const uint8_t* row = start + operand.offset(lanes, repeat, from);
     if (operand.bits == 1) {
         for (int byte = 0; byte * 8 < count; ++byte) {
@@ -295,6 +295,8 @@ const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* star
     }
     return room;
 }
+
+namespace {
 
 void store(const Lanes& lanes, const Operand& operand, uint8_t* start, int64_t repeat, int from, int count, const uint8_t* results) {
     int width = operand.dtype.bytes, lane = 0;
@@ -324,7 +326,7 @@ void saturate(uint16_t* lanes, int count, uint16_t infinity) {
 
 // The bits of infinity in results that saturate, or else 0.
 uint16_t saturated_at(const Call& call, const Operand& dst) {
-    if (dst.bits != 16 || call.traits & MOVES || !state<VectorState>().saturates) return 0;
+    if (dst.bits != 16 || call.traits & MOVES || state<VectorState>().control & VectorState::KEEPS_INFINITY) return 0;
     return !strcmp(dst.dtype.name, "float16") ? half::TOO_LARGE : !strcmp(dst.dtype.name, "bfloat16") ? bfloat16_t::TOO_LARGE : 0;
 }
 

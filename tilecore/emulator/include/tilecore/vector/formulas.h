@@ -45,12 +45,11 @@ T quotient(T a, T b) {
     }
 }
 
-// A signed number keeps its sign bit.
+// The documents say that a signed number keeps its sign bit. Operators that run on the chip shift into it.
 template <typename T>
 T shifted_left(T a, T by) {
     using Bits = std::make_unsigned_t<T>;
-    constexpr Bits WIDTH = 8 * sizeof(T), SIGN = Bits(std::is_signed_v<T>) << (WIDTH - 1);
-    return Bits(by) >= WIDTH ? 0 : (Bits(a) << by & ~SIGN) | (a & SIGN);
+    return Bits(by) >= 8 * sizeof(T) ? 0 : Bits(a) << by;
 }
 
 template <typename T>

@@ -21,7 +21,11 @@ struct Mask {
 struct VectorState : Registers {
     bool is_counter = false;  // then mask[0] counts the elements of a whole call
     uint64_t mask[2] = {~0ull, ~0ull};
-    bool saturates = false;  // 16-bit float results are never infinite or NaN
+    // The documents differ on whether 16-bit floats saturate at launch. Here they do not, as in numpy.
+    uint64_t control = KEEPS_INFINITY | 1ull << 60;
+
+    static constexpr uint64_t KEEPS_INFINITY = 1ull << 48, INTEGERS_SATURATE = 1ull << 53, CASTS_WRAP = 1ull << 59;
+    void reset_mask() { is_counter = false, mask[0] = mask[1] = ~0ull; }
 };
 
 struct Strides {
@@ -102,6 +106,11 @@ struct Operand {
         int64_t byte = int64_t(lane) * bits / 8;
         return repeat * pitch(lanes) + byte / BLOCK * strides.block * BLOCK + byte % BLOCK;
     }
+
+    int64_t end_address(const Lanes& lanes) const {
+        int64_t last = lanes.repeats - 1, before = last ? offset(lanes, last - 1, lanes.end - 1) : 0;
+        return place.address + max(before, offset(lanes, last, lanes.last_end - 1)) + dtype.bytes;
+    }
 };
 
 template <typename T>
@@ -138,7 +147,22 @@ uint8_t* declare(Step& step, const Call& call, const Lanes& lanes, const Operand
                  int alignment = BLOCK);
 void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, const Operand& src);
 
+// Lanes [from, from + count) of a repeat, side by side: where they are, or else in `room`.
+const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count, uint8_t* room);
 void fill(void* to, const void* element, int width, int count);
+
+inline void copy_element(uint8_t* to, const uint8_t* from, int width) {
+    if (width == 4) __builtin_memmove(to, from, 4);
+    else if (width == 2) __builtin_memmove(to, from, 2);
+    else __builtin_memmove(to, from, width);
+}
+
+// A set of addresses in UB. There is one at a time.
+struct Seen {
+    Seen();
+    bool has(int64_t address) const;
+    bool add(int64_t address);  // whether it is new
+};
 
 // It computes `count` lanes that lie side by side.
 struct Loop {

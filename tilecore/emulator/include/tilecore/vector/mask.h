@@ -41,17 +41,24 @@ void SetVectorMask(int64_t len, TILECORE_SITE) {
 
 inline void ResetMask() { SetVectorMask<half>(FULL_MASK, FULL_MASK); }
 
-// The documents differ on whether 16-bit floats saturate at launch. Here they do not, as in numpy.
-template <SaturationMode mode>
-void SetSaturationFlag(bool enableSat, TILECORE_SITE) {
-    if (mode == SaturationMode::FLOAT) tilecore::state<tilecore::simd::VectorState>().saturates = enableSat;
-    else if (!enableSat) tilecore::unsupported(at, "Cast without saturation");
+template <int8_t startBit, int8_t endBit>
+int64_t GetCtrlSpr() {
+    return tilecore::state<tilecore::simd::VectorState>().control >> startBit & ((2ull << (endBit - startBit)) - 1);
 }
 
-template <SaturationMode mode>
-bool GetSaturationFlag() {
-    return mode == SaturationMode::CAST || tilecore::state<tilecore::simd::VectorState>().saturates;
+template <int8_t startBit, int8_t endBit>
+void SetCtrlSpr(int64_t value, TILECORE_SITE) {
+    auto& now = tilecore::state<tilecore::simd::VectorState>();
+    now.control ^= ((GetCtrlSpr<startBit, endBit>() ^ value) & ((2ull << (endBit - startBit)) - 1)) << startBit;
+    if (now.control & now.INTEGERS_SATURATE) tilecore::unsupported(at, "integer arithmetic that saturates (CTRL[53])");
+    if (now.control & now.CASTS_WRAP) tilecore::unsupported(at, "Cast that does not saturate (CTRL[59])");
 }
+
+template <SaturationMode mode, int8_t BIT = mode == SaturationMode::FLOAT ? 48 : 59>
+void SetSaturationFlag(bool enableSat, TILECORE_SITE) { SetCtrlSpr<BIT, BIT>(!enableSat, at); }
+
+template <SaturationMode mode, int8_t BIT = mode == SaturationMode::FLOAT ? 48 : 59>
+bool GetSaturationFlag() { return !GetCtrlSpr<BIT, BIT>(); }
 
 }  // namespace AscendC
 
