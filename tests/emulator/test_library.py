@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 
+import tilecore as tc
 from tests.emulator.support import Snippets, needs_compiler
+from tilecore.cost.work import on_chip_work
 
 pytestmark = needs_compiler
 A2, A5 = "ascend910b", "ascend950"
@@ -159,4 +161,5 @@ def test_a_call_logs_its_price_and_its_scratch():
         for body in ("Tanh(y, a, 256);", "Erf(y, a, tmp, 7);")
     )
     assert (tanh.op.name, [each.shape for each in tanh.writes]) == ("tanh", [(256,), (1024,)])
-    assert (erf.repeats, [each.shape for each in erf.writes]) == (24, [(7,), (768,)])
+    assert [each.shape for each in erf.writes] == [(7,), (768,)]
+    assert on_chip_work(erf, tc.hardware(A2)).issues == 24

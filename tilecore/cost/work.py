@@ -162,6 +162,7 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
     size = math.prod(target.shape)
     repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in step.reads)
     op = step.op if step.kind == "map" else None
+    issues, vectors = issues * step.repeats, vectors * step.repeats
     return Compute(op, issues, vectors, "broadcast" if repeats else "plain", int64=int64)
 
 

@@ -11,7 +11,9 @@ void combine(Atomic::Kind kind, uint8_t* target, const uint8_t* source, int64_t 
     auto* from = reinterpret_cast<const T*>(source);
     for (int64_t at = 0; at < bytes / int64_t(sizeof(T)); ++at) {
         if (kind == Atomic::ADD) to[at] = to[at] + from[at];
-        else if (from[at] != from[at] || (kind == Atomic::MAX ? from[at] > to[at] : from[at] < to[at])) to[at] = from[at];
+        else if (from[at] != from[at] || (kind == Atomic::MAX ? from[at] > to[at] : from[at] < to[at])) {
+            to[at] = from[at];
+        }
     }
 }
 
@@ -26,6 +28,7 @@ void set_atomic(Call call, Atomic::Kind kind) {
 inline void fill_global(Call call, void* start, int64_t bytes, const void* value, Dtype dtype) {
     constexpr int64_t MOST_STAGED = 255 * 256;
     if (!bytes) return;
+    if (allocated(Memory::UB)) caution(call.at, "capacity", "%s is documented only before InitBuffer", call.name);
     Typed stage = {free_ub(call.at), dtype};
     int64_t piece = min(min(bytes, MOST_STAGED), stage.place.bytes);
     if (!piece) return fault(call.at, "capacity", "%s needs free UB, and the buffers have left none", call.name);
@@ -58,7 +61,9 @@ void SetAtomicMax(TILECORE_SITE) { tilecore::set_atomic<T>({at, "SetAtomicMax"},
 template <typename T>
 void SetAtomicMin(TILECORE_SITE) { tilecore::set_atomic<T>({at, "SetAtomicMin"}, tilecore::Atomic::MIN); }
 template <typename T>
-void SetAtomicType(TILECORE_SITE) { tilecore::set_atomic<T>({at, "SetAtomicType"}, tilecore::state<tilecore::Atomic>().kind); }
+void SetAtomicType(TILECORE_SITE) {
+    tilecore::set_atomic<T>({at, "SetAtomicType"}, tilecore::state<tilecore::Atomic>().kind);
+}
 inline void DisableDmaAtomic() { tilecore::state<tilecore::Atomic>().kind = tilecore::Atomic::NONE; }
 inline void SetAtomicNone() { DisableDmaAtomic(); }
 

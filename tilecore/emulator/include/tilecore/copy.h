@@ -156,14 +156,18 @@ inline bool check_rows(Call call, const AscendC::DataCopyExtParams& params, int 
 inline void load_padded(Call call, Typed dst, const void* src, const AscendC::DataCopyExtParams& params, Padding pad,
                         bool is_compact) {
     int width = dst.dtype.bytes;
-    if (dst.memory() != Memory::UB && !(IS_950 && dst.memory() == Memory::L1)) call.no_path("GM", name_of(dst.memory()));
+    if (dst.memory() != Memory::UB && !(IS_950 && dst.memory() == Memory::L1)) {
+        call.no_path("GM", name_of(dst.memory()));
+    }
     if (!check_rows(call, params, width, true, is_compact)) return;
     call.within("leftPadding", pad.left, 0, BLOCK / width), call.within("rightPadding", pad.right, 0, BLOCK / width);
     bool is_padded = pad.left || pad.right;
     if (width == 8 && pad.has_value && is_padded && pad.value) {
         fault(call.at, "dma", "paddingValue of %s must be 0 for %s", call.name, dst.dtype.name);
     }
-    if (!pad.has_value) pad.has_value = state<CopyRegisters>().has_pad_value, pad.value = state<CopyRegisters>().pad_value;
+    if (!pad.has_value) {
+        pad.has_value = state<CopyRegisters>().has_pad_value, pad.value = state<CopyRegisters>().pad_value;
+    }
 
     int64_t count = params.blockCount, bytes = params.blockLen, left = is_compact ? 0 : pad.left * width;
     int64_t end = is_compact ? count * bytes : left + bytes;  // of the data in a padded row
@@ -254,7 +258,8 @@ void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Da
 }
 
 template <typename T, PaddingMode mode = PaddingMode::Normal>
-void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyExtParams& params, TILECORE_SITE) {
+void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyExtParams& params,
+                 TILECORE_SITE) {
     store_exact(tilecore::copying<T>(at, "DataCopyPad"), dst.pointer, src, params, mode == PaddingMode::Compact);
 }
 
@@ -278,13 +283,18 @@ inline void SetLoopModePara(const LoopModeParams& params, DataCopyMVType way, TI
         return call.within(field, stride, 0, is_local ? MOST_U21 : MOST_U40);
     };
     bool is_load = way == DataCopyMVType::OUT_TO_UB;
-    if (call.within("loop1Size", params.loop1Size, 0, MOST_U21) && call.within("loop2Size", params.loop2Size, 0, MOST_U21) &&
-        check("loop1SrcStride", params.loop1SrcStride, !is_load) && check("loop1DstStride", params.loop1DstStride, is_load) &&
-        check("loop2SrcStride", params.loop2SrcStride, !is_load) && check("loop2DstStride", params.loop2DstStride, is_load)) {
+    if (call.within("loop1Size", params.loop1Size, 0, MOST_U21) &&
+        call.within("loop2Size", params.loop2Size, 0, MOST_U21) &&
+        check("loop1SrcStride", params.loop1SrcStride, !is_load) &&
+        check("loop1DstStride", params.loop1DstStride, is_load) &&
+        check("loop2SrcStride", params.loop2SrcStride, !is_load) &&
+        check("loop2DstStride", params.loop2DstStride, is_load)) {
         state<CopyRegisters>().loops[int(way)] = params;
     }
 }
 
-inline void ResetLoopModePara(DataCopyMVType way) { tilecore::state<tilecore::CopyRegisters>().loops[int(way)] = {1, 1}; }
+inline void ResetLoopModePara(DataCopyMVType way) {
+    tilecore::state<tilecore::CopyRegisters>().loops[int(way)] = {1, 1};
+}
 
 }  // namespace AscendC

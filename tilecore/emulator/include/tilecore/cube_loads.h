@@ -125,7 +125,8 @@ private:
 
     uint8_t* written(Step& step, Typed dst) const {
         int64_t height = align_up(transposes ? columns : rows, SIDE), length = transposes ? rows : columns;
-        return dst.written(step, "dst", to.shape(matrices, height, length, dst.dtype.bytes), is_l0(dst) ? FRACTAL : BLOCK);
+        return dst.written(step, "dst", to.shape(matrices, height, length, dst.dtype.bytes),
+                           is_l0(dst) ? FRACTAL : BLOCK);
     }
 
     void copy(uint8_t* target, const uint8_t* source, int width) const {
@@ -155,9 +156,12 @@ inline void check_repeats(Call call, int64_t start, int64_t repeats, int64_t str
 inline FractalMove move_of(Call call, const AscendC::LoadData2DParams& params, int width) {
     check_repeats(call, params.startIndex, params.repeatTimes, params.srcStride, params.dstGap, params.addrMode);
     bool transposes = params.ifTranspose && width == 2;
-    if (params.ifTranspose && !transposes) fault(call.at, "instruction", "ifTranspose of LoadData takes 16-bit types only");
+    if (params.ifTranspose && !transposes) {
+        fault(call.at, "instruction", "ifTranspose of LoadData takes 16-bit types only");
+    }
     if (IS_950 && params.dstGap && params.repeatTimes > 1) {
-        caution(call.at, "dma", "dstGap of LoadData is %u, but the documents say that this chip ignores it", params.dstGap);
+        caution(call.at, "dma", "dstGap of LoadData is %u, but the documents say that this chip ignores it",
+                params.dstGap);
     }
     return {params.repeatTimes, SIDE, BLOCK / width, params.startIndex * FRACTAL,
             {FRACTAL, 0, params.srcStride * FRACTAL}, {FRACTAL, 0, (params.dstGap + 1) * FRACTAL}, transposes};
@@ -203,8 +207,9 @@ FractalMove move_of(Call call, const AscendC::LoadData3DParamsV2<T>& params, Mem
     int64_t columns = max(min(params.kExtension, length - params.kStartPt), 0);
     Fractals to = {parts(transposes ? align_up(params.mExtension, SIDE) : params.kExtension, LANES) * FRACTAL, FRACTAL};
     if (target == Memory::L0B) to = {FRACTAL, parts(params.kExtension, SIDE) * FRACTAL};
-    return {1, rows, columns, (params.kStartPt / LANES * height + params.mStartPt) * BLOCK, {FRACTAL, height * BLOCK}, to,
-            transposes};
+    return {
+        1,  rows,      columns, (params.kStartPt / LANES * height + params.mStartPt) * BLOCK, {FRACTAL, height * BLOCK},
+        to, transposes};
 }
 
 // Rows of GM become Nz, and each is filled up to a block with zeros. A DN source has them as columns.
@@ -227,18 +232,22 @@ inline void load_as_nz(Call call, Typed dst, const void* src, const AscendC::Nd2
     if (!is_sound) return;
 
     Axis each = {int64_t(matrices), int64_t(src_next)};
-    Axis down = {int64_t(rows), is_dn ? 1 : int64_t(src_pitch)}, along = {int64_t(columns), is_dn ? int64_t(src_pitch) : 1};
+    Axis down = {int64_t(rows), is_dn ? 1 : int64_t(src_pitch)},
+         along = {int64_t(columns), is_dn ? int64_t(src_pitch) : 1};
     Rows blocks = Rows(BLOCK).times(rows, down.stride * width, dst_down * BLOCK);
     blocks.times(matrices, src_next * width, dst_next * width);
     Step step(call.at, call.name, "load", PIPE_MTE2);
-    uint8_t* target = dst.written(step, "dst", Rows(blocks).times(parts(columns, lanes), 0, dst_across * BLOCK).target(width));
-    const uint8_t* source = step.transfers(Mode::READ, src, width, is_dn ? Shape{each, along, down} : Shape{each, down, along});
+    uint8_t* target =
+        dst.written(step, "dst", Rows(blocks).times(parts(columns, lanes), 0, dst_across * BLOCK).target(width));
+    const uint8_t* source =
+        step.transfers(Mode::READ, src, width, is_dn ? Shape{each, along, down} : Shape{each, down, along});
     for (int64_t done = 0; done < along.size; done += lanes, target += dst_across * BLOCK) {
         int64_t known = min(lanes, along.size - done), piece = is_dn ? 1 : known;
         blocks.each([&](int64_t from, int64_t to) {
             __builtin_memset(target + to, 0, BLOCK);
             for (int64_t at = 0; at < known; at += piece) {
-                __builtin_memcpy(target + to + at * width, source + from + (done + at) * along.stride * width, piece * width);
+                __builtin_memcpy(target + to + at * width, source + from + (done + at) * along.stride * width,
+                                 piece * width);
             }
         });
     }
@@ -249,7 +258,8 @@ inline void fill_blocks(Call call, Typed dst, int64_t repeats, int64_t blocks, i
     if (!is_l1 && (IS_950 || (dst.memory() != Memory::L0A && dst.memory() != Memory::L0B))) {
         stop(call.at, "dma", "%s cannot write to %s on this chip", call.name, name_of(dst.memory()));
     }
-    call.within("repeatTimes", repeats, 0, 32767), call.within("blockNum", blocks, 0, 32767), call.within("dstGap", gap, 0, 32767);
+    call.within("repeatTimes", repeats, 0, 32767), call.within("blockNum", blocks, 0, 32767),
+        call.within("dstGap", gap, 0, 32767);
     int64_t unit = is_l1 ? BLOCK : FRACTAL;
     Rows rows = Rows(blocks * unit).times(repeats, 0, (blocks + gap) * unit);
     if (rows.is_empty()) return;
@@ -309,17 +319,19 @@ void LoadData(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Param
 }
 
 template <typename T, typename U>
-void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData3DParamsV2<U>& params, TILECORE_SITE) {
+void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData3DParamsV2<U>& params,
+              TILECORE_SITE) {
     tilecore::Call call = tilecore::loading<T>(at, "LoadData");
     move_of(call, params, tilecore::memory_of(dst.place)).run(call, dst, src);
 }
 
 template <typename T>
-void LoadDataWithTranspose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData2dTransposeParams& params,
-                           TILECORE_SITE) {
+void LoadDataWithTranspose(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                           const LoadData2dTransposeParams& params, TILECORE_SITE) {
     auto [start, repeats, stride, gap, fractal_gap, mode] = params;
     transpose_squares(tilecore::loading<T>(at, "LoadDataWithTranspose"), dst, src,
-                      {start, repeats, stride, gap, fractal_gap, 0, mode}, tilecore::FRACTAL * (sizeof(T) == 2 ? 1 : 2));
+                      {start, repeats, stride, gap, fractal_gap, 0, mode},
+                      tilecore::FRACTAL * (sizeof(T) == 2 ? 1 : 2));
 }
 
 template <typename T, typename Params, typename = std::enable_if_t<std::is_same_v<Params, LoadData2dTransposeParamsV2>>>
@@ -338,7 +350,8 @@ void Fill(const LocalTensor<T>& dst, const InitConstValueParams<std::common_type
 
 // Its earlier name.
 template <typename T>
-void InitConstValue(const LocalTensor<T>& dst, const InitConstValueParams<std::common_type_t<T>>& params, TILECORE_SITE) {
+void InitConstValue(const LocalTensor<T>& dst, const InitConstValueParams<std::common_type_t<T>>& params,
+                    TILECORE_SITE) {
     Fill(dst, params, at);
 }
 

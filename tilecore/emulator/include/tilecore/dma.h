@@ -22,7 +22,9 @@ struct Call {
     }
 
     void multiple(const char* field, int64_t value, int64_t unit, const char* rule = "dma") const {
-        if (value % unit) fault(at, rule, "%s of %s is %ld, which is no multiple of %ld", field, name, long(value), long(unit));
+        if (value % unit) {
+            fault(at, rule, "%s of %s is %ld, which is no multiple of %ld", field, name, long(value), long(unit));
+        }
     }
 
     bool takes(Dtype dtype, bool is_taken) const {

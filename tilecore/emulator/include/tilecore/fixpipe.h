@@ -136,7 +136,9 @@ inline bool check_drain(Call call, const Drain& drain, Typed src, int width) {
     if (drain.splits && (drain.layout != Layout::NZ || width != 4 || drain.unit_flag)) {
         fault(call.at, "dma", "%s splits channels only for float in NZ, with no unitFlag", call.name);
     }
-    if (drain.has_factors() && drain.factors.buffer < 0) stop(call.at, "instruction", "quantPre of %s needs a tensor of factors", call.name);
+    if (drain.has_factors() && drain.factors.buffer < 0) {
+        stop(call.at, "instruction", "quantPre of %s needs a tensor of factors", call.name);
+    }
     return call.within("nSize", drain.n, 0, 4095) && call.within("srcStride", drain.src_across / SIDE, 0, MOST_U16) &&
            call.within("mSize", drain.m, 0, IS_950 || drain.layout == Layout::NZ ? MOST_U16 : 8192) &&
            call.within("dstStride", drain.dst_stride, 1, INT64_MAX) &&
@@ -145,7 +147,8 @@ inline bool check_drain(Call call, const Drain& drain, Typed src, int width) {
 
 // Columns [first, first + n) go to GM, or else to `local`. In NZ, a fractal there is `lanes` wide.
 template <typename To, typename From>
-void drain_columns(Call call, To* global, Local local, Local src, const Drain& drain, int64_t first, int64_t n, int64_t lanes) {
+void drain_columns(Call call, To* global, Local local, Local src, const Drain& drain, int64_t first, int64_t n,
+                   int64_t lanes) {
     using Layout = AscendC::CO2Layout;
     Axis each = {drain.matrices.size, drain.matrices.to};
     Axis down = {drain.m, drain.dst_stride}, groups = {1, 0}, along = {n, 1};
@@ -157,10 +160,14 @@ void drain_columns(Call call, To* global, Local local, Local src, const Drain& d
     Step step(call.at, call.name, global ? "store" : "copy", PIPE_FIX);
     To* target = global ? nullptr : step.writes("dst", AscendC::LocalTensor<To>(local), shape);
     src.address += first / SIDE * drain.src_across * sizeof(From);
-    const From* source = step.reads("src", AscendC::LocalTensor<From>(src),
-        {{each.size, drain.matrices.from}, {parts(n, SIDE), drain.src_across}, {drain.m, drain.src_down}, {SIDE, 1}}, 2 * BLOCK);
+    const From* source = step.reads(
+        "src", AscendC::LocalTensor<From>(src),
+        {{each.size, drain.matrices.from}, {parts(n, SIDE), drain.src_across}, {drain.m, drain.src_down}, {SIDE, 1}},
+        2 * BLOCK);
     const uint64_t* factors = nullptr;
-    if (drain.has_factors()) factors = step.reads("the factors", AscendC::LocalTensor<uint64_t>(drain.factors)[first], n);
+    if (drain.has_factors()) {
+        factors = step.reads("the factors", AscendC::LocalTensor<uint64_t>(drain.factors)[first], n);
+    }
     if (global) target = reinterpret_cast<To*>(step.transfers(atomic.mode(), global, sizeof(To), shape));
 
     for (int64_t matrix = 0; matrix < each.size; ++matrix, source += drain.matrices.from, target += each.stride) {
@@ -169,7 +176,8 @@ void drain_columns(Call call, To* global, Local local, Local src, const Drain& d
             To* to = target + column / along.size * groups.stride + column % along.size * along.stride;
             for (int64_t row = 0; row < drain.m; ++row, from += drain.src_down, to += down.stride) {
                 From value = drain.has_relu && *from < 0 ? 0 : *from;
-                To result = drain.has_factor() ? quantised<To>(value, factors ? factors[column] : drain.factor) : To(value);
+                To result =
+                    drain.has_factor() ? quantised<To>(value, factors ? factors[column] : drain.factor) : To(value);
                 atomic.put(reinterpret_cast<uint8_t*>(to), reinterpret_cast<uint8_t*>(&result), sizeof(To));
             }
         }
@@ -190,25 +198,31 @@ void drain_to(Call call, To* global, Local local, const AscendC::LocalTensor<Fro
         }
         // In NZ, bytes join two fractals into one, and an odd one stays as it is.
         int64_t lanes = drain.splits ? SIDE / 2 : sizeof(To) == 1 ? 2 * SIDE : SIDE;
-        int64_t odd = drain.layout == AscendC::CO2Layout::NZ && sizeof(To) == 1 ? drain.n % lanes : 0, even = drain.n - odd;
+        int64_t odd = drain.layout == AscendC::CO2Layout::NZ && sizeof(To) == 1 ? drain.n % lanes : 0,
+                even = drain.n - odd;
         if (even) drain_columns<To, From>(call, global, local, src.place, drain, 0, even, lanes);
         int64_t done = even / lanes * drain.dst_stride;
         local.address += done * sizeof(To);
-        if (odd) drain_columns<To, From>(call, global ? global + done : nullptr, local, src.place, drain, even, odd, SIDE);
+        if (odd) {
+            drain_columns<To, From>(call, global ? global + done : nullptr, local, src.place, drain, even, odd, SIDE);
+        }
     }
 }
 
 template <typename To, typename From>
-void drain_to(Call call, const AscendC::GlobalTensor<To>& dst, const AscendC::LocalTensor<From>& src, const Drain& drain) {
+void drain_to(Call call, const AscendC::GlobalTensor<To>& dst, const AscendC::LocalTensor<From>& src,
+              const Drain& drain) {
     if (!dst.pointer) stop(call.at, "bounds", "dst of %s is a GlobalTensor that has no buffer", call.name);
     if (int64_t off = reinterpret_cast<uintptr_t>(dst.pointer) % BLOCK; off && drain.layout == AscendC::CO2Layout::NZ) {
-        fault(call.at, "alignment", "dst of %s starts %ld bytes into a block; in NZ it must start on one", call.name, long(off));
+        fault(call.at, "alignment", "dst of %s starts %ld bytes into a block; in NZ it must start on one", call.name,
+              long(off));
     }
     drain_to(call, dst.pointer, {}, src, drain);
 }
 
 template <typename To, typename From>
-void drain_to(Call call, const AscendC::LocalTensor<To>& dst, const AscendC::LocalTensor<From>& src, const Drain& drain) {
+void drain_to(Call call, const AscendC::LocalTensor<To>& dst, const AscendC::LocalTensor<From>& src,
+              const Drain& drain) {
     Memory memory = memory_of(dst.place);
     if (memory != Memory::L1 && !(IS_950 && memory == Memory::UB)) call.no_path("L0C", name_of(memory));
     if (!IS_950 && (drain.layout != AscendC::CO2Layout::NZ || sizeof(To) == 4)) {
@@ -229,8 +243,16 @@ inline Rows::Loop matrices_of(Call call, AscendC::Nz2NdParams given, int64_t uni
 
 inline Drain drain_of(Call call, const AscendC::FixpipeParamsV220& params, AscendC::CO2Layout layout, int width) {
     bool is_nz = layout == AscendC::CO2Layout::NZ;
-    Drain drain = {layout, params.mSize, params.nSize, params.srcStride * SIDE, params.dstStride * (is_nz ? BLOCK / width : 1),
-                   params.quantPre, params.deqScalar, params.reluEn, params.isChannelSplit, params.unitFlag};
+    Drain drain = {layout,
+                   params.mSize,
+                   params.nSize,
+                   params.srcStride * SIDE,
+                   params.dstStride * (is_nz ? BLOCK / width : 1),
+                   params.quantPre,
+                   params.deqScalar,
+                   params.reluEn,
+                   params.isChannelSplit,
+                   params.unitFlag};
     if (!is_nz) drain.matrices = matrices_of(call, {params.ndNum, params.srcNdStride, params.dstNdStride}, SIDE * SIDE);
     return drain;
 }
@@ -238,7 +260,9 @@ inline Drain drain_of(Call call, const AscendC::FixpipeParamsV220& params, Ascen
 template <AscendC::CO2Layout LAYOUT>
 Drain drain_of(Call call, const AscendC::FixpipeParamsArch3510<LAYOUT>& params, AscendC::CO2Layout layout, int) {
     Call{call.at, "FixpipeParamsArch3510"}.only_on_950();
-    if (layout != LAYOUT) stop(call.at, "instruction", "the config of %s and its parameters name two layouts", call.name);
+    if (layout != LAYOUT) {
+        stop(call.at, "instruction", "the config of %s and its parameters name two layouts", call.name);
+    }
     if (params.dualDstCtl || params.subBlockId) unsupported(call.at, "Fixpipe to a second vector core");
     Drain drain = {layout, params.mSize, params.nSize, params.srcStride * SIDE, params.dstStride,
                    params.quantPre, params.deqScalar, params.reluEn, params.isChannelSplit, params.unitFlag};
@@ -253,12 +277,24 @@ Drain drain_of(Call call, const AscendC::FixpipeParamsArch3510<LAYOUT>& params, 
 
 inline Drain drain_of(Call call, const AscendC::DataCopyCO12DstParams& params, int width) {
     const FixpipeRegisters& registers = state<FixpipeRegisters>();
-    AscendC::FixpipeParamsV220 same = {params.nSize, params.mSize, params.srcStride, params.dstStride, params.reluPre == 1,
-                                       params.quantPre, registers.factor, 1, 0, 0, params.unitFlag, params.channelSplit};
+    AscendC::FixpipeParamsV220 same = {params.nSize,
+                                       params.mSize,
+                                       params.srcStride,
+                                       params.dstStride,
+                                       params.reluPre == 1,
+                                       params.quantPre,
+                                       registers.factor,
+                                       1,
+                                       0,
+                                       0,
+                                       params.unitFlag,
+                                       params.channelSplit};
     call.within("reluPre", params.reluPre, 0, 1);
     Drain drain = drain_of(call, same, params.nz2ndEn ? AscendC::CO2Layout::ROW_MAJOR : AscendC::CO2Layout::NZ, width);
-    if (params.nz2ndEn && !registers.matrices.ndNum) fault(call.at, "dma", "nz2ndEn of DataCopy needs SetFixpipeNz2ndFlag first");
-    else if (params.nz2ndEn) drain.matrices = matrices_of(call, registers.matrices, IS_950 ? SIDE : SIDE * SIDE);
+    if (params.nz2ndEn && !registers.matrices.ndNum) {
+        fault(call.at, "dma", "nz2ndEn of DataCopy needs SetFixpipeNz2ndFlag first");
+    } else if (params.nz2ndEn)
+        drain.matrices = matrices_of(call, registers.matrices, IS_950 ? SIDE : SIDE * SIDE);
     drain.factors = registers.factors;
     return drain;
 }
@@ -276,9 +312,9 @@ void Fixpipe(const Tensor<T>& dst, const LocalTensor<U>& src, const Params& para
 }
 
 template <typename T, typename U, const FixpipeConfig& config = CFG_ROW_MAJOR, template <typename> class Tensor,
-          typename Params = FixpipeParamsV220, typename = decltype(Params::nSize)>
-void Fixpipe(const Tensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<uint64_t>& factors, const Params& params,
-             TILECORE_SITE) {
+          typename Params = FixpipeParamsV220>
+void Fixpipe(const Tensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<uint64_t>& factors,
+             const Params& params, TILECORE_SITE) {
     tilecore::Call call = {at, "Fixpipe"};
     tilecore::check_memory(call, "cbufWorkspace", factors.place, tilecore::Memory::L1);
     tilecore::Drain drain = drain_of(call, params, config.format, sizeof(T));

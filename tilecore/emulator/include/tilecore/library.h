@@ -43,9 +43,9 @@ public:
         Local place = scratch.given ? *scratch.given : free_ub(call.at);
         if (place.bytes < least) {
             // The documents give no figures for the 950.
-            (IS_950 ? caution : fault)(call.at, "capacity", "%s needs at least %ld bytes of scratch, but %s %ld", call.name,
-                                       long(least), scratch.given ? "sharedTmpBuffer has" : "the free UB is only",
-                                       long(place.bytes));
+            (IS_950 ? caution : fault)(
+                call.at, "capacity", "%s needs at least %ld bytes of scratch, but %s %ld", call.name, long(least),
+                scratch.given ? "sharedTmpBuffer has" : "the free UB is only", long(place.bytes));
         }
         int64_t bytes = min(place.bytes, max(least, most));
         if (!bytes) return;

@@ -238,7 +238,9 @@ using ClampConfig = PLAIN;
 template <const PLAIN& = tilecore::DEFAULT_CONFIG<PLAIN>, typename T, typename Low, typename High>
 void Clamp(TENSOR dst, TENSOR src, const Low& low, const High& high, COUNTED, TILECORE_SITE) {
     using namespace tilecore;
-    auto value = [](auto x, auto low, auto high) { return x > high || (low > high && x == x) ? high : x < low ? low : x; };
+    auto value = [](auto x, auto low, auto high) {
+        return x > high || (low > high && x == x) ? high : x < low ? low : x;
+    };
     apply<is_real_number<T>>(of_950(at, "Clamp"), dtype_of<T>, {2}, dst, {}, count, value, src, low, high);
 }
 
@@ -246,8 +248,9 @@ void Clamp(TENSOR dst, TENSOR src, const Low& low, const High& high, COUNTED, TI
 template <typename T, typename A, typename B>
 void Where(TENSOR dst, const A& a, const B& b, const LocalTensor<bool>& condition, COUNTED, TILECORE_SITE) {
     using namespace tilecore;
-    apply<has_truth<T>>(of_950(at, "Where"), dtype_of<T>, {"where"}, dst, {}, count,
-                        [](auto is_a, auto x, auto y) { return is_a ? x : y; }, condition.ReinterpretCast<uint8_t>(), a, b);
+    apply<has_truth<T>>(
+        of_950(at, "Where"), dtype_of<T>, {"where"}, dst, {}, count,
+        [](auto is_a, auto x, auto y) { return is_a ? x : y; }, condition.ReinterpretCast<uint8_t>(), a, b);
 }
 
 #define GELU(Name, PARAMETERS, scratch, gate, instructions)                                                      \
@@ -279,7 +282,9 @@ void Arange(TENSOR dst, T first, T step, int32_t count, TILECORE_SITE) {
 
 // Its earlier name.
 template <typename T>
-void ArithProgression(TENSOR dst, T first, T step, int32_t count, TILECORE_SITE) { Arange(dst, first, step, count, at); }
+void ArithProgression(TENSOR dst, T first, T step, int32_t count, TILECORE_SITE) {
+    Arange(dst, first, step, count, at);
+}
 
 }  // namespace AscendC
 

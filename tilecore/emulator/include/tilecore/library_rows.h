@@ -48,14 +48,15 @@ template <typename Sum, typename T, typename Join>
 Sum folded(const T* first, int64_t count, int64_t stride, Join join) {
     if (count == 1) return Sum(*first);
     int64_t left = power_of_two_in(count - 1);
-    return Sum(join(folded<Sum>(first, left, stride, join), folded<Sum>(first + left * stride, count - left, stride, join)));
+    return Sum(
+        join(folded<Sum>(first, left, stride, join), folded<Sum>(first + left * stride, count - left, stride, join)));
 }
 
 enum class Fold { SUM, MEAN, PRODUCT, MAX, MIN };
 
 template <Fold FOLD, typename Sum, typename T>
-void fold_matrix(Routine& routine, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src, Matrix matrix,
-                 bool along_rows) {
+void fold_matrix(Routine& routine, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src,
+                 Matrix matrix, bool along_rows) {
     auto join = [](Sum a, Sum b) -> Sum {
         if (FOLD == Fold::MAX || FOLD == Fold::MIN) return a != a || (FOLD == Fold::MAX ? a > b : a < b) ? a : b;
         return FOLD == Fold::PRODUCT ? a * b : a + b;
@@ -75,12 +76,13 @@ constexpr const char* op_of(Fold fold) {
 }
 
 template <Fold FOLD, bool IS_TAKEN, bool REUSES, typename T>
-void reduce_by_pattern(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src, Scratch scratch,
-                       const uint32_t* shape, bool is_padded, bool along_rows) {
+void reduce_by_pattern(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src,
+                       Scratch scratch, const uint32_t* shape, bool is_padded, bool along_rows) {
     int64_t rows = shape[0], columns = shape[1], padded = align_up(columns, BLOCK / sizeof(T));
     if (!call.takes(dtype_of<T>, IS_TAKEN) || !rows || !columns) return;
     if (!IS_950 && !is_padded) {
-        (padded == columns ? caution : fault)(call.at, "instruction", "srcInnerPad of %s must be true on this chip", call.name);
+        (padded == columns ? caution : fault)(call.at, "instruction", "srcInnerPad of %s must be true on this chip",
+                                              call.name);
     }
     if constexpr (IS_TAKEN) {
         // The 950 takes rows as the shape gives them.
@@ -88,7 +90,9 @@ void reduce_by_pattern(Call call, const AscendC::LocalTensor<T>& dst, const Asce
         Routine routine(call, "fold", op_of(FOLD));
         fold_matrix<FOLD, T>(routine, dst, src, matrix, along_rows);
         if (REUSES) return routine.destroys("src", src.place, ((rows - 1) * matrix.pitch + columns) * sizeof(T));
-        int64_t elements = !along_rows ? power_of_two_in(rows) * padded : columns > 64 ? rows * power_of_two_in(columns) : 0;
+        int64_t elements = !along_rows    ? power_of_two_in(rows) * padded
+                           : columns > 64 ? rows * power_of_two_in(columns)
+                                          : 0;
         // The least scratch is known for sums alone.
         routine.uses(scratch, FOLD == Fold::SUM || FOLD == Fold::MEAN ? elements * sizeof(T) : 0, elements * sizeof(T));
     }
@@ -97,7 +101,9 @@ void reduce_by_pattern(Call call, const AscendC::LocalTensor<T>& dst, const Asce
 template <Fold FOLD, typename Sum, typename T>
 void sum_rows(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src, Scratch scratch,
               AscendC::SumParams params) {
-    if (!call.takes(dtype_of<T>, is_half_or_float<T>) || !call.within("n", params.n, 1, params.inner, "instruction")) return;
+    if (!call.takes(dtype_of<T>, is_half_or_float<T>) || !call.within("n", params.n, 1, params.inner, "instruction")) {
+        return;
+    }
     call.multiple("inner", params.inner, BLOCK / sizeof(T), "alignment");
     if constexpr (is_half_or_float<T>) {
         if (!params.outter) return;
@@ -111,7 +117,8 @@ void sum_rows(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::Loca
 
 template <typename T>
 void running_sum(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& last_row,
-                 const AscendC::LocalTensor<T>& src, Scratch scratch, AscendC::CumSumInfo info, AscendC::CumSumConfig config) {
+                 const AscendC::LocalTensor<T>& src, Scratch scratch, AscendC::CumSumInfo info,
+                 AscendC::CumSumConfig config) {
     int64_t rows = info.outter, columns = info.inner;
     if (!call.takes(dtype_of<T>, is_half_or_float<T>) || !call.within("outter", rows, 1, UINT32_MAX, "instruction") ||
         !call.within("inner", columns, 1, UINT32_MAX, "instruction")) return;
@@ -149,7 +156,9 @@ void softmax(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::Local
         for (int axis = 0; axis + 1 < shape.shapeDim; ++axis) info.srcM *= shape.shape[axis];
     }
     int64_t rows = info.srcM, pitch = info.srcK, columns = info.oriSrcK, lanes = BLOCK / sizeof(U);
-    if (!call.takes(dtype_of<T>, is_half_or_float<T>) || !call.within("oriSrcK", columns, 1, pitch, "instruction")) return;
+    if (!call.takes(dtype_of<T>, is_half_or_float<T>) || !call.within("oriSrcK", columns, 1, pitch, "instruction")) {
+        return;
+    }
     call.multiple("srcK", pitch, BLOCK / sizeof(T), "alignment");
     if constexpr (is_half_or_float<T>) {
         Routine routine(call, "map", "", InPlace::ALLOWED);
@@ -177,7 +186,9 @@ inline uint8_t* stretch(uint8_t* target, const uint8_t* source, int64_t width, i
     int64_t inner = width;
     bool is_plain = true;
     for (int axis = 0; axis < rank; ++axis) inner *= axis ? from[axis] : 1, is_plain &= to[axis] == from[axis];
-    if (is_plain) return inner *= rank ? from[0] : 1, static_cast<uint8_t*>(__builtin_memmove(target, source, inner)) + inner;
+    if (is_plain) {
+        return inner *= rank ? from[0] : 1, static_cast<uint8_t*>(__builtin_memmove(target, source, inner)) + inner;
+    }
     for (uint32_t at = 0; at < to[0]; ++at) {
         target = stretch(target, source + (from[0] > 1 ? at * inner : 0), width, rank - 1, to + 1, from + 1);
     }
@@ -186,15 +197,16 @@ inline uint8_t* stretch(uint8_t* target, const uint8_t* source, int64_t width, i
 
 // `axis` is the one that may grow, or -1 if all may.
 template <typename T>
-void broadcast(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src, Scratch scratch, int rank,
-               int axis, const uint32_t* to, const uint32_t* from) {
+void broadcast(Call call, const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src, Scratch scratch,
+               int rank, int axis, const uint32_t* to, const uint32_t* from) {
     call.takes(dtype_of<T>, IS_950 || is_one_of<T, int8_t, uint8_t, half, float>);
     if (!call.within("dim", rank, 1, axis < 0 ? 9 : 2, "instruction")) return;
     int64_t results = 1, sources = 1, width = sizeof(T), row = to[rank - 1];
     for (int at = 0; at < rank; ++at) {
         results *= to[at], sources *= from[at];
         if (to[at] == from[at] || (from[at] == 1 && (axis < 0 || axis == at || rank == 1))) continue;
-        return fault(call.at, "instruction", "%s cannot turn a size of %u into %u on axis %d", call.name, from[at], to[at], at);
+        return fault(call.at, "instruction", "%s cannot turn a size of %u into %u on axis %d", call.name, from[at],
+                     to[at], at);
     }
     if (!results) return;
     if (!IS_950 && rank == 2 && axis == 0) call.multiple("srcShape[1]", row, BLOCK / width, "alignment");
@@ -241,13 +253,17 @@ void Sum(TENSOR dst, TENSOR src, tilecore::Scratch tmp, const SumParams& params,
 template <typename T, int32_t reduceDim = -1, bool isReuseSource = false, bool isBasicBlock = false>
 void Sum(TENSOR dst, TENSOR src, const SumParams& params, TILECORE_SITE) { Sum(dst, src, {}, params, at); }
 
-template <typename T, typename accType = T, bool isReuseSource = false, bool isBasicBlock = false, int32_t reduceDim = -1>
+template <typename T, typename accType = T, bool isReuseSource = false, bool isBasicBlock = false,
+          int32_t reduceDim = -1>
 void Mean(TENSOR dst, TENSOR src, tilecore::Scratch tmp, const MeanParams& params, TILECORE_SITE) {
     tilecore::sum_rows<tilecore::Fold::MEAN, accType>({at, "Mean"}, dst, src, tmp, params);
 }
 
-template <typename T, typename accType = T, bool isReuseSource = false, bool isBasicBlock = false, int32_t reduceDim = -1>
-void Mean(TENSOR dst, TENSOR src, const MeanParams& params, TILECORE_SITE) { Mean<T, accType>(dst, src, {}, params, at); }
+template <typename T, typename accType = T, bool isReuseSource = false, bool isBasicBlock = false,
+          int32_t reduceDim = -1>
+void Mean(TENSOR dst, TENSOR src, const MeanParams& params, TILECORE_SITE) {
+    Mean<T, accType>(dst, src, {}, params, at);
+}
 
 template <typename T, const CumSumConfig& config = defaultCumSumConfig>
 void CumSum(TENSOR dst, TENSOR lastRow, TENSOR src, tilecore::Scratch tmp, const CumSumInfo& info, TILECORE_SITE) {
@@ -295,7 +311,8 @@ void GetBroadcastTilingInfo(uint32_t rank, const uint32_t*, const uint32_t*, boo
 template <typename T, int constRank = -1, uint32_t* = nullptr, uint32_t* = nullptr, bool = false>
 void Broadcast(TENSOR dst, TENSOR src, const uint32_t* dstShape, const uint32_t* srcShape, BroadcastTiling* tiling,
                TILECORE_SITE) {
-    broadcast(tilecore::of_950(at, "Broadcast with a BroadcastTiling"), dst, src, {}, tiling->rank, -1, dstShape, srcShape);
+    broadcast(tilecore::of_950(at, "Broadcast with a BroadcastTiling"), dst, src, {}, tiling->rank, -1, dstShape,
+              srcShape);
 }
 
 }  // namespace AscendC

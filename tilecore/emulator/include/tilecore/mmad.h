@@ -39,8 +39,9 @@ public:
             for (int64_t row = 0; row < rows; ++row) {
                 Flag& flag = flags[uint64_t((place.address + column * columns.stride) / L0C_FRACTAL + row) % MOST];
                 if ((flag == FULL) == is_mmad) {
-                    stop(call.at, "sync", "%s waits for ever on its unitFlag: no %s with unitFlag 3 has %s that part of L0C",
-                         call.name, is_mmad ? "Fixpipe" : "Mmad", is_mmad ? "emptied" : "filled");
+                    stop(call.at, "sync",
+                         "%s waits for ever on its unitFlag: no %s with unitFlag 3 has %s that part of L0C", call.name,
+                         is_mmad ? "Fixpipe" : "Mmad", is_mmad ? "emptied" : "filled");
                 }
                 waits |= flag != FREE;
                 flag = is_mmad ? (mode == 3 ? FULL : FREE) : (mode == 3 ? EMPTIED : FULL);
@@ -48,7 +49,10 @@ public:
         }
         constexpr int ID = 1;  // a queue's flag for this buffer has 0
         pipe_t other = is_mmad ? PIPE_FIX : PIPE_M;
-        if (waits) signal(call.at, "set", other, pipe, ID, place.buffer), signal(call.at, "wait", other, pipe, ID, place.buffer);
+        if (waits) {
+            signal(call.at, "set", other, pipe, ID, place.buffer),
+                signal(call.at, "wait", other, pipe, ID, place.buffer);
+        }
     }
 
     void clear() {
@@ -62,12 +66,13 @@ private:
 
 inline void check_memory(Call call, const char* role, const Local& place, Memory memory) {
     if (memory_of(place) == memory) return;
-    stop(call.at, "instruction", "%s of %s is in %s; it must be in %s", role, call.name, name_of(memory_of(place)), name_of(memory));
+    stop(call.at, "instruction", "%s of %s is in %s; it must be in %s", role, call.name, name_of(memory_of(place)),
+         name_of(memory));
 }
 
 // The step shows the matrix, by which it is priced, and then the whole fractals that hold it.
-inline uint8_t* matrix_operand(Step& step, const char* role, Typed tensor, int64_t rows, int64_t columns, const Shape& whole,
-                               int alignment, bool is_written) {
+inline uint8_t* matrix_operand(Step& step, const char* role, Typed tensor, int64_t rows, int64_t columns,
+                               const Shape& whole, int alignment, bool is_written) {
     step.operand(role, tensor.place, tensor.dtype, {{rows, columns}, {columns, 1}}, alignment, is_written);
     return step.operand(role, tensor.place, tensor.dtype, whole, alignment, is_written);
 }
@@ -81,7 +86,8 @@ Sum joined(Sum start, Sum sum) {
 // C starts from the bias if there is one, from itself if it `continues`, or else from zero.
 template <typename Sum, typename A, typename B>
 void multiply(Call call, const AscendC::LocalTensor<Sum>& dst, const AscendC::LocalTensor<A>& fm,
-              const AscendC::LocalTensor<B>& filter, const Local* bias, bool continues, const AscendC::MmadParams& params) {
+              const AscendC::LocalTensor<B>& filter, const Local* bias, bool continues,
+              const AscendC::MmadParams& params) {
     constexpr int64_t WIDTH = sizeof(A);
     int64_t m = params.m, n = params.n, k = params.k, height = align_up(m, SIDE), length = align_up(n, SIDE);
     bool is_vector = m == 1 && !(IS_950 && params.disableGemv);  // then A is one plain row
@@ -90,17 +96,21 @@ void multiply(Call call, const AscendC::LocalTensor<Sum>& dst, const AscendC::Lo
                                                                       : Fractals{a_length * WIDTH * SIDE, FRACTAL};
     Fractals b_layout = {FRACTAL, length * BLOCK};
 
-    state<UnitFlags>().pass(call, PIPE_M, params.unitFlag, dst.place, {length / SIDE, height * SIDE * 4}, height / SIDE);
+    state<UnitFlags>().pass(call, PIPE_M, params.unitFlag, dst.place, {length / SIDE, height * SIDE * 4},
+                            height / SIDE);
     Step step(call.at, call.name, "mmad", PIPE_M);
     auto* c = reinterpret_cast<Sum*>(matrix_operand(step, "dst", dst, m, n, height * length, L0C_FRACTAL, true));
-    uint8_t* a = matrix_operand(step, "fm", fm, m, k, a_layout.shape(1, is_vector ? 1 : height, k, WIDTH), FRACTAL, false);
+    uint8_t* a =
+        matrix_operand(step, "fm", fm, m, k, a_layout.shape(1, is_vector ? 1 : height, k, WIDTH), FRACTAL, false);
     uint8_t* b = matrix_operand(step, "filter", filter, k, n, b_layout.shape(1, length, k, WIDTH), FRACTAL, false);
     const Sum* start = bias ? step.reads("bias", AscendC::LocalTensor<Sum>(*bias), n, 2 * BLOCK) : nullptr;
     if (continues) step.reads("dst", dst, height * length);
 
     Sum* __restrict wide = static_cast<Sum*>(__builtin_malloc(k * n * sizeof(Sum)));  // B, row by row
     for (int64_t column = 0; column < n; ++column) {
-        for (int64_t at = 0; at < k; ++at) wide[at * n + column] = *reinterpret_cast<B*>(b + b_layout.offset(column, at * WIDTH));
+        for (int64_t at = 0; at < k; ++at) {
+            wide[at * n + column] = *reinterpret_cast<B*>(b + b_layout.offset(column, at * WIDTH));
+        }
     }
     for (int64_t row = 0; row < m; ++row) {
         Sum sums[4096];
@@ -115,13 +125,17 @@ void multiply(Call call, const AscendC::LocalTensor<Sum>& dst, const AscendC::Lo
         }
         spoil(c + ((length - SIDE) * height + row * SIDE + SIDE - (length - n)), (length - n) * sizeof(Sum));
     }
-    for (int64_t column = 0; column < length; column += SIDE) spoil(c + column * height + m * SIDE, (height - m) * SIDE * sizeof(Sum));
+    for (int64_t column = 0; column < length; column += SIDE) {
+        spoil(c + column * height + m * SIDE, (height - m) * SIDE * sizeof(Sum));
+    }
     __builtin_free(wide);
 }
 
 template <typename Sum, typename A, typename B>
 constexpr bool multiplies() {
-    if (is_one_of<A, fp8_e4m3fn_t, fp8_e5m2_t>) return IS_950 && is_one_of<B, fp8_e4m3fn_t, fp8_e5m2_t> && is_one_of<Sum, float>;
+    if (is_one_of<A, fp8_e4m3fn_t, fp8_e5m2_t>) {
+        return IS_950 && is_one_of<B, fp8_e4m3fn_t, fp8_e5m2_t> && is_one_of<Sum, float>;
+    }
     if (is_one_of<A, half, bfloat16_t, float>) return is_one_of<A, B> && is_one_of<Sum, float>;
     return is_one_of<A, int8_t> && is_one_of<B, int8_t> && is_one_of<Sum, int32_t>;
 }
