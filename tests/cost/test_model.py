@@ -126,5 +126,5 @@ def test_it_says_where_its_constants_come_from():
 
 
 def test_a_tiling_that_breaks_a_rule_has_no_time():
-    with pytest.raises(tc.TilecoreError, match="total_cnt 1000000"):
+    with pytest.raises(tc.TilecoreError, match="total_cnt is 1000000"):
         tc.estimate(edited(tc.tile("exp", [(10**6,)]), num_per_block=1))
