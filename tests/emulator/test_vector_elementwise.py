@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.emulator.support import needs_compiler
-from tests.emulator.vectors import A5, BOTH, Table, lanes, put, sample
+from tests.emulator.vectors import A5, BOTH, Table, lanes, put, sample, vector_steps, work_of
 from tilecore.emulator.launch import FILLERS
 
 pytestmark = needs_compiler
@@ -309,6 +309,7 @@ def test_the_950_flushes_subnormal_quotients_unless_told():
     assert table.result(FLUSHES, a, b)[[0, 8]].tolist() == [0, (a / b)[0]]
 
 
+SELECT = "Select(d, bits, a, b, SELMODE(2), 8);"
 PAST_SELECT = "LocalTensor<T> last(TPosition::VECCALC, 188416, 8);"
 REFUSED = [
     (row("Add(d, a, b, 8);", "int64"), "Add takes int16, int32, float16 or float32 on the 910B"),
@@ -349,7 +350,9 @@ REFUSED = [
         (row("Add(d, a[1], b, 8);"), "alignment", "src0 of Add starts at byte 4"),
         (row("Add(d, a, b, 4097);"), "bounds", "[0, 16388)"),
         (row("Abs(d, a, 9, 2, {1, 260, 8, 255});"), "bounds", "src of Abs"),
-        (row(PAST_SELECT + "Select(d, bits, a, b, SELMODE(2), 8);"), "capacity", "byte 188416"),
+        (row(PAST_SELECT + "Select(last, bits, a, b, SELMODE(2), 8);"), "capacity", "byte 188416"),
+        (row(PAST_SELECT + "Abs(last, a, 8);" + SELECT), "capacity", "hold data there"),
+        (row(PAST_SELECT + SELECT), None, "the buffers reach byte 188448"),
         (row("Add(d, a, b, 65, 1, {});"), None, "mask of Add is 65"),
         (row("Add(d, a, b, 0);", chips=A5), None, "does not promise"),
         (row("Cast(d, as<half>(2)[512], RoundMode::CAST_NONE, 512);"), None, "overlap in part"),
@@ -384,7 +387,17 @@ def touched(regions):
     ],
 )
 def test_the_log_has_the_lanes_that_a_call_touches(case, where):
-    items = table.run(case).log.blocks.batches[0].items
-    (step,) = (each for each in items if getattr(each, "kind", "") == "map")
+    (step,) = vector_steps(table.run(case))
     assert step.op.name == "absolute"
     assert touched(step.writes) == set(np.ravel(where).tolist())
+
+
+PRICED = row(
+    "Add(d, a, b, 4096); Compare(bits, a, b, CMPMODE::LT, 4096); Add(d, a, b, 64, 64, {});"
+    "Select(d, bits, a, b, SELMODE(2), 4096);"
+)
+
+
+def test_the_estimate_counts_the_same_vectors_in_every_form():
+    found = [(each.issues, each.vectors, each.kind) for each in work_of(table.run(PRICED))]
+    assert found == [(1, 64, "plain")] * 4

@@ -144,7 +144,10 @@ def descending(scores, run):
 
 
 INDEXED = "auto index = as<uint32_t>(1); CreateVecIndex(as<int32_t>(1), 0, 256);"
-QUARTERS = "Sort32(t, a, index, 8); MrgSortSrcList<T> four(t, t[64], t[128], t[192]); uint16_t sizes[] = {32, 32, 32, 32};"
+QUARTERS = (
+    "Sort32(t, a, index, 8); MrgSortSrcList<T> four(t, t[64], t[128], t[192]);"
+    "uint16_t sizes[] = {32, 32, 32, 32};"
+)
 
 
 @pytest.mark.parametrize(

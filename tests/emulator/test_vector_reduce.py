@@ -76,7 +76,7 @@ COMPUTED = [
     ),
     (
         row(
-            "SetMaskCount(); SetVectorMask<T>(0, 70); WholeReduceSum<T, false>(d, a, 0, 1, 1, 1, 8);"
+            "SetMaskCount(); SetVectorMask<T>(0, 70);WholeReduceSum<T, false>(d, a, 0, 1, 1, 1, 8);"
         ),
         lambda a, b, d: tree(by_repeat(a[:70])),
     ),
@@ -104,8 +104,8 @@ COMPUTED = [
     ),
     (
         row(
-            "WholeReduceMax(t, a, 64, 5, 1, 1, 8); T best, index; GetReduceMaxMinCount(best, index);"
-            "Duplicate(d, index, 2); Duplicate(d, best, 1);"
+            "WholeReduceMax(t, a, 64, 5, 1, 1, 8); T best, index;"
+            "GetReduceMaxMinCount(best, index); Duplicate(d, index, 2); Duplicate(d, best, 1);"
         ),
         lambda a, b, d: with_index(a[:320], "max"),
     ),

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from tests.emulator.support import Snippets
+from tilecore.cost.work import on_chip_work
 from tilecore.emulator.launch import FILLERS
 
 BYTES = 16384  # of each buffer
@@ -63,6 +64,15 @@ def sample(dtype, seed):
     return (sizes * signs).astype(dtype)
 
 
+def vector_steps(ran):
+    items = ran.log.blocks.batches[0].items
+    return [each for each in items if getattr(each, "pipe", "") == "V" and each.writes]
+
+
+def work_of(ran):
+    return [on_chip_work(step, ran.log.launch.hw) for step in vector_steps(ran)]
+
+
 def padded(values):
     raw = np.ascontiguousarray(values).view(np.uint8).ravel()
     return np.pad(raw, (0, BYTES - raw.size))
@@ -90,6 +100,7 @@ class Table:
         ran = self.run(row, *inputs, **options)
         assert not ran.report.faults, ran.report.faults
         assert not ran.log.cautions, ran.log.cautions
+        assert all(each.cycles(ran.log.launch.hw.costs) > 0 for each in work_of(ran))
         return ran.outputs[0].view(row.result)
 
     def assert_computes(self, row, expected, **inputs):

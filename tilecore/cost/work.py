@@ -13,6 +13,8 @@ from tilecore.values.costs import Costs
 from tilecore.values.dtypes import itemsize
 from tilecore.values.hardware import Hardware
 
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
 
 @attrs.frozen
 class Move:
@@ -148,7 +150,8 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
         return Multiply(math.prod(ceil_div(size, unit) for size, unit in sides), a.dtype)
     if step.pipe != "V":
         return Copy(target.memory, _block_bytes(target, hw) if step.pipe != "M" else 0)
-    regions = (target, *step.reads)
+    regions = _unpacked(step)
+    target = regions[0]
     width = max(itemsize(region.dtype) for region in regions)
     int64 = step.kind != "fill" and any(each.dtype in ("int64", "uint64") for each in regions)
     if step.kind == "fold":
@@ -160,10 +163,21 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
     issues = math.prod(sorted(outer)[:-1])  # one instruction repeats along one axis
     vectors = math.prod(outer) * align_up(row * width, hw.block_bytes) / hw.vector_bytes
     size = math.prod(target.shape)
-    repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in step.reads)
+    repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in regions)
     op = step.op if step.kind == "map" else None
     issues, vectors = issues * step.repeats, vectors * step.repeats
     return Compute(op, issues, vectors, "broadcast" if repeats else "plain", int64=int64)
+
+
+def _unpacked(step: Step) -> tuple[Region, ...]:
+    """The result, then the sources. Ascend C's mask of bits counts as the lanes that it serves."""
+    target, reads = step.writes[0], step.reads
+    name = step.op.name if step.op and step.kind == "map" else ""
+    if name in _COMPARISONS and target.dtype == "uint8" and reads:
+        return (reads[0], *reads)
+    if name == "where" and len(reads) > 1 and reads[-1].dtype == "uint8" != target.dtype:
+        return (target, *reads[:-1])
+    return (target, *reads)
 
 
 def _block_bytes(region: Region, hw: Hardware) -> int:
@@ -179,7 +193,7 @@ def _fold(
     row = axes[0][1] if axes else 1
     if len(target.shape) == len(source.shape):
         kept = [s for s, size in zip(source.strides, target.shape) if size > 1]
-        across = bool(kept) and min(kept) == axes[0][0]
+        across = bool(kept and axes) and min(kept) == axes[0][0]
     else:
         across = bool(target.shape) and target.shape[-1] == row
     run = _loop_nest([source])[-1]

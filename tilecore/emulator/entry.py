@@ -18,7 +18,7 @@ from tilecore.emulator.scan import Entry, Scan
 from tilecore.emulator.structs import struct_text
 from tilecore.values.errors import InputError, Unsupported
 
-_FLAGS = ("-O1", "-ftree-vectorize", *LENIENT, *TRAPS)
+_FLAGS = ("-O1", "-ftree-vectorize", "-fno-math-errno", *LENIENT, *TRAPS)
 _CORES = {2201: 220, 3510: 310}  # __CCE_AICORE__
 _CUBE = re.compile(r"\b(Mmad\w*|Fixpipe|LoadData\w*)\s*[<(]")
 _MIXED = re.compile(r"\bCrossCore(Set|Wait)Flag\b|\b__mix__\s*\(\s*1\s*,\s*[12]")
