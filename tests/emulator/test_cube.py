@@ -132,6 +132,9 @@ ON_BOTH = {
     ),
 }
 ON_910B = {
+    """auto h = as<half>(l1); DataCopy(as<uint64_t>(l1), gm<uint64_t>(2), 48);
+    Fixpipe<half, int32_t, CFG_NZ>(h, c, as<uint64_t>(l1), {48, 16, 16, 16, false, VDEQF16});
+    DataCopy(gm<half>(3), h, 768);""": nz(C * SCALES, 16).astype("f2"),
     """Fixpipe<half, int32_t, CFG_NZ>(as<half>(l1), c, {48, 16, 16, 16, false, DEQF16, HALVED});
     DataCopy(gm<half>(3), as<half>(l1), 768);""": nz(C / 2, 16).astype("f2"),
 }

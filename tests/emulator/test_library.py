@@ -46,6 +46,8 @@ NUMPY_NAMES |= {"Atanh": "arctanh"} | {x: x.lower() for x in ("Sin", "Cos", "Tan
 NUMPY_NAMES |= {x: x.lower() for x in ("Sinh", "Cosh", "Tanh", "Floor", "Ceil", "Round", "Trunc")}
 ON_910B = {f"{name}(y, a, 256);": getattr(np, same)(A) for name, same in NUMPY_NAMES.items()} | {
     "Acosh(y, b, tmp);": np.arccosh(B),
+    "Exp<float, 10>(y, a, tmp, 256);": np.exp(A),
+    "Exp<float, false>(y, a, 256);": np.exp(A),
     "Log(y, b);": np.log(B),
     "Log2(y, b, tmp, 256);": np.log2(B),
     "Log10(y, b, 256);": np.log10(B),

@@ -147,8 +147,8 @@ inline bool check_drain(Call call, const Drain& drain, Typed src, int width) {
 
 // Columns [first, first + n) go to GM, or else to `local`. In NZ, a fractal there is `lanes` wide.
 template <typename To, typename From>
-void drain_columns(Call call, To* global, Local local, Local src, const Drain& drain, int64_t first, int64_t n,
-                   int64_t lanes) {
+void drain_columns(Call call, To* global, Local local, Local src, const Drain& drain, const uint64_t* factors,
+                   int64_t first, int64_t n, int64_t lanes) {
     using Layout = AscendC::CO2Layout;
     Axis each = {drain.matrices.size, drain.matrices.to};
     Axis down = {drain.m, drain.dst_stride}, groups = {1, 0}, along = {n, 1};
@@ -164,10 +164,7 @@ void drain_columns(Call call, To* global, Local local, Local src, const Drain& d
         "src", AscendC::LocalTensor<From>(src),
         {{each.size, drain.matrices.from}, {parts(n, SIDE), drain.src_across}, {drain.m, drain.src_down}, {SIDE, 1}},
         2 * BLOCK);
-    const uint64_t* factors = nullptr;
-    if (drain.has_factors()) {
-        factors = step.reads("the factors", AscendC::LocalTensor<uint64_t>(drain.factors)[first], n);
-    }
+    if (drain.has_factors()) step.reads("the factors", AscendC::LocalTensor<uint64_t>(drain.factors)[first], n);
     if (global) target = reinterpret_cast<To*>(step.transfers(atomic.mode(), global, sizeof(To), shape));
 
     for (int64_t matrix = 0; matrix < each.size; ++matrix, source += drain.matrices.from, target += each.stride) {
@@ -177,7 +174,7 @@ void drain_columns(Call call, To* global, Local local, Local src, const Drain& d
             for (int64_t row = 0; row < drain.m; ++row, from += drain.src_down, to += down.stride) {
                 From value = drain.has_relu && *from < 0 ? 0 : *from;
                 To result =
-                    drain.has_factor() ? quantised<To>(value, factors ? factors[column] : drain.factor) : To(value);
+                    drain.has_factor() ? quantised<To>(value, factors[first + column]) : To(value);
                 atomic.put(reinterpret_cast<uint8_t*>(to), reinterpret_cast<uint8_t*>(&result), sizeof(To));
             }
         }
@@ -196,16 +193,18 @@ void drain_to(Call call, To* global, Local local, const AscendC::LocalTensor<Fro
             state<UnitFlags>().pass(call, PIPE_FIX, drain.unit_flag, src[matrix * drain.matrices.from].place,
                                     {parts(drain.n, SIDE), drain.src_across * 4}, parts(drain.m, SIDE));
         }
+        uint64_t factors[4096];  // they are taken first, so dst may lie over them
+        auto* given = drain.has_factors() ? reinterpret_cast<uint64_t*>(pointer_to(drain.factors)) : nullptr;
+        for (int64_t at = 0; at < drain.n; ++at) factors[at] = given ? given[at] : drain.factor;
         // In NZ, bytes join two fractals into one, and an odd one stays as it is.
         int64_t lanes = drain.splits ? SIDE / 2 : sizeof(To) == 1 ? 2 * SIDE : SIDE;
         int64_t odd = drain.layout == AscendC::CO2Layout::NZ && sizeof(To) == 1 ? drain.n % lanes : 0,
                 even = drain.n - odd;
-        if (even) drain_columns<To, From>(call, global, local, src.place, drain, 0, even, lanes);
+        if (even) drain_columns<To, From>(call, global, local, src.place, drain, factors, 0, even, lanes);
         int64_t done = even / lanes * drain.dst_stride;
         local.address += done * sizeof(To);
-        if (odd) {
-            drain_columns<To, From>(call, global ? global + done : nullptr, local, src.place, drain, even, odd, SIDE);
-        }
+        if (global) global += done;
+        if (odd) drain_columns<To, From>(call, global, local, src.place, drain, factors, even, odd, SIDE);
     }
 }
 

@@ -102,6 +102,8 @@ constexpr bool is_half_or_float = is_one_of<T, half, float>;
 template <typename T>
 constexpr bool is_whole_number = std::is_integral_v<T> && !is_one_of<T, bool>;
 template <typename T>
-constexpr bool is_real_number = is_whole_number<T> || is_one_of<T, half, bfloat16_t, float>;
+constexpr bool is_floating = is_one_of<T, half, bfloat16_t, float>;
+template <typename T>
+constexpr bool is_real_number = is_whole_number<T> || is_floating<T>;
 
 }  // namespace tilecore

@@ -202,7 +202,8 @@ UNARY(Ceil, PLAIN, COUNTED, __builtin_ceilf(x), "ceil", 2, 1, InPlace::TOLERATED
 UNARY(Round, PLAIN, COUNTED, __builtin_rintf(x), "rint", 1, 0, InPlace::ALLOWED)
 UNARY(Trunc, PLAIN, OR_WHOLE, __builtin_truncf(x), "trunc", 2, 1, InPlace::ALLOWED)
 UNARY(Frac, PLAIN, OR_WHOLE, x - __builtin_truncf(x), 2, 4, 0)
-FORM(Log, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __builtin_logf(x), "log", 0, 0, InPlace::TOLERATED)
+FORM(Log, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __builtin_logf(x), "log", 0, 0,
+     InPlace::TOLERATED)
 FORM(Log10, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __builtin_log10f(x), "log10")
 FORM(Sign, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, has_sign<T>, (x > 0) - (x < 0), "sign", 3, 3)
 FORM(Sign, PLAIN, (TENSOR src, TMP, OR_WHOLE), (src), tmp, has_sign<T>, (x > 0) - (x < 0), "sign", 3, 3)
@@ -218,12 +219,12 @@ BINARY(Power, PowerConfig, TENSOR, SCALAR, has_power<T>, raised(x, y), "power", 
 BINARY(Power, PowerConfig, SCALAR, TENSOR, has_power<T>, raised(x, y), "power", 14, 5)
 BINARY(Fmod, FmodConfig, TENSOR, TENSOR, is_half_or_float<T>, __builtin_fmodf(x, y), "fmod", 6, 0)
 BINARY(Xor, PLAIN, TENSOR, TENSOR, is_whole_number<T> && sizeof(T) == 2, x ^ y, 4, 1)
-BINARY(Hypot, PLAIN, TENSOR, TENSOR, IS_950 && is_real_number<T> && !is_whole_number<T>, __builtin_hypotf(x, y), "hypot")
+BINARY(Hypot, PLAIN, TENSOR, TENSOR, IS_950 && is_floating<T>, __builtin_hypotf(x, y), "hypot")
 
 WITH_TMP_950(Rint, is_half_or_float<T>, __builtin_rintf(x), "rint")
 WITH_TMP_950(IsNan, is_half_or_float<T>, x != x, "isnan")
 WITH_TMP_950(IsInf, is_half_or_float<T>, __builtin_fabsf(x) == ANY_SIZE, "isinf")
-UNARY_950(IsFinite, is_real_number<T> && !is_whole_number<T>, __builtin_fabsf(x) < ANY_SIZE, "isfinite")
+UNARY_950(IsFinite, is_floating<T>, __builtin_fabsf(x) < ANY_SIZE, "isfinite")
 UNARY_950(LogicalNot, has_truth<T>, !x, "logical_not")
 BINARY_950(LogicalAnd, has_truth<T>, x && y, "logical_and")
 BINARY_950(LogicalOr, has_truth<T>, x || y, "logical_or")
@@ -266,6 +267,20 @@ GELU(Gelu, (TMP, COUNTED), tmp, 1.59576912f * (x + 0.044715f * x * x * x), 16)
 GELU(FasterGelu, (COUNTED), {}, 1.702f * x, 12)
 GELU(FasterGelu, (TMP, COUNTED), tmp, 1.702f * x, 12)
 
+// The library's Exp. With no terms of its series, it is the vector instruction.
+#define EXP(PARAMETERS, scratch)                                                                                \
+    template <typename T, uint8_t taylorExpandLevel, bool isReuseSource = false>                                \
+    void Exp(TENSOR dst, TENSOR src, UNPACKED PARAMETERS, TILECORE_SITE) {                                      \
+        using namespace tilecore;                                                                               \
+        Function series = {4 + 3 * taylorExpandLevel, 8, 3, InPlace::FORBIDDEN, ANY_SIZE, true};                \
+        apply<is_half_or_float<T>, isReuseSource>(                                                              \
+            {at, "Exp"}, dtype_of<T>, taylorExpandLevel ? series : Function{"exp", 0, 0, InPlace::TOLERATED}, dst, \
+            scratch, count, [](float x) { return __builtin_expf(x); }, src);                                    \
+    }
+
+EXP((COUNTED), {})
+EXP((TMP, COUNTED), tmp)
+
 template <typename T>
 void Arange(TENSOR dst, T first, T step, int32_t count, TILECORE_SITE) {
     using namespace tilecore;
@@ -303,3 +318,4 @@ void ArithProgression(TENSOR dst, T first, T step, int32_t count, TILECORE_SITE)
 #undef BINARY_950
 #undef WITH_TMP_950
 #undef GELU
+#undef EXP

@@ -187,7 +187,9 @@ inline uint8_t* stretch(uint8_t* target, const uint8_t* source, int64_t width, i
     bool is_plain = true;
     for (int axis = 0; axis < rank; ++axis) inner *= axis ? from[axis] : 1, is_plain &= to[axis] == from[axis];
     if (is_plain) {
-        return inner *= rank ? from[0] : 1, static_cast<uint8_t*>(__builtin_memmove(target, source, inner)) + inner;
+        int64_t bytes = rank ? inner * from[0] : width;
+        __builtin_memmove(target, source, bytes);
+        return target + bytes;
     }
     for (uint32_t at = 0; at < to[0]; ++at) {
         target = stretch(target, source + (from[0] > 1 ? at * inner : 0), width, rank - 1, to + 1, from + 1);

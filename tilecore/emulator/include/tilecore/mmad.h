@@ -50,8 +50,8 @@ public:
         constexpr int ID = 1;  // a queue's flag for this buffer has 0
         pipe_t other = is_mmad ? PIPE_FIX : PIPE_M;
         if (waits) {
-            signal(call.at, "set", other, pipe, ID, place.buffer),
-                signal(call.at, "wait", other, pipe, ID, place.buffer);
+            signal(call.at, "set", other, pipe, ID, place.buffer);
+            signal(call.at, "wait", other, pipe, ID, place.buffer);
         }
     }
 
