@@ -1,12 +1,15 @@
 import json
+import os
 import shlex
 
 import attrs
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import ROOT
 from tilecore.cli.app import run
 
+os.environ.setdefault("TILECORE_CACHE", str(ROOT / ".tilecore_cache"))  # not in the home folder
 settings.register_profile(
     "seeded",
     derandomize=True,

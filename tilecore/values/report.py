@@ -22,6 +22,7 @@ Rule = Literal[
     "sync",
     "instruction",
 ]
+_NOTED = 4  # cautions of one rule
 
 
 @attrs.frozen
@@ -62,7 +63,15 @@ def combined(*reports: Report) -> Report:
 
 def graded(cautions: Iterable[Fault], strict: bool) -> Report:
     """Findings that many users can live with: notes by default, and faults when strict."""
-    return Report(tuple(cautions)) if strict else Report((), tuple(map(str, cautions)))
+    found = tuple(dict.fromkeys(cautions))
+    if strict:
+        return Report(found)
+    notes = []
+    for rule in dict.fromkeys(each.rule for each in found):
+        own = [str(each) for each in found if each.rule == rule]
+        more = len(own) - _NOTED
+        notes += own if more < 2 else [*own[:_NOTED], f"{rule}: {more} more, which strict lists"]
+    return Report((), tuple(notes))
 
 
 class DeviceError(TilecoreError):
