@@ -70,6 +70,7 @@ FORMULAS = [
 FORMULAS_950 = [
     ("Add(d, a, b, N)", lambda a, b, d: a + b, "uint8 int64 complex64"),
     ("Div(d, a, b, N)", lambda a, b, d: np.trunc(a / b), "int32"),
+    ("Truncate<T, RoundMode::CAST_CEIL>(d, a, N)", lambda a, b, d: np.ceil(a), "float16"),
     ("Neg(d, a, N)", lambda a, b, d: -a, "int8"),
     ("Subs(d, 5, a, N)", lambda a, b, d: 5 - a, "float32"),
     ("Divs(d, a, b[3], N)", lambda a, b, d: a / b[3], "float32"),
@@ -81,7 +82,7 @@ COMPUTED = [
     for code, function, dtypes in formulas
     for dtype in dtypes.split()
 ] + [
-    (row("Sub(d, a, b, 20, 5, {2, 1, 0, 17, 3, 1});", chips=BOTH), strided),
+    (row("Sub(d, a, b, 20, 5, BinaryRepeatParams(2, 1, 0, 17, 3, 1));", chips=BOTH), strided),
     (
         row("uint64_t on[] = {5 | 1ul << 63, 2 | 1ul << 63}; Mul(d, a, b, on, 3, {});", "float16"),
         by_bits,

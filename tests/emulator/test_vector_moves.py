@@ -70,6 +70,12 @@ COMPUTED = [
         ),
         lambda a, b, d: [*[kept(a[:300], b).size] * 8, *kept(a[:300], b)],
     ),
+    (row("Interleave(d, d[40], a, b, 40);", chips=A5), lambda a, b, d: np.c_[a[:40], b[:40]]),
+    (
+        row("DeInterleave(d, d[40], a, a[40], 40);", chips=A5),
+        lambda a, b, d: [a[:80:2], a[1:80:2]],
+    ),
+    (row("DeInterleave(d, d[40], a, 80);", chips=A5), lambda a, b, d: [a[:80:2], a[1:80:2]]),
     (row("Transpose(d, d);", "float16"), lambda a, b, d: d[:256].reshape(16, 16).T),
     (
         row("Transpose(d, a, bits, {2, 3, 2, 8, TransposeType::TRANSPOSE_NCHW2NHWC});"),
@@ -214,6 +220,7 @@ def test_extract_parts_scores_from_indices():
         (row(f"Scatter(d, a, {OFFSETS}, 0, 2);", chips=A5), "instruction", "twice"),
         (row("uint64_t n; GatherMask(d, a, 8, false, 0, {1, 1, 8, 0}, n);"), "instruction", "is 8"),
         (row("uint64_t n; GatherMask(d, a, bits, false, 0, {}, n);"), "instruction", "of uint32"),
+        (row("Interleave(d, t, a, b, 7);", chips=A5), "instruction", "which is odd"),
         (row("Transpose(d, a);"), "instruction", "not float32"),
         (
             row("Transpose(d, a, bits, {1, 31, 1, 8, TransposeType(11)});"),

@@ -172,6 +172,17 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode roundM
     tilecore::simd::cast(at, TILECORE_BY_REPEAT, dst, src, roundMode);
 }
 
+template <typename T, RoundMode roundMode>
+void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count, TILECORE_SITE) {
+    using namespace tilecore::simd;
+    Call call = call_of({"Truncate", "trunc", NONE, FLOATS | BF16}, at);
+    check_type(call, type_of<T>), check_range(call, "roundMode", int(roundMode), int(RoundMode::CAST_RINT), int(RoundMode::CAST_TRUNC));
+    if constexpr (type_of<T> & (FLOATS | BF16)) {
+        auto function = [](T a, T, T) { return T(to_whole(a, roundMode)); };
+        map(call, lanes_of(call, by_count(count), 8 * sizeof(T)), loop_of<T, T>(function), {lanes_in("dst", dst), lanes_in("src", src)});
+    }
+}
+
 inline void SetDeqScale(half scale) { tilecore::state<tilecore::simd::DeqScale>().value = scale; }
 
 #define TILECORE_THEN_CAST(Name)                                                               \

@@ -123,7 +123,7 @@ void shift(Site at, const Form& form, const LocalTensor<T>& dst, const LocalTens
         check_950(call, "by a tensor");
         binary<Formula>(at, form, dst, src, LocalTensor<T>(by.place));
     } else {
-        check_range(call, "scalarValue", int64_t(by), 0, IS_950 ? INT64_MAX : 8 * sizeof(T));
+        if constexpr (std::is_integral_v<T>) check_range(call, "scalarValue", by, 0, IS_950 ? INT64_MAX : 8 * sizeof(T));
         if (rounds && IS_950) fault(at, "instruction", "ShiftRight has no roundEn on the 950");
         if constexpr (is_one_of<Formula, formulas::ShiftRight> && type_of<T> & (I16 | I32)) {
             if (rounds) return with_scalar<formulas::RoundingShiftRight>(at, form, dst, src, by);

@@ -5,13 +5,15 @@
 
 namespace AscendC {
 
-struct BrcbRepeatParams {
+struct BrcbRepeatFields {
     int64_t dstBlkStride = 1, dstRepStride = 8;
 };
+using BrcbRepeatParams = tilecore::Params<BrcbRepeatFields, 2>;
 
-struct CopyRepeatParams {
+struct CopyRepeatFields {
     int64_t dstStride = 1, srcStride = 1, dstRepeatSize = 8, srcRepeatSize = 8;
 };
+using CopyRepeatParams = tilecore::Params<CopyRepeatFields, 4>;
 
 }  // namespace AscendC
 
@@ -78,7 +80,7 @@ void Duplicate(const LocalTensor<T>& dst, const S& scalarValue, int64_t count, T
 template <typename T, bool isSetMask = true, typename S>
 void Duplicate(const LocalTensor<T>& dst, const S& scalarValue, tilecore::simd::Mask mask, int64_t repeatTime,
                int64_t dstBlockStride, int64_t dstRepeatStride, TILECORE_SITE) {
-    UnaryRepeatParams repeatParams = {dstBlockStride, 1, dstRepeatStride};
+    UnaryRepeatParams repeatParams = {dstBlockStride, 1, dstRepeatStride, 8};
     tilecore::simd::duplicate(at, TILECORE_BY_REPEAT, dst, scalarValue);
 }
 
@@ -90,7 +92,7 @@ void CreateVecIndex(const LocalTensor<T>& dst, tilecore::simd::Given<T> firstVal
 template <typename T, bool isSetMask = true>
 void CreateVecIndex(const LocalTensor<T>& dst, tilecore::simd::Given<T> firstValue, tilecore::simd::Mask mask, int64_t repeatTime,
                     int64_t dstBlkStride, int64_t dstRepStride, TILECORE_SITE) {
-    UnaryRepeatParams repeatParams = {dstBlkStride, 1, dstRepStride};
+    UnaryRepeatParams repeatParams = {dstBlkStride, 1, dstRepStride, 8};
     tilecore::simd::count_up(at, TILECORE_BY_REPEAT, dst, firstValue);
 }
 

@@ -5,13 +5,15 @@
 
 namespace AscendC {
 
-struct GatherRepeatParams {
+struct GatherRepeatFields {
     int64_t dstBlkStride = 1, dstRepStride = 8;
 };
+using GatherRepeatParams = tilecore::Params<GatherRepeatFields, 2>;
 
-struct GatherMaskParams {
+struct GatherMaskFields {
     int64_t src0BlockStride = 1, repeatTimes = 0, src0RepeatStride = 8, src1RepeatStride = 8;
 };
+using GatherMaskParams = tilecore::Params<GatherMaskFields, 4>;
 
 enum class GatherMaskMode : uint8_t { VERSION_V1, VERSION_V2 };
 constexpr GatherMaskMode defaultGatherMaskMode = GatherMaskMode::VERSION_V2;

@@ -1,27 +1,33 @@
 // What a kernel says about lanes: strides, the mask register, and the saturation switch.
 #pragma once
 
+#include "../dma.h"
 #include "lanes.h"
 
 namespace AscendC {
 
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {}, FULL_MASK = ~0ull;
+constexpr int32_t B16_BYTE_SIZE = 2, B16_DATA_NUM_PER_BLOCK = 16, B16_DATA_NUM_PER_REPEAT = 128, ONE_BLK_HALF_NUM = 16;
+constexpr int32_t B32_BYTE_SIZE = 4, B32_DATA_NUM_PER_BLOCK = 8, B32_DATA_NUM_PER_REPEAT = 64, ONE_BLK_FLOAT_NUM = 8;
+constexpr uint8_t HALF_DEFAULT_REPEAT_STRIDE = 4, ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2, BRCB_BROADCAST_NUMBER = 8;
 enum class MaskMode : uint8_t { NORMAL, COUNTER };
 enum class SaturationMode : uint8_t { FLOAT, CAST };
 
 // The fields of all such structs are wider than the chip's, so that a value that does not fit is seen.
-struct UnaryRepeatParams {
+struct UnaryRepeatFields {
     int64_t dstBlkStride = 1, srcBlkStride = 1, dstRepStride = 8, srcRepStride = 8;
     bool halfBlock = false, repeatStrideMode = false, strideSizeMode = false;
     uint32_t blockNumber = 8;
 };
+using UnaryRepeatParams = tilecore::Params<UnaryRepeatFields, 4>;
 
-struct BinaryRepeatParams {
+struct BinaryRepeatFields {
     int64_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
     int64_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
     bool repeatStrideMode = false, strideSizeMode = false;
     uint32_t blockNumber = 8;
 };
+using BinaryRepeatParams = tilecore::Params<BinaryRepeatFields, 6>;
 
 inline void SetMaskCount() { tilecore::state<tilecore::simd::VectorState>().is_counter = true; }
 inline void SetMaskNorm() { tilecore::state<tilecore::simd::VectorState>().is_counter = false; }

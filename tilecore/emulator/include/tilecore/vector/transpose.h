@@ -1,23 +1,25 @@
-// Transpose and TransDataTo5HD.
+// Calls that change a layout: Transpose, TransDataTo5HD, Interleave and DeInterleave.
 #pragma once
 
-#include "lanes.h"
+#include "mask.h"
 
 namespace AscendC {
 
 constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
 
-struct TransDataTo5HDParams {
+struct TransDataTo5HDFields {
     bool dstHighHalf = false, srcHighHalf = false;
     int64_t repeatTimes = 1, dstRepStride = 0, srcRepStride = 0;
 };
+using TransDataTo5HDParams = tilecore::Params<TransDataTo5HDFields, 5>;
 
 enum class TransposeType : uint8_t { TRANSPOSE_TYPE_NONE, TRANSPOSE_ND2ND_B16 = 10, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW };
 
-struct TransposeParamsExt {
+struct TransposeFields {
     int64_t nSize = 0, cSize = 0, hSize = 0, wSize = 0;
     TransposeType transposeType = TransposeType::TRANSPOSE_ND2ND_B16;
 };
+using TransposeParamsExt = tilecore::Params<TransposeFields, 5>;
 
 }  // namespace AscendC
 
@@ -54,6 +56,31 @@ inline void transpose_images(const Call& call, const Local& dst, const Local& sr
         int64_t within = at % (rows * columns);
         copy_element(to + (at - within + within % columns * rows + within / columns) * width, from + at * width, width);
     }
+}
+
+// Two halves of `count` elements each, to or from one sequence in which they alternate. That is two tensors too, or else one.
+inline void interleave(const Call& call, Dtype dtype, std::initializer_list<Local> halves, std::initializer_list<Local> mixed,
+                       int64_t count, bool mixes) {
+    if (count % 2) fault(call.at, "instruction", "count of %s is %ld, which is odd", call.name, long(count));
+    if (!checked_count(call, "count", count, INT32_MAX)) return;
+    int64_t half_count = count * mixed.size() / 2, width = dtype.bytes;
+    Step step = call.step();
+    uint8_t *apart[2], *together[2];
+    for (size_t at = 0; at < 2; ++at) {
+        apart[at] = step.operand(mixes ? "src" : "dst", halves.begin()[at], dtype, half_count, BLOCK, !mixes);
+        if (at < mixed.size()) together[at] = step.operand(mixes ? "dst" : "src", mixed.begin()[at], dtype, count, BLOCK, mixes);
+        for (Local other : mixed) check_apart(call, "dst", halves.begin()[at], half_count * width, "src", other, count * width);
+    }
+    for (int64_t at = 0; at < 2 * half_count; ++at) {
+        uint8_t *single = apart[at % 2] + at / 2 * width, *paired = together[at / count] + at % count * width;
+        mixes ? copy_element(paired, single, width) : copy_element(single, paired, width);
+    }
+}
+
+template <typename T>
+Call interleaving(const char* name, Site at) {
+    Call call = call_of({name, "", NONE, WORDS | X8 | X64, MOVES, "copy"}, at);
+    return check_type(call, type_of<T>), call;
 }
 
 // The 16 blocks of one side of TransDataTo5HD.
@@ -141,6 +168,26 @@ void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
     if (!is_square) return transpose_images(call, dst.place, src.place, sharedTmpBuffer.place, tilecore::dtype_of<T>, transposeParams);
     check_range(call, "hSize", transposeParams.hSize, 16, 16), check_range(call, "wSize", transposeParams.wSize, 16, 16);
     transpose_square(call, dst.place, src.place, tilecore::dtype_of<T>);
+}
+
+template <typename T>
+void Interleave(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+                int64_t count, TILECORE_SITE) {
+    interleave(tilecore::simd::interleaving<T>("Interleave", at), tilecore::dtype_of<T>, {src0.place, src1.place},
+               {dst0.place, dst1.place}, count, true);
+}
+
+template <typename T>
+void DeInterleave(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+                  int64_t count, TILECORE_SITE) {
+    interleave(tilecore::simd::interleaving<T>("DeInterleave", at), tilecore::dtype_of<T>, {dst0.place, dst1.place},
+               {src0.place, src1.place}, count, false);
+}
+
+template <typename T>
+void DeInterleave(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const LocalTensor<T>& src, int64_t srcCount, TILECORE_SITE) {
+    interleave(tilecore::simd::interleaving<T>("DeInterleave", at), tilecore::dtype_of<T>, {dst0.place, dst1.place}, {src.place},
+               srcCount, false);
 }
 
 template <typename T>
