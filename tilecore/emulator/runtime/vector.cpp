@@ -23,7 +23,11 @@ struct Listed {
 
     Listed(unsigned set, const char* const* names) {
         for (int size = 0; set; set &= set - 1) {
-            size += snprintf(text + size, sizeof text - size, "%s%s", !size ? "" : set & (set - 1) ? ", " : " or ", names[__builtin_ctz(set)]);
+            size += snprintf(text + size, sizeof text - size, "%s%s",
+                             !size             ? ""
+                             : set & (set - 1) ? ", "
+                                               : " or ",
+                             names[__builtin_ctz(set)]);
         }
     }
 };
@@ -33,7 +37,8 @@ uint64_t low_bits(int64_t count) { return count <= 0 ? 0 : count >= 64 ? ~0ull :
 // A mask past the last lane is defined to mean all of them.
 int checked_mask(const Call& call, int64_t lanes, int per_repeat) {
     if (lanes <= per_repeat) return check_range(call, "mask", lanes, 0, per_repeat) ? lanes : 0;
-    caution(call.at, "instruction", "mask of %s is %ld, but a repeat has %d lanes of this dtype", call.name, long(lanes), per_repeat);
+    caution(call.at, "instruction", "mask of %s is %ld, but a repeat has %d lanes of this dtype", call.name,
+            long(lanes), per_repeat);
     return per_repeat;
 }
 
@@ -59,13 +64,17 @@ void check_type(const Call& call, Types type, bool is_count_form) {
     if (!type && call.on_950) unsupported(call.at, "vector calls on complex32, hifloat8, fp4 or fp8_e8m0");
     auto* report = type & call.only_950 ? fault : stop;
     if (!taken) return report(call.at, "instruction", "%s exists only on the 950", call.name);
-    report(call.at, "instruction", "%s takes %s on the %s, not %s", call.name, Listed(taken, TYPE_NAMES).text, chip_of(call), name_of(type));
+    report(call.at, "instruction", "%s takes %s on the %s, not %s", call.name, Listed(taken, TYPE_NAMES).text,
+           chip_of(call), name_of(type));
 }
 
 void check_cast(const Call& call, Types from, Types to, unsigned modes, int mode) {
     if (modes >> mode & 1) return;
-    if ((!from || !to || (from & to & C64)) && call.on_950) unsupported(call.at, "Cast of complex numbers, hifloat8 or fp4");
-    if (!modes) return fault(call.at, "instruction", "the %s has no Cast from %s to %s", chip_of(call), name_of(from), name_of(to));
+    if ((!from || !to || (from & to & C64)) && call.on_950)
+        unsupported(call.at, "Cast of complex numbers, hifloat8 or fp4");
+    if (!modes)
+        return fault(call.at, "instruction", "the %s has no Cast from %s to %s", chip_of(call), name_of(from),
+                     name_of(to));
     fault(call.at, "instruction", "Cast from %s to %s takes %s on the %s, not %s", name_of(from), name_of(to),
           Listed(modes, ROUND_MODES).text, chip_of(call), ROUND_MODES[mode & 7]);
 }
@@ -76,7 +85,8 @@ void check_950(const Call& call, const char* form) {
 
 bool check_range(const Call& call, const char* argument, int64_t value, int64_t least, int64_t most) {
     if (value >= least && value <= most) return true;
-    fault(call.at, "instruction", "%s of %s is %ld, outside [%ld, %ld]", argument, call.name, long(value), long(least), long(most));
+    fault(call.at, "instruction", "%s of %s is %ld, outside [%ld, %ld]", argument, call.name, long(value), long(least),
+          long(most));
     return false;
 }
 
@@ -84,8 +94,8 @@ bool check_apart(const Call& call, const char* role, const Local& place, int64_t
                  const Local& other, int64_t other_bytes) {
     int64_t start = max(place.address, other.address), end = min(place.address + bytes, other.address + other_bytes);
     if (start >= end) return true;
-    fault(call.at, "instruction", "%s and %s of %s must not overlap, but share bytes [%ld, %ld) of UB", role, other_role,
-          call.name, long(start), long(end));
+    fault(call.at, "instruction", "%s and %s of %s must not overlap, but share bytes [%ld, %ld) of UB", role,
+          other_role, call.name, long(start), long(end));
     return false;
 }
 
@@ -97,10 +107,12 @@ int64_t checked_count(const Call& call, const char* argument, int64_t count, int
     return count < 0 || count > INT32_MAX ? 0 : count;
 }
 
-void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes, const Local& result) {
+void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes,
+                 const Local& result) {
     int64_t room = room_at(place);
     if (room < bytes) {
-        fault(call.at, "capacity", "%s of %s needs %ld bytes, but has %ld", role, call.name, long(bytes), long(max(room, 0)));
+        fault(call.at, "capacity", "%s of %s needs %ld bytes, but has %ld", role, call.name, long(bytes),
+              long(max(room, 0)));
     }
     if ((bytes = min(room, bytes)) <= 0) return;
     uint8_t* start = step.operand(role, place, dtype_of<uint8_t>, bytes, BLOCK, true);
@@ -109,7 +121,8 @@ void use_scratch(Step& step, const Call& call, const char* role, const Local& pl
 }
 
 Lanes counted(int64_t count, int per_repeat) {
-    return {per_repeat, ceil_div(count, per_repeat), 0, int(min(count, per_repeat)), int((count - 1) % per_repeat + 1), true};
+    return {per_repeat, ceil_div(count, per_repeat), 0, int(min(count, per_repeat)), int((count - 1) % per_repeat + 1),
+            true};
 }
 
 void set_mask(const Call& call, int64_t lanes, int per_repeat) {
@@ -129,7 +142,8 @@ Lanes lanes_of(const Call& call, const Form& form, int bits) {
     if (form.sets_mask && given.bits) now.mask[0] = given.bits[0], now.mask[1] = per_repeat > 64 ? given.bits[1] : 0;
     else if (form.sets_mask && now.is_counter) now.mask[0] = given.count, now.mask[1] = 0;
     else if (form.sets_mask) set_mask(call, given.count, per_repeat);
-    if (now.is_counter) return counted(checked_count(call, "the count in the mask", now.mask[0], INT32_MAX), per_repeat);
+    if (now.is_counter)
+        return counted(checked_count(call, "the count in the mask", now.mask[0], INT32_MAX), per_repeat);
     Lanes lanes = masked(now.mask, per_repeat, checked_count(call, "repeatTime", form.repeats, form.most_repeats));
     if (form.sets_mask && given.count > 128) lanes.end = lanes.last_end = min(given.count, per_repeat);  // 8-bit lanes
     return lanes;
@@ -143,10 +157,11 @@ void check_strides(const Call& call, const Lanes& lanes, const Operand& operand,
     const Strides& strides = operand.strides;
     auto check = [&](const char* field, int64_t stride, int64_t least, int64_t most) {
         if (stride >= least && stride <= most) return;
-        (stride < 0 ? stop : fault)(call.at, "instruction", "%s%s of %s is %ld, outside [%ld, %ld]", operand.role, field,
-                                    call.name, long(stride), long(least), long(most));
+        (stride < 0 ? stop : fault)(call.at, "instruction", "%s%s of %s is %ld, outside [%ld, %ld]", operand.role,
+                                    field, call.name, long(stride), long(least), long(most));
     };
-    if (int64_t(lanes.end) * operand.bits > 8 * BLOCK) check("BlkStride", strides.block, is_written, strides.most_block);
+    if (int64_t(lanes.end) * operand.bits > 8 * BLOCK)
+        check("BlkStride", strides.block, is_written, strides.most_block);
     if (lanes.repeats > 1 && !is_dense(operand)) check("RepStride", strides.repeat, 0, strides.most_repeat);
 }
 
@@ -167,13 +182,17 @@ Runs runs_of(const Lanes& lanes) {
     return whole.length % period == length ? Runs{whole.length / period + 1, length, period} : whole;
 }
 
-void declare_repeats(Step& step, const Lanes& lanes, const Operand& operand, bool is_written, int64_t repeat, int64_t repeats) {
-    int width = operand.dtype.bytes, per_block = 8 * BLOCK / operand.bits, first = lanes.first, end = lanes.end_of(repeat);
+void declare_repeats(Step& step, const Lanes& lanes, const Operand& operand, bool is_written, int64_t repeat,
+                     int64_t repeats) {
+    int width = operand.dtype.bytes, per_block = 8 * BLOCK / operand.bits, first = lanes.first,
+        end = lanes.end_of(repeat);
     auto box = [&](int lane, Axis middle, int64_t count) {
-        int64_t elements = ceil_div((lane + count) * operand.bits, 8 * width) - int64_t(lane) * operand.bits / (8 * width);
+        int64_t elements =
+            ceil_div((lane + count) * operand.bits, 8 * width) - int64_t(lane) * operand.bits / (8 * width);
         Shape shape = {{repeats, repeats > 1 ? operand.pitch(lanes) / width : 0}, middle, {elements, 1}};
         if (count <= 0 || middle.size <= 0) return;
-        step.operand(operand.role, moved(operand.place, operand.offset(lanes, repeat, lane)), operand.dtype, shape, 1, is_written);
+        step.operand(operand.role, moved(operand.place, operand.offset(lanes, repeat, lane)), operand.dtype, shape, 1,
+                     is_written);
     };
     if (operand.strides.block == 1 || end <= per_block) {
         Runs runs = runs_of(lanes);
@@ -188,19 +207,24 @@ void declare_repeats(Step& step, const Lanes& lanes, const Operand& operand, boo
 
 }  // namespace
 
-uint8_t* declare(Step& step, const Call& call, const Lanes& lanes, const Operand& operand, bool is_written, int alignment) {
+uint8_t* declare(Step& step, const Call& call, const Lanes& lanes, const Operand& operand, bool is_written,
+                 int alignment) {
     auto flat = [&](int64_t count, int alignment) {
         return step.operand(operand.role, operand.place, operand.dtype, count, alignment, is_written);
     };
     if (operand.kind == Operand::REGISTER) return reinterpret_cast<uint8_t*>(operand.value);
     if (operand.kind == Operand::VALUE) return (uint8_t*)&operand.value;
-    if (operand.kind == Operand::FIRST_ELEMENT) return check_950(call, "with a tensor as its scalar"), flat(1, operand.dtype.bytes);
-    if (memory_of(operand.place) != Memory::UB) stop(call.at, "instruction", "%s of %s is not in UB", operand.role, call.name);
+    if (operand.kind == Operand::FIRST_ELEMENT)
+        return check_950(call, "with a tensor as its scalar"), flat(1, operand.dtype.bytes);
+    if (memory_of(operand.place) != Memory::UB)
+        stop(call.at, "instruction", "%s of %s is not in UB", operand.role, call.name);
     if (operand.bits == 4 && (lanes.first % 2 || lanes.last_end % 2)) {
-        fault(call.at, "instruction", "%s of int4 needs whole bytes, but has lanes [%d, %d)", call.name, lanes.first, lanes.last_end);
+        fault(call.at, "instruction", "%s of int4 needs whole bytes, but has lanes [%d, %d)", call.name, lanes.first,
+              lanes.last_end);
     }
     check_strides(call, lanes, operand, is_written);
-    if (lanes.is_counted && is_dense(operand)) return flat(ceil_div(lanes.count() * operand.bits, 8 * operand.dtype.bytes), alignment);
+    if (lanes.is_counted && is_dense(operand))
+        return flat(ceil_div(lanes.count() * operand.bits, 8 * operand.dtype.bytes), alignment);
     uint8_t* start = flat(0, alignment);
     int64_t whole = lanes.repeats - (lanes.last_end < lanes.end);
     declare_repeats(step, lanes, operand, is_written, 0, whole);
@@ -223,7 +247,8 @@ void each_block(const Lanes& lanes, const Operand& operand, int64_t repeat, Visi
 
 bool may_chain(const Call& call, const Operand& dst, const Operand& src) {
     bool is_listed = dst.bits == 32 || !strcmp(dst.dtype.name, "float16");
-    return call.traits & CHAINS && is_listed && !strcmp(src.role, "src1") && (!dst.strides.repeat || !src.strides.repeat);
+    return call.traits & CHAINS && is_listed && !strcmp(src.role, "src1") &&
+           (!dst.strides.repeat || !src.strides.repeat);
 }
 
 }  // namespace
@@ -232,7 +257,8 @@ bool may_chain(const Call& call, const Operand& dst, const Operand& src) {
 void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, const Operand& src) {
     if (dst.kind != Operand::LANES || src.place.buffer < 0) return;
     if (src.kind == Operand::FIRST_ELEMENT) {
-        check_apart(call, dst.role, dst.place, dst.end_address(lanes) - dst.place.address, src.role, src.place, src.dtype.bytes);
+        check_apart(call, dst.role, dst.place, dst.end_address(lanes) - dst.place.address, src.role, src.place,
+                    src.dtype.bytes);
         return;
     }
     if (dst.end_address(lanes) <= src.place.address || src.end_address(lanes) <= dst.place.address) return;
@@ -247,17 +273,22 @@ void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, con
         each_block(lanes, src, repeat, [&](int64_t block, int) {
             Write write = writes[uint16_t(block)];
             if (write.call != calls || chains || is_told) return;
-            fault(call.at, "instruction", "dst and %s of %s overlap: repeat %ld reads byte %ld of UB, which repeat %u wrote",
-                  src.role, call.name, long(repeat), long(block * BLOCK), write.repeat);
+            fault(call.at, "instruction",
+                  "dst and %s of %s overlap: repeat %ld reads byte %ld of UB, which repeat %u wrote", src.role,
+                  call.name, long(repeat), long(block * BLOCK), write.repeat);
             is_told = true;
         });
-        each_block(lanes, dst, repeat, [&](int64_t block, int lane) { writes[uint16_t(block)] = {calls, uint32_t(repeat), lane}; });
+        each_block(lanes, dst, repeat,
+                   [&](int64_t block, int lane) { writes[uint16_t(block)] = {calls, uint32_t(repeat), lane}; });
         if (dst.bits < src.bits && (starts_together || !strcmp(call.kind, "fold"))) continue;  // it shrinks in place
         each_block(lanes, src, repeat, [&](int64_t block, int lane) {
             Write write = writes[uint16_t(block)];
-            if (write.call != calls || write.repeat != repeat || (write.lane == lane && dst.bits == src.bits) || is_told) return;
+            if (write.call != calls || write.repeat != repeat || (write.lane == lane && dst.bits == src.bits) ||
+                is_told)
+                return;
             (dst.bits == src.bits ? fault : caution)(
-                call.at, "instruction", "dst and %s of %s overlap in part: repeat %ld reads and writes byte %ld of UB in different lanes",
+                call.at, "instruction",
+                "dst and %s of %s overlap in part: repeat %ld reads and writes byte %ld of UB in different lanes",
                 src.role, call.name, long(repeat), long(block * BLOCK));
             is_told = dst.bits == src.bits;
         });
@@ -276,7 +307,8 @@ void fill(void* to, const void* element, int width, int count) {
     for (int byte = 0; byte < count * width; byte += 8) memcpy(static_cast<uint8_t*>(to) + byte, &word, 8);
 }
 
-const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count, uint8_t* room) {
+const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count,
+                 uint8_t* room) {
     constexpr uint64_t EACH_BYTE = 0x0101010101010101;
     const uint8_t* row = start + operand.offset(lanes, repeat, from);
     if (operand.bits == 1) {
@@ -291,21 +323,25 @@ const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* star
     } else if (operand.strides.block == 1) {
         return row;
     } else {
-        for (int byte = 0; byte < count * operand.dtype.bytes; byte += BLOCK) memcpy(room + byte, row + byte * operand.strides.block, BLOCK);
+        for (int byte = 0; byte < count * operand.dtype.bytes; byte += BLOCK)
+            memcpy(room + byte, row + byte * operand.strides.block, BLOCK);
     }
     return room;
 }
 
 namespace {
 
-void store(const Lanes& lanes, const Operand& operand, uint8_t* start, int64_t repeat, int from, int count, const uint8_t* results) {
+void store(const Lanes& lanes, const Operand& operand, uint8_t* start, int64_t repeat, int from, int count,
+           const uint8_t* results) {
     int width = operand.dtype.bytes, lane = 0;
     uint8_t* row = start + operand.offset(lanes, repeat, from);
     if (!lanes.has_gaps && !lanes.first && operand.bits == 1) {
-        for (uint64_t eight; lane + 8 <= count; lane += 8) memcpy(&eight, results + lane, 8), row[lane / 8] = eight * 0x0102040810204080 >> 56;
+        for (uint64_t eight; lane + 8 <= count; lane += 8)
+            memcpy(&eight, results + lane, 8), row[lane / 8] = eight * 0x0102040810204080 >> 56;
     } else if (!lanes.has_gaps && !lanes.first && operand.bits >= 8) {
         int bytes = count * width, run = operand.strides.block == 1 ? bytes : BLOCK;
-        for (int byte = 0; byte < bytes; byte += run) memcpy(row + byte * operand.strides.block, results + byte, min(run, bytes - byte));
+        for (int byte = 0; byte < bytes; byte += run)
+            memcpy(row + byte * operand.strides.block, results + byte, min(run, bytes - byte));
         return;
     }
     for (; lane < count; ++lane) {
@@ -327,12 +363,15 @@ void saturate(uint16_t* lanes, int count, uint16_t infinity) {
 // The bits of infinity in results that saturate, or else 0.
 uint16_t saturated_at(const Call& call, const Operand& dst) {
     if (dst.bits != 16 || call.traits & MOVES || state<VectorState>().control & VectorState::KEEPS_INFINITY) return 0;
-    return !strcmp(dst.dtype.name, "float16") ? half::TOO_LARGE : !strcmp(dst.dtype.name, "bfloat16") ? bfloat16_t::TOO_LARGE : 0;
+    return !strcmp(dst.dtype.name, "float16")    ? half::TOO_LARGE
+           : !strcmp(dst.dtype.name, "bfloat16") ? bfloat16_t::TOO_LARGE
+                                                 : 0;
 }
 
 }  // namespace
 
-const Loop COPY = {[](const void*, int bytes, void* to, const void* const* from) { memcpy(to, from[0], bytes); }, nullptr};
+const Loop COPY = {[](const void*, int bytes, void* to, const void* const* from) { memcpy(to, from[0], bytes); },
+                   nullptr};
 const Loop UNDEFINED = {[](const void*, int bytes, void* to, const void* const*) { spoil(to, bytes); }, nullptr};
 
 void map(const Call& call, const Lanes& given, Loop loop, std::initializer_list<Operand> operands) {
@@ -346,7 +385,8 @@ void map(const Call& call, const Lanes& given, Loop loop, std::initializer_list<
     for (size_t at = 0; at < operands.size(); ++at) {
         starts[at] = declare(step, call, given, operand[at], at == 0);
         if (at) check_overlap(call, given, operand[0], operand[at]);
-        if (operand[at].kind >= Operand::VALUE) fill(rooms[at], starts[at], operand[at].dtype.bytes, min(given.count(), CHUNK));
+        if (operand[at].kind >= Operand::VALUE)
+            fill(rooms[at], starts[at], operand[at].dtype.bytes, min(given.count(), CHUNK));
         all_dense &= is_dense(operand[at]);
     }
     Lanes lanes = all_dense ? counted(given.count(), CHUNK) : given;
@@ -356,7 +396,8 @@ void map(const Call& call, const Lanes& given, Loop loop, std::initializer_list<
         for (int lane = 0; lane < lanes.end_of(repeat); lane += CHUNK) {
             int count = min(lanes.end_of(repeat) - lane, CHUNK);
             for (size_t at = 1; at < operands.size(); ++at) {
-                if (operand[at].kind < Operand::VALUE) from[at - 1] = load(lanes, operand[at], starts[at], repeat, lane, count, rooms[at]);
+                if (operand[at].kind < Operand::VALUE)
+                    from[at - 1] = load(lanes, operand[at], starts[at], repeat, lane, count, rooms[at]);
             }
             loop.run(loop.function, loop.function ? count : count * operand[0].dtype.bytes, rooms[0], from);
             if (infinity) saturate(reinterpret_cast<uint16_t*>(rooms[0]), count, infinity);

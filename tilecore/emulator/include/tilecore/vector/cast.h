@@ -5,7 +5,16 @@
 
 namespace AscendC {
 
-enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID };
+enum class RoundMode : uint8_t {
+    CAST_NONE,
+    CAST_RINT,
+    CAST_FLOOR,
+    CAST_CEIL,
+    CAST_ROUND,
+    CAST_TRUNC,
+    CAST_ODD,
+    CAST_HYBRID
+};
 
 }  // namespace AscendC
 
@@ -60,7 +69,8 @@ constexpr unsigned modes_of(Types from, Types to, bool on_950) {
 // Every mode is the nearest even result, or else its neighbour: -1 for the one toward zero, 1 for the other.
 inline int correction(RoundMode mode, bool is_negative, bool is_larger, bool is_smaller, bool is_tie) {
     bool floors = mode == RoundMode::CAST_FLOOR, ceils = mode == RoundMode::CAST_CEIL;
-    bool inward = (mode == RoundMode::CAST_TRUNC) | (mode == RoundMode::CAST_ODD) | (floors & !is_negative) | (ceils & is_negative);
+    bool inward = (mode == RoundMode::CAST_TRUNC) | (mode == RoundMode::CAST_ODD) | (floors & !is_negative) |
+                  (ceils & is_negative);
     bool outward = ((mode == RoundMode::CAST_ROUND) & is_tie) | (floors & is_negative) | (ceils & !is_negative);
     return int(outward & is_smaller) - int(inward & is_larger);
 }
@@ -106,7 +116,8 @@ auto number_in(S lane) {
 template <typename D, typename S>
 D converted(S lane, RoundMode mode) {
     auto value = number_in(lane);
-    using Exact = std::conditional_t<sizeof(S) == 8, long double, std::conditional_t<is_one_of<S, int32_t>, double, float>>;
+    using Exact =
+        std::conditional_t<sizeof(S) == 8, long double, std::conditional_t<is_one_of<S, int32_t>, double, float>>;
     constexpr bool TO_INTEGER = type_of<D> & (INTEGERS | I4);
     if constexpr (TO_INTEGER && is_one_of<decltype(value), float>) return saturated<D>(to_whole(value, mode));
     else if constexpr (TO_INTEGER) return saturated<D>(value);
@@ -142,9 +153,13 @@ void cast(Site at, const Form& form, const LocalTensor<D>& dst, const LocalTenso
 }
 
 template <typename Formula, typename D, typename S>
-void then_cast(Site at, const Form& form, const LocalTensor<D>& dst, const LocalTensor<S>& src0, const LocalTensor<S>& src1) {
+void then_cast(Site at, const Form& form, const LocalTensor<D>& dst, const LocalTensor<S>& src0,
+               const LocalTensor<S>& src1) {
     constexpr Types FROM = type_of<S>, TO = type_of<D>;
-    constexpr Types RESULTS = FROM == F32 ? F16 : FROM == I64 ? I32 | F32 : is_one_of<Formula, formulas::MulCast> ? X8 : I8;
+    constexpr Types RESULTS = FROM == F32                             ? F16
+                              : FROM == I64                           ? I32 | F32
+                              : is_one_of<Formula, formulas::MulCast> ? X8
+                                                                      : I8;
     Call call = call_of(Formula::instruction, at);
     check_type(call, FROM, form.is_count);
     if constexpr (Formula::instruction.template knows<S>() && TO & RESULTS) {
@@ -168,7 +183,8 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode roundM
 }
 
 template <typename T, typename U, bool isSetMask = true>
-void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode roundMode, TILECORE_REPEATS(Unary), TILECORE_SITE) {
+void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode roundMode, TILECORE_REPEATS(Unary),
+          TILECORE_SITE) {
     tilecore::simd::cast(at, TILECORE_BY_REPEAT, dst, src, roundMode);
 }
 
@@ -176,10 +192,12 @@ template <typename T, RoundMode roundMode>
 void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count, TILECORE_SITE) {
     using namespace tilecore::simd;
     Call call = call_of({"Truncate", "trunc", NONE, FLOATS | BF16}, at);
-    check_type(call, type_of<T>), check_range(call, "roundMode", int(roundMode), int(RoundMode::CAST_RINT), int(RoundMode::CAST_TRUNC));
+    check_type(call, type_of<T>),
+        check_range(call, "roundMode", int(roundMode), int(RoundMode::CAST_RINT), int(RoundMode::CAST_TRUNC));
     if constexpr (type_of<T> & (FLOATS | BF16)) {
         auto function = [](T a, T, T) { return T(to_whole(a, roundMode)); };
-        map(call, lanes_of(call, by_count(count), 8 * sizeof(T)), loop_of<T, T>(function), {lanes_in("dst", dst), lanes_in("src", src)});
+        map(call, lanes_of(call, by_count(count), 8 * sizeof(T)), loop_of<T, T>(function),
+            {lanes_in("dst", dst), lanes_in("src", src)});
     }
 }
 

@@ -73,10 +73,12 @@ void unary(Site at, const Form& form, const LocalTensor<T>& dst, const LocalTens
 }
 
 template <typename Formula, bool FLUSH = true, typename D, typename S>
-void binary(Site at, const Form& form, const LocalTensor<D>& dst, const LocalTensor<S>& src0, const LocalTensor<S>& src1) {
+void binary(Site at, const Form& form, const LocalTensor<D>& dst, const LocalTensor<S>& src0,
+            const LocalTensor<S>& src1) {
     if constexpr (!IS_950 && Formula::instruction.traits & BY_HALVES && type_of<S> & X32) {
         if (form.is_count) {
-            caution(at, "instruction", "%s of 32-bit integers counts 16-bit halves on the 910B; reinterpret them as uint16",
+            caution(at, "instruction",
+                    "%s of 32-bit integers counts 16-bit halves on the 910B; reinterpret them as uint16",
                     Formula::instruction.name);
             using Halves = LocalTensor<uint16_t>;
             return binary<Formula>(at, form, Halves(dst.place), Halves(src0.place), Halves(src1.place));
@@ -112,18 +114,21 @@ void onto_dst(Site at, const Form& form, const LocalTensor<D>& dst, const LocalT
     Operand result = lanes_in("dst", dst, form.dst), second;
     if constexpr (is_tensor<B>) second = lanes_in("src1", src1, form.src1);
     else second = scalar<S>("the scalar", src1);
-    compute<Formula, D, S>(at, form, {result, lanes_in(is_tensor<B> ? "src0" : "src", src0, form.src0), second, result});
+    compute<Formula, D, S>(at, form,
+                           {result, lanes_in(is_tensor<B> ? "src0" : "src", src0, form.src0), second, result});
 }
 
 template <typename Formula, typename T, typename By>
-void shift(Site at, const Form& form, const LocalTensor<T>& dst, const LocalTensor<T>& src, const By& by, bool rounds = false) {
+void shift(Site at, const Form& form, const LocalTensor<T>& dst, const LocalTensor<T>& src, const By& by,
+           bool rounds = false) {
     Call call = call_of(Formula::instruction, at);
     if constexpr (is_tensor<By>) {
         static_assert(sizeof(typename By::PrimType) == sizeof(T), "the shifts are as wide as what they shift");
         check_950(call, "by a tensor");
         binary<Formula>(at, form, dst, src, LocalTensor<T>(by.place));
     } else {
-        if constexpr (std::is_integral_v<T>) check_range(call, "scalarValue", by, 0, IS_950 ? INT64_MAX : 8 * sizeof(T));
+        if constexpr (std::is_integral_v<T>)
+            check_range(call, "scalarValue", by, 0, IS_950 ? INT64_MAX : 8 * sizeof(T));
         if (rounds && IS_950) fault(at, "instruction", "ShiftRight has no roundEn on the 950");
         if constexpr (is_one_of<Formula, formulas::ShiftRight> && type_of<T> & (I16 | I32)) {
             if (rounds) return with_scalar<formulas::RoundingShiftRight>(at, form, dst, src, by);
@@ -141,7 +146,7 @@ namespace AscendC {
 #define TILECORE_UNARY(Name)                                                                                    \
     template <typename T, const auto&... config>                                                                \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count, TILECORE_SITE) {             \
-        TILECORE_DO(unary, Name, (config.flushes() && ...))(at, TILECORE_BY_COUNT, dst, src);                 \
+        TILECORE_DO(unary, Name, (config.flushes() && ...))(at, TILECORE_BY_COUNT, dst, src);                   \
     }                                                                                                           \
     template <typename T, bool isSetMask = true, const auto&... config>                                         \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, TILECORE_REPEATS(Unary), TILECORE_SITE) {   \
@@ -152,7 +157,7 @@ namespace AscendC {
     template <typename T, const auto&... config>                                                                \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, int64_t count, \
               TILECORE_SITE) {                                                                                  \
-        TILECORE_DO(binary, Name, (config.flushes() && ...))(at, TILECORE_BY_COUNT, dst, src0, src1);         \
+        TILECORE_DO(binary, Name, (config.flushes() && ...))(at, TILECORE_BY_COUNT, dst, src0, src1);           \
     }                                                                                                           \
     template <typename T, bool isSetMask = true, const auto&... config>                                         \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,                \
@@ -161,14 +166,14 @@ namespace AscendC {
     }
 
 // Both forms of a call with two sources, for one way to spell its template arguments.
-#define TILECORE_FORMS(Name, action, Arity, A, B, ...)                                                          \
-    template <__VA_ARGS__>                                                                                      \
-    void Name(const LocalTensor<T>& dst, const A& src0, const B& src1, int64_t count, TILECORE_SITE) {          \
-        action(at, tilecore::simd::by_count(count, isSetMask), dst, src0, src1);                                              \
-    }                                                                                                           \
-    template <__VA_ARGS__>                                                                                      \
+#define TILECORE_FORMS(Name, action, Arity, A, B, ...)                                                           \
+    template <__VA_ARGS__>                                                                                       \
+    void Name(const LocalTensor<T>& dst, const A& src0, const B& src1, int64_t count, TILECORE_SITE) {           \
+        action(at, tilecore::simd::by_count(count, isSetMask), dst, src0, src1);                                 \
+    }                                                                                                            \
+    template <__VA_ARGS__>                                                                                       \
     void Name(const LocalTensor<T>& dst, const A& src0, const B& src1, TILECORE_REPEATS(Arity), TILECORE_SITE) { \
-        action(at, TILECORE_BY_REPEAT, dst, src0, src1);                                                        \
+        action(at, TILECORE_BY_REPEAT, dst, src0, src1);                                                         \
     }
 
 // As Adds<T, isSetMask, config>, or as Adds<T, the scalar's type, isSetMask>.
@@ -216,7 +221,8 @@ void ShiftRight(const LocalTensor<T>& dst, const LocalTensor<T>& src, const By& 
 }
 
 template <typename T, typename U>
-void ExpSub(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1, int64_t count, TILECORE_SITE) {
+void ExpSub(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1, int64_t count,
+            TILECORE_SITE) {
     TILECORE_DO(binary, ExpSub)(at, TILECORE_BY_COUNT, dst, src0, src1);
 }
 

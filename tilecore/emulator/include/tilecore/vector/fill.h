@@ -42,7 +42,8 @@ void count_up(Site at, const Form& form, const LocalTensor<T>& dst, T first) {
         Operand result = lanes_in("dst", dst, form.dst);
         uint8_t* start = declare(step, call, lanes, result, true);
         lanes.each([&](int64_t repeat, int lane) {
-            *reinterpret_cast<T*>(start + result.offset(lanes, repeat, lane)) = T(Wide<T>(first) + (repeat * lanes.per_repeat + lane));
+            *reinterpret_cast<T*>(start + result.offset(lanes, repeat, lane)) =
+                T(Wide<T>(first) + (repeat * lanes.per_repeat + lane));
         });
     }
 }
@@ -57,14 +58,16 @@ inline void spread_to_blocks(const Call& call, const Operand& dst, const Operand
     bool overlaps = false;
     for (int64_t block = 0; block < 8 * repeats; ++block) {
         int64_t offset = dst.offset(lanes, block / 8, block % 8 * per_block);
-        overlaps = overlaps || !check_apart(call, "dst", moved(dst.place, offset), BLOCK, "src", src.place, 8 * repeats * width);
+        overlaps = overlaps ||
+                   !check_apart(call, "dst", moved(dst.place, offset), BLOCK, "src", src.place, 8 * repeats * width);
         fill(to + offset, from + block * width, width, per_block);
     }
 }
 
 inline void copy_lanes(const Call& call, const Form& form, const Operand& dst, const Operand& src) {
     Lanes lanes = lanes_of(call, form, dst.bits);
-    if (lanes.is_counted && !form.is_count) lanes = lanes.in_every_repeat(checked_count(call, "repeatTime", form.repeats, MOST_REPEATS));
+    if (lanes.is_counted && !form.is_count)
+        lanes = lanes.in_every_repeat(checked_count(call, "repeatTime", form.repeats, MOST_REPEATS));
     map(call, lanes, COPY, {dst, src});
 }
 
@@ -90,19 +93,20 @@ void CreateVecIndex(const LocalTensor<T>& dst, tilecore::simd::Given<T> firstVal
 }
 
 template <typename T, bool isSetMask = true>
-void CreateVecIndex(const LocalTensor<T>& dst, tilecore::simd::Given<T> firstValue, tilecore::simd::Mask mask, int64_t repeatTime,
-                    int64_t dstBlkStride, int64_t dstRepStride, TILECORE_SITE) {
+void CreateVecIndex(const LocalTensor<T>& dst, tilecore::simd::Given<T> firstValue, tilecore::simd::Mask mask,
+                    int64_t repeatTime, int64_t dstBlkStride, int64_t dstRepStride, TILECORE_SITE) {
     UnaryRepeatParams repeatParams = {dstBlkStride, 1, dstRepStride, 8};
     tilecore::simd::count_up(at, TILECORE_BY_REPEAT, dst, firstValue);
 }
 
 template <typename T>
-void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeatTime, const BrcbRepeatParams& repeatParams,
-          TILECORE_SITE) {
+void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeatTime,
+          const BrcbRepeatParams& repeatParams, TILECORE_SITE) {
     using namespace tilecore::simd;
     Call call = call_of(BRCB, at);
     check_type(call, type_of<T>);
-    spread_to_blocks(call, lanes_in("dst", dst, {repeatParams.dstBlkStride, repeatParams.dstRepStride}), lanes_in("src", src), repeatTime);
+    spread_to_blocks(call, lanes_in("dst", dst, {repeatParams.dstBlkStride, repeatParams.dstRepStride}),
+                     lanes_in("src", src), repeatTime);
 }
 
 template <typename T, bool isSetMask = true>

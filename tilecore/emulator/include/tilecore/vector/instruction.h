@@ -83,7 +83,8 @@ const char* name_of(Types type);
 int64_t checked_count(const Call& call, const char* argument, int64_t count, int64_t most);
 
 // A tensor that the call may write anything to, but for a `result` that lies in it.
-void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes, const Local& result = {});
+void use_scratch(Step& step, const Call& call, const char* role, const Local& place, int64_t bytes,
+                 const Local& result = {});
 
 inline Local moved(const Local& place, int64_t bytes) {
     return {place.buffer, place.address + bytes, place.bytes - bytes};

@@ -137,7 +137,8 @@ Operand scalar(const char* role, const S& given) {
         T value = static_cast<T>(given);
         __builtin_memcpy(&operand.value, &value, sizeof value);
     } else {
-        static_assert(type_of<T> == NONE || type_of<T> & (C64 | I4), "the scalar does not convert to the tensor's type");
+        static_assert(type_of<T> == NONE || type_of<T> & (C64 | I4),
+                      "the scalar does not convert to the tensor's type");
     }
     return operand;
 }
@@ -148,7 +149,8 @@ uint8_t* declare(Step& step, const Call& call, const Lanes& lanes, const Operand
 void check_overlap(const Call& call, const Lanes& lanes, const Operand& dst, const Operand& src);
 
 // Lanes [from, from + count) of a repeat, side by side: where they are, or else in `room`.
-const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count, uint8_t* room);
+const void* load(const Lanes& lanes, const Operand& operand, const uint8_t* start, int64_t repeat, int from, int count,
+                 uint8_t* room);
 void fill(void* to, const void* element, int width, int count);
 
 inline void copy_element(uint8_t* to, const uint8_t* from, int width) {

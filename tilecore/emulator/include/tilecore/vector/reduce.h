@@ -35,11 +35,14 @@ struct Reduction {
 
     static constexpr Value identity() {
         if constexpr (SUMS) return 0;
-        else if constexpr (is_one_of<Value, float>) return TYPE == ReduceType::MAX ? -__builtin_inff() : __builtin_inff();
+        else if constexpr (is_one_of<Value, float>)
+            return TYPE == ReduceType::MAX ? -__builtin_inff() : __builtin_inff();
         else return T(Unsigned<T>(std::is_signed_v<T>) << (8 * sizeof(T) - 1)) - (TYPE == ReduceType::MIN);
     }
 
-    static Value joined(Value a, Value b) { return SUMS ? rounded<T>(a + b) : TYPE == ReduceType::MAX ? larger(a, b) : smaller(a, b); }
+    static Value joined(Value a, Value b) {
+        return SUMS ? rounded<T>(a + b) : TYPE == ReduceType::MAX ? larger(a, b) : smaller(a, b);
+    }
 
     // The lanes of one repeat. Those that are off change no result.
     struct Repeat {
@@ -88,7 +91,8 @@ struct Reduction {
 
 // The results of `lanes`, if each `group` gives one.
 inline Lanes results_of(const Lanes& lanes, int group) {
-    return {lanes.per_repeat / group, lanes.repeats, lanes.first / group, int(ceil_div(lanes.end, group)), int(ceil_div(lanes.last_end, group))};
+    return {lanes.per_repeat / group, lanes.repeats, lanes.first / group, int(ceil_div(lanes.end, group)),
+            int(ceil_div(lanes.last_end, group))};
 }
 
 inline Lanes all_of(int per_repeat, int64_t repeats) { return {per_repeat, repeats, 0, per_repeat, per_repeat}; }
@@ -99,7 +103,8 @@ inline void check_results(const Call& call, const Lanes& lanes, Operand dst, con
     check_overlap(call, lanes, dst, src);
 }
 
-inline Form by_strides(bool sets_mask, Mask mask, int64_t repeats, int64_t dst_repeat, int64_t src_block, int64_t src_repeat) {
+inline Form by_strides(bool sets_mask, Mask mask, int64_t repeats, int64_t dst_repeat, int64_t src_block,
+                       int64_t src_repeat) {
     return {false, sets_mask, mask, repeats, {1, dst_repeat}, {src_block, src_repeat}};
 }
 
@@ -111,7 +116,8 @@ void reduce_groups(const char* name, Site at, Form form, const LocalTensor<T>& d
     if constexpr (type_of<T> & FLOATS) {
         Lanes lanes = lanes_of(call, form, 8 * sizeof(T));
         if (!lanes.repeats) return;
-        Lanes results = IS_950 && !lanes.is_counted ? all_of(lanes.per_repeat / GROUP, lanes.repeats) : results_of(lanes, GROUP);
+        Lanes results =
+            IS_950 && !lanes.is_counted ? all_of(lanes.per_repeat / GROUP, lanes.repeats) : results_of(lanes, GROUP);
         form.dst.unit = 256 / GROUP;
         Operand to = lanes_in("dst", dst, form.dst), from = lanes_in("src", src, form.src0);
         Step step = call.step();
@@ -120,26 +126,33 @@ void reduce_groups(const char* name, Site at, Form form, const LocalTensor<T>& d
         check_results(call, lanes, to, from, GROUP);
         typename Reduction<TYPE, T>::Repeat row;
         results.each([&](int64_t repeat, int result) {
-            if (result == results.first) row.template read<T>(lanes, from, in, repeat), row.fold(lanes.per_repeat, GROUP);
+            if (result == results.first)
+                row.template read<T>(lanes, from, in, repeat), row.fold(lanes.per_repeat, GROUP);
             bool is_written = IS_950;
-            for (int lane = 0; lane < GROUP && !is_written; ++lane) is_written = lanes.has(repeat, result * GROUP + lane);
+            for (int lane = 0; lane < GROUP && !is_written; ++lane)
+                is_written = lanes.has(repeat, result * GROUP + lane);
             if (is_written) *reinterpret_cast<T*>(out + to.offset(results, repeat, result)) = row.lanes[result];
         });
     }
 }
 
 template <ReduceType TYPE, typename D, typename S>
-void reduce_repeats(const char* name, Site at, Form form, const LocalTensor<D>& dst, const LocalTensor<S>& src, ReduceOrder order) {
+void reduce_repeats(const char* name, Site at, Form form, const LocalTensor<D>& dst, const LocalTensor<S>& src,
+                    ReduceOrder order) {
     using R = Reduction<TYPE, D>;
     Call call = call_of({name, R::OP, FLOATS, X16 | X32, PLAIN, "fold"}, at);
     check_type(call, type_of<S>);
     constexpr Types RESULT = R::SUMS && type_of<S> & X16 ? type_of<S> << 2 : type_of<S>;  // integers sum in 32 bits
-    if (type_of<D> != RESULT) stop(at, "instruction", "%s of %s gives %s, not %s", name, name_of(type_of<S>), name_of(RESULT), name_of(type_of<D>));
+    if (type_of<D> != RESULT)
+        stop(at, "instruction", "%s of %s gives %s, not %s", name, name_of(type_of<S>), name_of(RESULT),
+             name_of(type_of<D>));
     if constexpr (type_of<S> & (FLOATS | X16 | X32) && type_of<D> == RESULT) {
         Lanes lanes = lanes_of(call, form, 8 * sizeof(S));
         if (!lanes.repeats) return;
         if (R::SUMS) order = ReduceOrder::ORDER_ONLY_VALUE;
-        form.dst.unit = order == ReduceOrder::ORDER_ONLY_INDEX ? 4 : order == ReduceOrder::ORDER_ONLY_VALUE ? sizeof(D) : 2 * sizeof(D);
+        form.dst.unit = order == ReduceOrder::ORDER_ONLY_INDEX   ? 4
+                        : order == ReduceOrder::ORDER_ONLY_VALUE ? sizeof(D)
+                                                                 : 2 * sizeof(D);
         Operand to = lanes_in("dst", dst, form.dst), from = lanes_in("src", src, form.src0);
         Step step = call.step();
         uint8_t* out = declare(step, call, all_of(form.dst.unit / sizeof(D), lanes.repeats), to, true, form.dst.unit);
@@ -165,7 +178,8 @@ enum class Joining { IN_SEQUENCE, AS_TREE, LANE_BY_LANE };
 
 inline Joining joining_of(const Call& call, const Form& form, const Lanes& lanes, int width) {
     if (!call.on_950) return form.is_count ? Joining::IN_SEQUENCE : Joining::AS_TREE;
-    return width == 8 || (lanes.is_counted && lanes.repeats > 1 && lanes.repeats <= 4) ? Joining::LANE_BY_LANE : Joining::AS_TREE;
+    return width == 8 || (lanes.is_counted && lanes.repeats > 1 && lanes.repeats <= 4) ? Joining::LANE_BY_LANE
+                                                                                       : Joining::AS_TREE;
 }
 
 template <typename T>
@@ -177,7 +191,8 @@ Wide<T> sum_of(const Lanes& lanes, const Operand& src, const uint8_t* start, Joi
     for (int64_t repeat = 0; repeat < lanes.repeats; ++repeat) {
         row.template read<T>(lanes, src, start, repeat);
         if (joining == Joining::LANE_BY_LANE) {
-            for (int lane = 0; lane < lanes.per_repeat; ++lane) total.lanes[lane] = R::joined(total.lanes[lane], row.lanes[lane]);
+            for (int lane = 0; lane < lanes.per_repeat; ++lane)
+                total.lanes[lane] = R::joined(total.lanes[lane], row.lanes[lane]);
             continue;
         }
         open[depth++] = row.fold(lanes.per_repeat, lanes.per_repeat);
@@ -191,12 +206,15 @@ Wide<T> sum_of(const Lanes& lanes, const Operand& src, const uint8_t* start, Joi
 
 // Each round leaves a value and an index for each repeat. To find the index, all rounds are kept.
 inline int64_t extreme_scratch(int64_t repeats, int width, bool with_index) {
-    int64_t first = 2 * width * repeats, second = 2 * width * ceil_div(first, 256), third = 2 * width * ceil_div(second, 256);
-    return align_up(first, BLOCK) + with_index * (align_up(second, BLOCK) + (second > 2 * width) * align_up(third, BLOCK));
+    int64_t first = 2 * width * repeats, second = 2 * width * ceil_div(first, 256),
+            third = 2 * width * ceil_div(second, 256);
+    return align_up(first, BLOCK) +
+           with_index * (align_up(second, BLOCK) + (second > 2 * width) * align_up(third, BLOCK));
 }
 
 template <ReduceType TYPE, typename T>
-void reduce_all(const char* name, Site at, Form form, const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local& tmp, bool with_index) {
+void reduce_all(const char* name, Site at, Form form, const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                const Local& tmp, bool with_index) {
     using R = Reduction<TYPE, T>;
     constexpr Types ONLY_950 = R::SUMS ? X64 : X16 | X32 | X64;
     Call call = call_of({name, R::OP, FLOATS, ONLY_950, PLAIN, "fold"}, at);
@@ -218,14 +236,17 @@ void reduce_all(const char* name, Site at, Form form, const LocalTensor<T>& dst,
             typename R::Repeat row;
             typename R::Best best;
             for (int64_t repeat = 0; repeat < lanes.repeats; ++repeat) {
-                row.template read<T>(lanes, from, in, repeat), best.offer(row, lanes, repeat, repeat * lanes.per_repeat);
+                row.template read<T>(lanes, from, in, repeat),
+                    best.offer(row, lanes, repeat, repeat * lanes.per_repeat);
             }
             if (with_index && sizeof(T) == 2) check_range(call, "the last index", lanes.count() - 1, 0, 65535);
             out[0] = best.value, best.keep(), state<Reduced>().index = undefined<uint64_t>();
             if (with_index) out[1] = value_in<T>(best.index);
             scratch = IS_950 ? 0 : extreme_scratch(lanes.repeats, sizeof(T), with_index);
         }
-        if (scratch) use_scratch(step, call, "sharedTmpBuffer", tmp, scratch, {dst.place.buffer, dst.place.address, int64_t(sizeof(T) << with_index)});
+        if (scratch)
+            use_scratch(step, call, "sharedTmpBuffer", tmp, scratch,
+                        {dst.place.buffer, dst.place.address, int64_t(sizeof(T) << with_index)});
     }
 }
 
@@ -237,7 +258,8 @@ namespace AscendC {
 #define TILECORE_MASK_FIRST tilecore::simd::Mask mask, int64_t repeatTime
 #define TILECORE_MASK_LAST int64_t repeatTime, tilecore::simd::Mask mask
 #define TILECORE_STRIDES int64_t dstRepStride, int64_t srcBlkStride, int64_t srcRepStride
-#define TILECORE_BY_STRIDES tilecore::simd::by_strides(isSetMask, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride)
+#define TILECORE_BY_STRIDES \
+    tilecore::simd::by_strides(isSetMask, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride)
 
 template <ReduceType reduceType, typename D, typename T, bool isSetMask = true>
 void ReduceRepeat(TILECORE_OPERANDS(D), TILECORE_MASK_FIRST, TILECORE_STRIDES, ReduceOrder order = {}, TILECORE_SITE) {
@@ -256,14 +278,17 @@ void ReducePairElem(TILECORE_OPERANDS(T), TILECORE_MASK_FIRST, TILECORE_STRIDES,
 }
 
 // The names of those three up to CANN 8.5.
-#define TILECORE_OLD_NAMES(Name, TYPE)                                                                                    \
-    template <typename T, bool isSetMask = true, typename D>                                                              \
-    void WholeReduce##Name(TILECORE_OPERANDS(D), TILECORE_MASK_FIRST, TILECORE_STRIDES, ReduceOrder order = {}, TILECORE_SITE) { \
-        tilecore::simd::reduce_repeats<ReduceType::TYPE>("WholeReduce" #Name, at, TILECORE_BY_STRIDES, dst, src, order);  \
-    }                                                                                                                     \
-    template <typename T, bool isSetMask = true>                                                                          \
-    void BlockReduce##Name(TILECORE_OPERANDS(T), TILECORE_MASK_LAST, TILECORE_STRIDES, TILECORE_SITE) {                   \
-        tilecore::simd::reduce_groups<ReduceType::TYPE, 32 / sizeof(T)>("BlockReduce" #Name, at, TILECORE_BY_STRIDES, dst, src); \
+#define TILECORE_OLD_NAMES(Name, TYPE)                                                                                \
+    template <typename T, bool isSetMask = true, typename D>                                                          \
+    void WholeReduce##Name(TILECORE_OPERANDS(D), TILECORE_MASK_FIRST, TILECORE_STRIDES, ReduceOrder order = {},       \
+                           TILECORE_SITE) {                                                                           \
+        tilecore::simd::reduce_repeats<ReduceType::TYPE>("WholeReduce" #Name, at, TILECORE_BY_STRIDES, dst, src,      \
+                                                         order);                                                      \
+    }                                                                                                                 \
+    template <typename T, bool isSetMask = true>                                                                      \
+    void BlockReduce##Name(TILECORE_OPERANDS(T), TILECORE_MASK_LAST, TILECORE_STRIDES, TILECORE_SITE) {               \
+        tilecore::simd::reduce_groups<ReduceType::TYPE, 32 / sizeof(T)>("BlockReduce" #Name, at, TILECORE_BY_STRIDES, \
+                                                                        dst, src);                                    \
     }
 TILECORE_OLD_NAMES(Sum, SUM) TILECORE_OLD_NAMES(Max, MAX) TILECORE_OLD_NAMES(Min, MIN)
 
@@ -273,22 +298,24 @@ void PairReduceSum(TILECORE_OPERANDS(T), TILECORE_MASK_LAST, TILECORE_STRIDES, T
 }
 
 template <typename T, bool isSetMask = true>
-void RepeatReduceSum(TILECORE_OPERANDS(T), TILECORE_MASK_LAST, int64_t /* dstBlkStride */, int64_t srcBlkStride, int64_t dstRepStride,
-                     int64_t srcRepStride, TILECORE_SITE) {
+void RepeatReduceSum(TILECORE_OPERANDS(T), TILECORE_MASK_LAST, int64_t /* dstBlkStride */, int64_t srcBlkStride,
+                     int64_t dstRepStride, int64_t srcRepStride, TILECORE_SITE) {
     tilecore::simd::reduce_repeats<ReduceType::SUM>("RepeatReduceSum", at, TILECORE_BY_STRIDES, dst, src, {});
 }
 
 // Only the extremes have an index.
-#define TILECORE_REDUCE_ALL(Name, TYPE, with_index, ...)                                                                  \
-    template <typename T, bool isSetMask = true>                                                                          \
-    void Name(TILECORE_OPERANDS(T), const LocalTensor<T>& sharedTmpBuffer, int64_t count, __VA_ARGS__) {                  \
-        tilecore::simd::reduce_all<ReduceType::TYPE>(#Name, at, tilecore::simd::by_count(count, isSetMask), dst, src,     \
-                                                     sharedTmpBuffer.place, with_index);                                  \
-    }                                                                                                                     \
-    template <typename T>                                                                                                 \
-    void Name(TILECORE_OPERANDS(T), const LocalTensor<T>& sharedTmpBuffer, TILECORE_MASK_FIRST, int64_t srcRepStride, __VA_ARGS__) { \
-        tilecore::simd::reduce_all<ReduceType::TYPE>(#Name, at, tilecore::simd::by_strides(true, mask, repeatTime, 1, 1, srcRepStride), \
-                                                     dst, src, sharedTmpBuffer.place, with_index);                        \
+#define TILECORE_REDUCE_ALL(Name, TYPE, with_index, ...)                                                              \
+    template <typename T, bool isSetMask = true>                                                                      \
+    void Name(TILECORE_OPERANDS(T), const LocalTensor<T>& sharedTmpBuffer, int64_t count, __VA_ARGS__) {              \
+        tilecore::simd::reduce_all<ReduceType::TYPE>(#Name, at, tilecore::simd::by_count(count, isSetMask), dst, src, \
+                                                     sharedTmpBuffer.place, with_index);                              \
+    }                                                                                                                 \
+    template <typename T>                                                                                             \
+    void Name(TILECORE_OPERANDS(T), const LocalTensor<T>& sharedTmpBuffer, TILECORE_MASK_FIRST, int64_t srcRepStride, \
+              __VA_ARGS__) {                                                                                          \
+        tilecore::simd::reduce_all<ReduceType::TYPE>(                                                                 \
+            #Name, at, tilecore::simd::by_strides(true, mask, repeatTime, 1, 1, srcRepStride), dst, src,              \
+            sharedTmpBuffer.place, with_index);                                                                       \
     }
 TILECORE_REDUCE_ALL(ReduceSum, SUM, false, TILECORE_SITE)
 TILECORE_REDUCE_ALL(ReduceMax, MAX, calIndex, bool calIndex = false, TILECORE_SITE)
@@ -303,11 +330,14 @@ template <typename T>
 void GetReduceRepeatMaxMinSpr(T& maxMinValue, T& maxMinIndex, TILECORE_SITE) {
     using namespace tilecore::simd;
     if (tilecore::IS_950) tilecore::fault(at, "instruction", "the 950 has no GetReduceRepeatMaxMinSpr");
-    maxMinValue = value_in<T>(tilecore::state<Reduced>().best), maxMinIndex = value_in<T>(tilecore::state<Reduced>().index);
+    maxMinValue = value_in<T>(tilecore::state<Reduced>().best),
+    maxMinIndex = value_in<T>(tilecore::state<Reduced>().index);
 }
 
 template <typename T>
-void GetReduceMaxMinCount(T& maxMinValue, T& maxMinIndex, TILECORE_SITE) { GetReduceRepeatMaxMinSpr(maxMinValue, maxMinIndex, at); }
+void GetReduceMaxMinCount(T& maxMinValue, T& maxMinIndex, TILECORE_SITE) {
+    GetReduceRepeatMaxMinSpr(maxMinValue, maxMinIndex, at);
+}
 
 #undef TILECORE_OPERANDS
 #undef TILECORE_MASK_FIRST

@@ -42,8 +42,9 @@ constexpr Relation RELATIONS[] = {
 inline Lanes compared_lanes(const Call& call, Form form, int bits) {
     int per_repeat = REPEAT_BITS / bits;
     if (int64_t rest = form.mask.count % per_repeat; form.is_count && rest > 0) {
-        caution(call.at, "instruction", "count of %s is %ld, which is no multiple of %d (256 bytes); the last %ld are not compared",
-                call.name, long(form.mask.count), per_repeat, long(rest));
+        caution(call.at, "instruction",
+                "count of %s is %ld, which is no multiple of %d (256 bytes); the last %ld are not compared", call.name,
+                long(form.mask.count), per_repeat, long(rest));
         form.mask.count -= rest;
     }
     if (form.is_count || call.on_950 || state<VectorState>().is_counter) return lanes_of(call, form, bits);
@@ -59,7 +60,8 @@ void compare(Call call, const Form& form, const Local& dst, const Operand& src0,
         fault(call.at, "instruction", "%s of int32 has only CMPMODE::EQ on the 910B", call.name);
     }
     if constexpr (type_of<T> & (INTEGERS | WORDS | F64)) {
-        map(call, compared_lanes(call, form, width_in_bits<T>), loop_of<uint8_t, T>(relation), {bits_in("dst", dst), src0, src1});
+        map(call, compared_lanes(call, form, width_in_bits<T>), loop_of<uint8_t, T>(relation),
+            {bits_in("dst", dst), src0, src1});
     }
 }
 
@@ -68,8 +70,10 @@ constexpr Instruction COMPARES = {"Compares", "", COMPARE.both, COMPARE.only_950
 constexpr Instruction SELECT = {"Select", "where", FLOATS, INTEGERS | BF16 | C64, MOVES};
 
 template <typename T>
-void compare_tensors(Site at, const Form& form, const Local& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE mode) {
-    compare<T>(call_of(COMPARE, at), form, dst, lanes_in("src0", src0, form.src0), lanes_in("src1", src1, form.src1), mode);
+void compare_tensors(Site at, const Form& form, const Local& dst, const LocalTensor<T>& src0,
+                     const LocalTensor<T>& src1, CMPMODE mode) {
+    compare<T>(call_of(COMPARE, at), form, dst, lanes_in("src0", src0, form.src0), lanes_in("src1", src1, form.src1),
+               mode);
 }
 
 template <int SCALAR_INDEX, typename A, typename B>
@@ -98,13 +102,15 @@ private:
         if (!bytes) return;
         const uint8_t* scratch = pointer_to({}) + start;
         bool has_data = *scratch != undefined<uint8_t>() || __builtin_memcmp(scratch, scratch + 1, bytes - 1);
-        (has_data ? fault : caution)(call.at, "capacity", "Select takes UB from byte %ld as scratch, but the buffers reach byte %ld%s",
+        (has_data ? fault : caution)(call.at, "capacity",
+                                     "Select takes UB from byte %ld as scratch, but the buffers reach byte %ld%s",
                                      long(start), long(allocated(Memory::UB)), has_data ? " and hold data there" : "");
     }
 };
 
 template <typename T>
-void select(Site at, const Form& form, const LocalTensor<T>& dst, const Operand& bits, const Operand& src0, const Operand& src1) {
+void select(Site at, const Form& form, const LocalTensor<T>& dst, const Operand& bits, const Operand& src0,
+            const Operand& src1) {
     Call call = call_of(SELECT, at);
     check_type(call, type_of<T>, form.is_count);
     using Lane = Unsigned<T>;
@@ -114,13 +120,16 @@ void select(Site at, const Form& form, const LocalTensor<T>& dst, const Operand&
 }
 
 template <int SCALAR_INDEX, typename T, typename A, typename B>
-void select_by_mode(Site at, const Form& form, const LocalTensor<T>& dst, const Local& mask, const A& src0, const B& src1, SELMODE mode) {
+void select_by_mode(Site at, const Form& form, const LocalTensor<T>& dst, const Local& mask, const A& src0,
+                    const B& src1, SELMODE mode) {
     Call call = call_of(SELECT, at);
     bool has_scalar = mode == SELMODE::VSEL_TENSOR_SCALAR_MODE, is_reused = mode == SELMODE::VSEL_CMPMASK_SPR;
     Operand bits = bits_in("selMask", mask, is_reused ? Strides{1, 0} : Strides{});
     EndOfUb scratch(call, !is_reused);
     if constexpr (is_tensor<A> && is_tensor<B>) {
-        if (!has_scalar) return select(at, form, dst, bits, lanes_in<T>("src0", src0, form.src0), lanes_in<T>("src1", src1, form.src1));
+        if (!has_scalar)
+            return select(at, form, dst, bits, lanes_in<T>("src0", src0, form.src0),
+                          lanes_in<T>("src1", src1, form.src1));
     } else if (!has_scalar) {
         fault(at, "instruction", "Select with a scalar needs VSEL_TENSOR_SCALAR_MODE, not mode %d", int(mode));
     }
@@ -145,8 +154,8 @@ T cmp_mask_as() {
 namespace AscendC {
 
 template <typename T, typename U>
-void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE cmpMode, int64_t count,
-             TILECORE_SITE) {
+void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE cmpMode,
+             int64_t count, TILECORE_SITE) {
     tilecore::simd::compare_tensors(at, TILECORE_BY_COUNT, dst.place, src0, src1, cmpMode);
 }
 
@@ -171,17 +180,20 @@ void Compare(const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE cmp
     }
 }
 
-#define TILECORE_COMPARES(Name)                                                                                        \
-    template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSetMask = true,                       \
-              const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename U, typename A, typename B>                  \
-    void Name(const LocalTensor<U>& dst, const A& src0, const B& src1, CMPMODE cmpMode, int64_t count, TILECORE_SITE) { \
-        tilecore::simd::compare_scalar<config.scalarTensorIndex>(at, TILECORE_BY_COUNT, dst.place, src0, src1, cmpMode); \
-    }                                                                                                                  \
-    template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSetMask = true,                       \
-              const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename U, typename A, typename B>                  \
-    void Name(const LocalTensor<U>& dst, const A& src0, const B& src1, CMPMODE cmpMode, TILECORE_REPEATS(Unary),       \
-              TILECORE_SITE) {                                                                                         \
-        tilecore::simd::compare_scalar<config.scalarTensorIndex>(at, TILECORE_BY_REPEAT, dst.place, src0, src1, cmpMode); \
+#define TILECORE_COMPARES(Name)                                                                                  \
+    template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSetMask = true,                 \
+              const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename U, typename A, typename B>            \
+    void Name(const LocalTensor<U>& dst, const A& src0, const B& src1, CMPMODE cmpMode, int64_t count,           \
+              TILECORE_SITE) {                                                                                   \
+        tilecore::simd::compare_scalar<config.scalarTensorIndex>(at, TILECORE_BY_COUNT, dst.place, src0, src1,   \
+                                                                 cmpMode);                                       \
+    }                                                                                                            \
+    template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSetMask = true,                 \
+              const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename U, typename A, typename B>            \
+    void Name(const LocalTensor<U>& dst, const A& src0, const B& src1, CMPMODE cmpMode, TILECORE_REPEATS(Unary), \
+              TILECORE_SITE) {                                                                                   \
+        tilecore::simd::compare_scalar<config.scalarTensorIndex>(at, TILECORE_BY_REPEAT, dst.place, src0, src1,  \
+                                                                 cmpMode);                                       \
     }
 TILECORE_COMPARES(Compares) TILECORE_COMPARES(CompareScalar)
 #undef TILECORE_COMPARES
@@ -189,27 +201,31 @@ TILECORE_COMPARES(Compares) TILECORE_COMPARES(CompareScalar)
 template <typename T>
 void GetCmpMask(const LocalTensor<T>& dst, TILECORE_SITE) {
     tilecore::Step step(at, "GetCmpMask", "fill", PIPE_V);
-    __builtin_memcpy(step.writes("dst", LocalTensor<uint8_t>(dst.place), 16, 16), &tilecore::state<tilecore::simd::CmpMask>().bytes, 16);
+    __builtin_memcpy(step.writes("dst", LocalTensor<uint8_t>(dst.place), 16, 16),
+                     &tilecore::state<tilecore::simd::CmpMask>().bytes, 16);
 }
 
 template <typename T>
 void SetCmpMask(const LocalTensor<T>& src, TILECORE_SITE) {
     tilecore::Step step(at, "SetCmpMask", "copy", PIPE_V);
-    __builtin_memcpy(&tilecore::state<tilecore::simd::CmpMask>().bytes, step.reads("src", LocalTensor<uint8_t>(src.place), 16, 16), 16);
+    __builtin_memcpy(&tilecore::state<tilecore::simd::CmpMask>().bytes,
+                     step.reads("src", LocalTensor<uint8_t>(src.place), 16, 16), 16);
 }
 
-template <typename = BinaryDefaultType, typename = BinaryDefaultType, const BinaryConfig& config = DEFAULT_BINARY_CONFIG,
-          typename T, typename U, typename A, typename B>
-void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const A& src0, const B& src1, SELMODE selMode, int64_t count,
-            TILECORE_SITE) {
-    tilecore::simd::select_by_mode<config.scalarTensorIndex>(at, TILECORE_BY_COUNT, dst, selMask.place, src0, src1, selMode);
+template <typename = BinaryDefaultType, typename = BinaryDefaultType,
+          const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename T, typename U, typename A, typename B>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const A& src0, const B& src1, SELMODE selMode,
+            int64_t count, TILECORE_SITE) {
+    tilecore::simd::select_by_mode<config.scalarTensorIndex>(at, TILECORE_BY_COUNT, dst, selMask.place, src0, src1,
+                                                             selMode);
 }
 
 template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSetMask = true,
           const BinaryConfig& config = DEFAULT_BINARY_CONFIG, typename T, typename U, typename A, typename B>
 void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const A& src0, const B& src1, SELMODE selMode,
             TILECORE_REPEATS(Binary), TILECORE_SITE) {
-    tilecore::simd::select_by_mode<config.scalarTensorIndex>(at, TILECORE_BY_REPEAT, dst, selMask.place, src0, src1, selMode);
+    tilecore::simd::select_by_mode<config.scalarTensorIndex>(at, TILECORE_BY_REPEAT, dst, selMask.place, src0, src1,
+                                                             selMode);
 }
 
 // CmpMask holds the scalar.
@@ -218,7 +234,8 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const Loca
             const BinaryRepeatParams& repeatParams, TILECORE_SITE) {
     using namespace tilecore::simd;
     Form form = by_repeat(false, 0, repeatTime, repeatParams);
-    select(at, form, dst, bits_in("selMask", selMask.place), lanes_in("src0", src0, form.src0), scalar<T>("CmpMask", cmp_mask_as<T>()));
+    select(at, form, dst, bits_in("selMask", selMask.place), lanes_in("src0", src0, form.src0),
+           scalar<T>("CmpMask", cmp_mask_as<T>()));
 }
 
 // CmpMask holds the bits, or else the low word of their address.

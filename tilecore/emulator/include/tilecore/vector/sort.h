@@ -12,7 +12,8 @@ struct MrgSortSrcList {
     LocalTensor<T> src1, src2, src3, src4;
 
     MrgSortSrcList() = default;
-    MrgSortSrcList(const LocalTensor<T>& src1, const LocalTensor<T>& src2, const LocalTensor<T>& src3, const LocalTensor<T>& src4)
+    MrgSortSrcList(const LocalTensor<T>& src1, const LocalTensor<T>& src2, const LocalTensor<T>& src3,
+                   const LocalTensor<T>& src4)
         : src1(src1), src2(src2), src3(src3), src4(src4) {}
 };
 
@@ -68,8 +69,8 @@ Merged merge(Pair<T>* to, const Pair<T>* const* lists, const int64_t* lengths, i
 
 // Each 32 elements, or else all of them by way of `tmp`.
 template <typename T>
-void sort(const char* name, Site at, const LocalTensor<T>& dst, const LocalTensor<T>& scores, const LocalTensor<uint32_t>& indices,
-          int64_t repeats, const Local* tmp) {
+void sort(const char* name, Site at, const LocalTensor<T>& dst, const LocalTensor<T>& scores,
+          const LocalTensor<uint32_t>& indices, int64_t repeats, const Local* tmp) {
     Call call = sorting_call<T>(name, at);
     if constexpr (type_of<T> & FLOATS) {
         int64_t count = 32 * min(checked_count(call, "repeatTime", repeats, MOST_REPEATS), MOST_REPEATS);
@@ -97,7 +98,8 @@ void sort(const char* name, Site at, const LocalTensor<T>& dst, const LocalTenso
 }
 
 template <typename T>
-void merge_lists(Site at, const LocalTensor<T>& dst, const AscendC::MrgSortSrcList<T>& src, const AscendC::MrgSort4Info& given) {
+void merge_lists(Site at, const LocalTensor<T>& dst, const AscendC::MrgSortSrcList<T>& src,
+                 const AscendC::MrgSort4Info& given) {
     Call call = sorting_call<T>("MrgSort", at);
     if constexpr (type_of<T> & FLOATS) {
         int count = given.validBit == 3 ? 2 : given.validBit == 7 ? 3 : given.validBit == 15 ? 4 : 0;
@@ -108,10 +110,12 @@ void merge_lists(Site at, const LocalTensor<T>& dst, const AscendC::MrgSortSrcLi
         bool can_repeat = count == 4 && !given.ifExhaustedSuspension;
         for (int list = 0; list < count; ++list) {
             check_range(call, "a list's length", lengths[list] = given.elementLengths[list], 0, 4095);
-            can_repeat &= lengths[list] == lengths[0] && places[list].address == places[0].address + 8 * list * lengths[0];
+            can_repeat &=
+                lengths[list] == lengths[0] && places[list].address == places[0].address + 8 * list * lengths[0];
         }
         if (repeats > 1 && !can_repeat) {
-            fault(at, "instruction", "MrgSort repeats only over four adjacent lists of one length, with no suspension"), repeats = 1;
+            fault(at, "instruction", "MrgSort repeats only over four adjacent lists of one length, with no suspension"),
+                repeats = 1;
         }
         if (!repeats) return;
         Step step = call.step();
@@ -119,13 +123,16 @@ void merge_lists(Site at, const LocalTensor<T>& dst, const AscendC::MrgSortSrcLi
         const Pair<T>* lists[4];
         for (int list = 0; list < count; ++list) {
             Shape shape = {{repeats, 4 * lengths[0] * PER_PAIR}, {lengths[list] * PER_PAIR, 1}};
-            lists[list] = reinterpret_cast<const Pair<T>*>(step.reads(roles[list], LocalTensor<T>(places[list]), shape, 8));
+            lists[list] =
+                reinterpret_cast<const Pair<T>*>(step.reads(roles[list], LocalTensor<T>(places[list]), shape, 8));
         }
-        const int64_t* taken = (state<Merged>() = merge<T>(nullptr, lists, lengths, count, given.ifExhaustedSuspension)).taken;
+        const int64_t* taken =
+            (state<Merged>() = merge<T>(nullptr, lists, lengths, count, given.ifExhaustedSuspension)).taken;
         int64_t total = taken[0] + taken[1] + taken[2] + taken[3];
         auto* to = reinterpret_cast<Pair<T>*>(step.writes("dst", dst, repeats * total * PER_PAIR));
         for (int list = 0; list < count; ++list) {
-            check_apart(call, "dst", dst.place, 8 * repeats * total, roles[list], places[list], 8 * ((repeats - 1) * total + lengths[list]));
+            check_apart(call, "dst", dst.place, 8 * repeats * total, roles[list], places[list],
+                        8 * ((repeats - 1) * total + lengths[list]));
         }
         for (int64_t repeat = 0; repeat < repeats; ++repeat) {
             merge(to + repeat * total, lists, taken, count, false);
@@ -139,13 +146,14 @@ void merge_lists(Site at, const LocalTensor<T>& dst, const AscendC::MrgSortSrcLi
 namespace AscendC {
 
 template <typename T>
-void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<uint32_t>& src1, int64_t repeatTime, TILECORE_SITE) {
+void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<uint32_t>& src1,
+            int64_t repeatTime, TILECORE_SITE) {
     tilecore::simd::sort("Sort32", at, dst, src0, src1, repeatTime, nullptr);
 }
 
 template <typename T, bool isFullSort>
-void Sort(const LocalTensor<T>& dst, const LocalTensor<T>& concat, const LocalTensor<uint32_t>& index, const LocalTensor<T>& tmp,
-          int64_t repeatTime, TILECORE_SITE) {
+void Sort(const LocalTensor<T>& dst, const LocalTensor<T>& concat, const LocalTensor<uint32_t>& index,
+          const LocalTensor<T>& tmp, int64_t repeatTime, TILECORE_SITE) {
     tilecore::simd::sort("Sort", at, dst, concat, index, repeatTime, isFullSort ? &tmp.place : nullptr);
 }
 
@@ -155,10 +163,11 @@ void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& src, const MrgS
 }
 
 template <typename T, bool isExhaustedSuspension = false>
-void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& sortList, const uint16_t elementCountList[4], uint32_t sortedNum[4],
-             int64_t validBit, int64_t repeatTime, TILECORE_SITE) {
+void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& sortList, const uint16_t elementCountList[4],
+             uint32_t sortedNum[4], int64_t validBit, int64_t repeatTime, TILECORE_SITE) {
     tilecore::simd::merge_lists(at, dst, sortList, {elementCountList, isExhaustedSuspension, validBit, repeatTime});
-    for (int list = 0; isExhaustedSuspension && list < 4; ++list) sortedNum[list] = tilecore::state<tilecore::simd::Merged>().taken[list];
+    for (int list = 0; isExhaustedSuspension && list < 4; ++list)
+        sortedNum[list] = tilecore::state<tilecore::simd::Merged>().taken[list];
 }
 
 inline void GetMrgSortResult(uint16_t& list1, uint16_t& list2, uint16_t& list3, uint16_t& list4) {
@@ -174,8 +183,8 @@ void Concat(LocalTensor<T>& concat, const LocalTensor<T>& src, const LocalTensor
 
 // A repeat is 32 pairs, as in the vendor's example and operators. Its table of parameters says 256 bytes of scores.
 template <typename T>
-void Extract(const LocalTensor<T>& dstValue, const LocalTensor<uint32_t>& dstIndex, const LocalTensor<T>& sorted, int64_t repeatTime,
-             TILECORE_SITE) {
+void Extract(const LocalTensor<T>& dstValue, const LocalTensor<uint32_t>& dstIndex, const LocalTensor<T>& sorted,
+             int64_t repeatTime, TILECORE_SITE) {
     using namespace tilecore::simd;
     Call call = sorting_call<T>("Extract", at);
     int64_t count = 32 * checked_count(call, "repeatTime", repeatTime, MOST_REPEATS);
