@@ -18,6 +18,7 @@ from tilecore.kernel.launch import Launch, Tensor
 needs_compiler = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
 _START = """#include "kernel_operator.h"
 using namespace AscendC;
+using tilecore::complex64;
 // Argument `number` as a tensor: the inputs, then the outputs, then the workspace.
 static uint8_t** given;
 template <typename T> GlobalTensor<T> gm(int number) { return {(T*)given[number]}; }

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from tilecore.emulator.codes import ND
-from tilecore.emulator.compiler import including
 from tilecore.emulator.cpp import calls
 from tilecore.emulator.definition import Bound
-from tilecore.emulator.entry import Kernel, roles
+from tilecore.emulator.entry import LAUNCH, Kernel, roles
 from tilecore.emulator.folder import Folder
 from tilecore.emulator.interface import Call, Hosted, Parameter
 from tilecore.emulator.key import Selected
@@ -22,7 +21,6 @@ from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import Unsupported
 from tilecore.values.record import Layout
 
-_LAUNCH = re.compile(r"([\w:]+\s*(?:<[^;{}]*?>\s*)?)<<<(.*?)>>>", re.DOTALL)
 # As in include/tilecore/direct.h.
 _RUN_MAIN = 2**64 - 1
 _SEEN = np.dtype(
@@ -42,17 +40,14 @@ class KernelAlone(Kernel):
     @cached_property
     def _launches(self) -> list[str]:
         """The names of the kernels that the file launches."""
-        found = _LAUNCH.findall(self.folder.text(self.file))
+        found = LAUNCH.findall(self.folder.text(self.file))
         return [re.findall(r"(\w+)\s*(?:<|$)", function)[0] for function, _ in found]
 
     def source(self) -> str:
         """The file's own `main` is renamed, and each launch becomes a call."""
-        start = "#define main tilecore_main\n"
-        if not self._launches:
-            return start + including(self.file)
-        text = _LAUNCH.sub(r"::tilecore::launched<&\1>(\2)", self.folder.text(self.file))
-        named = including(self.file).replace("#include", "#line 1", 1)
-        return f'#include "tilecore/direct.h"\n{start}{named}{text}\n'
+        start = '#include "tilecore/direct.h"\n' * bool(self._launches)
+        text = self.with_launches_as(r"::tilecore::launched<&\1>(\2)")
+        return f"{start}#define main tilecore_main\n{text}"
 
     def entry(self, scan: Scan) -> Entry:
         launched = [each for each in scan.entries if each.bare_name in self._launches]

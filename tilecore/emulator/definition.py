@@ -15,6 +15,7 @@ from tilecore.values.frozen import FrozenMap
 from tilecore.values.hardware import Hardware
 
 _KINDS: dict[int, Any] = {2: "required", 3: "dynamic"}  # by ops::Option; the rest are optional
+_EMPTY = {"Bool": False, "Int": 0, "Float": 0.0, "String": ""}
 
 
 @attrs.frozen
@@ -74,8 +75,8 @@ def described_from(name: str, rows: Mapping[str, list[list[Any]]], hw: Hardware)
                 "OutputShapeDependOnCompute" if has_computed_shape else "InitValue other than 0"
             )
     defaults = {
-        title: REQUIRED if value is None else frozen_value(value)
-        for title, _, _, value in rows["attribute"]
+        title: _default(kind, is_required, value)
+        for title, kind, is_required, value in rows["attribute"]
     }
     inputs, outputs = map(tuple, sides.values())
     file, entry = configs[chip]
@@ -86,14 +87,20 @@ def described_from(name: str, rows: Mapping[str, list[list[Any]]], hw: Hardware)
         file,
         entry,
         {title: [Member(*each) for each in members] for title, members in rows["struct"]},
-        {title: struct for title, struct in rows["registered"]},
+        {row[0]: row[1] for row in rows["registered"]},
         any(has_tiling for _, has_tiling in rows["functions"]),
         lacked,
     )
 
 
-def frozen_value(value: Any) -> Any:
-    return tuple(map(frozen_value, value)) if isinstance(value, list) else value
+def _default(kind: str, is_required: int, value: Any) -> Any:
+    if value is not None:
+        return _frozen(value)
+    return REQUIRED if is_required else _EMPTY.get(kind, ())
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _columns(rows: Sequence[Sequence[Any]]) -> list[tuple[str, ...]]:

@@ -18,6 +18,7 @@ from tilecore.emulator.scan import Entry, Scan
 from tilecore.emulator.structs import struct_text
 from tilecore.values.errors import InputError, Unsupported
 
+LAUNCH = re.compile(r"(?<![\w:])([\w:]+\s*(?:<[^;{}]*?>\s*)?)<<<(.*?)>>>", re.DOTALL)
 _FLAGS = ("-O1", "-ftree-vectorize", "-fno-math-errno", *LENIENT, *TRAPS)
 _CORES = {2201: 220, 3510: 310}  # __CCE_AICORE__
 _CUBE = re.compile(r"\b(Mmad\w*|Fixpipe|LoadData\w*)\s*[<(]")
@@ -86,15 +87,28 @@ class Kernel:
         return entries.get(self.name.replace("_", "").lower(), scan.entries[0])
 
     def source(self) -> str:
-        return including(self.file)
+        """An operator's build has no use for a launch beside the entry."""
+        return self.with_launches_as("::tilecore::ignore")
+
+    def with_launches_as(self, replacement: str) -> str:
+        """The file's text, since no C++ compiler reads <<<>>>. Its lines keep their numbers."""
+        text = self.folder.text(self.file)
+        if not LAUNCH.search(text):
+            return including(self.file)
+
+        def replaced(found: re.Match[str]) -> str:
+            call = found.expand(replacement)
+            return call + "\n" * (found[0].count("\n") - call.count("\n"))
+
+        named = including(self.file).replace("#include", "#line 1", 1)
+        return f"{named}{LAUNCH.sub(replaced, text)}\n"
 
     def launcher(self, scan: Scan, chosen: Selected | None, tensors: int) -> str:
         """The statement that runs the kernel on `arguments`."""
         entry = self.entry(scan)
         function = f"&::{entry.name}{_template_arguments(entry, chosen)}"
-        if all(re.fullmatch(r"uint8_t\s*\*\s*\w*", each) for each in entry.parameters):
-            # The cast tells it from a built-in function of the same name.
-            function = f"(void (*)({', '.join(['uint8_t*'] * len(entry.parameters))})){function}"
+        if entry.plain_types:  # the cast tells it from a built-in function of the same name
+            function = f"(void (*)({entry.plain_types})){function}"
         return f"::tilecore::call({function}, arguments, {roles(entry, tensors)});"
 
     def _build(
@@ -121,8 +135,8 @@ class Kernel:
         macros += "#define TILECORE_ONE_RECORD\n" * (len(structs) == 1)
         before = "".join(self._records(scan, chosen, key))
         # An extern "C" entry that is named `exp` must not take the place of libm's.
-        for each in scan.entries:
-            before += f"#pragma redefine_extname {each.bare_name} tilecore_{each.bare_name}_entry\n"
+        if entry.is_c and entry.plain_types:
+            before += f'extern "C" void {entry.name}({entry.plain_types}) asm("tilecore_kernel");\n'
         body = f'::tilecore::set_kernel_type("{kernel_type}");' if kernel_type else ""
         body += self.launcher(scan, chosen, len(inputs) + len(outputs))
         after = f'extern "C" void tilecore_entry(uint8_t** arguments) {{ {body} }}\n'

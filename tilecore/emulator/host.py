@@ -44,12 +44,12 @@ from tilecore.values.report import Fault
 
 Rows = Mapping[str, list[list[Any]]]
 
-_FLAGS = ("-O0", *LENIENT, *TRAPS)
+_FLAGS = ("-O0", *LENIENT, *TRAPS, "-fsanitize=null")
 _START = '#include "tilecore/host.h"\n'
 _CLASH = re.compile(r"redefinition|redeclar|conflict|ambigu|multiple def|undefined reference")
 _ATTRIBUTE_DTYPES = {"Bool": "bool", "Int": "int64", "Float": "float32"}
 _HBM_BYTES, _FIXPIPE_BYTES = 2**36, 2048  # a profile has neither
-_MOST_ERRORS = 3
+_MOST_ERRORS, _SLACK_BYTES = 3, 128
 
 
 class Host:
@@ -234,9 +234,5 @@ def _attribute(kind: str, value: Any) -> list[int | str]:
     is_exact = given.dtype.kind in "biuf" and ("Float" in kind or np.array_equal(given, stored))
     if not is_exact or given.ndim > 1 or not (is_list or given.size == 1):
         raise ValueError(value)
-    # A scalar is padded, since hosts read a bool as an integer too.
-    return (
-        [given.size, _sent(stored.tobytes())]
-        if is_list
-        else [_sent(stored.tobytes().ljust(8, b"\0"))]
-    )
+    # Hosts read a bool as an integer, and past the end of a list. What they find must not vary.
+    return [*[given.size] * is_list, _sent(stored.tobytes() + bytes(_SLACK_BYTES))]

@@ -85,11 +85,11 @@ def headers_of(sources: Iterable[Path], operator: Path, own: Sequence[Path]) -> 
 
 
 def _first_file(paths: Iterable[Path]) -> Path | None:
-    return next((Path(os.path.normpath(each)) for each in paths if os.path.isfile(each)), None)
+    return next((Path(os.path.normpath(each)) for each in paths if each.is_file()), None)
 
 
 def _stays_inside(name: str) -> bool:
-    return not os.path.isabs(name) and Path(name).parts.count("..") <= _MOST_UP
+    return not Path(name).is_absolute() and Path(name).parts.count("..") <= _MOST_UP
 
 
 def _installed(name: str, operator: Path, root: Path | None) -> Iterator[Path]:

@@ -25,11 +25,18 @@ class Entry:
     template: tuple[str, ...]
     parameters: tuple[str, ...]
     is_cube: bool
+    is_c: bool  # extern "C"
     source: CppLine
 
     @property
     def bare_name(self) -> str:
         return self.name.rpartition(":")[2]
+
+    @property
+    def plain_types(self) -> str:
+        """Its parameters' types if each is GM_ADDR, and otherwise nothing."""
+        is_plain = all(re.fullmatch(r"uint8_t\s*\*\s*\w*", each) for each in self.parameters)
+        return ", ".join(["uint8_t*"] * len(self.parameters) * is_plain)
 
     @property
     def parameter_names(self) -> list[str]:
@@ -63,11 +70,13 @@ class Scan:
             start = max(text.rfind(mark, 0, found.start()) for mark in ";{}") + 1
             head = text[start : found.end()]
             template = re.search(r"\btemplate\s*<", head)
+            scopes = _namespaces(text[:start])
             yield Entry(
-                "::".join([*_namespaces(text[:start]), found[1]]),
+                "::".join([*scopes, found[1]]),
                 tuple(items(enclosed(head, template.end() - 1))) if template else (),
                 tuple(each for each in items(listed) if each != "void"),
                 "__cube__" in head,
+                '"C"' in head and not scopes,
                 self.line_at(found.start(1)),
             )
 

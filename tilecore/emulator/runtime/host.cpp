@@ -176,6 +176,11 @@ void trapped(const char* file, int line, const char* what) {
 
 }  // namespace tilecore
 
+// From -fsanitize=null: a context returns null for what the call lacks, and hosts forget to check.
+extern "C" void __ubsan_handle_type_mismatch_v1(::tilecore::CheckedLine* at, void*) {
+    ::tilecore::trapped(at->file, at->line, "uses a null pointer");
+}
+
 int main() {
     ::tilecore::node.name = ::tilecore::read_bytes();
     ::tilecore::runtime::read_chip();

@@ -86,7 +86,7 @@ uint64_t raw_bits(const T& value) {
 template <typename T>
 Call copying(Site at, const char* name) {
     Call call = {at, name};
-    call.takes(dtype_of<T>, IS_950 || !is_one_of<T, bool, complex32, complex64, fp8_e4m3fn_t, fp8_e5m2_t>);
+    call.takes(dtype_of<T>, IS_950 || !is_one_of<T, bool, tilecore::complex32, tilecore::complex64, fp8_e4m3fn_t, fp8_e5m2_t>);
     return call;
 }
 

@@ -98,6 +98,9 @@ void call(void (*entry)(Parameters...), uint8_t** given, Roles roles) {
     InOrder{entry, arguments.next<Parameters>()...};
 }
 
+template <typename... Any>
+void ignore(const Any&...) {}  // in place of a launch
+
 // The type for one key prevails over the default, in whichever order they are given.
 inline void choose_kernel_type(const char* name, bool is_default) {
     static bool is_chosen;

@@ -63,6 +63,8 @@ inline void wait_flag(pipe_t source, pipe_t target, int id, TILECORE_SITE) {
 
 namespace AscendC {
 
+inline void Barrier() {}  // it holds back only the compiler
+
 #define TILECORE_BOTH_WAYS(A, B) \
     A##_##B = tilecore::event(PIPE_##A, PIPE_##B), B##_##A = tilecore::event(PIPE_##B, PIPE_##A)
 enum class HardEvent : uint8_t {

@@ -1,7 +1,7 @@
 // Ascend C's type traits and its arithmetic on scalars.
 #pragma once
 
-#include "device.h"
+#include "vector.h"
 
 namespace AscendC {
 
@@ -48,6 +48,15 @@ constexpr uint32_t AlignUp(uint32_t x, uint32_t unit) { return DivCeil(x, unit) 
 template <typename T>
 constexpr float ToFloat(const T& value) { return float(value); }
 constexpr bfloat16_t ToBfloat16(float value) { return value; }
+
+template <typename From, typename To, RoundMode MODE>
+To ScalarCast(From value) { return tilecore::simd::converted<To>(value, MODE); }
+template <typename From, typename To, RoundMode MODE, typename = std::enable_if_t<std::is_same_v<From, float>>>
+To Cast(From value) { return ScalarCast<From, To, MODE>(value); }
+template <typename From, typename = std::enable_if_t<std::is_same_v<From, float>>>
+constexpr bfloat16_t Cast(From value) { return value; }
+template <typename From, typename To = float, typename = std::enable_if_t<std::is_class_v<From> && sizeof(From) <= 2>>
+constexpr To Cast(From value) { return value; }
 
 template <int BIT>
 constexpr int64_t GetBitCount(uint64_t value) { return __builtin_popcountll(BIT ? value : ~value); }

@@ -33,6 +33,8 @@ std::string listed(const char* what, const Values&... values) {
 #define OP_LOGE(op, ...) TILECORE_LOG(__VA_ARGS__)
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define CheckLogLevel(...) 0
+#define likely(condition) (condition)
+#define unlikely(condition) (condition)
 
 #define OP_CHECK_IF(condition, log, leave) \
     do { if (condition) { log; leave; } } while (0)

@@ -6,10 +6,29 @@
 #include <memory>
 
 #include "../arithmetic.h"
+#include "../narrow.h"
 #include "context.h"
 #include "log.h"
 
 namespace Ops::Base {
+
+// A uint16_t is taken as the bits, and any other number by its value.
+struct fp16_t {
+    uint16_t val = 0;
+    fp16_t() = default;
+    fp16_t(uint16_t bits) : val(bits) {}
+    template <typename T>
+    fp16_t(T number) : val(tilecore::Narrow<uint16_t, 5, 10>(number).bits) {}
+    operator float() const { return tilecore::Narrow<uint16_t, 5, 10>::from_bits(val); }
+    float toFloat() const { return *this; }
+};
+
+struct bfloat16 {
+    uint16_t value = 0;
+    bfloat16() = default;
+    bfloat16(float number) : value(tilecore::Narrow<uint16_t, 8, 7>(number).bits) {}
+    operator float() const { return tilecore::Narrow<uint16_t, 8, 7>::from_bits(value); }
+};
 
 template <typename T>
 bool IsFloatEqual(T a, T b) { return std::abs(a - b) <= std::numeric_limits<T>::epsilon(); }
@@ -51,8 +70,9 @@ inline void SetUnknownShape(int64_t rank, gert::Shape& shape) {
     for (shape.SetScalar(); rank > 0; --rank) shape.AppendDim(ge::UNKNOWN_DIM);
 }
 
-// The values of an integer input.
-inline bool GetValueToShape(const gert::Tensor* tensor, gert::Shape& values) {
+// The values of an integer input. Its dtype decides how they are read.
+template <typename = void>
+bool GetValueToShape(const gert::Tensor* tensor, gert::Shape& values) {
     if (!tensor || !tensor->data) return false;
     values.SetScalar();
     for (int64_t at = 0; at < tensor->GetShapeSize(); ++at) {

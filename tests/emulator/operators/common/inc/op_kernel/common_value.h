@@ -1,0 +1,2 @@
+#pragma once
+constexpr int FROM_COMMON = 70;

@@ -1,0 +1,2 @@
+#pragma once
+constexpr int COMMON_BLOCKS = 3;

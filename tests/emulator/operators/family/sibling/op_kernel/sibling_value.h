@@ -1,0 +1,2 @@
+#pragma once
+constexpr int FROM_SIBLING = 7;
