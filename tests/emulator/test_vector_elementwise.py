@@ -132,7 +132,7 @@ COMPUTED = [
     ),
     (
         row(
-            "auto four = as<int4b_t>(3)[64]; Cast(four, a, RoundMode::CAST_FLOOR, 300);"
+            "auto four = as<AscendC::int4b_t>(3)[64]; Cast(four, a, RoundMode::CAST_FLOOR, 300);"
             "Cast(d, four, RoundMode::CAST_NONE, 300);",
             "float16",
         ),
@@ -355,6 +355,7 @@ REFUSED = [
         (row(PAST_SELECT + "Abs(last, a, 8);" + SELECT), "capacity", "hold data there"),
         (row(PAST_SELECT + SELECT), None, "the buffers reach byte 188448"),
         (row("Add(d, a, b, 65, 1, {});"), None, "mask of Add is 65"),
+        (row("AscendCUtils::SetMask<T>(8);"), None, "use SetVectorMask"),
         (row("Add(d, a, b, 0);", chips=A5), None, "does not promise"),
         (row("Cast(d, as<half>(2)[512], RoundMode::CAST_NONE, 512);"), None, "overlap in part"),
         (row("And(d, a, b, 8);", "int32"), None, "counts 16-bit halves"),

@@ -5,6 +5,8 @@
 
 namespace AscendC {
 
+using ::int4b_t;
+
 enum class RoundMode : uint8_t {
     CAST_NONE,
     CAST_RINT,

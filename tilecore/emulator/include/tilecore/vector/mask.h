@@ -45,6 +45,15 @@ void SetVectorMask(int64_t len, TILECORE_SITE) {
     else set_mask(call_of({"SetVectorMask"}, at), len, REPEAT_BITS / 8 / sizeof(T));
 }
 
+// The documents lack it, but the vendor's own operators call it.
+struct AscendCUtils {
+    template <typename T>
+    static void SetMask(int64_t len, TILECORE_SITE) {
+        tilecore::caution(at, "instruction", "AscendCUtils::SetMask is not in the documents; use SetVectorMask");
+        SetVectorMask<T>(len, at);
+    }
+};
+
 inline void ResetMask() { SetVectorMask<half>(FULL_MASK, FULL_MASK); }
 
 template <int8_t startBit, int8_t endBit>
