@@ -6,7 +6,8 @@ from ml_dtypes import bfloat16
 
 import tilecore as tc
 from tests.support import assert_right
-from tilecore.graph import builder, maps, tracer
+from tilecore.graph import maps
+from tilecore.graph.trace import builder, tracer
 from tilecore.sweep import sweep
 
 GAIN = 2.0

@@ -4,7 +4,7 @@ import pytest
 import tilecore as tc
 from tests.support import assert_right
 from tilecore.graph.reference import Evaluation
-from tilecore.plugin import InputError, Spec
+from tilecore.plugin import Spec
 
 X = np.random.default_rng(0).standard_normal((3, 4, 5))
 
@@ -31,6 +31,10 @@ def traced(function):
         lambda x: np.reshape(x.sum((0, 2)), -1) + np.round(x, 1).max((0, 2)) + x.round().min(),
         lambda x: np.subtract(*np.split(x, 2, 1)),
         lambda x: np.split(x, [1, 3], -1)[1],
+        lambda x: x.sum(-1)[:, None],
+        lambda x: np.pad(x, 1)[..., None],
+        lambda x: np.expand_dims(x.sum(0), 1),
+        lambda x: x.sum(0, keepdims=True)[:, 0],
         lambda x: np.linalg.norm(x),
         lambda x: np.linalg.norm(x, axis=-1, keepdims=True),
         lambda x: np.linalg.norm(x, 1, 0),
@@ -40,23 +44,6 @@ def traced(function):
 )
 def test_it_traces_to_what_numpy_computes(function):
     np.testing.assert_allclose(traced(function), function(X), strict=True)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x.sum(-1)[:, None],
-        lambda x: x.reshape(12, 5),
-        lambda x: np.pad(x, 1)[..., None],
-        lambda x: np.expand_dims(x.sum(0), 1),
-        lambda x: (x + x.sum(0, keepdims=True)).squeeze(0),
-        lambda x: x.sum(0, keepdims=True)[:, 0],
-        lambda x: np.linalg.norm(x, 2, (0, 1)),
-    ],
-)
-def test_a_true_reshape_is_refused(function):
-    with pytest.raises(InputError, match="cannot be traced"):
-        traced(function)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +66,3 @@ def test_an_input_may_gain_axes(function, shapes):
     assert_right(tiling)
     assert tc.Tiling.from_dict(tiling.to_dict(), engine).inputs == tuple(shapes)
     np.testing.assert_allclose(tc.run(tiling, *arrays)[0], function(*arrays), 1e-5, strict=True)
-
-
-def test_an_input_has_one_shape_in_a_graph():
-    with pytest.raises(InputError, match=r"input x is used as \[5\] and as \[5, 1\]"):
-        tc.tile(tc.operator(lambda x: x[:, None] - x), [(5,)])
-
-
-def test_a_refusal_names_a_rewrite_and_the_users_line():
-    with pytest.raises(InputError, match=r"each part an input.*\(test_keepdims.py:\d+\)"):
-        traced(lambda x: np.concatenate([x, x]))

@@ -186,16 +186,13 @@ def kept_alias(x):
         (lambda x: np.pad(x, 1, "mean"), "modes constant, edge"),
         (lambda x: np.pad(x, -1), "not be negative"),
         (lambda x: np.pad(x, 1, constant_values=(1, 2)), "one constant"),
-        (lambda x: x[::2], "step of 1"),
-        (lambda x: np.roll(x, 1), "with an axis"),
         (lambda x: np.roll(x, 1, 0), "last two axes only"),
         (lambda x: x[..., 1:] + x[..., :1], "slices of one size"),
         (lambda x: np.roll(x, 1, 2) + np.pad(x[..., 1:], [(0, 0), (0, 0), (1, 0)]), "both wrap"),
-        (lambda x: sliding_window_view(x, 3, -1).sum(), "stacked axes"),
         (lambda x: np.sort(sliding_window_view(x, 3, -1)), "np.sort cannot be traced"),
         (kept_alias, "constant array"),
     ],
 )
 def test_what_it_cannot_serve_is_named(function, words):
     with pytest.raises(tc.TilecoreError, match=words):
-        tc.tile(tc.operator(function), [(4, 8, 8)])
+        tc.tile(tc.operator(function), [(4, 8, 8)], strategy="window.stencil")

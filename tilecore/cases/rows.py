@@ -214,6 +214,5 @@ def _our_outputs(case: Case, engine: Engine) -> list[Tensor]:
     except InputError as error:
         raise Unsupported(f"the row is no call of our operator: {error}") from error
     return [
-        Tensor(shape, node.dtype)
-        for shape, node in zip(problem.shapes.outputs, problem.graph.outputs)
+        Tensor(shape, node.dtype) for shape, node in zip(problem.outputs, problem.traced.outputs)
     ]

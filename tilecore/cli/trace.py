@@ -80,7 +80,7 @@ class Trace:
         for name in request.dumps:
             if name not in names:
                 raise InputError(unknown("buffer", name, names))
-        named = {node.name: x for node, x in zip(origin_of(tiling).problem.graph.inputs, inputs)}
+        named = {node.name: x for node, x in zip(origin_of(tiling).problem.traced.inputs, inputs)}
         # The other blocks matter only if they can hand over data at a barrier.
         others = range(min(tiling.block_dim, limits.BLOCKS)) if tiling.schedule_mode else ()
         order = [request.core, *(each for each in others if each != request.core)]

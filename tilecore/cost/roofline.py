@@ -14,14 +14,18 @@ from tilecore.values.shapes import Shape
 
 
 def bound_us(
-    graph: Graph, shapes: Mapping[Node, Shape], tensors: Iterable[Tensor], hw: Hardware
+    graph: Graph,
+    shapes: Mapping[Node, Shape],
+    tensors: Iterable[Tensor],
+    elements_read: Mapping[str, int],
+    hw: Hardware,
 ) -> float:
     """One launch, then the longest of: moving each byte once, the products, the vector work."""
     read = written = 0
     picked = dict(_picked(graph, shapes))
     for tensor in tensors:
-        needed = min(tensor.size, picked.get(tensor.name, tensor.size))
-        read += needed * itemsize(tensor.dtype) * tensor.read_whole
+        needed = min(elements_read.get(tensor.name, 0), picked.get(tensor.name, tensor.size))
+        read += needed * itemsize(tensor.dtype)
         written += tensor.size * itemsize(tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
     missed = read + written * spilled_share(read + written, hw.l2_bytes)
@@ -37,7 +41,7 @@ def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> Iterator[tuple[str, i
     for node in graph.anchors:
         if node.op.picks is not None:
             place, count = node.op.picks(*(shapes[each] for each in node.operands), **node.params)
-            yield node.operands[place].name, count
+            yield node.operands[place].tensor, count
 
 
 def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) -> float:

@@ -45,7 +45,7 @@ def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int)
     if not (stale := outdated(problem)).ok:
         return stale
     inputs = sample_inputs(tiling, rng) if inputs is None else inputs
-    graph, compute = problem.graph, tiling.config.get("compute", "float32")
+    graph, compute = problem.traced, tiling.config.get("compute", "float32")
     try:
         outputs = execution.outputs_of(
             tiling, inputs, order=rng.permutation(tiling.block_dim).tolist()
@@ -65,7 +65,7 @@ def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int)
 def check_reference_size(tiling: Tiling) -> None:
     execution.check_size(tiling)
     problem = origin_of(tiling).problem
-    shapes = problem.graph.shapes(problem.shapes.inputs)
+    shapes = problem.traced_shapes
     largest = max((product(s) for node, s in shapes.items() if node.kind != "input"), default=0)
     if largest > limits.REFERENCE_ELEMENTS:
         what = f"the reference would hold {largest} elements at once"
@@ -76,7 +76,7 @@ def _on_integers(
     tiling: Tiling, log: Log, inputs: Sequence[Array], compute: str, rng: np.random.Generator
 ) -> Iterator[Fault]:
     """No tolerance notices one dropped term in a million, but an exact sum does."""
-    graph = origin_of(tiling).problem.graph
+    graph = origin_of(tiling).problem.traced
     if not sums_exactly(graph):
         return
     integers = small_integers(rng, inputs)
@@ -91,7 +91,7 @@ def _on_integers(
 def _mismatches(
     tiling: Tiling, log: Log, outputs: Sequence[Array], expected: Sequence[Bounded], data: str
 ) -> Iterator[Fault]:
-    names = origin_of(tiling).problem.graph.output_names
+    names = origin_of(tiling).problem.traced.output_names
     for name, got, want in zip(names, outputs, expected):
         if found := mismatch(name, got, want, data):
             yield Fault("numeric", found[1] + _writer(log, name, found[0]))

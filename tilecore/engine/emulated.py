@@ -32,7 +32,7 @@ class Examined:
 def sample_for(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
     """Random inputs, but for those whose values the host has read."""
     origin = origin_of(tiling)
-    read, nodes = origin.match.facts.call.values, origin.problem.graph.inputs
+    read, nodes = origin.match.facts.call.values, origin.problem.traced.inputs
     return [read.get(node.name, x) for node, x in zip(nodes, inputs_for(origin.problem, rng))]
 
 
@@ -93,7 +93,7 @@ def emulated_outputs(
 
 def _named(tiling: Tiling, inputs: Sequence[Array]) -> dict[str, Array]:
     origin = origin_of(tiling)
-    named = {node.name: x for node, x in zip(origin.problem.graph.inputs, inputs)}
+    named = {node.name: x for node, x in zip(origin.problem.traced.inputs, inputs)}
     for name, read in origin.match.facts.call.values.items():
         if not np.array_equal(read, named[name]):
             raise InputError(

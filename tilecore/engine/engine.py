@@ -1,19 +1,21 @@
 """The engine: plugins, a project's settings, and the verbs that users call."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tilecore.engine.config import operator_layers
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
-from tilecore.engine.selection import Field, choose, contenders
-from tilecore.engine.tiling import Origin, Tiling, tiling_from
+from tilecore.engine.selection import Field, contenders, is_final
+from tilecore.engine.tiling import Tiling, origin_by, tiling_from
 from tilecore.graph.keys import exact_key
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
+from tilecore.values.errors import NoTilingError
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
 from tilecore.values.report import Report
@@ -27,6 +29,7 @@ Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
 Source = str | os.PathLike[str] | Mapping[str, Any]  # a table has `path`, `include` and `define`
 DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
 _REMEMBERED = 4096
+T = TypeVar("T")
 
 
 class Engine:
@@ -84,8 +87,7 @@ class Engine:
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
         problem = self._pose(op, inputs, dtype, attrs)
-        field = self._contenders(problem, chip, strategy, config)
-        return tiling_from(Origin(problem, *choose(problem, chip, field)))
+        return tiling_from(self._served(origin_by, problem, chip, strategy, config))
 
     def run(
         self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None
@@ -155,7 +157,28 @@ class Engine:
 
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
         problem = self._pose(op, inputs, dtype, attrs)
-        return search(problem, chip, self._contenders(problem, chip, strategy, config), budget)
+        return self._served(partial(search, budget=budget), problem, chip, strategy, config)
+
+    def _served(
+        self,
+        attempt: Callable[[Problem, Hardware, Field], T],
+        problem: Problem,
+        hw: Hardware,
+        strategy: str | None,
+        config: Any,
+    ) -> T:
+        """What `attempt` gives for the first form of the problem that some strategy serves."""
+        field = self._contenders(problem, hw, strategy, config)
+        try:
+            return attempt(problem, hw, field)
+        except NoTilingError as error:
+            if is_final(problem, field) or not (other := self._problems.other_form(problem)):
+                raise
+            lines = str(error).split("\n")
+        try:
+            return attempt(other, hw, self._contenders(other, hw, strategy, config))
+        except NoTilingError as error:
+            raise NoTilingError("\n".join(dict.fromkeys(lines + str(error).split("\n")))) from None
 
     def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
         return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)

@@ -68,7 +68,7 @@ def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tu
 
 def outputs_of(tiling: Tiling, inputs: Sequence[Array], **options: Any) -> tuple[Array, ...]:
     """Run an audited tiling. The options are those of `execute`."""
-    graph = origin_of(tiling).problem.graph
+    graph = origin_of(tiling).problem.traced
     named = {node.name: array for node, array in zip(graph.inputs, inputs)}
     flat = execute(launch_of(tiling), named, **options)
     return tuple(flat[n].reshape(shape) for n, shape in zip(graph.output_names, tiling.outputs))
@@ -79,8 +79,8 @@ def arrays_for(tiling: Tiling, given: Sequence[Any]) -> list[Array]:
 
 
 def check_size(tiling: Tiling) -> None:
-    shapes = origin_of(tiling).problem.shapes
-    elements = sum(map(product, shapes.inputs + shapes.outputs)) + tiling.workspace_bytes // 4
+    shapes = origin_of(tiling).problem.present + tiling.outputs
+    elements = sum(map(product, shapes)) + tiling.workspace_bytes // 4
     if elements > limits.DATA_ELEMENTS and origin_of(tiling).source:
         raise LimitError(
             f"the tensors hold {elements} elements; Ascend C runs only with data, "

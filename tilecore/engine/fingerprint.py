@@ -66,14 +66,14 @@ def graph_digest(graph: Graph) -> str:
         return node.op, node.dtype, node.operand_dtype, args, node.params
 
     outputs = [places[node] for node in graph.outputs]
-    return _digest([*map(step, graph.nodes), outputs, graph.unit_axes])
+    return _digest([*map(step, graph.nodes), outputs])
 
 
 def _digests(problem: Problem) -> dict[str, str]:
     signature = problem.signature
     return {
         "call": _digest([VERSION, problem.inputs, signature.dtypes, signature.attrs]),
-        "graph": graph_digest(signature.graph),
+        "graph": graph_digest(problem.traced),
         "source": _source_digest(signature),
     }
 

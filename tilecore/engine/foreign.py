@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from tilecore.engine.invariants import declared_keys
-from tilecore.engine.selection import Match, choose
-from tilecore.engine.tiling import Origin, Tiling, layout_for, origin_of, tiling_from
+from tilecore.engine.selection import Match
+from tilecore.engine.tiling import Origin, Tiling, layout_for, origin_by, origin_of, tiling_from
 from tilecore.kernel.strategy import Plan
 from tilecore.values.errors import Decline, InputError, NoTilingError, unknown
 from tilecore.values.shapes import whole_number
@@ -39,10 +39,11 @@ def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
         return origin_of(engine.tile(**call))
     chip = engine.hardware(call.get("hw") or "default")
     problem = engine._pose(call["op"], call["inputs"], call.get("dtype"), call.get("attrs"))
-    field = engine._contenders(problem, chip, call.get("strategy"), call.get("config"))
+    choice = (chip, call.get("strategy"), call.get("config"))
     try:
-        return Origin(problem, *choose(problem, chip, field))
+        return engine._served(origin_by, problem, *choice)
     except NoTilingError:
+        field = engine._contenders(problem, *choice)
         matches = [each.outcome for each in field if isinstance(each.outcome, Match)]
         if not matches:
             raise

@@ -40,8 +40,8 @@ def outdated(problem: Problem) -> Report:
     """A fault if the function now traces to another graph. The next `tile` then traces again."""
     signature = problem.signature
     try:
-        graph, _ = signature.operator.trace(problem.specs, signature.attrs)
-        difference = first_difference(problem.graph, graph)
+        graph = signature.operator._traced(problem.specs, signature.attrs).with_numbers()
+        difference = first_difference(problem.traced, graph)
         change = difference and "the tiling has `{}`, and the function now `{}`".format(*difference)
     except TilecoreError as error:
         change = f"now it is refused, with: {error}"
@@ -59,8 +59,8 @@ def against_function(
     problem: Problem, inputs: Sequence[Array], expected: Sequence[Bounded]
 ) -> Report:
     """Whether the function gives `expected`, which is its graph's reading of `inputs`."""
-    signature, graph = problem.signature, problem.graph
-    name, shapes = signature.operator.name, graph.shapes(problem.shapes.inputs)
+    signature, graph = problem.signature, problem.traced
+    name, shapes = signature.operator.name, problem.traced_shapes
     sums = [node for node in graph.anchors if is_sum(node)]
     slow = sum(
         product(shapes[node]) * shapes[node.operands[0]][-1]
@@ -89,19 +89,19 @@ def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[
     signature, name = problem.signature, problem.signature.operator.name
     free = []  # for each reading, the elements that it could not judge
     for dtypes in readings:
-        graph, data, remark = problem.graph, _converted(inputs, dtypes), ""
+        graph, data, remark = problem.traced, _converted(inputs, dtypes), ""
         if dtypes != [node.dtype for node in graph.inputs]:
             remark, others = f", with inputs of {', '.join(dtypes)}", iter(dtypes)
             specs = [spec and Spec(spec.shape, next(others)) for spec in problem.specs]
             try:
-                graph, _ = signature.operator.trace(specs, signature.attrs)
+                graph = signature.operator._traced(specs, signature.attrs).with_numbers()
             except TilecoreError:  # it is not written for those
                 continue
         try:
             results = call_function(signature, data)
         except (Exception, SystemExit) as error:
             # numpy has no maximum of nothing, and no window that is larger than its tensor.
-            is_empty = not all(map(all, problem.graph.shapes(problem.shapes.inputs).values()))
+            is_empty = not all(map(all, problem.traced_shapes.values()))
             if remark or is_empty:
                 continue
             return _fault(f"the function of {name} fails on arrays: {crash_text(error)}")

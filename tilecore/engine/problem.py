@@ -1,22 +1,25 @@
 """What is to be tiled: an operator with checked shapes, dtypes and attributes, and its graph."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
 from attrs import Factory
 
-from tilecore.graph.graph import Graph
+from tilecore.graph.forms import Form, first_form, second_form
+from tilecore.graph.graph import Graph, Node
 from tilecore.graph.keys import Bindings, exact_key
 from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
 from tilecore.values.dtypes import dtype_name, kind_of
 from tilecore.values.errors import InputError, brief
 from tilecore.values.frozen import FrozenMap
-from tilecore.values.shapes import Shape, Shapes, as_shape, with_units
+from tilecore.values.shapes import Shape, Shapes, as_shape
 
 DEFAULT_DTYPE = "float32"
 _REMEMBERED = 4096
+_TESTED = 16  # traces of one call whose guards are tested. An older one serves its own sizes only.
 Key = tuple[Any, ...]
 
 
@@ -27,24 +30,43 @@ class Signature:
     operator: Operator
     dtypes: tuple[str | None, ...]
     attrs: FrozenMap[Any]
-    graph: Graph
-    read_shapes: bool = False  # the graph holds for these sizes alone
+    form: Form
     bindings: Bindings = Factory(Bindings)
+
+    @property
+    def graph(self) -> Graph:
+        return self.form.graph
+
+    @property
+    def read_shapes(self) -> bool:
+        """Whether the graph holds for some sizes only."""
+        return bool(self.form.guards or self.form.accesses)
 
 
 @attrs.frozen(eq=False)
 class Problem:
+    """`graph` and `shapes` are what strategies see. The rest is as the function has it."""
+
     signature: Signature
-    inputs: tuple[Shape | None, ...]  # as they were given
+    inputs: tuple[Shape | None, ...]
     shapes: Shapes
+    outputs: tuple[Shape, ...] = ()
 
     @property
     def graph(self) -> Graph:
-        return self.signature.graph
+        return self.signature.form.graph
+
+    @cached_property
+    def traced(self) -> Graph:
+        """The graph with its views, for these sizes. Its inputs and outputs are the tensors."""
+        return self.signature.form.trace.at(self.present).with_numbers()
+
+    @property
+    def traced_shapes(self) -> dict[Node, Shape]:
+        return self.traced.shapes(self.present)
 
     @property
     def present(self) -> tuple[Shape, ...]:
-        """The given shapes. Those in `shapes` also have the axes that the function adds."""
         return tuple([shape for shape in self.inputs if shape is not None])
 
     @property
@@ -64,10 +86,10 @@ class Problem:
 
 
 class Problems:
-    """Poses problems. A new shape pays for no tracing, unless the function reads shapes."""
+    """Poses problems. A new shape pays for no tracing, unless it breaks a guard."""
 
     def __init__(self) -> None:
-        self._signatures: dict[Key, Signature] = {}
+        self._signatures: dict[Key, tuple[Signature, ...]] = {}  # the latest first
 
     def pose(
         self, operator: Operator, inputs: Any, dtype: Any, given: Mapping[str, Any] | None
@@ -87,58 +109,50 @@ class Problems:
         while traits and traits[-1] is None:
             del shapes[-1], traits[-1]
         key = (operator, exact_key(dtype), exact_key(given), *traits)
-        signature = self._signatures.get(key) or self._signatures.get((key, *shapes))
+        present = tuple([shape for shape in shapes if shape is not None])
+        signature = self._known(key, present)
         if signature is None or not signature.bindings.hold():
             dtypes = _dtypes(operator, shapes, [each and each[2] for each in traits], dtype)
-            signature = self._traced(key, operator, shapes, dtypes, operator.attributes(given))
-        if signature.graph._remarks.read_units and not signature.read_shapes:
-            signature = self._for_these_units(key, signature, shapes)
-        present = tuple([shape for shape in shapes if shape is not None])
-        if signature.graph.unit_axes:
-            present = tuple(map(with_units, present, signature.graph.unit_axes))
-        try:
-            outputs = signature.graph.output_shapes(present)
-        except InputError as error:
-            raise InputError(f"{operator.name}: {error}") from error
-        return Problem(signature, tuple(shapes), Shapes(present, outputs, signature.graph._tensors))
+            values = operator.attributes(given)
+            trace = partial(operator._traced, _specs(shapes, dtypes), values)
+            form = first_form(trace(), partial(trace, as_numbers=True))
+            signature = Signature(operator, dtypes, values, form, Bindings(operator.function))
+            self._keep(key, present, signature)
+        return _posed(signature, tuple(shapes), present)
 
-    def _traced(
-        self,
-        key: Key,
-        operator: Operator,
-        shapes: Sequence[Shape | None],
-        dtypes: tuple[str | None, ...],
-        values: FrozenMap[Any],
-    ) -> Signature:
-        graph, read_shapes = operator.trace(_specs(shapes, dtypes), values)
-        bindings = Bindings(operator.function)
-        signature = Signature(operator, dtypes, values, graph, read_shapes, bindings)
-        self._keep((key, *shapes) if read_shapes else key, signature)
-        self._keep((signature, _units(shapes)), signature)
-        return signature
+    def other_form(self, problem: Problem) -> Problem | None:
+        """For a problem from `pose`, the same call with the second form of its graph."""
+        first, present = problem.signature, problem.present
+        signature = self._known((first,), present)
+        if signature is None:
+            trace = partial(first.operator._traced, problem.specs, first.attrs, as_numbers=True)
+            if (form := second_form(first.form, present, trace)) is None:
+                return None
+            signature = attrs.evolve(first, form=form)
+            self._keep((first,), present, signature)
+        return _posed(signature, problem.inputs, present)
 
-    def _for_these_units(
-        self, key: Key, signature: Signature, shapes: Sequence[Shape | None]
-    ) -> Signature:
-        """`x += y` does not grow a size of 1 in x as `x + y` would. Only tracing tells."""
-        if not any(1 in shape for shape in shapes if shape):
-            return signature
-        units = (signature, _units(shapes))
-        if units not in self._signatures:
-            operator, specs = signature.operator, _specs(shapes, signature.dtypes)
-            if operator.trace(specs, signature.attrs)[1]:
-                return self._traced(key, operator, shapes, signature.dtypes, signature.attrs)
-            self._keep(units, signature)
-        return signature
+    def _known(self, key: Key, present: tuple[Shape, ...]) -> Signature | None:
+        for signature in self._signatures.get(key, ()):
+            if signature.form.holds(present):
+                return signature
+        return self._signatures.get((key, present), (None,))[0]
 
-    def _keep(self, key: Key, signature: Signature) -> None:
+    def _keep(self, key: Key, present: tuple[Shape, ...], signature: Signature) -> None:
         if len(self._signatures) >= _REMEMBERED:
             self._signatures.clear()
-        self._signatures[key] = signature
+        others = [each for each in self._signatures.get(key, ()) if each.bindings.hold()]
+        self._signatures[key] = (signature, *others[: _TESTED - 1])
+        self._signatures[key, present] = (signature,)
 
 
-def _units(shapes: Sequence[Shape | None]) -> tuple[bool, ...]:
-    return tuple([size == 1 for shape in shapes if shape for size in shape])
+def _posed(
+    signature: Signature, inputs: tuple[Shape | None, ...], present: tuple[Shape, ...]
+) -> Problem:
+    try:
+        return Problem(signature, inputs, *signature.form.shapes(present))
+    except InputError as error:
+        raise InputError(f"{signature.operator.name}: {error}") from error
 
 
 def _specs(shapes: Sequence[Shape | None], dtypes: Sequence[str | None]) -> list[Spec | None]:

@@ -10,16 +10,20 @@ from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.primitive import Spec
+from tilecore.graph.shifts import CROP, ELEMENT
+from tilecore.graph.structural import EXPAND, RESHAPE, STRIDED, TRANSPOSE
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
 from tilecore.values.errors import InputError, PluginError, TilecoreError, brief
 from tilecore.values.shapes import Shape
+
+_ONE_SOURCE = (EXPAND, RESHAPE, TRANSPOSE, STRIDED, CROP, ELEMENT)
 
 
 def checked_inputs(problem: Problem, given: Sequence[Any]) -> list[Array]:
     """One array for each input that is present, with the shape and dtype that were tiled."""
     if not isinstance(given, Iterable):
         raise InputError(f"inputs must be a list of arrays, not {brief(given)}")
-    nodes, present = problem.graph.inputs, [each for each in given if each is not None]
+    nodes, present = problem.traced.inputs, [each for each in given if each is not None]
     if len(present) != len(nodes):
         names = ", ".join(node.name for node in nodes)
         op = problem.signature.operator.name
@@ -60,8 +64,8 @@ def inputs_for(problem: Problem, rng: np.random.Generator) -> list[Array]:
         present = [(spec, own) for spec, own in zip(specs, made) if spec is not None]
         valid = _valid_operands(problem, rng)
         arrays = [
-            _as_input(rng, spec, _reshaped(valid.get(node), spec) if own is None else own)
-            for node, (spec, own) in zip(problem.graph.inputs, present)
+            _as_input(rng, spec, valid.get(node) if own is None else own)
+            for node, (spec, own) in zip(problem.traced.inputs, present)
         ]
     except TilecoreError:
         raise
@@ -72,27 +76,44 @@ def inputs_for(problem: Problem, rng: np.random.Generator) -> list[Array]:
 
 def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Array]:
     """What the graph's primitives ask of their operands, such as indices in range."""
-    shapes = problem.graph.shapes(problem.shapes.inputs)
+    shapes = problem.traced_shapes
     found: dict[Node, Array] = {}
-    users = Counter(each for node in problem.graph.nodes for each in node.operands)
-    for node in problem.graph.anchors:
+    users = Counter(each for node in problem.traced.nodes for each in node.operands)
+    for node in problem.traced.anchors:
         # What suits a fold may be invalid, or say little, for its operand's other users.
         is_shared = node.kind == "fold" and users[node.operands[0]] > 1
-        takes_inputs = any(each.kind == "input" for each in node.operands)
+        takes_inputs = any(_source(each).kind == "input" for each in node.operands)
         if node.op.sample is not None and takes_inputs and not is_shared:
             specs = [Spec(shapes[each], each.dtype) for each in node.operands]
             made = node.op.sample(rng, *specs, **node.params)
             found |= {each: own for each, own in zip(node.operands, made) if own is not None}
-    for node in problem.graph.nodes:
+    for node in problem.traced.nodes:
         is_whole_power = node.op.name == "power" and kind_of(node.dtype) == "int"
         if is_whole_power and isinstance(exponent := node.args[1], Node):
             found.setdefault(exponent, rng.integers(8, size=shapes[exponent]))
+    for node in reversed(problem.traced.nodes):
+        if node in found and node.op in _ONE_SOURCE:
+            _carry_back(node, found, shapes[node.operands[0]], rng)
     return found
 
 
-def _reshaped(array: Array | None, spec: Spec) -> Array | None:
-    """In the graph, an input may have more axes of size 1."""
-    return array if array is None else np.reshape(array, spec.shape)
+def _source(node: Node) -> Node:
+    while node.op in _ONE_SOURCE:
+        node = node.operands[0]
+    return node
+
+
+def _carry_back(
+    view: Node, found: dict[Node, Array], shape: Shape, rng: np.random.Generator
+) -> None:
+    """Put a view's values in their places in its operand."""
+    (source,), values = view.operands, found[view]
+    if view.op in (EXPAND, RESHAPE):
+        found[source] = np.reshape(values, shape)
+        return
+    whole = found[source] if source in found else random_array(rng, Spec(shape, source.dtype))
+    found[source] = whole = np.array(whole, np.asarray(values).dtype)
+    whole.flat[view.op.reference(np.arange(whole.size).reshape(shape), **view.params)] = values
 
 
 def _as_input(rng: np.random.Generator, spec: Spec, own: Array | None) -> Array:

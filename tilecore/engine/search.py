@@ -12,8 +12,8 @@ from tilecore.cost.model import Model
 from tilecore.device.dry import record
 from tilecore.engine.execution import audited
 from tilecore.engine.problem import Problem
-from tilecore.engine.selection import Contender, Match, choose, crashed, match
-from tilecore.engine.tiling import Origin, Tiling, launch_of, origin_of, tiling_from
+from tilecore.engine.selection import Contender, Match, crashed, match
+from tilecore.engine.tiling import Origin, Tiling, launch_of, origin_by, origin_of, tiling_from
 from tilecore.engine.timing import model_of
 from tilecore.values.errors import (
     ConfigError,
@@ -62,7 +62,7 @@ def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: i
         )
     default, refusal = None, None
     try:
-        tiling = tiling_from(Origin(problem, *choose(problem, hw, field)))
+        tiling = tiling_from(origin_by(problem, hw, field))
     except (NoTilingError, ConfigError) as error:
         refusal = error
     else:

@@ -75,7 +75,8 @@ def match(
         if strategy.uses_cube and not hw.cube_cores:
             raise Decline(f"{hw.name} has no cube cores")
         if graph.has_views and not strategy.takes_views:
-            raise Decline("it serves whole dense tensors, and this graph has views of them")
+            reason = "it serves whole dense tensors, and this graph has views of them"
+            raise Decline(reason, kind="unrelated")
         return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
     except Decline as reason:
         return Refusal(strategy.name, str(reason), "graph", reason.kind)
@@ -161,6 +162,8 @@ def choose(
     problem: Problem, hw: Hardware, field: Iterable[Contender]
 ) -> tuple[Match, Plan, tuple[Refusal, ...]]:
     """The first strategy that serves, its plan, and why those before it did not."""
+    if obstacle := problem.signature.form.obstacle:
+        raise NoTilingError(f"{_head(problem, hw)}\n  {obstacle}")
     refusals = []
     for contender in field:
         outcome = contender.outcome
@@ -174,6 +177,12 @@ def choose(
     raise _no_tiling(problem, hw, refusals)
 
 
+def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
+    """A built-in operator has the limits of the planners that were made for it."""
+    is_built_in = problem.signature.operator._module.startswith("tilecore.")
+    return is_built_in and any(isinstance(each.outcome, Match) for each in field)
+
+
 def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> TilecoreError:
     for refusal in refusals:
         if refusal.stage == "settings":
@@ -182,7 +191,10 @@ def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> T
     # Those that came nearest go first.
     for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
         by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
-    shapes = ", ".join(str(list(shape)) for shape in problem.present)
-    head = f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"
     lines = [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
-    return NoTilingError("\n".join([head, *lines]))
+    return NoTilingError("\n".join([_head(problem, hw), *lines]))
+
+
+def _head(problem: Problem, hw: Hardware) -> str:
+    shapes = ", ".join(str(list(shape)) for shape in problem.present)
+    return f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"

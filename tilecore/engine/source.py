@@ -203,7 +203,7 @@ def _limited(hw: Hardware, cores: int | None) -> Hardware:
 
 
 def _call(problem: Problem, definition: Definition | None, given: Sequence[Any]) -> Call:
-    graph, operator = problem.graph, problem.signature.operator
+    graph, operator = problem.traced, problem.signature.operator
     specs = dict(zip(operator.inputs, problem.specs))
     values: dict[str, Array] = {}
     for name, parameter, own in zip(
@@ -214,7 +214,7 @@ def _call(problem: Problem, definition: Definition | None, given: Sequence[Any])
                 drawn = inputs_for(problem, np.random.default_rng(0))
                 own = drawn[[node.name for node in graph.inputs].index(name)]
             values[name] = np.array(own, numpy_dtype(spec.dtype))
-    outputs = zip(graph.output_names, graph.outputs, problem.shapes.outputs)
+    outputs = zip(graph.output_names, graph.outputs, problem.outputs)
     attributes = {name: x for name, x in problem.signature.attrs.items() if x is not None}
     return Call(specs, {name: Spec(s, node.dtype) for name, node, s in outputs}, attributes, values)
 

@@ -23,7 +23,7 @@ def check_source(
     tiling: Tiling, given: Sequence[Array] | None, seed: int, strict: bool, thrift: int = 1
 ) -> Report:
     problem, rng = origin_of(tiling).problem, np.random.default_rng(seed)
-    if is_traced(problem.graph) and not (stale := outdated(problem)).ok:
+    if is_traced(problem.traced) and not (stale := outdated(problem)).ok:
         return stale
     inputs = sample_for(tiling, rng) if given is None else given
     order = rng.permutation(tiling.block_dim).tolist() if tiling.block_dim < 2**16 else None
@@ -43,8 +43,8 @@ def check_source(
 
 def _expected(tiling: Tiling, inputs: Sequence[Array]) -> tuple[list[Bounded], Report]:
     problem = origin_of(tiling).problem
-    if is_traced(problem.graph):
-        expected = list(Evaluation("native").outputs(problem.graph, inputs))
+    if is_traced(problem.traced):
+        expected = list(Evaluation("native").outputs(problem.traced, inputs))
         return expected, against_function(problem, inputs, expected)
     try:
         results = call_function(problem.signature, inputs)
@@ -57,7 +57,7 @@ def _expected(tiling: Tiling, inputs: Sequence[Array]) -> tuple[list[Bounded], R
             f"the outputs of {tiling.op} are {shapes} here: their sizes depend on data"
         )
     note = f"{tiling.op} cannot be traced, so only the vendor's thresholds judge the values"
-    pairs = zip(results, problem.graph.outputs)
+    pairs = zip(results, problem.traced.outputs)
     return [Bounded(in_double(x), None, node.dtype) for x, node in pairs], Report((), (note,))
 
 
@@ -65,7 +65,7 @@ def _judged(
     tiling: Tiling, log: Log, outputs: Sequence[Array], expected: Sequence[Bounded]
 ) -> Report:
     faults, notes = [], []
-    for name, got, want in zip(origin_of(tiling).problem.graph.output_names, outputs, expected):
+    for name, got, want in zip(origin_of(tiling).problem.traced.output_names, outputs, expected):
         lenient, too_coarse = with_vendor_thresholds(got, want)
         if found := mismatch(name, got, lenient):
             faults.append(_at_store(log, name, got, *found))
@@ -84,7 +84,7 @@ def _on_integers(
 ) -> Iterator[Fault]:
     """A kernel may sum 16-bit floats in 16 bits, so only wider sums must be exact."""
     origin = origin_of(tiling)
-    graph = origin.problem.graph
+    graph = origin.problem.traced
     is_narrow = any(widened(node.dtype) != node.dtype for node in graph.nodes)
     if is_narrow or not sums_exactly(graph) or origin.match.facts.call.values:
         return

@@ -49,7 +49,8 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
         names = ", ".join(each.name for each in strategies)
         raise ConfigError(f"a tiling names its strategy in full: one of {names}")
     config = flat_settings(stored.get("config") or {}, strategies, "config")
-    found = _matched(strategies[0], problem, engine.hardware(stored["hw"]), config)
+    hw = engine.hardware(stored["hw"])
+    problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
     block_dim, key, workspace, mode = launch
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
@@ -67,14 +68,23 @@ def _of_source(
 
 
 def _matched(
-    strategy: Strategy, problem: Problem, hw: Hardware, config: Mapping[str, Any]
-) -> Match:
+    strategy: Strategy,
+    problems: Problems,
+    problem: Problem,
+    hw: Hardware,
+    config: Mapping[str, Any],
+) -> tuple[Problem, Match]:
+    """With the form of the problem that the strategy serves."""
     found = match(strategy, problem.graph, hw, [config])
+    if isinstance(found, Refusal) and (other := problems.other_form(problem)):
+        again = match(strategy, other.graph, hw, [config])
+        if isinstance(again, Match):
+            return other, again
     if isinstance(found, Refusal):
         failure = ConfigError if found.stage == "settings" else NoTilingError
         name = problem.signature.operator.name
         raise failure(f"{found.strategy} cannot run {name}: {found.reason}")
-    return found
+    return problem, found
 
 
 def pickled(tiling: Tiling) -> tuple[Any, ...]:
@@ -97,9 +107,10 @@ def pickled(tiling: Tiling) -> tuple[Any, ...]:
 
 
 def _unpickled(modules: Any, call: Any, own: Any, served: Any, planned: Any, launch: Any) -> Tiling:
-    problem = Problems().pose(*call)
+    problems = Problems()
+    problem = problems.pose(*call)
     require_same(own, problem)
     strategy, hw, config = served
-    origin = Origin(problem, _matched(strategy, problem, hw, config), *planned)
+    origin = Origin(*_matched(strategy, problems, problem, hw, config), *planned)
     data, block_dim, key, workspace, mode = launch
     return Tiling(data, block_dim, key, workspace, mode, origin)

@@ -1,6 +1,6 @@
 """The result: a record, its launch values, and everything that is needed to run it again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ from tilecore.device.sizing import Buffer, buffers_of
 from tilecore.engine.fingerprint import fingerprint, graph_digest
 from tilecore.engine.invariants import contradiction
 from tilecore.engine.problem import Problem
-from tilecore.engine.selection import Match, Refusal
+from tilecore.engine.selection import Contender, Match, Refusal, choose
+from tilecore.graph.accesses.touched import elements_read
 from tilecore.kernel.core import Barrier, Core
 from tilecore.kernel.launch import Launch, RuleBroken, Tensor
 from tilecore.kernel.strategy import Plan
@@ -60,7 +61,7 @@ class Tiling:
 
     @property
     def outputs(self) -> tuple[Shape, ...]:
-        return self._origin.problem.shapes.outputs
+        return self._origin.problem.outputs
 
     @property
     def dtype(self) -> str | tuple[str | None, ...]:
@@ -146,7 +147,7 @@ class Tiling:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tiling) or self._identity() != other._identity():
             return False
-        ours, theirs = self._origin.problem.graph, other._origin.problem.graph
+        ours, theirs = self._origin.problem.traced, other._origin.problem.traced
         return ours is theirs or graph_digest(ours) == graph_digest(theirs)
 
     def __hash__(self) -> int:
@@ -174,6 +175,10 @@ class Tiling:
         return self._origin.problem.signature.attrs
 
 
+def origin_by(problem: Problem, hw: Hardware, field: Iterable[Contender]) -> Origin:
+    return Origin(problem, *choose(problem, hw, field))
+
+
 def tiling_from(origin: Origin) -> Tiling:
     plan = origin.plan
     return Tiling(
@@ -194,20 +199,13 @@ def layout_for(tiling: Tiling) -> Layout:
 
 
 def tensors_of(problem: Problem) -> dict[str, Tensor]:
-    graph, shapes = problem.graph, problem.shapes
-    whole = set(graph.outputs)
-    if all(map(all, shapes.inputs + shapes.outputs)):
-        for node in reversed(graph.nodes):
-            if node in whole and (node.kind == "map" or node.op.reads_all):
-                whole.update(node.sources)
-    else:
-        whole.clear()
+    graph, read = problem.traced, elements_read(problem.graph, problem.shapes)
     tensors = [
-        Tensor(node.name, product(shape), node.dtype, "input", node in whole)
-        for node, shape in zip(graph.inputs, shapes.inputs)
+        Tensor(node.name, size, node.dtype, "input", read.get(node.name) == size)
+        for node, size in zip(graph.inputs, map(product, problem.present))
     ] + [
         Tensor(name, product(shape), node.dtype, "output")
-        for name, node, shape in zip(graph.output_names, graph.outputs, shapes.outputs)
+        for name, node, shape in zip(graph.output_names, graph.outputs, problem.outputs)
     ]
     return {tensor.name: tensor for tensor in tensors}
 

@@ -6,6 +6,7 @@ from tilecore.cost.roofline import bound_us
 from tilecore.cost.timeline import Timeline, timeline_of
 from tilecore.engine.execution import sound_log
 from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.graph.accesses.touched import elements_read
 from tilecore.values.errors import InputError
 
 
@@ -19,7 +20,8 @@ def estimate(tiling: Tiling) -> Estimate:
     model, problem = model_of(tiling), origin_of(tiling).problem
     shapes = problem.graph.shapes(problem.shapes.inputs)
     tensors = model.log.launch.tensors.values()
-    return estimate_of(model, bound_us(problem.graph, shapes, tensors, tiling.hw))
+    read = elements_read(problem.graph, problem.shapes)
+    return estimate_of(model, bound_us(problem.graph, shapes, tensors, read, tiling.hw))
 
 
 def timeline(tiling: Tiling, core: int = 0, max_steps: int = 2000) -> Timeline:

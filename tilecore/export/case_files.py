@@ -41,7 +41,7 @@ def case_files(tiling: Tiling, seed: int | None) -> Iterator[tuple[str, bytes]]:
     if seed is None:
         return
     check_reference_size(tiling)
-    graph = origin_of(tiling).problem.graph
+    graph = origin_of(tiling).problem.traced
     inputs = sample_inputs(tiling, np.random.default_rng(seed))
     for node, array in zip(graph.inputs, inputs):
         yield f"input_{node.name}.bin", array.tobytes()

@@ -1,6 +1,6 @@
 """An operator's dataflow graph. It holds dtypes and ranks, and serves any sizes."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -93,6 +93,29 @@ def region(outputs: Iterable[Node], stop: Collection[Node] = ()) -> tuple[list[N
     return leaves, maps
 
 
+def needed_by(outputs: Iterable[Node], nodes: Sequence[Node]) -> set[Node]:
+    """`outputs` and all that they are computed from. `nodes` has each node after its operands."""
+    needed = set(outputs)
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.operands)
+    return needed
+
+
+def rewired(node: Node, new: Mapping[Node, Node], **changes: Any) -> Node:
+    """A copy of `node` with the operands that `new` gives, or itself if nothing changes."""
+    args = tuple(new.get(arg, arg) if isinstance(arg, Node) else arg for arg in node.args)
+    return attrs.evolve(node, args=args, **changes) if changes or args != node.args else node
+
+
+def alike(keys: Iterable[Hashable]) -> tuple[tuple[int, ...], ...]:
+    """The positions of equal keys, in groups."""
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        groups.setdefault(key, []).append(position)
+    return tuple(map(tuple, groups.values()))
+
+
 # A function of the shapes of some inputs, which raises InputError if they are wrong.
 ShapeRule = tuple[Callable[..., None], tuple[Node, ...]]
 
@@ -102,8 +125,9 @@ class Remarks:
     """What tracing found out, beside the nodes."""
 
     output_names: tuple[str, ...] = ()  # if the operator gives them
-    read_units: bool = False  # where other sizes are 1, numpy may refuse one of its writes
     integer_scalars: bool = False  # a numpy integer meets a float, which numpy may widen
+    has_views: bool = False
+    sections: tuple[tuple[int, ...], ...] = ()  # where guards tell more than the nodes do
 
 
 @attrs.frozen(eq=False)
@@ -137,15 +161,12 @@ class Graph:
     @property
     def has_views(self) -> bool:
         """Whether some input or output is not a whole dense tensor, used once."""
-        return False
+        return self._remarks.has_views
 
     @cached_property
     def sections(self) -> tuple[tuple[int, ...], ...]:
         """The positions of the outputs, in groups that have one shape at every size."""
-        groups: dict[int, list[int]] = {}
-        for position, node in enumerate(self.outputs):
-            groups.setdefault(self._inference.places[node], []).append(position)
-        return tuple(map(tuple, groups.values()))
+        return self._remarks.sections or alike([self._inference.places[n] for n in self.outputs])
 
     @cached_property
     def _tensors(self) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def _steps(graph: Graph) -> Iterator[tuple[str, Hashable]]:
         params = {k: None if callable(v) else v for k, v in node.params.items()}
         key = (node.op.name, node.dtype, node.rank, *args, exact_key(params, type))
         yield str(node), key
-    yield f"return {list(graph.outputs)}", (*map(places.get, graph.outputs), graph.unit_axes)
+    yield f"return {list(graph.outputs)}", tuple(map(places.get, graph.outputs))
 
 
 def _names(code: CodeType) -> Iterator[str]:

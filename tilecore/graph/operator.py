@@ -9,9 +9,11 @@ from typing import Any, overload
 import attrs
 import numpy as np
 
+from tilecore.graph.forms import Trace, as_written, is_ours
 from tilecore.graph.graph import Graph
 from tilecore.graph.primitive import Spec
 from tilecore.graph.trace.builder import Builder, frozen
+from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import (
@@ -115,11 +117,26 @@ class Operator:
 
     def trace(self, specs: Sequence[Spec | None], values: Mapping[str, Any]) -> tuple[Graph, bool]:
         """The graph for these inputs, and whether it holds for their sizes alone."""
-        return self._trace(Builder(), specs, values)
+        trace = self._traced(specs, values, as_numbers=True)
+        return as_written(trace) or trace.graph, bool(trace.sizes.guards.conditions)
+
+    def _traced(
+        self, specs: Sequence[Spec | None], values: Mapping[str, Any], as_numbers: bool = False
+    ) -> Trace:
+        builder = Builder(as_numbers)
+        try:
+            graph = self._trace(builder, specs, values)
+        except TilecoreError:
+            if as_numbers or not builder.sizes.known:
+                raise
+            return self._traced(specs, values, as_numbers=True)  # it may need real ints
+        if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
+            builder.sizes.guards.settle()  # a closure of theirs may hold a size
+        return Trace(graph, builder.sizes, builder.crops_on_numbers)
 
     def _trace(
         self, builder: Builder, specs: Sequence[Spec | None], values: Mapping[str, Any]
-    ) -> tuple[Graph, bool]:
+    ) -> Graph:
         tracers = [
             None
             if spec is None
@@ -143,8 +160,8 @@ class Operator:
             return ""
         return f" ({Path(code.co_filename).name}:{code.co_firstlineno})"
 
-    def _finished(self, builder: Builder, result: Any) -> tuple[Graph, bool]:
-        results = result if isinstance(result, tuple | list) else [result]
+    def _finished(self, builder: Builder, result: Any) -> Graph:
+        results = as_tensor(list(result) if isinstance(result, tuple | list) else [result])
         if not results or not all(isinstance(each, Tracer) for each in results):
             raise InputError(
                 f"it must return tensors computed from its inputs, not {brief(result)}"
@@ -154,7 +171,7 @@ class Operator:
         if self.outputs and len(self.outputs) != len(results):
             names = ", ".join(self.outputs)
             raise InputError(f"it returns {len(results)} tensors, but its outputs are {names}")
-        return builder.finish([each.node for each in results], self.outputs), builder.read_shapes
+        return builder.finish([each.node for each in results], self.outputs)
 
 
 @overload

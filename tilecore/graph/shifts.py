@@ -89,8 +89,6 @@ def _pad_widths(given: Any, rank: int) -> Widths:
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    if axis is None and a.ndim != 1:
-        raise InputError("np.roll can be traced only with an axis")
     shifts = [0] * a.ndim
     for amount, each in np.broadcast(shift, 0 if axis is None else axis):
         shifts[normal_axes(each, a.ndim)[0]] += whole_number(amount, "a shift")
@@ -112,47 +110,3 @@ def assigned(x: Any, widths: Widths, value: Any) -> Any:
     if not any(map(any, widths)):
         return new
     return np.where(pad(full_like(old, True, bool), widths), pad(new, widths), x)
-
-
-def spelled_out(key: Any, rank: int) -> tuple[Any, ...]:
-    """An index with one part for each axis."""
-    parts = key if isinstance(key, tuple) else (key,)
-    gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
-    given = parts[:gap] + parts[gap + 1 :]
-    if not all(isinstance(part, slice | np.integer) or type(part) is int for part in given):
-        raise _untraceable_index()
-    if len(given) > rank:
-        raise InputError(f"the index {brief(key)} has more parts than the tensor's {rank} axes")
-    return given[:gap] + (slice(None),) * (rank - len(given)) + given[gap:]
-
-
-def element(x: Any, index: tuple[Any, ...]) -> Any:
-    at = 0
-    for position, size in zip(index, x.shape):
-        if not -size <= position < size:
-            raise InputError(f"the index {list(index)} is outside the shape {list(x.shape)}")
-        at = at * size + int(position) % size
-    return ELEMENT(x, at=at)
-
-
-def slice_widths(x: Any, index: tuple[Any, ...]) -> Widths:
-    """What slices cut off. Sizes are read only for a bound that counts from the far end."""
-    widths = []
-    for axis, part in enumerate(index):
-        if not isinstance(part, slice) or part.step not in (None, 1):
-            raise _untraceable_index()
-        start = whole_number(part.start or 0, "a slice bound")
-        stop = None if part.stop is None else whole_number(part.stop, "a slice bound")
-        if start >= 0 and (stop is None or stop < 0):
-            widths.append((start, -(stop or 0)))
-        else:
-            start, stop, _ = part.indices(x.shape[axis])
-            widths.append((start, x.shape[axis] - max(start, stop)))
-    return tuple(widths)
-
-
-def _untraceable_index() -> InputError:
-    return InputError(
-        "this indexing cannot be traced, only slices with a step of 1 and single elements; "
-        "None adds an axis to an input or a fold; for anything else define a Primitive"
-    )

@@ -1,13 +1,16 @@
 """numpy's matrix product and its ways of rearranging a tensor, as primitives."""
 
 import math
+import operator
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tilecore.graph.primitive import Primitive
 from tilecore.values.dtypes import Array, kind_of, promote
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import Shape, broadcast
+from tilecore.values.shapes import Shape, broadcast, with_units
 
 
 def _expanded(source: Shape, *, shape: Shape) -> Shape:
@@ -18,6 +21,34 @@ def _expanded(source: Shape, *, shape: Shape) -> Shape:
 
 def _transposed(shape: Shape, *, axes: tuple[int, ...]) -> Shape:
     return tuple([shape[axis] for axis in axes])
+
+
+def _strided(x: Array, *, shape: Shape, start: Shape, steps: tuple[Shape, ...]) -> Array:
+    if not all(shape):
+        return np.empty(shape, x.dtype)
+    corner = np.asarray(x)[(*(slice(at, None) for at in start), ...)]
+    strides = [sum(map(operator.mul, step, corner.strides)) for step in steps]
+    raw = as_strided(corner.view(f"V{x.itemsize}"), shape, strides, writeable=False)
+    return raw.view(x.dtype)  # `as_strided` cannot name bfloat16
+
+
+def _joined_shape(*shapes: Shape, axis: int) -> Shape:
+    first = shapes[0]
+    for shape in shapes:
+        if shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]:
+            raise InputError(
+                f"shapes {list(first)} and {list(shape)} cannot be joined along axis {axis}: "
+                "their other axes must be equal"
+            )
+    return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
+
+
+def _given(_: Shape, *, shape: Shape, **rest: Any) -> Shape:
+    return shape
+
+
+def _moving(name: str, reference: Any, shape: Any, reads_all: bool = True) -> Primitive:
+    return Primitive(name, reference, shape, rounding="select", exact=True, reads_all=reads_all)
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
@@ -46,14 +77,7 @@ def _product(a: Array, b: Array) -> Array:
     return np.asarray(np.matmul(a, b))
 
 
-BROADCAST = Primitive(
-    "broadcast_to",
-    lambda x, *, shape: np.broadcast_to(x, shape),
-    _expanded,
-    rounding="select",
-    exact=True,
-    reads_all=True,
-)
+BROADCAST = _moving("broadcast_to", lambda x, *, shape: np.broadcast_to(x, shape), _expanded)
 # Its first operand, at the shape that all of them broadcast to.
 BROADCAST_LIKE = Primitive(
     "broadcast_like",
@@ -63,14 +87,14 @@ BROADCAST_LIKE = Primitive(
     rounding="select",
     exact=True,
 )
-TRANSPOSE = Primitive(
-    "transpose",
-    lambda x, *, axes: np.transpose(x, axes),
-    _transposed,
-    rounding="select",
-    exact=True,
-    reads_all=True,
+TRANSPOSE = _moving("transpose", lambda x, *, axes: np.transpose(x, axes), _transposed)
+EXPAND = _moving(
+    "expand_dims", lambda x, *, axes: np.expand_dims(x, axes), lambda x, axes: with_units(x, axes)
 )
+RESHAPE = _moving("reshape", lambda x, *, shape: np.reshape(x, shape), _given)
+# Any affine view. Its element `i` is the operand's at `start + i[0] * steps[0] + i[1] * ...`.
+STRIDED = _moving("strided", _strided, _given, reads_all=False)
+CONCATENATE = _moving("concatenate", lambda *xs, axis: np.concatenate(xs, axis), _joined_shape)
 MATMUL = Primitive(
     "matmul",
     _product,

@@ -31,6 +31,21 @@ def graph(study: Study) -> Iterator[Block]:
             for node in problem.graph.nodes
         ),
     )
+    if problem.graph.has_views:
+        yield "Its views are in the loads and stores. Offsets and strides count elements."
+        nodes = problem.graph.inputs + problem.graph.outputs
+        accesses = problem.shapes.input_accesses + problem.shapes.output_accesses
+        rows = (
+            (
+                node.name,
+                each.tensor,
+                each.offset,
+                shapes_text([each.shape]),
+                str(list(each.strides)),
+            )
+            for node, each in zip(nodes, accesses)
+        )
+        yield Table.of(("Value", "Tensor", "Offset", "Shape", "Strides"), rows)
 
 
 def strategy(study: Study) -> Iterator[Block]:
@@ -106,9 +121,11 @@ def _savings(program: Program) -> Iterator[str]:
 def shapes(study: Study) -> Iterator[Block]:
     match, given = study.origin.match, study.origin.problem.shapes
     rows = [("the inputs, as given", shapes_text(study.origin.problem.present))]
-    if study.origin.problem.graph.unit_axes:
-        rows.append(("with the axes that the function adds", shapes_text(given.inputs)))
-    rows.append(("the outputs", shapes_text(given.outputs)))
+    if given.inputs != study.origin.problem.present:
+        rows.append(("as the graph reads them", shapes_text(given.inputs)))
+    rows.append(("the outputs", shapes_text(study.tiling.outputs)))
+    if given.outputs != study.tiling.outputs:
+        rows.append(("as the graph writes them", shapes_text(given.outputs)))
     stages = match.strategy.stages(given, study.tiling.data, match.facts) if study.report.ok else ()
     yield Table.of(("Step", "Shapes"), rows + [(what, shapes_text(each)) for what, each in stages])
 

@@ -21,7 +21,7 @@ def split(study: Study) -> Iterator[Block]:
     if lines := split_lines(study.tiling):
         yield Bullets(lines)
     if study.report.ok:
-        yield _core_ranges(study, study.origin.problem.graph.output_names[0])
+        yield _core_ranges(study, study.origin.problem.traced.output_names[0])
 
 
 def _core_ranges(study: Study, tensor: str) -> Table:

@@ -27,11 +27,11 @@ _TURNS = 10
 
 def tiles(study: Study) -> Iterator[Picture]:
     """The first output, and before it any input that is much larger, as a reduction's is."""
-    graph = study.origin.problem.graph
-    output = study.shapes[graph.outputs[0]]
-    largest = max(graph.inputs, key=lambda node: product(study.shapes[node]))
-    if product(study.shapes[largest]) >= 4 * product(output):
-        yield from _tensor(study, largest.name, study.shapes[largest], "read")
+    problem = study.origin.problem
+    graph, output = problem.traced, problem.outputs[0]
+    largest, shape = max(zip(graph.inputs, problem.present), key=lambda pair: product(pair[1]))
+    if product(shape) >= 4 * product(output):
+        yield from _tensor(study, largest.name, shape, "read")
     yield from _tensor(study, graph.output_names[0], output, "write")
 
 

@@ -136,7 +136,7 @@ class Forms:
     def _borrowed_shape(self, trial: Trial) -> Shape:
         """The whole, the end or one size of another tensor's shape."""
         problem = self._space.problem(trial)
-        outputs = problem.shapes.outputs if problem else ()
+        outputs = problem.outputs if problem else ()
         shape = self._rng.choice([*self._space.shapes(trial).values(), *outputs])
         at = self._rng.randint(0, len(shape))
         return self._rng.choice([shape, shape[at:], shape[at:], shape[at : at + 1], shape[-1:]])

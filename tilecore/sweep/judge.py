@@ -99,7 +99,7 @@ def _crash(error: BaseException) -> Failure:
 
 def _is_quick(tiling: Tiling, log: Log) -> bool:
     problem = origin_of(tiling).problem
-    largest = max(map(product, problem.graph.shapes(problem.shapes.inputs).values()))
+    largest = max(map(product, problem.traced_shapes.values()))
     steps = touched = 0
     for step, batch, _ in log.steps():
         steps += len(batch.cores)
@@ -115,7 +115,9 @@ def _order_matters(tiling: Tiling, log: Log, seed: int) -> list[Failure]:
     forward, backward = (outputs_of(tiling, inputs, order=each) for each in (order, order[::-1]))
     return [
         Failure("order", f"the bits of '{name}' depend on the order in which the cores add to it")
-        for name, one, other in zip(origin_of(tiling).problem.graph.output_names, forward, backward)
+        for name, one, other in zip(
+            origin_of(tiling).problem.traced.output_names, forward, backward
+        )
         if one.tobytes() != other.tobytes()
     ]
 

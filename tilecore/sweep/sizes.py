@@ -74,7 +74,7 @@ def _round(space: Space, trial: Trial, near: int, rng: Random) -> int:
 
 def largest_tensor(space: Space, trial: Trial) -> int:
     problem = space.problem(trial)
-    return max(map(product, problem.shapes.inputs + problem.shapes.outputs)) if problem else 0
+    return max(map(product, problem.present + problem.outputs)) if problem else 0
 
 
 def past_32_bits(space: Space, trial: Trial, ties: Sequence[Tie], rng: Random) -> Trial:

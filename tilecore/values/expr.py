@@ -130,7 +130,7 @@ def apply(op: Op, *args: Term) -> Term:
 def add(*terms: Term) -> Term:
     total: _Sum = {}
     for term in terms:
-        for factors, coefficient in _as_sum(term).items():
+        for factors, coefficient in as_sum(term).items():
             total[factors] = total.get(factors, 0) + coefficient
     return _from_sum(total)
 
@@ -139,7 +139,7 @@ def multiply(*terms: Term) -> Term:
     """The product. One sum among the terms is multiplied out; further ones stay as factors."""
     total: _Sum = {(): 1}
     for term in terms:
-        other = _as_sum(term)
+        other = as_sum(term)
         if len(total) > 1 and len(other) > 1:
             assert isinstance(term, Expr)
             other = {(term,): 1}
@@ -308,11 +308,12 @@ def spelt(form: str, args: Sequence[str]) -> str:
     return form.format(first[1:-1] if form.startswith("(") else first, args[-1])
 
 
-def _as_sum(term: Term) -> _Sum:
+def as_sum(term: Term) -> _Sum:
+    """The coefficient of each product in `term`. The constant is that of no factors."""
     if not isinstance(term, Expr):
         return {(): int(term)} if term else {}
     if term.op is ADD:
-        return {key: value for each in term.args for key, value in _as_sum(each).items()}
+        return {key: value for each in term.args for key, value in as_sum(each).items()}
     if term.op is not MULTIPLY:
         return {(term,): 1}
     first = term.args[0]
@@ -337,13 +338,17 @@ def _divided(a: Term, b: Term) -> tuple[Term, Term]:
     """A quotient and a rest with `a = quotient * b + rest`: the parts of `a` that `b` divides."""
     if b == 0:
         return 0, 0
-    divisor = _as_sum(b)
+    divisor = as_sum(b)
     if len(divisor) > 1:
+        assert isinstance(b, Expr)
+        for guess in (_divided(a, part)[0] for part in b.args):
+            if multiply(guess, b) == a:
+                return guess, 0
         return (1, 0) if a == b else (0, a)
     ((needed, scale),) = divisor.items()
     whole: _Sum = {}
     rest: _Sum = {}
-    for factors, coefficient in _as_sum(a).items():
+    for factors, coefficient in as_sum(a).items():
         if coefficient % scale == 0 and Counter(needed) <= Counter(factors):
             whole[_sorted((Counter(factors) - Counter(needed)).elements())] = coefficient // scale
         else:

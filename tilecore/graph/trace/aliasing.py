@@ -15,7 +15,12 @@ Lazy = Callable[[], Node]
 class Cell:
     """A tensor that owns its memory."""
 
-    read_only = False
+    locked = False
+    in_order = True  # it is all of its owner's memory, in the same order
+
+    @property
+    def read_only(self) -> bool:
+        return self.locked
 
     def __init__(self, node: Node) -> None:
         self._first = node
@@ -41,11 +46,16 @@ class View(Cell):
         base: Cell,
         forward: Callable[[Node], Node],
         backward: Callable[[Node], Node] | None,
+        in_order: bool = False,
     ) -> None:
         self.base, self._forward, self._backward = base, forward, backward
-        self.read_only = base.read_only or backward is None
+        self.locked, self.in_order = backward is None, in_order and base.in_order
         self._source: Lazy | None = None
         self._like: Node | None = None
+
+    @property
+    def read_only(self) -> bool:
+        return self.locked or self.base.read_only
 
     def like(self) -> Node:
         self._like = self._like or self.value()()
@@ -70,12 +80,12 @@ class Part(View):
     def __init__(
         self,
         base: Cell,
-        widths: object,
+        where: object,
         forward: Callable[[Node], Node],
         merged: Callable[[Node], Node],
     ) -> None:
         super().__init__(base, forward, merged)
-        self.widths, self._merged = widths, merged
+        self.where, self._merged = where, merged
 
     def write(self, value: Lazy) -> None:
         whole = self._merged(value())  # now, since it reads the rest of the base

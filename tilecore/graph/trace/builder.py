@@ -6,17 +6,31 @@ from typing import Any
 import numpy as np
 
 from tilecore.graph.folds import FOLDS
-from tilecore.graph.graph import INPUT, Graph, Node, Number, Remarks, ShapeRule, result_shape
+from tilecore.graph.graph import (
+    INPUT,
+    Graph,
+    Node,
+    Number,
+    Remarks,
+    ShapeRule,
+    needed_by,
+    result_shape,
+)
 from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.shifts import FULL_LIKE
+from tilecore.graph.size import term_of
+from tilecore.graph.sizes import Sizes, example_of, with_terms
+from tilecore.graph.structural import EXPAND
 from tilecore.graph.trace.promotion import operand_dtype, with_constants_in
 from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError
+from tilecore.values.expr import Expr
 from tilecore.values.frozen import FrozenMap
-from tilecore.values.shapes import Shape, as_shape, with_units
+from tilecore.values.guards import Guards
+from tilecore.values.shapes import Shape
 
 # An operation, and the second operand that makes it return its first.
 _IDENTITIES = {"multiply": 1, "divide": 1, "power": 1, "subtract": 0}
@@ -25,34 +39,34 @@ _IDENTITIES = {"multiply": 1, "divide": 1, "power": 1, "subtract": 0}
 class Builder:
     """A graph in the making, with the shapes of the call that is being traced."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_numbers: bool = False) -> None:
         self.shapes: dict[Node, Shape] = {}
-        self.read_shapes = False
-        self.read_units = False  # a write was allowed by which sizes are 1
+        self._example: dict[Expr, int] = {}
+        self.sizes = Sizes(Guards(self._example), as_numbers)
+        self.crops_on_numbers = False  # were sizes numbers, one of its views would be a crop
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
         self.rules: list[ShapeRule] = []
         self._parameters: list[Any] = []
         self._known: dict[tuple[Any, ...], Node] = {}
-        self._views: dict[Node, tuple[int, ...]] = {}  # inputs with axes of size 1 added
 
     def add_input(self, name: str, shape: Shape, dtype: str) -> Node:
         node = Node(name, INPUT, dtype, len(shape), single=all(size == 1 for size in shape))
         self.shapes[node] = shape
+        self._example |= example_of([node], [shape])
         return node
 
+    def fits(self, shape: Shape, room: Shape) -> bool:
+        """Whether a shape broadcasts to `room`, by their last axes."""
+        pairs = zip(shape[::-1], room[::-1])
+        return all(self.sizes.fits(term_of(size), term_of(most)) for size, most in pairs)
+
     def with_unit_axes(self, node: Node, axes: Sequence[int]) -> Node:
-        """An input, as if it had been given with axes of size 1 at these places."""
-        if not axes:
-            return node
-        old = [axis for axis in range(node.rank + len(axes)) if axis not in axes]
-        units = tuple(sorted([*axes, *(old[axis] for axis in self._views.get(node, ()))]))
-        key = (INPUT, node.name, units)
-        if key not in self._known:
-            shape = as_shape(with_units(self.shapes[node], axes))
-            self._known[key] = self.add_input(node.name, shape, node.dtype)
-            self._views[self._known[key]] = units
-        return self._known[key]
+        """`node` with axes of size 1 at these places."""
+        if axes and node.op is EXPAND:
+            old = [axis for axis in range(node.rank + len(axes)) if axis not in axes]
+            node, axes = node.operands[0], sorted([*axes, *(old[a] for a in node.params["axes"])])
+        return self.add(EXPAND, [node], {"axes": axes}) if axes else node
 
     def add(self, op: Primitive, args: Sequence[Node | Number], given: dict[str, Any]) -> Node:
         params = FrozenMap({key: frozen(value) for key, value in given.items()})
@@ -92,7 +106,8 @@ class Builder:
         return self.add(op, args, given)
 
     def traced_shape(self, node: Node) -> Shape:
-        return self.shapes[node]
+        """The shape, for a check that decides nothing but whether the function is valid."""
+        return self.sizes.sized(node)
 
     def require(self, rule: Callable[..., None], nodes: tuple[Node, ...]) -> None:
         rule(*(self.shapes[node] for node in nodes))
@@ -109,32 +124,15 @@ class Builder:
 
     def finish(self, outputs: Sequence[Node], names: Sequence[str] = ()) -> Graph:
         """The graph, without the nodes that no output needs."""
-        needed = set(outputs)
-        for node in reversed(self.shapes):
-            if node in needed:
-                needed.update(node.operands)
-        given = [node for node in self.shapes if node.op is INPUT and node not in self._views]
-        inputs = tuple(self._as_used(node, needed) for node in given)
+        needed = needed_by(outputs, list(self.shapes))
+        inputs = tuple(node for node in self.shapes if node.op is INPUT)
         rest = tuple(node for node in self.shapes if node in needed and node.op is not INPUT)
-        rules = tuple(rule for rule in self.rules if set(rule[1]) <= set(inputs))
-        self.read_shapes |= len(rules) < len(self.rules)  # the others hold for these sizes
-        units = tuple(self._views.get(node, ()) for node in inputs)
-        remarks = Remarks(tuple(names), self.read_units, self.integer_scalars)
-        units = units if any(units) else ()
-        return Graph(inputs + rest, inputs, tuple(outputs), rules, units, remarks)
+        remarks = Remarks(tuple(names), self.integer_scalars)
+        return Graph(inputs + rest, inputs, tuple(outputs), tuple(self.rules), (), remarks)
 
     def _identity(self, parameter: Any) -> int:
         self._parameters.append(parameter)  # so that no other object gets its id
         return id(parameter)
-
-    def _as_used(self, given: Node, needed: set[Node]) -> Node:
-        used = [
-            node for node in (given, *self._views) if node.name == given.name and node in needed
-        ]
-        if len(used) > 1:
-            shapes = " and as ".join(str(list(self.shapes[node])) for node in used)
-            raise InputError(f"input {given.name} is used as {shapes}; make it an input for each")
-        return used[0] if used else given
 
     def _new_node(
         self, op: Primitive, args: tuple[Node | Number, ...], params: FrozenMap[Any]
@@ -154,7 +152,10 @@ class Builder:
             return operands[0]
         if len(self.shapes) >= limits.GRAPH_NODES:
             raise LimitError(f"the graph has more than {limits.GRAPH_NODES} nodes, the limit")
-        shape = result_shape(op, [self.shapes[operand] for operand in operands], params)
+        numbers = with_terms(params, self.sizes.guards.value)
+        shape = result_shape(op, [self.shapes[operand] for operand in operands], numbers)
+        if len(shape) > limits.RANK:
+            raise LimitError(f"a value has rank {len(shape)}; the limit is {limits.RANK}")
         node = Node(f"%{len(self.shapes)}", op, dtype, len(shape), args, params, common)
         self.shapes[node] = shape
         return node

@@ -1,18 +1,22 @@
 """Other spellings of `keepdims`: `total[..., None]`, `top[:, 0]`, `expand_dims` and `squeeze`.
 
 Each is traced as if the folds behind it had been written that way, and the inputs behind it had
-been given with those axes, so graphs need no reshape.
+been given with those axes. That needs no sizes, so such a graph broadcasts freely at run time.
 """
 
+from collections.abc import Sequence
+from itertools import combinations, islice
 from typing import Any
 
-import numpy as np
-
 from tilecore.graph.graph import Node, region
+from tilecore.graph.sizes import Terms
+from tilecore.graph.structural import EXPAND
 from tilecore.graph.trace.builder import Builder
-from tilecore.values.shapes import Shape, normal_axes
+from tilecore.values import expr
+from tilecore.values.guards import Guards
 
 Axes = tuple[int, ...]
+_TRIED = 20  # choices among the sizes of 1. Any other is an ordinary reshape.
 
 
 def with_keepdims(builder: Builder, node: Node, axes: Axes, keepdims: bool) -> Node | None:
@@ -20,7 +24,7 @@ def with_keepdims(builder: Builder, node: Node, axes: Axes, keepdims: bool) -> N
     leaves, maps = region([node])
     wanted = {"axes": axes, "keepdims": not keepdims}
     folds = [leaf for leaf in leaves if leaf.kind == "fold" and leaf.params == wanted]
-    inputs = [leaf for leaf in leaves if leaf.kind == "input" and keepdims]
+    inputs = [leaf for leaf in leaves if _is_given(leaf) and keepdims]
     others = [leaf for leaf in leaves if leaf not in inputs]
     if (
         not (folds or any(leaf.rank == node.rank for leaf in inputs))
@@ -43,32 +47,24 @@ def with_keepdims(builder: Builder, node: Node, axes: Axes, keepdims: bool) -> N
     return new[node]
 
 
-def indexed_axes(key: Any, rank: int) -> tuple[Axes, bool] | None:
-    """The axes that an index only adds (True), or only takes the first element of (False)."""
-    parts = list(key) if isinstance(key, tuple) else [key]
-    added = sum(part is None for part in parts)
-    gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
-    del parts[gap : gap + 1]
-    parts[gap:gap] = [slice(None)] * (rank + added - len(parts))
-    marked = {at: p for at, p in enumerate(parts) if not isinstance(p, slice) or p != slice(None)}
-    if added:
-        plain = len(marked) == added
-    else:
-        plain = all(type(part) is int and part in (0, -1) for part in marked.values())
-    return (tuple(marked), added > 0) if plain and len(parts) == rank + added else None
+def first_axes(index: Sequence[Any]) -> Axes | None:
+    """The axes that an index takes the first or last element of, if it takes all of the others."""
+    marked = {at: part for at, part in enumerate(index) if part != slice(None)}
+    is_plain = all(type(part) is int and part in (0, -1) for part in marked.values())
+    return tuple(marked) if is_plain else None
 
 
-def added_axes(shape: Shape, target: Shape) -> Axes | None:
-    """The axes of size 1 that make `target` of `shape`, if that is all it takes."""
-    rest, added = list(shape), []
-    for axis, size in enumerate(target):
-        if rest[:1] == [size]:
-            del rest[0]
-        else:
-            added.append(axis)
-    return None if rest or any(target[axis] != 1 for axis in added) else tuple(added)
+def added_axes(guards: Guards, shape: Terms, target: Terms) -> Axes | None:
+    """The axes, written as 1, that make `target` of `shape`, if that is all it takes."""
+    if len(target) <= len(shape):
+        return () if target == shape else None
+    ones = [axis for axis, size in enumerate(target) if size == 1]
+    for axes in reversed(list(islice(combinations(ones, len(target) - len(shape)), _TRIED))):
+        rest = (size for axis, size in enumerate(target) if axis not in axes)
+        if guards.holds(expr.all_of(*map(expr.equal, shape, rest))):
+            return axes
+    return None
 
 
-def expanded_axes(axis: Any, rank: int) -> Axes:
-    """The axes that `np.expand_dims` adds."""
-    return normal_axes(axis, rank + np.size(axis))
+def _is_given(node: Node) -> bool:
+    return (node.operands[0] if node.op is EXPAND else node).kind == "input"

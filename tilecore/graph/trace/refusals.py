@@ -6,13 +6,9 @@ from typing import Any, NoReturn
 
 from tilecore.values.errors import InputError
 
-_TWO_PARTS = "make each part an input, or an output, of its own"
 _REWRITES = {
-    "concatenate": _TWO_PARTS,
-    "hstack": _TWO_PARTS,
     "take_along_axis": "compare the indices with an input of positions, then use np.where and sum",
     "einsum": "use @, or multiply and sum",
-    "reshape": "tensors are dense, so give the input with the shape that the function needs",
     "mask": "the result's shape would depend on the data, so use np.where",
     "view": "write into the tensor itself, or into a copy of the view",
 }

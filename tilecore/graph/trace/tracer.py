@@ -13,12 +13,14 @@ from tilecore.graph.graph import Node, Number
 from tilecore.graph.indexing import take
 from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.size import as_numbers
 from tilecore.graph.spectral import fft
-from tilecore.graph.trace import spellings, stacks, views, writes
+from tilecore.graph.trace import copies, spellings, stacks, views, writes
 from tilecore.graph.trace.aliasing import Cell, Part, View
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.graph.trace.refusals import no_attribute, no_values, spelled, untraceable
+from tilecore.graph.trace.slices import Slice
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, numpy_dtype
 from tilecore.values.errors import InputError
@@ -43,15 +45,22 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return self._cell.value()()
 
     @property
+    def like(self) -> Node:
+        """A node of its shape and dtype, which no write changes."""
+        return self._cell.like()
+
+    @property
+    def owns_memory(self) -> bool:
+        """Whether it is no view, or only a reshape."""
+        return self._cell.in_order
+
+    @property
     def traced_shape(self) -> Shape:
-        """The shape in this call, for checks that leave no mark on the graph."""
-        return self.builder.traced_shape(self._cell.like())
+        return self.builder.traced_shape(self.like)
 
     @property
     def shape(self) -> Shape:
-        """Reading this ties the trace to these sizes, so prefer `ndim`."""
-        self.builder.read_shapes = True
-        return self.traced_shape
+        return self.builder.sizes.sized(self.like)
 
     @property
     def size(self) -> int:
@@ -74,22 +83,26 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         """A new tensor of the same trace."""
         return Tracer(self.builder, node, is_scalar)
 
-    def viewed(self, forward: Change, backward: Change | None) -> "Tracer":
+    def viewed(self, forward: Change, backward: Change | None, in_order: bool = False) -> "Tracer":
         """A view. `backward` gives this tensor for a new value of the view; None forbids writes."""
-        cell = View(self._shared(), self._on_nodes(forward), backward and self._on_nodes(backward))
+        back = backward and self._on_nodes(backward)
+        cell = View(self._shared(), self._on_nodes(forward), back, in_order)
         rank = cell.like().rank  # so a view that cannot be traced is refused at its own line
         return Tracer(self.builder, cell, self.is_scalar and not rank)
 
-    def part(self, widths: shifts.Widths) -> "Tracer":
-        """The view that is left when `widths` are cut off."""
+    def part(self, where: Slice) -> "Tracer":
+        """The view that a slice takes."""
         base = Tracer(self.builder, self._shared())
-        cropped = self._on_nodes(lambda whole: shifts.crop(whole, widths))
-        merged = self._on_nodes(lambda new: shifts.assigned(base, widths, new))
-        return Tracer(self.builder, Part(base._cell, widths, cropped, merged))
+        merged = self._on_nodes(lambda new: where.assigned(base, new))
+        return Tracer(self.builder, Part(base._cell, where, self._on_nodes(where.of), merged))
 
-    def is_part(self, base: "Tracer", widths: shifts.Widths) -> bool:
+    def is_part(self, base: "Tracer", where: Slice) -> bool:
         cell = self._cell
-        return isinstance(cell, Part) and cell.base is base._cell and cell.widths == widths
+        return isinstance(cell, Part) and cell.base is base._cell and cell.where == where
+
+    def lock(self) -> None:
+        """Refuse writes from now on, also through its views."""
+        self._cell.locked = True
 
     def check_writable(self) -> None:
         if self.is_scalar or self._cell.read_only:
@@ -101,6 +114,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         self._cell.write(lambda: node)
 
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
+        args, params = as_numbers(tuple(map(stacks.as_tensor, args))), as_numbers(params)
         for arg in args:
             self.builder.check_fresh(arg)
         args = tuple(self._in_place_of(a) if type(a) is np.ndarray and a.ndim else a for a in args)
@@ -133,14 +147,19 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if stacks.Stack in types:
             return NotImplemented
+        name = f"np.{func.__name__}"
+        if func in _ON_SIZES:
+            return spelled(name, _ON_SIZES[func])(*args, **options)
         if func not in _FUNCTIONS:
-            untraceable(f"np.{func.__name__}", func.__name__)
-        return spelled(f"np.{func.__name__}", _FUNCTIONS[func])(*args, **options)
+            untraceable(name, func.__name__)
+        return _on_numbers(name, _FUNCTIONS[func], *args, **options)
 
     def __getattr__(self, name: str) -> Any:
+        if name in _METHODS_ON_SIZES:
+            return partial(spelled(f".{name}()", _METHODS_ON_SIZES[name]), self)
         if name not in _METHODS:
             no_attribute(name, "a tensor")
-        return partial(spelled(f".{name}()", _METHODS[name]), self)
+        return partial(_on_numbers, f".{name}()", _METHODS[name], self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("builder", "is_scalar", "_cell"):
@@ -164,18 +183,19 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             untraceable("reading through a mask", "mask")
         return take(self, key, axis=0)
 
-    __setitem__ = writes.assign
+    def __setitem__(self, key: Any, value: Any) -> None:
+        writes.assign(self, key, as_numbers(stacks.as_tensor(value)))
 
     def __len__(self) -> int:
         if not self.ndim:
             raise InputError("a scalar has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"a {self._cell.like().dtype} tensor of {list(self.traced_shape)}"
+        return f"a {self._cell.like().dtype} tensor of {list(self.builder.shapes[self.like])}"
 
     def _shared(self) -> Cell:
         """The memory that its views share. A scalar's view is of a copy."""
@@ -200,9 +220,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             arg = arg.item()
         if isinstance(arg, bool | int | float | complex):
             return arg if isinstance(arg, bool) else +arg  # a plain number, also of an IntEnum
-        what = "stacked tensors" if isinstance(arg, stacks.Stack) else f"a {type(arg).__name__}"
         raise InputError(
-            f"{op.name} got {what}; an operand is an input or a number, "
+            f"{op.name} got a {type(arg).__name__}; an operand is an input or a number, "
             "so pass a constant array as an input"
         )
 
@@ -210,6 +229,10 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 @at_launch
 def _no_axes(rank: int) -> bool:
     return rank == 0
+
+
+def _on_numbers(name: str, spelling: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return spelled(name, spelling)(*as_numbers(args), **as_numbers(options))
 
 
 def _unless_scalar(in_place: Callable[..., Any]) -> Callable[..., Any]:
@@ -224,7 +247,7 @@ for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor 
 def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
     """Call `rule` on the shapes of an operator's inputs; it raises InputError if they are wrong.
 
-    Unlike reading `.shape`, this leaves one trace good for every size.
+    It runs again for each call, so it keeps no guard.
     """
     if not all(isinstance(each, Tracer) and each.node.kind == "input" for each in inputs):
         rule(*map(np.shape, inputs))
@@ -244,12 +267,14 @@ _SHARED: dict[str, Callable[..., Any]] = {
     "squeeze": views.squeeze,
     "swapaxes": views.swapaxes,
     "take": take,
+    "ravel": views.ravel,
+    "diagonal": views.diagonal,
 }
 _METHODS: dict[str, Callable[..., Any]] = {
     **_SHARED,
     "copy": lambda x: x.__copy__(),
     "conj": lambda x: np.conjugate(x) if x.dtype.kind == "c" else x,
-    "reshape": views.reshape,
+    "flatten": lambda x, order="C": views.reshape(x, -1, order, copy=True),
     "transpose": lambda x, *axes: views.transpose(x, axes[0] if len(axes) == 1 else axes or None),
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -260,18 +285,31 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: spellings.norm,
     np.where: spellings.where,
     np.expand_dims: views.expand_dims,
-    np.reshape: lambda a, shape: views.reshape(a, shape),
-    np.split: views.split,
+    np.moveaxis: views.moveaxis,
+    np.unstack: views.unstack,
+    np.flip: views.flip,
+    np.flipud: lambda m: views.flip(m, 0),
+    np.fliplr: lambda m: views.flip(m, 1),
+    np.rot90: views.rot90,
+    np.atleast_1d: partial(views.at_least, 1),
+    np.atleast_2d: partial(views.at_least, 2),
+    np.atleast_3d: partial(views.at_least, 3),
+    np.concatenate: copies.concatenate,
+    np.append: copies.append,
+    np.hstack: copies.hstack,
+    np.vstack: copies.stacking(2, 0),
+    np.dstack: copies.stacking(3, 2),
+    np.column_stack: copies.column_stack,
+    np.fft.fftshift: copies.fftshift,
+    np.fft.ifftshift: partial(copies.fftshift, sign=-1),
     np.real: views.real,
     np.imag: views.imag,
-    np.broadcast_to: views.broadcast_to,
     np.broadcast_arrays: views.broadcast_arrays,
     np.transpose: views.transpose,
     np.matrix_transpose: lambda x: x.mT,
     np.fft.fft: fft,
     np.fft.ifft: partial(fft, inverse=True),
     np.pad: shifts.pad,
-    np.roll: shifts.roll,
     np.copy: lambda x: x.holding(x.node),
     np.full_like: shifts.full_like,
     np.empty_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
@@ -281,4 +319,26 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.lib.stride_tricks.sliding_window_view: stacks.sliding_window_view,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+}
+# Those above get a number for each size. These keep it as an expression.
+_ON_SIZES: dict[Any, Callable[..., Any]] = {
+    np.reshape: views.reshape,
+    np.broadcast_to: views.broadcast_to,
+    np.split: views.split,
+    np.array_split: views.array_split,
+    np.vsplit: lambda ary, indices_or_sections: views.split(ary, indices_or_sections, 0),
+    np.hsplit: lambda ary, indices_or_sections: views.split(
+        ary, indices_or_sections, int(ary.ndim > 1)
+    ),
+    np.dsplit: lambda ary, indices_or_sections: views.split(ary, indices_or_sections, 2),
+    np.repeat: copies.repeat,
+    np.tile: copies.tile,
+    np.roll: copies.roll,
+}
+_METHODS_ON_SIZES: dict[str, Callable[..., Any]] = {
+    "reshape": lambda x, *shape, order="C", copy=None: views.reshape(
+        x, shape[0] if len(shape) == 1 else shape, order, copy=copy
+    ),
+    "repeat": copies.repeat,
 }

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.graph import shifts
 from tilecore.graph.graph import Node, region
 from tilecore.graph.maps import WHERE
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.structural import BROADCAST_LIKE
+from tilecore.graph.trace import slices
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import Array, is_inexact, kind_of
@@ -37,18 +37,23 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     if isinstance(key, Symbolic):
         _assign_where(x, key, value)
         return
-    widths = shifts.slice_widths(x, shifts.spelled_out(key, x.ndim))
-    if isinstance(value, Symbolic):
-        _assign_tensor(x, widths, value)
-    else:
-        x.write(shifts.assigned(x, widths, _element(value, x, ...)))
+    index, added = slices.spelled_out(key, x.ndim)
+    if added:
+        assign(x[key], ..., value)
+        return
+    where = slices.slice_of(x, index)
+    if not isinstance(value, Symbolic):
+        x.write(where.assigned(x, _element(value, x, ...)))
+    elif not value.is_part(x, where):  # after `x[1:] += y`, it has already written through
+        _fitting(value, where.of(x))
+        x.write(where.assigned(x, value))
 
 
 def _into_tensor(target: Any, result: "Tracer") -> Any:
     target.check_writable()
     _check_cast(result.node, target.node.dtype)
-    if _fitting(result, target) != target.traced_shape:
-        target.builder.read_shapes = True
+    _fitting(result, target)
+    if result.traced_shape != target.traced_shape:
         result = BROADCAST_LIKE(result, target)
     target.write(result.astype(target.node.dtype))
     return target
@@ -66,19 +71,11 @@ def _into_constant(target: Array, result: "Tracer") -> Any:
     return result.holding(result.astype(dtype).node)
 
 
-def _assign_tensor(x: "Tracer", widths: shifts.Widths, value: Any) -> None:
-    # After `x[1:] += y`, Python stores the slice that has already written through.
-    if not value.is_part(x, widths):
-        _fitting(value, shifts.crop(x, widths))
-        x.write(shifts.assigned(x, widths, value))
-
-
 def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
     if mask.dtype != bool:
         untraceable("writing at the positions that a tensor holds")
     if np.ndim(value):
         untraceable("writing several values through a mask", "mask")
-    x.builder.read_units = True
     if mask.traced_shape != x.traced_shape[: mask.ndim]:
         shapes = f"{list(mask.traced_shape)} does not match a tensor of {list(x.traced_shape)}"
         raise InputError(f"a mask of {shapes}")
@@ -106,9 +103,8 @@ def _element(value: Any, x: "Tracer", key: Any) -> Any:
     return cell.item()
 
 
-def _fitting(value: "Tracer", target: "Tracer") -> Shape:
+def _fitting(value: Any, target: "Tracer") -> Shape:
     """The shape of `value`, which must broadcast to `target`."""
-    value.builder.read_units = True
     return _inside(value.traced_shape, target.traced_shape)
 
 
