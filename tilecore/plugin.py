@@ -27,7 +27,7 @@ from tilecore.kernel.cuts import (
 )
 from tilecore.kernel.fused import FusedTiles
 from tilecore.kernel.grid import Grid, Tile, dealt
-from tilecore.kernel.region import FusedRegion, fuse
+from tilecore.kernel.region import FusedRegion, TileBuffer, fuse
 from tilecore.kernel.runner import Runner
 from tilecore.kernel.strategy import Family, KeyField, Plan, Stage, Strategy
 from tilecore.kernel.view import View
@@ -108,6 +108,7 @@ __all__ = [
     "Switches",
     "TableCall",
     "Tile",
+    "TileBuffer",
     "VectorSettings",
     "View",
     "align_down",

@@ -1,7 +1,7 @@
 """Folds along any axes, with the maps before and after them."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 from tilecore.plugin import (
     Decline,
@@ -17,14 +17,14 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.reduction.facts import ReductionFacts, match_reduction
 from tilecore.strategies.reduction.invariants import (
-    arg_contradictions,
     base_contradictions,
+    either_contradictions,
     empty_contradictions,
     group_contradictions,
 )
 from tilecore.strategies.reduction.kernel import (
-    arg_kernel,
     base_kernel,
+    either_kernel,
     empty_kernel,
     group_kernel,
 )
@@ -33,8 +33,8 @@ from tilecore.strategies.reduction.planner import (
     BASE_KEY,
     EMPTY_KEY,
     GROUP_KEY,
-    plan_arg,
     plan_base,
+    plan_either,
     plan_empty,
     plan_group,
 )
@@ -46,11 +46,12 @@ from tilecore.strategies.reduction.records import (
     ReductionSettings,
 )
 
+R = TypeVar("R")
 
-class Reduction(Strategy):
+
+class Reduction(Strategy[ReductionFacts, ReductionSettings, R]):
     """What the reductions share: their match, their settings and their tiling key."""
 
-    record: ClassVar[type[Any]] = ReduceTilingData
     settings = ReductionSettings
     key: ClassVar[tuple[KeyField, ...]] = (KeyField("is_group"), KeyField("is_empty_tensor"))
     tiling_key: ClassVar[int]  # the one that its kernel is built for
@@ -74,10 +75,12 @@ class Reduction(Strategy):
             post_inputs=len(facts.post_inputs),
         )
 
-    def expected_key(self, r: Any, facts: ReductionFacts) -> int:
+    def expected_key(self, r: R, facts: ReductionFacts) -> int:
         return self.tiling_key
 
-    def resolved(self, plan: Plan, facts: ReductionFacts, config: Any) -> dict[str, float]:
+    def resolved(
+        self, plan: Plan[R], facts: ReductionFacts, config: ReductionSettings
+    ) -> dict[str, float]:
         return {
             "p_pre": facts.p_pre,
             "p_post": facts.p_post,
@@ -86,7 +89,7 @@ class Reduction(Strategy):
             "balance_threshold": BALANCE_THRESHOLD,
         }
 
-    def stages(self, shapes: Shapes, r: Any, facts: ReductionFacts) -> Iterator[Stage]:
+    def stages(self, shapes: Shapes, r: R, facts: ReductionFacts) -> Iterator[Stage]:
         full = operand_shape(shapes, facts)
         axes = [axis for axis, is_folded in enumerate(facts.folded) if is_folded]
         yield f"what is folded, along axes {axes}", [full]
@@ -94,7 +97,13 @@ class Reduction(Strategy):
             yield "without its axes of size 1", [[size for size in full if size != 1]]
             yield "merged, as kept and folded axes in turn", [r.axis_shape[: r.axis_num]]
 
-    def describe(self, r: Any, facts: ReductionFacts) -> Iterator[str]:
+
+class Folding(Reduction[ReduceTilingData]):
+    """What those with something to fold share."""
+
+    record = ReduceTilingData
+
+    def describe(self, r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
         shape = r.axis_shape[: r.axis_num]
         axes = ", ".join(f"{'AR'[axis % 2]} {size}" for axis, size in enumerate(shape))
         lanes = r.a_ub_factor * r.inner_a_prod_align
@@ -112,7 +121,7 @@ class Reduction(Strategy):
 
     def candidates(
         self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[dict[str, object]]:
         """Closer balance, the vendor's rule, then fewer cores and smaller tiles."""
         for threshold in (0.95, 1.0, 0.7):
             yield {"fill_cores": True, "balance_threshold": threshold}
@@ -124,7 +133,7 @@ class Reduction(Strategy):
             yield {"fill_cores": True, "basic_block": max(1, hw.usable_ub_bytes // parts)}
 
 
-class Base(Reduction):
+class Base(Folding):
     """Folds whose outputs the cores divide among them.
 
     for job in this core's run:             # a tile of the outputs
@@ -141,7 +150,7 @@ class Base(Reduction):
     contradictions = staticmethod(base_contradictions)
 
 
-class Group(Reduction):
+class Group(Folding):
     """Folds with few outputs, where groups of cores divide the folded axes too.
 
     fold this core's share of its job's tiles, as reduction.base does; store them in workspace
@@ -158,7 +167,7 @@ class Group(Reduction):
     contradictions = staticmethod(group_contradictions)
 
 
-class Arg(Reduction):
+class Arg(Folding):
     """Folds to the position of the largest or smallest value; the lowest position wins a tie.
 
     for job in this core's run:             # or its share of one job, as in reduction.group
@@ -173,12 +182,12 @@ class Arg(Reduction):
     key = ()
     tiling_key = BASE_KEY
     positions = True
-    plan = staticmethod(plan_arg)
-    kernel = staticmethod(arg_kernel)
-    contradictions = staticmethod(arg_contradictions)
+    plan = staticmethod(plan_either)
+    kernel = staticmethod(either_kernel)
+    contradictions = staticmethod(either_contradictions)
 
 
-class Empty(Reduction):
+class Empty(Reduction[ReduceEmptyTilingData]):
     """Folds of nothing, whose neutral value still passes through the maps after them.
 
     for chunk in this core's run of outputs:    # none, if there are no outputs
@@ -194,7 +203,7 @@ class Empty(Reduction):
     kernel = staticmethod(empty_kernel)
     contradictions = staticmethod(empty_contradictions)
 
-    def expected_sizes(self, shapes: Shapes, facts: ReductionFacts) -> dict[str, Any]:
+    def expected_sizes(self, shapes: Shapes, facts: ReductionFacts) -> dict[str, object]:
         full = operand_shape(shapes, facts)
         kept = [1 if is_folded else size for size, is_folded in zip(full, facts.folded)]
         if all(kept) and facts.post_inputs:
@@ -209,7 +218,7 @@ class Empty(Reduction):
 
     def candidates(
         self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[dict[str, object]]:
         yield {"max_cores": 1}
 
 

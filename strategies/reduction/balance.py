@@ -2,11 +2,11 @@
 
 from tilecore.plugin import align_up, ceil_div, product
 from tilecore.strategies.reduction.facts import ReductionFacts
-from tilecore.strategies.reduction.pattern import FOLDED, KEPT, label_size
+from tilecore.strategies.reduction.pattern import FOLDED, KEPT
 from tilecore.strategies.reduction.tiles import (
-    Cut,
     Space,
-    Tile,
+    Split,
+    TileShape,
     cache_need,
     cores_of,
     cut_at,
@@ -27,7 +27,7 @@ MOST_ROUNDS = 8  # of tiles that are tried; with that many, the last wastes unde
 
 def may_gain_by_sharing(space: Space, facts: ReductionFacts, fill_cores: bool) -> bool:
     """A quick test, which spares most problems the search for a group."""
-    a, values = line_cut(space, space.line), label_size(space.width, FOLDED)
+    a, values = line_cut(space, space.line), product(space.width[FOLDED::2])
     if not fill_cores:
         return a.pieces <= space.cores // 2
     if a.pieces >= MOST_ROUNDS * space.cores:
@@ -37,7 +37,7 @@ def may_gain_by_sharing(space: Space, facts: ReductionFacts, fill_cores: bool) -
     return a.pieces < space.cores and space.elements >= LARGE
 
 
-def balanced(space: Space, facts: ReductionFacts) -> Tile:
+def balanced(space: Space, facts: ReductionFacts) -> TileShape:
     """The best tile, where cores may share a job. It uses no fewer cores than the vendor's."""
     cores = space.cores
     best = vendor_tile(space, facts, may_group=True, may_shrink=True)
@@ -46,8 +46,8 @@ def balanced(space: Space, facts: ReductionFacts) -> Tile:
     fewest_cores, jobs = cores_of(best, cores), min(cores // 2, best.a.pieces)
     if best.groups == 0:
         best = balanced_alone(space, best, facts)
-    elif label_size(space.shape, KEPT) >= fewest_cores * space.lane_unit:
-        alone = balanced_alone(space, Tile(best.a, best.r, 0), facts)
+    elif product(space.shape[KEPT::2]) >= fewest_cores * space.lane_unit:
+        alone = balanced_alone(space, TileShape(best.a, best.r, 0), facts)
         best = better_of(best, alone, fewest_cores, space, facts)
     is_done = is_balanced(best, space)
     while jobs > 0 and not is_done:
@@ -72,23 +72,23 @@ def fewer_jobs(jobs: int, cores: int) -> int:
 
 
 def better_of(
-    best: Tile, rival: Tile, fewest_cores: int, space: Space, facts: ReductionFacts
-) -> Tile:
+    best: TileShape, rival: TileShape, fewest_cores: int, space: Space, facts: ReductionFacts
+) -> TileShape:
     if cores_of(rival, space.cores) < fewest_cores or cost_of(rival, space) >= cost_of(best, space):
         return best
     return rival if cache_need(rival, facts) <= space.cache_bytes else best
 
 
-def balanced_alone(space: Space, vendor: Tile, facts: ReductionFacts) -> Tile:
+def balanced_alone(space: Space, vendor: TileShape, facts: ReductionFacts) -> TileShape:
     """The best tile when each job has one core."""
     if is_balanced(vendor, space):
         return vendor
-    a = spread(space, vendor.a, space.cores, label_size(space.shape, FOLDED), facts)
+    a = spread(space, vendor.a, space.cores, product(space.shape[FOLDED::2]), facts)
     tile = shared_among(space, a, 1, facts)
     return tile if cache_need(tile, facts) <= space.cache_bytes else vendor
 
 
-def shared_among(space: Space, a: Cut, groups: int, facts: ReductionFacts) -> Tile:
+def shared_among(space: Space, a: Split, groups: int, facts: ReductionFacts) -> TileShape:
     """These lanes, with R cut evenly for `groups` cores."""
     r = cut_within(space, FOLDED, slot_room(space, a.size, facts))
     if r.pieces > 1 or groups > 1:
@@ -96,13 +96,13 @@ def shared_among(space: Space, a: Cut, groups: int, facts: ReductionFacts) -> Ti
     return with_groups(a, r, groups, facts)
 
 
-def spread(space: Space, start: Cut, workers: int, across: int, facts: ReductionFacts) -> Cut:
+def spread(space: Space, start: Split, workers: int, across: int, facts: ReductionFacts) -> Split:
     """`start` or a finer cut, whose tiles go evenly to `workers`.
 
     Each of its lanes or slots stands for `across` elements.
     """
     label = start.axis % 2
-    total = label_size(space.width, label)
+    total = product(space.width[label::2])
     least = ceil_div(WORTH_A_CORE, facts.load_bytes * across)
     if label == KEPT:
         least = max(least, line_cut(space, space.short_line).size)
@@ -121,7 +121,7 @@ def spread(space: Space, start: Cut, workers: int, across: int, facts: Reduction
     return best
 
 
-def even_cut(space: Space, label: int, pieces: int) -> Cut:
+def even_cut(space: Space, label: int, pieces: int) -> Split:
     """The cut of one label into as many equal tiles as it can, up to `pieces`."""
     shape, last = space.shape, len(space.shape) - 1
     axis = label
@@ -136,13 +136,13 @@ def even_cut(space: Space, label: int, pieces: int) -> Cut:
     return cut_at(space, axis, factor)
 
 
-def rounds_of(tile: Tile, cores: int) -> int:
+def rounds_of(tile: TileShape, cores: int) -> int:
     """The tiles of the busiest core."""
     chunks = ceil_div(tile.r.pieces, tile.groups) if tile.groups > 0 else tile.r.pieces
     return ceil_div(tile.a.pieces, cores) * chunks
 
 
-def cost_of(tile: Tile, space: Space) -> int:
+def cost_of(tile: TileShape, space: Space) -> int:
     """What ranks tiles: the busiest core's time in elements, padding and short chunks included."""
     cost = rounds_of(tile, space.cores) * (tile.a.size * tile.r.size + TILE_COST)
     if tile.groups > 0:
@@ -152,6 +152,6 @@ def cost_of(tile: Tile, space: Space) -> int:
     return cost
 
 
-def is_balanced(tile: Tile, space: Space) -> bool:
+def is_balanced(tile: TileShape, space: Space) -> bool:
     load = rounds_of(tile, space.cores) * tile.a.size * tile.r.size
     return space.threshold * load * space.cores <= space.elements

@@ -1,7 +1,8 @@
 """The match: a graph of maps, folds and maps, as the facts that a kernel has compiled in."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 
 import attrs
 import numpy as np
@@ -10,19 +11,19 @@ from tilecore.plugin import (
     COMBINE,
     ConfigError,
     Decline,
+    FusedRegion,
     Graph,
     Hardware,
     Node,
-    Program,
     Switches,
+    TileBuffer,
     align_up,
     at_launch,
     broadcast_shape,
+    fuse,
     itemsize,
     kind_of,
-    on_chip,
     region,
-    schedule,
     widened,
     with_rank,
 )
@@ -39,7 +40,14 @@ class Fold:
     node: Node
     combine: np.ufunc
     dtype: str  # of the values that it combines
-    pre: Program
+    pre: FusedRegion
+    matrices: tuple[int, ...] = ()  # where in `ReductionFacts.partials` a group leaves its own
+
+    @property
+    def result_buffer(self) -> int:
+        """The buffer in which `pre` leaves a tile."""
+        assert self.pre.program is not None
+        return self.pre.program.instructions[-1].slot.buffer
 
     @property
     def searches(self) -> bool:
@@ -61,16 +69,14 @@ class Sweep:
     """One run of the kernel from start to finish: outputs, and the folds that they share."""
 
     folds: tuple[Fold, ...]
-    post: Program
-    outputs: tuple[str, ...]
+    post: FusedRegion
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class ReductionFacts:
     # What the kernel runs.
     sweeps: tuple[Sweep, ...]
-    inputs: tuple[Node, ...]
-    registers: tuple[tuple[Node, str], ...]  # each one-element input, and its dtype on chip
+    folds: Mapping[Node, Fold]
     partials: tuple[str, ...]  # the dtype of each matrix of workspace, widest first
     searches: bool
     means: bool
@@ -88,12 +94,12 @@ class ReductionFacts:
     least_shapes: tuple[int, ...]  # [fold][axis]: what `broadcast_to` makes of the operand
     axis_slots: int  # where inputs broadcast, each given axis may take two
 
-    # The budget.
+    # The buffers that all folds and sweeps share, as the vendor divides UB.
+    pre: FusedRegion  # p_pre tile-sized ones, then the extra ones that folding needs
+    post: FusedRegion  # p_post output-sized ones, then those of a search
+    post_in_use: FusedRegion  # those of p_post that the schedule needs
     p_pre: int
-    p_pre_ext: int
     p_post: int
-    p_post_ext: int
-    post_in_use: int  # those of p_post that the schedule needs
     load_bytes: int  # the narrowest element that is loaded into a tile
     transfer_bytes: int  # the narrowest of any transfer
     pre_bytes: int  # reserved for an element of a tile
@@ -113,22 +119,22 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
     broadcasts = any(node.kind == "map" and node.op.shape for node in graph.nodes)
     plain = len(graph.inputs) == 1 and not after and not broadcasts
     single = [] if plain else [leaf for leaf in graph.inputs if leaf.single]
-    held = {leaf: on_chip(leaf.dtype, config.compute) for leaf in single}
-    before, after = ([leaf for leaf in leaves if leaf not in held] for leaves in (before, after))
-    spared = not hw.dma.nddma_axes
-    folds = [_fold(node, config, held, before if spared and not plain else ()) for node in nodes]
-    sweeps = tuple(_sweeps(graph, folds, config, held, after if spared else ()))
+    before, after = ([leaf for leaf in leaves if leaf not in single] for leaves in (before, after))
+    load_bytes = min((itemsize(leaf.dtype) for leaf in before), default=LEAST_PRICE)
+    folds = [_fold(graph, node, hw, config.compute, plain, load_bytes) for node in nodes]
+    sweeps = list(_sweeps(graph, folds, hw, config.compute))
+    partials = _partials(sweeps)
+    sweeps = [_with_matrices(sweep, partials) for sweep in sweeps]
 
     searches = any(fold.searches for fold in folds)
     pre, post = [fold.pre for fold in folds], [sweep.post for sweep in sweeps]
-    partials = _partials(sweeps)
-    load_bytes = min((itemsize(leaf.dtype) for leaf in before), default=LEAST_PRICE)
+    p_pre, p_post = _reserved("p_pre", config.p_pre, pre), _reserved("p_post", config.p_post, post)
+    pre_bytes, post_bytes = _widest(pre, LEAST_PRICE), _widest(post, _price(partials[0]))
     transferred = [*partials, *(node.dtype for node in (*after, *graph.outputs))]
     levels = [_price(fold.dtype) for fold in folds if not fold.searches]
     return ReductionFacts(
-        sweeps=sweeps,
-        inputs=graph.inputs,
-        registers=tuple(held.items()),
+        sweeps=tuple(sweeps),
+        folds={fold.node: fold for sweep in sweeps for fold in sweep.folds},
         partials=partials,
         searches=searches,
         means=any(fold.averages for fold in folds),
@@ -143,15 +149,15 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
         least_shapes=_at_rank([_least_shape(each) for each in shapers], folded),
         axis_slots=AXIS_SLOTS if plain else _axis_slots(folded),
-        p_pre=_reserved("p_pre", config.p_pre, pre),
-        p_pre_ext=3 if searches else 1,
-        p_post=_reserved("p_post", config.p_post, post),
-        p_post_ext=3 if searches else 0,
-        post_in_use=max(len(program.buffers) for program in post),
+        pre=_shared(pre, "pre", p_pre, 3 if searches else 1, pre_bytes),
+        post=_shared(post, "post", p_post, 3 if searches else 0, post_bytes),
+        post_in_use=_shared(post, "post", _reserved("p_post", None, post), 0, post_bytes),
+        p_pre=p_pre,
+        p_post=p_post,
         load_bytes=load_bytes,
         transfer_bytes=min(load_bytes, *map(itemsize, transferred)),
-        pre_bytes=max(LEAST_PRICE, *(program.widest for program in pre)),
-        post_bytes=max(_price(partials[0]), *(program.widest for program in post)),
+        pre_bytes=pre_bytes,
+        post_bytes=post_bytes,
         level_bytes=max(levels, default=0),
         partial_bytes=_price(partials[0]),
         workspace_bytes=sum(map(_price, partials)),
@@ -235,40 +241,34 @@ def _at_rank(shapes: Sequence[Sequence[int]], folded: Sequence[bool]) -> tuple[i
 
 
 def _fold(
-    node: Node, config: ReductionSettings, held: dict[Node, str], expand: Sequence[Node]
+    graph: Graph, node: Node, hw: Hardware, compute: str, plain: bool, load_bytes: int
 ) -> Fold:
     name, operand = node.op.name, node.operands[0]
     dtype = widened(node.operand_dtype or node.dtype)
     if name == "mean" and kind_of(operand.dtype) in ("int", "bool") and itemsize(operand.dtype) < 8:
         dtype = "int64"  # so that the sum is exact, and only the division rounds
-    pre = schedule([operand], compute=config.compute, dtypes=[dtype], held=held, expand=expand)
+    expand = False if plain else None
+    pre = fuse(graph, hw, compute, results={operand: dtype}, expand=expand, registers=not plain)
+    pre = attrs.evolve(pre, narrowest=load_bytes)  # rows are padded for the loads alone
     return Fold(node, SEARCHES.get(name) or COMBINE[name], dtype, pre)
 
 
-def _sweeps(
-    graph: Graph,
-    folds: Sequence[Fold],
-    config: ReductionSettings,
-    held: dict[Node, str],
-    expand: Sequence[Node],
-) -> Iterable[Sweep]:
+def _sweeps(graph: Graph, folds: Sequence[Fold], hw: Hardware, compute: str) -> Iterable[Sweep]:
     """Outputs that share no fold take turns, so that they can share buffers and workspace."""
     groups: list[set[Node]] = []
     for needed in map(_folds_under, graph.outputs):
         linked = [group for group in groups if group & needed]
         groups = [*(group for group in groups if group not in linked), needed.union(*linked)]
     for group in groups:
-        named = zip(graph.output_names, graph.outputs)
-        outputs = {name: output for name, output in named if _folds_under(output) & group}
-        post = schedule(
-            list(outputs.values()),
-            compute=config.compute,
-            held=held,
-            loaded_as={node: widened(node.dtype) for node in group},
-            expand=expand,
+        post = fuse(
+            graph,
+            hw,
+            compute,
+            outputs=[at for at, node in enumerate(graph.outputs) if _folds_under(node) & group],
+            made={node: widened(node.dtype) for node in group},
             switches=Switches(narrow_in_place=True),
         )
-        yield Sweep(tuple(fold for fold in folds if fold.node in group), post, tuple(outputs))
+        yield Sweep(tuple(fold for fold in folds if fold.node in group), post)
 
 
 def _partials(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
@@ -278,12 +278,38 @@ def _partials(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
     return tuple(sorted(most.elements(), key=itemsize, reverse=True))
 
 
+def _with_matrices(sweep: Sweep, partials: Sequence[str]) -> Sweep:
+    """Give each partial result of each fold a matrix of workspace."""
+    free = {dtype: count(partials.index(dtype)) for dtype in partials}
+    folds = (
+        attrs.evolve(fold, matrices=tuple(next(free[dtype]) for dtype in fold.partials))
+        for fold in sweep.folds
+    )
+    return Sweep(tuple(folds), sweep.post)
+
+
 def _price(dtype: str) -> int:
     return max(LEAST_PRICE, itemsize(dtype))
 
 
-def _reserved(name: str, given: int | None, programs: Sequence[Program]) -> int:
-    needed = max(len(program.buffers) for program in programs)
+def _widest(regions: Sequence[FusedRegion], least: int) -> int:
+    return max(least, *(buffer.element_bytes for each in regions for buffer in each.buffers))
+
+
+def _reserved(name: str, given: int | None, regions: Sequence[FusedRegion]) -> int:
+    needed = max(len(each.buffers) for each in regions)
     if given is not None and given < needed:
         raise ConfigError(f"{name} is {given}, but the schedule needs {needed}")
     return given or needed
+
+
+def _shared(
+    regions: Sequence[FusedRegion], name: str, reserved: int, extra: int, element_bytes: int
+) -> FusedRegion:
+    """Buffers of one size that serve each of the regions in turn. None is double-buffered."""
+    buffers = tuple(
+        TileBuffer(stem if number == 1 else f"{stem}{index}", element_bytes, moved=False)
+        for stem, number in ((name, reserved), (f"{name}.ext", extra))
+        for index in range(number)
+    )
+    return attrs.evolve(max(regions, key=lambda each: each.scratch_bytes), buffers=buffers)

@@ -1,51 +1,100 @@
-"""The two ways to fold tiles: a tree of values, and a search for a position."""
+"""The tiles of the folds' operands, and the two ways to fold them: a tree, and a search."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from tilecore.plugin import Core, View, align_up, dense_strides, itemsize, kind_of, offset_of
-from tilecore.strategies.reduction.facts import POSITION, Fold
-from tilecore.strategies.reduction.stages import Tiles
+from tilecore.plugin import (
+    Core,
+    FusedTiles,
+    Node,
+    Tile,
+    View,
+    align_up,
+    dense_strides,
+    itemsize,
+    kind_of,
+    neutral,
+    offset_of,
+)
+from tilecore.strategies.reduction.axes import MOST_AXES, Axes
+from tilecore.strategies.reduction.facts import POSITION, Fold, ReductionFacts
+from tilecore.strategies.reduction.records import ReduceTilingData
 from tilecore.strategies.reduction.tiles import tree_levels
-from tilecore.strategies.reduction.walk import Piece
+
+
+class Operands:
+    """The maps before the folds. A tile is [lanes, slots] in tail-R, [slots, lanes] in tail-A."""
+
+    def __init__(
+        self,
+        core: Core,
+        r: ReduceTilingData,
+        facts: ReductionFacts,
+        lanes: Axes,
+        slots: Axes,
+        buffers: Sequence[View],
+        registers: dict[Node, View],
+    ) -> None:
+        self._core, self.lanes, self.slots = core, lanes, slots
+        self.axis = 0 if r.axis_num % 2 else 1  # that of the slots
+        self._room = self._joined(lanes.room, slots.room)
+        given = {0: r.axis_stride} if facts.plain else dict(zip(facts.pre_inputs, r.pre_stride))
+        strides = {
+            at: self._joined(each[0:MOST_AXES:2], each[1:MOST_AXES:2]) for at, each in given.items()
+        }
+        self._pre = {}
+        for node, fold in facts.folds.items():
+            # A partner is made in the first extra buffer, so that it can meet the tile before it.
+            partner = list(buffers)
+            partner[fold.result_buffer] = buffers[facts.p_pre]
+            for is_partner, own in ((False, buffers), (True, partner)):
+                pre = FusedTiles(core, fold.pre, own, strides, registers=registers)
+                self._pre[node, is_partner] = pre
+
+    def build(self, fold: Fold, job: Tile, chunk: Tile, is_partner: bool = False) -> View:
+        """Load one tile, apply `pre` to all of it, then make the slots without data neutral."""
+        tile = Tile(self._joined(job.origin, chunk.origin), self._joined(job.shape, chunk.shape))
+        (view,) = self._pre[fold.node, is_partner].run(tile, room=self._room)
+        first = len(job.shape) * self.axis
+        for axis, (size, room) in enumerate(zip(chunk.shape, self.slots.room), first):
+            if size < room:
+                gap = view[(slice(None),) * axis + (slice(size, None),)]
+                self._core.fill(gap, neutral(fold.combine, fold.dtype))
+        return view.carve(self._joined([self.lanes.size], [self.slots.size]))
+
+    def _joined(self, kept: Sequence[int], folded: Sequence[int]) -> tuple[int, ...]:
+        return (*kept, *folded) if self.axis else (*folded, *kept)
 
 
 class Tree:
     """Pairs tiles, folds each pair, and adds the results up as a balanced binary tree."""
 
-    def __init__(self, core: Core, tiles: Tiles, cache: View, block_bytes: int) -> None:
-        self._core, self._tiles, self._cache, self._block_bytes = core, tiles, cache, block_bytes
-        self._levels: dict[tuple[str, int], list[View]] = {}
+    def __init__(self, core: Core, operands: Operands, cache: View) -> None:
+        self._core, self._operands, self._cache = core, operands, cache
 
-    def fold_tiles(self, fold: Fold, job: Piece, first: int, count: int) -> list[View]:
+    def fold_tiles(self, fold: Fold, job: Tile, first: int, count: int) -> list[View]:
         """The partial result of `count` tiles, for each lane."""
-        core, tiles, combine = self._core, self._tiles, fold.combine
-        if (fold.dtype, count) not in self._levels:
-            self._levels[fold.dtype, count] = self._carve_levels(fold.dtype, tree_levels(count))
-        levels = self._levels[fold.dtype, count]
-        span, piece = 1 << (len(levels) - 1), tiles.slots.piece
+        core, operands, combine = self._core, self._operands, fold.combine
+        lanes, chunk, depth = operands.lanes.size, operands.slots.tile, tree_levels(count)
+        pitch = align_up(lanes, core.block_bytes // itemsize(fold.dtype))
+        levels = self._cache.carve((depth, pitch), fold.dtype)[:, :lanes]
         if count == 1:
-            core.fold(combine, levels[0], tiles.build(fold, job, piece(first)), tiles.axis)
-            return levels
+            core.fold(combine, levels[0], operands.build(fold, job, chunk(first)), operands.axis)
+            return [levels[0]]
+        span = 1 << (depth - 1)
         for start, stop, paired in ((0, count - span, True), (count - span, span, False)):
             for k in core.loop(start, stop):
-                tile = tiles.build(fold, job, piece(first + k))
+                tile = operands.build(fold, job, chunk(first + k))
                 if paired:
-                    core.map(
-                        combine, tile, tile, tiles.build(fold, job, piece(first + span + k), True)
-                    )
+                    partner = operands.build(fold, job, chunk(first + span + k), True)
+                    core.map(combine, tile, tile, partner)
                 height = int((k ^ (k + 1)).bit_length()) - 1  # the trailing ones of k
-                core.fold(combine, levels[height], tile, tiles.axis)
-                for lower in levels[:height]:
-                    core.map(combine, levels[height], levels[height], lower)
-        return levels[-1:]
-
-    def _carve_levels(self, dtype: str, depth: int) -> list[View]:
-        lanes = self._tiles.lanes.size
-        pitch = align_up(lanes, self._block_bytes // itemsize(dtype))
-        cache = self._cache.carve((depth, pitch), dtype)
-        return [cache[level, :lanes] for level in range(depth)]
+                level = levels[height]
+                core.fold(combine, level, tile, operands.axis)
+                for lower in range(height):
+                    core.map(combine, level, level, levels[lower])
+        return [levels[depth - 1]]
 
     def fold_rows(self, fold: Fold, rows: Sequence[View]) -> list[View]:
         """The same, from a row of partial results for each core of a group."""
@@ -61,39 +110,39 @@ class Search:
     """
 
     def __init__(
-        self, core: Core, tiles: Tiles, wide: Sequence[View], narrow: Sequence[View]
+        self, core: Core, operands: Operands, wide: Sequence[View], narrow: Sequence[View]
     ) -> None:
-        self._core, self._tiles = core, tiles
+        self._core, self._operands = core, operands
         self._candidates, self._masks, self._slots = wide
         self._best, self._position, self._rival = narrow
-        self._strides = dense_strides(tiles.slots.sizes)
+        self._strides = dense_strides(operands.slots.sizes)
 
-    def fold_tiles(self, fold: Fold, job: Piece, first: int, count: int) -> list[View]:
+    def fold_tiles(self, fold: Fold, job: Tile, first: int, count: int) -> list[View]:
         """The best value in `count` tiles and its position, for each lane."""
-        core, tiles = self._core, self._tiles
-        lanes = (tiles.lanes.size,)
+        core, operands = self._core, self._operands
+        lanes = (operands.lanes.size,)
         best, rival = (each.carve(lanes, fold.dtype) for each in (self._best, self._rival))
         position = self._position.carve(lanes, POSITION)
-        slots = self._slots.carve((tiles.slots.size,), "int32")
+        slots = self._slots.carve((operands.slots.size,), "int32")
         core.iota(slots, 0)
         for number in core.loop(first, first + count):
-            piece = tiles.slots.piece(number)
-            tile = tiles.build(fold, job, piece)
+            chunk = operands.slots.tile(number)
+            tile = operands.build(fold, job, chunk)
             candidates = self._candidates.carve(tile.shape, "int32")
             is_first = bool(number == first)
             top = best if is_first else rival
-            self._mark_winners(fold, top, candidates, tile, self._along(slots), tiles.axis)
+            self._mark_winners(fold, top, candidates, tile, self._along(slots), operands.axis)
             slot = self._masks.carve(lanes, "int32")
-            core.fold(np.minimum, slot, candidates, tiles.axis)
-            self._skip_padding(slot, piece)
+            core.fold(np.minimum, slot, candidates, operands.axis)
+            self._skip_padding(slot)
             if is_first:
-                self._place(position, slot, piece)
+                self._place(position, slot, chunk)
                 continue
             # The rival's values are spent once it is known which lanes it wins.
             keeps = self._beats(self._candidates.carve((2, *lanes), "bool"), fold, best, rival)
             core.map(fold.combine, best, best, rival)
             later = self._rival.carve(lanes, POSITION)
-            self._place(later, slot, piece)
+            self._place(later, slot, chunk)
             core.map(np.where, position, keeps, position, later)
         return [best, position]
 
@@ -127,17 +176,17 @@ class Search:
         return wins
 
     def _along(self, slots: View) -> View:
-        return slots if self._tiles.axis else slots[:, None]
+        return slots if self._operands.axis else slots[:, None]
 
-    def _skip_padding(self, slot: View, piece: Piece) -> None:
+    def _skip_padding(self, slot: View) -> None:
         """Count only the slots with data, where a tile has several padded rows of them."""
-        size, width = piece.shape[-1], self._tiles.slots.shape[-1]
-        if len(piece.shape) > 1 and size < width:
+        size, width = self._operands.slots.row, self._operands.slots.pitch
+        if size < width:
             padding = self._candidates.carve(slot.shape, "int32")
             self._core.map(np.floor_divide, padding, slot, width)
             self._core.map(np.multiply, padding, padding, width - size)
             self._core.map(np.subtract, slot, slot, padding)
 
-    def _place(self, position: View, slot: View, piece: Piece) -> None:
+    def _place(self, position: View, slot: View, chunk: Tile) -> None:
         self._core.copy(position, slot)
-        self._core.map(np.add, position, position, offset_of(piece.place, self._strides))
+        self._core.map(np.add, position, position, offset_of(chunk.origin, self._strides))

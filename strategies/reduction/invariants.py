@@ -17,13 +17,13 @@ from tilecore.strategies.agreement import (
     launched,
     within,
 )
+from tilecore.strategies.reduction.axes import axes_of, empty_lanes
 from tilecore.strategies.reduction.facts import ReductionFacts
-from tilecore.strategies.reduction.kernel import Record, empty_walk, walks_of
-from tilecore.strategies.reduction.records import ReduceTilingData
+from tilecore.strategies.reduction.records import Record, ReduceEmptyTilingData, ReduceTilingData
 from tilecore.strategies.reduction.tiles import post_buffer_bytes, row_unit
 
 
-def base_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
+def base_contradictions(plan: Plan[ReduceTilingData], facts: ReductionFacts) -> Iterator[str]:
     r = plan.data
     yield from _tiles(r, facts)
     if r.r_group_cnt:
@@ -31,7 +31,7 @@ def base_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
     yield from _shares(r, r.a_loop_cnt_total, plan.block_dim)
 
 
-def group_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
+def group_contradictions(plan: Plan[ReduceTilingData], facts: ReductionFacts) -> Iterator[str]:
     r, jobs = plan.data, plan.data.a_loop_cnt_total
     yield from _tiles(r, facts)
     yield from within(r, r_group_cnt=(2, r.r_loop_cnt_total))
@@ -41,11 +41,11 @@ def group_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
     yield from equal(r, a_big_core_cnt=jobs, a_big_core_loop_cnt=1, a_small_core_loop_cnt=0)
 
 
-def arg_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
+def either_contradictions(plan: Plan[ReduceTilingData], facts: ReductionFacts) -> Iterator[str]:
     return (group_contradictions if plan.data.r_group_cnt else base_contradictions)(plan, facts)
 
 
-def empty_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
+def empty_contradictions(plan: Plan[ReduceEmptyTilingData], facts: ReductionFacts) -> Iterator[str]:
     r = plan.data
     yield from at_least(r, a_total=0, axis_shape=1)
     yield from within(r, a_ub_factor=(min(1, r.a_total), r.a_total))
@@ -53,7 +53,7 @@ def empty_contradictions(plan: Plan, facts: ReductionFacts) -> Iterator[str]:
     if r.axis_shape and r.a_total:
         yield from equal(r, a_total=product(r.axis_shape))
     yield from equal(r, post_stride=_dense(r.post_stride, r.axis_shape))
-    yield from _shares(r, empty_walk(r).pieces if r.a_total else 0, plan.block_dim)
+    yield from _shares(r, empty_lanes(r).count if r.a_total else 0, plan.block_dim)
 
 
 def _tiles(r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
@@ -65,17 +65,17 @@ def _tiles(r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
             yield f"{name} is {axis}, not one of {list(choices)}"
     yield from within(r, r_ub_factor=(1, shape[r.r_split_idx]))
     unit = row_unit(r.axis_num, facts) if r.r_split_idx == r.axis_num - 1 else 1
-    lanes, slots = walks_of(r, facts)
+    lanes, slots = axes_of(r, facts)
     yield from equal(
         r,
         r_ub_factor_align=align_up(r.r_ub_factor, unit),
         axis_shape=padded(shape, length, 1),
         axis_stride=padded(dense_strides(shape), length, 0),
-        a_split_chunk_cnt=lanes.chunks,
-        a_loop_cnt_total=lanes.pieces,
-        r_loop_cnt_total=slots.pieces,
-        inner_a_prod_align=product(lanes.shape[1:]),
-        inner_r_prod_align=product(slots.shape[1:]),
+        a_split_chunk_cnt=lanes.counts[r.a_split_idx // 2],
+        a_loop_cnt_total=lanes.count,
+        r_loop_cnt_total=slots.count,
+        inner_a_prod_align=product(lanes.room[r.a_split_idx // 2 + 1 :]),
+        inner_r_prod_align=product(slots.room[r.r_split_idx // 2 + 1 :]),
         pre_stride=_dense(r.pre_stride, r.axis_shape),
         post_stride=_dense(r.post_stride, r.axis_shape),
     )

@@ -124,12 +124,3 @@ def broadcast_alike(tensors: Sequence[Sequence[int]], one: int, other: int) -> b
     for shape in tensors:
         alike = alike and (shape[one] == 1) == (shape[other] == 1)
     return alike
-
-
-def label_size(shape: Sequence[int], label: int) -> int:
-    """The product of the sizes at even (KEPT) or odd (FOLDED) positions."""
-    size, axis = 1, label
-    while axis < len(shape):
-        size *= shape[axis]
-        axis += 2
-    return size

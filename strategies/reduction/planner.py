@@ -7,10 +7,13 @@ from tilecore.plugin import (
     Shapes,
     align_down,
     ceil_div,
+    cut_tile,
     dense_strides,
     float32,
+    largest_cut,
     padded,
     product,
+    tile_count,
     usable_cores,
 )
 from tilecore.strategies.reduction.balance import balanced, balanced_alone, may_gain_by_sharing
@@ -19,7 +22,6 @@ from tilecore.strategies.reduction.pattern import (
     FOLDED,
     KEPT,
     Pattern,
-    label_size,
     operand_shape,
     pattern_of,
     results_of,
@@ -31,9 +33,8 @@ from tilecore.strategies.reduction.records import (
 )
 from tilecore.strategies.reduction.tiles import (
     Space,
-    Tile,
+    TileShape,
     cores_of,
-    largest_cut,
     post_buffer_bytes,
     space_of,
     vendor_tile,
@@ -49,7 +50,7 @@ MOST_CHUNK = 65536
 
 def plan_base(
     shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-) -> Plan:
+) -> Plan[ReduceTilingData]:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
     tile = vendor_tile(space, facts, may_group=False, may_shrink=config.fill_cores)
@@ -60,7 +61,7 @@ def plan_base(
 
 def plan_group(
     shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-) -> Plan:
+) -> Plan[ReduceTilingData]:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
     if may_gain_by_sharing(space, facts, config.fill_cores):
@@ -68,14 +69,14 @@ def plan_group(
         if tile.groups > 0:
             return plan_for(tile, pattern, space, facts)
     raise Decline(
-        f"{space.cores} cores gain nothing by sharing the {label_size(space.shape, FOLDED)} "
-        f"values of each of {label_size(space.shape, KEPT)} outputs"
+        f"{space.cores} cores gain nothing by sharing the {product(space.shape[FOLDED::2])} "
+        f"values of each of {product(space.shape[KEPT::2])} outputs"
     )
 
 
-def plan_arg(
+def plan_either(
     shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-) -> Plan:
+) -> Plan[ReduceTilingData]:
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
     return plan_for(best_tile(space, facts, config), pattern, space, facts)
@@ -88,13 +89,15 @@ def filled_pattern(shapes: Shapes, facts: ReductionFacts) -> Pattern:
     return pattern_of(full, shapes, facts)
 
 
-def best_tile(space: Space, facts: ReductionFacts, config: ReductionSettings) -> Tile:
+def best_tile(space: Space, facts: ReductionFacts, config: ReductionSettings) -> TileShape:
     if config.fill_cores:
         return balanced(space, facts)
     return vendor_tile(space, facts, may_group=True, may_shrink=False)
 
 
-def plan_for(tile: Tile, pattern: Pattern, space: Space, facts: ReductionFacts) -> Plan:
+def plan_for(
+    tile: TileShape, pattern: Pattern, space: Space, facts: ReductionFacts
+) -> Plan[ReduceTilingData]:
     a, r, shape = tile.a, tile.r, pattern.shape
     used = cores_of(tile, space.cores)
     record = ReduceTilingData(
@@ -119,20 +122,20 @@ def plan_for(tile: Tile, pattern: Pattern, space: Space, facts: ReductionFacts) 
         post_buf_size=post_buffer_bytes(a.size, facts),
         cache_buf_ub_size=space.cache_bytes,
         r_group_cnt=tile.groups,
-        inv_r_total=float32(1.0 / label_size(shape, FOLDED)) if facts.means else 0.0,
+        inv_r_total=float32(1.0 / product(shape[FOLDED::2])) if facts.means else 0.0,
         pre_stride=pattern.pre_strides,
         post_stride=pattern.post_strides,
     )
     if tile.groups == 0:
         return Plan(record, block_dim=used, tiling_key=BASE_KEY)
-    workspace = tile.groups * label_size(shape, KEPT) * facts.workspace_bytes
+    workspace = tile.groups * product(shape[KEPT::2]) * facts.workspace_bytes
     key = BASE_KEY if facts.searches else GROUP_KEY  # one arg kernel serves both
     return Plan(record, block_dim=used, tiling_key=key, workspace_bytes=workspace, schedule_mode=1)
 
 
 def plan_empty(
     shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
-) -> Plan:
+) -> Plan[ReduceEmptyTilingData]:
     full = operand_shape(shapes, facts)
     if product(full) > 0:
         raise Decline("it serves folds of nothing", kind="unrelated")
@@ -148,8 +151,8 @@ def plan_empty(
         kept = [1 if facts.folded[axis] else full[axis] for axis in range(len(full))]
         pattern = pattern_of(kept, shapes, facts)
         shape, strides = padded(pattern.shape, facts.axis_slots, 1), pattern.post_strides
-        axis, indices = largest_cut(shape, shape, KEPT, 2, factor)
-        chunks = product(shape[:axis]) * ceil_div(shape[axis], indices)
+        split, indices = largest_cut(shape[KEPT::2], factor)
+        chunks = tile_count(shape[KEPT::2], cut_tile(shape[KEPT::2], split, indices))
     record = ReduceEmptyTilingData(
         used_core_num=min(chunks, cores),
         a_total=results,
@@ -170,7 +173,7 @@ def empty_factor(
     ub, price = hw.usable_ub_bytes, facts.post_bytes
     # The vendor divides UB before it rounds a buffer up. That stands while only the reserve,
     # which this kernel does not allocate, would overflow.
-    whole = facts.p_post if config.fill_cores else facts.post_in_use
+    whole = facts.p_post if config.fill_cores else facts.post_in_use.kept_bytes // price
     room = min(MOST_CHUNK, ub // facts.p_post, align_down(ub // whole, facts.block_bytes)) // price
     if room < 1:
         raise Decline(f"{facts.p_post} buffers of {facts.block_bytes} bytes do not fit {ub} of UB")

@@ -60,6 +60,9 @@ class ReduceEmptyTilingData:
     )
 
 
+Record = ReduceTilingData | ReduceEmptyTilingData
+
+
 @attrs.frozen
 class ReductionSettings(VectorSettings):
     p_pre: int | None = setting(None, "tile-sized buffers of the stage before the fold", high=4096)

@@ -1,12 +1,19 @@
 """The vendor's rule for the shape of a tile, held to the budgets that the vendor does not check."""
 
-from collections.abc import Sequence
-
 import attrs
 
-from tilecore.plugin import Decline, Hardware, align_down, align_up, ceil_div, product, usable_cores
+from tilecore.plugin import (
+    Decline,
+    Hardware,
+    align_down,
+    align_up,
+    ceil_div,
+    largest_cut,
+    product,
+    usable_cores,
+)
 from tilecore.strategies.reduction.facts import LEAST_PRICE, ReductionFacts
-from tilecore.strategies.reduction.pattern import FOLDED, KEPT, label_size
+from tilecore.strategies.reduction.pattern import FOLDED, KEPT
 from tilecore.strategies.reduction.records import BALANCE_THRESHOLD, ReductionSettings
 
 CACHE_BYTES = 16384
@@ -33,7 +40,7 @@ class Space:
 
 
 @attrs.frozen
-class Cut:
+class Split:
     """A tile takes `factor` indices of `axis`, and all of each later axis with its label."""
 
     axis: int
@@ -44,9 +51,9 @@ class Cut:
 
 
 @attrs.frozen
-class Tile:
-    a: Cut
-    r: Cut
+class TileShape:
+    a: Split
+    r: Split
     groups: int  # cores that share each job; 0 if none do
 
 
@@ -112,23 +119,11 @@ def post_buffer_bytes(lanes: int, facts: ReductionFacts) -> int:
 
 def tile_bytes(lanes: int, slots: int, facts: ReductionFacts) -> int:
     """All buffers but the cache."""
-    before = (facts.p_pre + facts.p_pre_ext) * lanes * slots * facts.pre_bytes
-    return before + (facts.p_post + facts.p_post_ext) * post_buffer_bytes(lanes, facts)
+    outputs = align_up(lanes, facts.block_bytes // facts.post_bytes)
+    return lanes * slots * facts.pre.kept_bytes + outputs * facts.post.kept_bytes
 
 
-def largest_cut(
-    shape: Sequence[int], width: Sequence[int], first: int, step: int, budget: int
-) -> tuple[int, int]:
-    """The axis and factor of the largest tile within `budget`, on every `step`-th axis."""
-    axis = first + (len(shape) - 1 - first) // step * step
-    inner = 1
-    while axis > first and width[axis] * inner <= budget:
-        inner *= width[axis]
-        axis -= step
-    return axis, min(shape[axis], budget // inner)
-
-
-def cut_at(space: Space, axis: int, factor: int) -> Cut:
+def cut_at(space: Space, axis: int, factor: int) -> Split:
     shape, last = space.shape, len(space.shape) - 1
     inner, pieces = 1, ceil_div(shape[axis], factor)
     later, earlier = axis + 2, axis - 2
@@ -139,26 +134,27 @@ def cut_at(space: Space, axis: int, factor: int) -> Cut:
         pieces *= shape[earlier]
         earlier -= 2
     slots = align_up(factor, space.slot_unit) if axis == last else factor
-    return Cut(axis, factor, inner, slots * inner, pieces)
+    return Split(axis, factor, inner, slots * inner, pieces)
 
 
-def cut_within(space: Space, label: int, budget: int) -> Cut:
+def cut_within(space: Space, label: int, budget: int) -> Split:
     """The largest cut of one label within a budget, which is at least that label's unit."""
     unit = space.lane_unit if label == KEPT else space.slot_unit
-    axis, factor = largest_cut(space.shape, space.width, label, 2, align_down(budget, unit))
-    return cut_at(space, axis, factor)
+    split, factor = largest_cut(space.width[label::2], align_down(budget, unit))
+    axis = 2 * split + label
+    return cut_at(space, axis, min(factor, space.shape[axis]))
 
 
-def line_cut(space: Space, line: int) -> Cut:
+def line_cut(space: Space, line: int) -> Split:
     """The fewest lanes whose loads take runs of `line` elements."""
-    axis, factor = largest_cut(space.shape, space.width, 0, 1, line)
+    axis, factor = largest_cut(space.width, line)
     return cut_at(space, axis, factor) if axis % 2 == KEPT else cut_at(space, axis - 1, 1)
 
 
 def slot_room(space: Space, lanes: int, facts: ReductionFacts) -> int:
     """The slots that each of these lanes has room for; 0 if that is less than a row."""
     free = space.buffer_bytes - tile_bytes(lanes, 0, facts)
-    elements = min(space.most_elements, free // ((facts.p_pre + facts.p_pre_ext) * facts.pre_bytes))
+    elements = min(space.most_elements, free // facts.pre.kept_bytes)
     return align_down(elements // lanes, space.slot_unit) if free > 0 else 0
 
 
@@ -172,24 +168,26 @@ def tree_levels(tiles: int) -> int:
     return levels
 
 
-def cores_of(tile: Tile, cores: int) -> int:
+def cores_of(tile: TileShape, cores: int) -> int:
     """Those of `cores` that have work."""
     busy = tile.a.pieces * tile.groups if tile.groups > 0 else tile.a.pieces
     return busy if busy < cores else cores
 
 
-def cache_need(tile: Tile, facts: ReductionFacts) -> int:
+def cache_need(tile: TileShape, facts: ReductionFacts) -> int:
     levels = tree_levels(ceil_div(tile.r.pieces, max(1, tile.groups)))
     return levels * align_up(tile.a.size * facts.level_bytes, facts.block_bytes)
 
 
-def with_groups(a: Cut, r: Cut, wanted: int, facts: ReductionFacts) -> Tile:
+def with_groups(a: Split, r: Split, wanted: int, facts: ReductionFacts) -> TileShape:
     """Phase 2 loads a block from each core of a group into one buffer, which limits the group."""
     groups = min(wanted, r.pieces, a.size * r.size * facts.pre_bytes // facts.block_bytes)
-    return Tile(a, r, groups if groups > 1 else 0)
+    return TileShape(a, r, groups if groups > 1 else 0)
 
 
-def vendor_tile(space: Space, facts: ReductionFacts, may_group: bool, may_shrink: bool) -> Tile:
+def vendor_tile(
+    space: Space, facts: ReductionFacts, may_group: bool, may_shrink: bool
+) -> TileShape:
     """The vendor's tile, with fewer lanes wherever that one would overflow UB or the cache.
 
     Where the vendor finds no room for a cache line of lanes, it declines unless `may_shrink`.
@@ -221,25 +219,26 @@ def vendor_tile(space: Space, facts: ReductionFacts, may_group: bool, may_shrink
         most_lanes = max(space.lane_unit, lanes // 2)
 
 
-def completed(space: Space, a: Cut, r: Cut, most_lanes: int, facts: ReductionFacts) -> Tile:
+def completed(
+    space: Space, a: Split, r: Split, most_lanes: int, facts: ReductionFacts
+) -> TileShape:
     """Where one tile holds all of R, the rest of UB goes to more lanes."""
     if r.pieces > 1:
-        return Tile(a, r, 0)
-    lane_bytes = (facts.p_pre + facts.p_pre_ext) * r.size * facts.pre_bytes
-    lane_bytes += (facts.p_post + facts.p_post_ext) * facts.post_bytes
+        return TileShape(a, r, 0)
+    lane_bytes = r.size * facts.pre.kept_bytes + facts.post.kept_bytes
     lanes = min(space.buffer_bytes // lane_bytes, space.most_elements // r.size)
-    lanes = min(lanes, most_lanes, label_size(space.shape, KEPT))
+    lanes = min(lanes, most_lanes, product(space.shape[KEPT::2]))
     if facts.level_bytes > 0:
         lanes = min(lanes, space.cache_bytes // facts.level_bytes)
     while align_down(lanes, space.lane_unit) > a.size:
         wider = cut_within(space, KEPT, lanes)
         if tile_bytes(wider.size, r.size, facts) <= space.buffer_bytes:
-            return Tile(wider, r, 0)
+            return TileShape(wider, r, 0)
         lanes = wider.size - 1  # the output buffers were priced before their rounding
-    return Tile(a, r, 0)
+    return TileShape(a, r, 0)
 
 
-def vendor_groups(tile: Tile, cores: int) -> int:
+def vendor_groups(tile: TileShape, cores: int) -> int:
     jobs = tile.a.pieces
     if jobs > cores // 2:
         return 0

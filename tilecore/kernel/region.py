@@ -125,13 +125,14 @@ def fuse(
     expand: bool | None = None,
     direct: bool = False,
     dedicated: bool = False,
+    registers: bool = True,
     switches: Switches | None = None,
 ) -> FusedRegion:
     """The elementwise work that ends in the graph's outputs, or in those at positions `outputs`.
 
     Work before an anchor ends in `results` instead, which stay in UB. Work after one starts from
     values that the kernel has `held` on chip, or that are `made` in a buffer when they are needed.
-    All three give each node's dtype on chip. Inputs of one element go to registers.
+    All three give each node's dtype on chip. Inputs of one element go to `registers`.
 
     Buffers are called `name` and a number. With `expand`, which is the default on chips without
     NDDMA, inputs broadcast through a spare buffer. With `direct`, a region that computes nothing
@@ -150,7 +151,7 @@ def fuse(
 
     plain = direct and len(ends) == 1 and ends[0].dtype == dtypes[0]
     plain = plain and (ends[0] in leaves if results else held.get(ends[0]) == dtypes[0])
-    scalars = [] if dedicated or plain else [leaf for leaf in leaves if leaf.single]
+    scalars = [] if dedicated or plain or not registers else [leaf for leaf in leaves if leaf.single]
     loads = [leaf for leaf in leaves if leaf not in scalars]
     program, buffers = None, []
     if not plain:
