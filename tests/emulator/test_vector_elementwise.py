@@ -351,8 +351,6 @@ REFUSED = [
         (row("Add(d, a[1], b, 8);"), "alignment", "src0 of Add starts at byte 4"),
         (row("Add(d, a, b, 4097);"), "bounds", "[0, 16388)"),
         (row("Abs(d, a, 9, 2, {1, 260, 8, 255});"), "bounds", "src of Abs"),
-        (row(PAST_SELECT + "Select(last, bits, a, b, SELMODE(2), 8);"), "capacity", "byte 188416"),
-        (row(PAST_SELECT + "Abs(last, a, 8);" + SELECT), "capacity", "hold data there"),
         (row(PAST_SELECT + SELECT), None, "the buffers reach byte 188448"),
         (row("Add(d, a, b, 65, 1, {});"), None, "mask of Add is 65"),
         (row("AscendCUtils::SetMask<T>(8);"), None, "use SetVectorMask"),

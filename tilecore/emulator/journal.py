@@ -88,7 +88,13 @@ class Journal:
 
     @property
     def faults(self) -> tuple[Fault, ...]:
-        return (*self._overflows(), *self.graded("fault", "stop"), *self._ending())
+        overflows = (each for each in self._overflows() if each.rule == "capacity")
+        return (*overflows, *self.graded("fault", "stop"), *self._ending())
+
+    @property
+    def cautions(self) -> tuple[Fault, ...]:
+        overflows = (each for each in self._overflows() if each.rule != "capacity")
+        return (*overflows, *self.graded("caution"))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -113,19 +119,24 @@ class Journal:
             yield block, [self.buffers[number] for number in each]
 
     def _overflows(self) -> Iterator[Fault]:
-        reported = set()
+        """Kernels that take all of UB are common, so its reserved end is only a caution."""
+        hw, reported = self.launch.hw, set[str]()
         for block, buffers in self.budgets():
             for memory in {each.memory for each in buffers} - reported - {"fixpipe"}:
                 own = [each for each in buffers if each.memory == memory]
-                room = self.launch.hw.capacity(memory)
+                room = hw.capacity(memory)
                 if over := [each for each in own if each.address + each.bytes > room]:
-                    reported.add(memory)
                     used = max(each.address + each.bytes for each in over)
                     items = " + ".join(
                         f"{b.name} {b.copies} x {b.bytes}" for b in own if not b.copy
                     )
                     message = f"{memory} needs {used} bytes but has {room}: {items}"
-                    yield Fault("capacity", over[0].source.told(block, message))
+                    if memory == "ub" and used <= hw.ub_bytes:
+                        message += f"; the platform reserves the last {hw.ub_reserved_bytes}"
+                        yield Fault("instruction", over[0].source.told(block, message))
+                    else:
+                        reported.add(memory)
+                        yield Fault("capacity", over[0].source.told(block, message))
 
     def _ending(self) -> Iterator[Fault]:
         what = self.finished.failure

@@ -130,8 +130,8 @@ def _request(binary: Binary, options: Options, file: int, is_filled: bool) -> It
     order = range(launch.block_dim) if options.order is None else options.order
     yield from (options.filler, int(options.is_logged), int(options.traces_undefined))
     yield from (options.most_steps or 0, launch.block_dim, *divmod(launch.tiling_key, 2**32))
-    yield from (hw.event_ids, hw.max_buffers, launch.cores)
-    yield from (*map(hw.capacity, MEMORIES), _FIXPIPE_BYTES, len(order), *order)
+    yield from (hw.event_ids, hw.max_buffers, hw.ub_reserved_bytes, launch.cores)
+    yield from (hw.ub_bytes, *map(hw.capacity, MEMORIES[1:]), _FIXPIPE_BYTES, len(order), *order)
     yield from (file, len(binary.tensors))
     for tensor, offset in zip(binary.tensors, _offsets(binary)):
         is_fresh = is_filled and tensor.role != "input" and not tensor.prefilled

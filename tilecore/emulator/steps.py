@@ -53,7 +53,7 @@ def log_of(journal: Journal) -> Log:
         journal.faults,
         journal.notes,
         journal.is_complete,
-        cautions=journal.graded("caution"),
+        cautions=journal.cautions,
         synchronised=True,
     )
 

@@ -530,7 +530,7 @@ int main() {
     journal.most_steps = read_number();
     launch.blocks = read_number();
     launch.tiling_key = uint64_t(read_number()) << 32, launch.tiling_key |= read_number();
-    launch.event_ids = read_number(), launch.max_buffers = read_number();
+    launch.event_ids = read_number(), launch.max_buffers = read_number(), launch.reserved_ub = read_number();
     int64_t cores = read_number();
     for (int64_t& bytes : capacities) bytes = read_number(), room = bytes + ROOM > room ? bytes + ROOM : room;
     std::vector<int64_t> order(read_number());

@@ -145,6 +145,7 @@ struct Launch {
     uint64_t tiling_key;
     int64_t tiling_bytes;
     int event_ids, max_buffers;
+    int64_t reserved_ub;  // the end of UB's capacity, which the platform does not offer
     uint8_t* workspace;  // the user's part
 };
 extern Launch launch;

@@ -46,6 +46,9 @@ public:
             (IS_950 ? caution : fault)(
                 call.at, "capacity", "%s needs at least %ld bytes of scratch, but %s %ld", call.name, long(least),
                 scratch.given ? "sharedTmpBuffer has" : "the free UB is only", long(place.bytes));
+        } else if (!scratch.given && place.bytes - launch.reserved_ub < least) {
+            caution(call.at, "instruction", "%s needs %ld bytes of scratch, and finds them only in the reserved end of UB",
+                    call.name, long(least));
         }
         int64_t bytes = min(place.bytes, max(least, most));
         if (!bytes) return;

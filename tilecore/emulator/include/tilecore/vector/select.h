@@ -84,29 +84,15 @@ void compare_scalar(Site at, const Form& form, const Local& dst, const A& src0, 
     compare<T>(call, form, dst, first, second, mode);
 }
 
-// On the 910B the library takes the last 8 KiB of UB while this lives. A buffer that reaches them
-// is a fault once the kernel keeps data there.
-class EndOfUb {
-public:
-    EndOfUb(const Call& call, bool is_needed) : call(call) {
-        if (is_needed && !call.on_950 && allocated(Memory::UB) > start) bytes = capacity(Memory::UB) - start;
-        check(), spoil(pointer_to({}) + start, bytes);
-    }
-    ~EndOfUb() { check(); }
-
-private:
-    const Call& call;
-    int64_t start = align_up(capacity(Memory::UB), 1024) - 8192, bytes = 0;
-
-    void check() const {
-        if (!bytes) return;
-        const uint8_t* scratch = pointer_to({}) + start;
-        bool has_data = *scratch != undefined<uint8_t>() || __builtin_memcmp(scratch, scratch + 1, bytes - 1);
-        (has_data ? fault : caution)(call.at, "capacity",
-                                     "Select takes UB from byte %ld as scratch, but the buffers reach byte %ld%s",
-                                     long(start), long(allocated(Memory::UB)), has_data ? " and hold data there" : "");
-    }
-};
+// On the 910B Select takes the last 8 KiB of UB. Public operators have buffers there that are idle
+// by then, so only data that is still needed is a fault, which the results show.
+inline void take_end_of_ub(const Call& call) {
+    int64_t start = align_up(capacity(Memory::UB), 1024) - 8192, end = allocated(Memory::UB);
+    if (call.on_950 || end <= start) return;
+    caution(call.at, "instruction", "Select takes UB from byte %ld as scratch, but the buffers reach byte %ld",
+            long(start), long(end));
+    spoil(pointer_to({}) + start, capacity(Memory::UB) - start);
+}
 
 template <typename T>
 void select(Site at, const Form& form, const LocalTensor<T>& dst, const Operand& bits, const Operand& src0,
@@ -125,7 +111,7 @@ void select_by_mode(Site at, const Form& form, const LocalTensor<T>& dst, const 
     Call call = call_of(SELECT, at);
     bool has_scalar = mode == SELMODE::VSEL_TENSOR_SCALAR_MODE, is_reused = mode == SELMODE::VSEL_CMPMASK_SPR;
     Operand bits = bits_in("selMask", mask, is_reused ? Strides{1, 0} : Strides{});
-    EndOfUb scratch(call, !is_reused);
+    if (!is_reused) take_end_of_ub(call);
     if constexpr (is_tensor<A> && is_tensor<B>) {
         if (!has_scalar)
             return select(at, form, dst, bits, lanes_in<T>("src0", src0, form.src0),
