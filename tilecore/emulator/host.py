@@ -112,7 +112,9 @@ class Host:
         ((blocks, key, workspace, mode, data, record),) = rows["tiled"]
         system = self.hw.system_workspace_bytes
         workspace -= system if workspace >= system else 0
-        faults = tuple(_other_outputs(outputs, rows))
+        others = list(_other_outputs(outputs, rows))
+        faults = tuple(each for each in others if isinstance(each, Fault))
+        notes += tuple(each for each in others if isinstance(each, str))
         record = re.sub(r".*\bT = |[;\]].*", "", record)
         return Hosted(blocks, key, workspace, mode, bytes.fromhex(data), faults, notes, record)
 
@@ -161,14 +163,19 @@ def _early_exit(rows: Rows) -> Fault | None:
     return None if rows["tiled"] else _failure(rows, Finished(b"", "", "exits"))
 
 
-def _other_outputs(outputs: Sequence[Bound], rows: Rows) -> Iterator[Fault]:
-    """A scalar may be one element, and a negative size is not known until the kernel runs."""
+def _other_outputs(outputs: Sequence[Bound], rows: Rows) -> Iterator[Fault | str]:
+    """A scalar may be one element, and a negative size is not known until the kernel runs.
+
+    Other unit axes, or no shape at all, is only a note: an aclnn caller brings its own output.
+    """
     places = {stage: place for stage, *place in rows["stage"]}
     specs = [(each.parameter.name, spec) for each in outputs for spec in each.tensors.values()]
     for (name, spec), (shape,) in zip(specs, rows["shape"]):
         if min(shape, default=0) >= 0 and (tuple(shape) or (1,)) != (spec.shape or (1,)):
             text = f"the shape rule gives {name} the shape {tuple(shape)}, not {spec.shape}"
-            yield Fault("record", _told(*places["shape rule"], text))
+            sizes = [[size for size in each if size != 1] for each in (shape, spec.shape)]
+            text = _told(*places["shape rule"], text)
+            yield Fault("record", text) if shape and sizes[0] != sizes[1] else text
     for (name, spec), (code,) in zip(specs, rows["dtype"]):
         if (dtype := NAMES[min(code, len(NAMES) - 1)]) != spec.dtype:
             text = f"the dtype rule gives {name} the dtype {dtype}, not {spec.dtype}"
