@@ -253,6 +253,26 @@ def test_a_kernel_file_takes_its_record_from_the_caller():
     assert np.array_equal(outputs["r"], 3 * call.values["p"] + call.values["q"])
 
 
+POINTERS = """#include "kernel_operator.h"
+using namespace AscendC;
+using Tile = const LocalTensor<float>&;
+template <void (*OP)(Tile, Tile, Tile, const int32_t&)> void twice(Tile t) { OP(t, t, t, 8); }
+__global__ void k(GM_ADDR x, GM_ADDR y) {
+    LocalTensor<float> tile(TPosition::VECCALC, 0, 8);
+    DataCopy(tile, GlobalTensor<float>{(float*)x}, 8);
+    twice<Add>(tile), twice<Mul<float>>(tile);
+    DataCopy(GlobalTensor<float>{(float*)y}, tile, 8);
+}
+"""
+
+
+def test_a_call_can_be_passed_as_a_function(tmp_path):
+    (tmp_path / "k.cpp").write_text(POINTERS)
+    call = call_of({"x": X}, {"y": X})
+    outputs, _, _ = run(SourceCode(tmp_path / "k.cpp"), call, source.Hosted(1))
+    assert np.array_equal(outputs["y"], 4 * X * X)
+
+
 @pytest.mark.parametrize(
     ("line", "error", "message"),
     [

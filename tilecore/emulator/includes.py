@@ -65,7 +65,7 @@ def headers_of(sources: Iterable[Path], operator: Path, own: Sequence[Path]) -> 
     """`own` is searched first, and then the repository's common folders."""
     root = repository_of(operator)
     common = [root / each for each in _COMMON if (root / each).is_dir()] if root else []
-    found = Headers({}, (*own, *common), {})
+    found = Headers({}, (*own, *common, *_dependencies(operator, root)), {})
     waiting = list(sources)
     for path in waiting:
         if path in found.raw:
@@ -82,6 +82,16 @@ def headers_of(sources: Iterable[Path], operator: Path, own: Sequence[Path]) -> 
             elif _STOOD_FOR.fullmatch(name):
                 found.stand_ins[name] = ""
     return found
+
+
+def _dependencies(operator: Path, root: Path | None) -> list[Path]:
+    """The op_host of each operator that the CMake files list after DEPENDENCIES."""
+    files = (operator / "CMakeLists.txt", operator / "op_host/CMakeLists.txt")
+    text = "".join(source_text(read_bytes(each)) for each in files if each.is_file())
+    names = " ".join(re.findall(r"\bDEPENDENCIES\s+([a-z\d_\s]+)", text)).split()
+    families = [operator.parent, *(sorted(root.iterdir()) if root and names else ())]
+    found = (family / name / "op_host" for name in names for family in families)
+    return [each for each in dict.fromkeys(found) if each.is_dir()]
 
 
 def _first_file(paths: Iterable[Path]) -> Path | None:

@@ -22,3 +22,5 @@
 #include "tilecore/library_rows.h"
 
 #include "tilecore/vector.h"
+
+#include "tilecore/addressable.h"

@@ -49,6 +49,22 @@ namespace tilecore {
 inline fe::PlatFormInfos chip;
 }
 
+namespace fe {
+
+struct OptionalInfo {};
+struct PlatformInfo {
+    struct { std::string short_soc_version; } str_info;
+};
+
+struct PlatformInfoManager {
+    static PlatformInfoManager Instance() { return {}; }
+    uint32_t GetPlatformInfoWithOutSocVersion(PlatformInfo& info, OptionalInfo&) const {
+        return info.str_info.short_soc_version = tilecore::chip.family, 0;
+    }
+};
+
+}  // namespace fe
+
 namespace platform_ascendc {
 
 enum class CoreMemType { L0_A, L0_B, L0_C, L1, L2, UB, HBM, FB, BT, RESERVED };
