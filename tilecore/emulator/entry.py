@@ -21,6 +21,7 @@ from tilecore.values.errors import InputError, Unsupported
 LAUNCH = re.compile(r"(?<![\w:])([\w:]+\s*(?:<[^;{}]*?>\s*)?)<<<(.*?)>>>", re.DOTALL)
 _FLAGS = ("-O1", "-ftree-vectorize", "-fno-math-errno", *LENIENT, *TRAPS)
 _CORES = {2201: 220, 3510: 310}  # __CCE_AICORE__
+_IS_CUBE = "#define TILECORE_CUBE\n"
 _CUBE = re.compile(r"\b(Mmad\w*|Fixpipe|LoadData\w*)\s*[<(]")
 _MIXED = re.compile(r"\bCrossCore(Set|Wait)Flag\b|\b__mix__\s*\(\s*1\s*,\s*[12]")
 _CONSTANTS = "".join(
@@ -129,7 +130,7 @@ class Kernel:
                 f"{scan.line_at(mixed.start())}: the emulator lacks {mixed[0]} "
                 "(kernels that use the cube and the vector cores together)"
             )
-        macros += "#define TILECORE_CUBE\n" * uses_cube
+        macros += _IS_CUBE * uses_cube
         structs = {x[0] for _, x in calls(r"GET_TILING_DATA\w*_WITH_STRUCT", scan.text) if x}
         structs |= {"" for _ in calls("GET_TILING_DATA", scan.text)}
         macros += "#define TILECORE_ONE_RECORD\n" * (len(structs) == 1)
@@ -160,7 +161,9 @@ class Kernel:
 
     def _unit(self, macros: str, before: str, after: str) -> Unit:
         arch = self.folder.hw.npu_arch
+        unit = "" if arch == 3510 else "_CUBE" if _IS_CUBE in macros else "_VEC"
         text = f"#define __NPU_ARCH__ {arch}\n#define __CCE_AICORE__ {_CORES[arch]}\n{macros}"
+        text += f"#define __DAV_C{_CORES[arch]}{unit}__\n"
         text += f'#include "kernel_operator.h"\n{_CONSTANTS}{before}{self.source()}{after}'
         return Unit(text, (*_FLAGS, *self.folder.flags), self._search_path)
 

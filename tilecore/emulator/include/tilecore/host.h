@@ -19,6 +19,7 @@
 #include <set>
 #include <sstream>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -31,3 +32,5 @@
 #include "host/record.h"
 #include "host/scratch.h"
 #include "host/securec.h"
+
+using std::map, std::string, std::vector;  // as the vendor's headers do

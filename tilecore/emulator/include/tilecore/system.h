@@ -38,6 +38,7 @@ constexpr uint32_t GetVecLen() { return 256; }
 
 // The entry's `workspace` is the user's part already.
 inline GM_ADDR GetUserWorkspace(GM_ADDR) { return tilecore::launch.workspace; }
+inline GM_ADDR GetSysWorkSpacePtr() { return tilecore::launch.workspace; }
 inline void SetSysWorkspace(GM_ADDR) {}
 inline void SetSysWorkSpace(GM_ADDR) {}
 

@@ -32,6 +32,12 @@ std::string listed(const char* what, const Values&... values) {
 #define OP_LOG_FULL OP_LOGD
 #define OP_LOGE(op, ...) TILECORE_LOG(__VA_ARGS__)
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
+#define D_OP_LOGD OP_LOGD
+#define D_OP_LOGI OP_LOGD
+#define D_OP_LOGW OP_LOGD
+#define D_OP_LOGE OP_LOGE
+#define REPORT_INNER_ERR_MSG OP_LOGD  // it repeats an error that is logged too
+#define REPORT_PREDEFINED_ERR_MSG OP_LOGD
 #define CheckLogLevel(...) 0
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
