@@ -43,7 +43,7 @@ _STYLES = {
     r"\b(Matmul(Type|Impl|Config)?|matmul(_tiling)?|TCubeTiling)\b": "the high-level Matmul",
 }
 _VENDOR_NAME = re.compile(
-    r"[A-Z]\w*[a-z]\w*|__\w+|\w+_t|(asc|acl|copy|set|get|load|dcci|pipe|wait|bisheng)\w*|v[a-z]+\d*"
+    r"[A-Z]\w*[a-z]\w*|__\w+|\w+_[st]|(asc|acl|copy|set|get|load|dcci|pipe|wait|bisheng)\w*|v[a-z]+\d*"
     r"|(OPS?|ASCENDC?|IMPL|REG|REGISTER|REGIST|GET_TILING|ACL|ONE|DEFAULT|B\d+|CFG|MASK)_\w+"
 )
 _MOST_ERRORS, _MOST_CHARACTERS = 3, 300
@@ -58,16 +58,21 @@ def diagnosed(side: str, text: str) -> Iterator[None]:
         raise _refusal(side, error.output, text) from None
 
 
+def undefined(output: str) -> list[str]:
+    """What the linker did not find."""
+    return list(dict.fromkeys(_UNDEFINED.findall(output)))
+
+
 def _refusal(side: str, output: str, text: str) -> Exception:
     errors = list(_errors(output))
     for file, line, message in errors[:1]:
         if lacked := _lacked(message, linecache.getline(file, line), text):
             return Unsupported(f"{line_of(file, line)}: the emulator lacks {lacked}")
-    undefined = list(dict.fromkeys(_UNDEFINED.findall(output)))
-    if lacking := next(filter(_VENDOR_SCOPE.match, undefined), None):
+    if lacking := next(filter(_VENDOR_SCOPE.match, undefined(output)), None):
         return Unsupported(f"the emulator lacks {lacking}")
     lines = [f"{line_of(file, line)}: error: {message}" for file, line, message in errors]
-    lines = lines or [f"nothing defines {name}" for name in undefined] or output.splitlines()
+    lines = lines or [f"nothing defines {name}" for name in undefined(output)]
+    lines = lines or output.splitlines()
     shown = [line[:_MOST_CHARACTERS] for line in lines[:_MOST_ERRORS]]
     return InputError("\n".join([f"the {side} does not build:", *shown]))
 

@@ -11,8 +11,8 @@ from tilecore.values.files import read_bytes
 from tilecore.values.hardware import Hardware
 
 # What marks a folder or a file as one chip's own.
-_MARKS = {2201: ("arch22", "arch32"), 3510: ("arch35", "apt")}
-_MARK = re.compile(r"(?:^|[/_])(arch\d\d|apt)(?=[/_.])")
+_MARKS = {2201: ("arch22", "arch32"), 3510: ("arch35", "v35", "apt")}
+_MARK = re.compile(r"(?:^|[/_])(arch\d\d|v35|apt)(?=[/_.])")
 _NOT_BUILT = {"op_api", "tests", "test", "build", "build_out"}
 _REGISTERS_TILING = re.compile(r"\.\s*(Set)?Tiling\s*\(")
 _CHOICE = "TILECORE_OPERATOR"
@@ -72,6 +72,12 @@ class Folder:
         ours = [path for path in files if self._fit(path) >= 0]
         has_tiling = any(_REGISTERS_TILING.search(self.text(path)) for path in ours)
         return name, sorted(ours if has_tiling else files, key=self._fit)
+
+    def host_text_besides(self, files: list[Path]) -> str:
+        """The host's code that is left out, with the headers that declare it."""
+        others = [x for x in self._files if x.is_relative_to(self.code.path / "op_host")]
+        stems = {x.stem for x in self._sources("op_host") if x not in files}
+        return "\n".join(self.text(x) for x in others if x.stem in stems and x not in files)
 
     def kernel(self, entry: str, stem: str) -> Path:
         """The file with the entry: the one that the definition names, or else the chip's own."""

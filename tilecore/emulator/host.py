@@ -30,7 +30,7 @@ from tilecore.emulator.definition import (
     chip_name,
     described_from,
 )
-from tilecore.emulator.diagnosis import diagnosed
+from tilecore.emulator.diagnosis import diagnosed, undefined
 from tilecore.emulator.folder import Folder
 from tilecore.emulator.includes import Headers
 from tilecore.emulator.interface import REQUIRED, Call, Hosted
@@ -70,7 +70,7 @@ class Host:
         with diagnosed("host side", self.headers.text):
             if not clashes.exists():
                 try:
-                    return program([self.unit([runtime, *self.files], self.headers)])
+                    return self._linked([self.unit([runtime, *self.files], self.headers)])
                 except BuildError as error:
                     if not _CLASH.search(error.output):
                         raise
@@ -83,7 +83,18 @@ class Host:
             ]
             headers = self.folder.headers([*self.files, *more])
             units = [self.unit([path], headers) for path in (*more, *self.files)]
-            return program([Unit(including(runtime), _FLAGS), *units])
+            return self._linked([Unit(including(runtime), _FLAGS), *units])
+
+    def _linked(self, units: Sequence[Unit]) -> Path:
+        """Shared files may name what only another chip's files define. It is never called."""
+        try:
+            return program(units)
+        except BuildError as error:
+            names = [re.findall(r"\w+", re.split(r"[(\[<]", x)[0])[-1] for x in undefined(error.output)]
+            left_out = self.folder.host_text_besides(self.files)
+            if not names or not all(name in left_out for name in names):
+                raise
+        return program(units, ("-no-pie", "-Wl,--unresolved-symbols=ignore-all"))
 
     @cached_property
     def described(self) -> Described:
@@ -103,9 +114,9 @@ class Host:
         rows, finished = self._run(request)
         notes = tuple(self._notes(call, finished))
         if rows["refused"]:
-            stage, *place = rows["stage"][-1]
+            stage, file, line = rows["stage"][-1]
             said = [_told(*each) for each in rows["error"][:_MOST_ERRORS]]
-            said = said or [_told(*place, "it fails, and logs no reason")]
+            said = said or [_told(file, line, "it fails, and logs no reason")]
             raise NoTilingError(f"the {stage} of {self.name} refuses: {'; '.join(said)}")
         if failure := _failure(rows, finished) or _early_exit(rows):
             return Hosted(faults=(failure,), notes=notes)
@@ -149,13 +160,14 @@ def _told(file: str, line: int, text: str) -> str:
 
 
 def _failure(rows: Rows, finished: Finished) -> Fault | None:
-    stage, *place = rows["stage"][-1] if rows["stage"] else ("host side", "", 0)
+    last: list[Any] = rows["stage"][-1] if rows["stage"] else ["host side", "", 0]
+    stage, file, line = last
     if rows["trapped"]:
         file, line, what = rows["trapped"][0]
         return Fault("launch", _told(file, line, f"the {stage} {what}"))
     if finished.failure:
         which = f"the {stage} that is registered here" if rows["stage"] else f"the {stage}"
-        return Fault("launch", _told(place[0], place[1], f"{which} {finished.failure}"))
+        return Fault("launch", _told(file, line, f"{which} {finished.failure}"))
     return None
 
 
@@ -168,7 +180,7 @@ def _other_outputs(outputs: Sequence[Bound], rows: Rows) -> Iterator[Fault | str
 
     Other unit axes, or no shape at all, is only a note: an aclnn caller brings its own output.
     """
-    places = {stage: place for stage, *place in rows["stage"]}
+    places = {stage: (file, line) for stage, file, line in rows["stage"]}
     specs = [(each.parameter.name, spec) for each in outputs for spec in each.tensors.values()]
     for (name, spec), (shape,) in zip(specs, rows["shape"]):
         if min(shape, default=0) >= 0 and (tuple(shape) or (1,)) != (spec.shape or (1,)):

@@ -212,6 +212,7 @@ struct Functions {
     Functions& InferShapeRange(ge::graphStatus (*)(gert::InferShapeRangeContext*)) { return *this; }
     Functions& InferOutDataTypeSameWithFirstInput() { return *this; }
     Functions& OutputShapeDependOnCompute(std::initializer_list<int32_t>) { return *this; }
+    Functions& GenSimplifiedKey(ge::graphStatus (*)(gert::TilingContext*, char*)) { return *this; }
     template <typename... Any>
     Functions& PrivateAttr(const Any&...) { return *this; }
 

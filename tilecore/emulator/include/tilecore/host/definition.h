@@ -4,10 +4,7 @@
 #include <list>
 
 #include "context.h"
-
-namespace ge {
-class Operator;  // of a graph. Only callbacks that are never called here take one.
-}
+#include "graph.h"
 
 // A setting that changes nothing on the emulator.
 #define TILECORE_IGNORED(Name) \

@@ -6,28 +6,7 @@
 
 #include "../arithmetic.h"
 #include "context.h"
-
-namespace ge {
-
-class Shape {
-public:
-    Shape() = default;
-    explicit Shape(const std::vector<int64_t>& sizes) : sizes(sizes) {}
-    size_t GetDimNum() const { return sizes.size(); }
-    int64_t GetDim(size_t axis) const { return axis < sizes.size() ? sizes[axis] : 0; }
-    std::vector<int64_t> GetDims() const { return sizes; }
-
-    int64_t GetShapeSize() const {
-        int64_t count = !sizes.empty();
-        for (int64_t size : sizes) count *= size;
-        return count;
-    }
-
-private:
-    std::vector<int64_t> sizes;
-};
-
-}  // namespace ge
+#include "graph.h"
 
 namespace tilecore {
 

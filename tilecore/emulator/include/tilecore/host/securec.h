@@ -22,6 +22,11 @@ inline errno_t memmove_s(void* to, size_t room, const void* from, size_t count) 
 inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t count) { return memmove_s(to, room, from, count); }
 inline errno_t strcpy_s(char* to, size_t room, const char* from) { return memcpy_s(to, room, from, strlen(from) + 1); }
 
+inline errno_t strcat_s(char* to, size_t room, const char* from) {
+    size_t used = strnlen(to, room);
+    return strcpy_s(to + used, room - used, from);
+}
+
 template <typename... Values>
 int snprintf_s(char* to, size_t room, size_t most, const char* format, Values... values) {
     size_t limit = most < room ? most + 1 : room;

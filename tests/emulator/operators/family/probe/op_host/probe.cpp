@@ -28,7 +28,10 @@ static ge::graphStatus Parse(gert::TilingParseContext* context) {
     return ge::GRAPH_SUCCESS;
 }
 
+ge::graphStatus TilingFor950(gert::TilingContext* context);
+
 static ge::graphStatus Tiling(gert::TilingContext* context) {
+    if (Ops::Base::IsRegbaseSocVersion(context)) return TilingFor950(context);
     const gert::RuntimeAttrs* attrs = context->GetAttrs();
     std::string mode = attrs->GetStr(0);
     volatile int zero = 0;
