@@ -90,7 +90,9 @@ class Host:
         try:
             return program(units)
         except BuildError as error:
-            names = [re.findall(r"\w+", re.split(r"[(\[<]", x)[0])[-1] for x in undefined(error.output)]
+            names = [
+                re.findall(r"\w+", re.split(r"[(\[<]", x)[0])[-1] for x in undefined(error.output)
+            ]
             left_out = self.folder.host_text_besides(self.files)
             if not names or not all(name in left_out for name in names):
                 raise

@@ -34,8 +34,13 @@ class _Placed(NamedTuple):
 
 
 def struct_text(name: str, members: Sequence[Member]) -> str:
-    fields = "".join(f" {x.type} {x.name}{f'[{x.length}]' * bool(x.length)};" for x in members)
-    return f"struct alignas({_MACRO_ALIGNMENT}) {name} {{{fields} }};\n"
+    """Nothing for a struct that the kernel's headers have."""
+    aligned = f"alignas({_MACRO_ALIGNMENT})"
+    fields = [
+        f"{aligned * (x.type not in _DTYPES)} {x.type} {x.name}{f'[{x.length}]' * bool(x.length)};"
+        for x in members
+    ]
+    return "" if name == "SoftMaxTiling" else f"struct {aligned} {name} {{{''.join(fields)} }};\n"
 
 
 def layout_from(name: str, by_macros: Mapping[str, Sequence[Member]], text: str) -> Layout | None:

@@ -4,6 +4,7 @@
 
 #include "device.h"
 #include "key_names.h"
+#include "library_tiling.h"
 
 enum KernelMetaType : uint8_t {
     KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_AIC_ONLY, KERNEL_TYPE_MIX_AIV_1_0, KERNEL_TYPE_MIX_AIC_1_0,

@@ -5,8 +5,17 @@
 #include <algorithm>
 
 #include "../arithmetic.h"
-#include "context.h"
+#include "../library_tiling.h"
 #include "graph.h"
+#include "record.h"
+
+namespace optiling {
+
+#define TILECORE_EACH(name) TILING_DATA_FIELD_DEF(uint32_t, name)
+BEGIN_TILING_DATA_DEF(SoftMaxTiling) TILECORE_SOFTMAX_FIELDS(TILECORE_EACH) END_TILING_DATA_DEF
+#undef TILECORE_EACH
+
+}  // namespace optiling
 
 namespace tilecore {
 
@@ -87,6 +96,25 @@ inline void GetReduceSumMaxMinTmpSize(const ge::Shape& shape, ge::DataType dtype
 
 inline constexpr auto &GetReduceMaxMaxMinTmpSize = GetReduceSumMaxMinTmpSize, &GetReduceMinMaxMinTmpSize = GetReduceSumMaxMinTmpSize,
                       &GetReduceMeanMaxMinTmpSize = GetReduceSumMaxMinTmpSize;
+
+// A row in float at least, and all rows at most.
+inline uint32_t GetSoftMaxMinTmpSize(const ge::Shape& shape, uint32_t, bool) { return 4 * shape.GetDim(shape.GetDimNum() - 1); }
+inline uint32_t GetSoftMaxMaxTmpSize(const ge::Shape& shape, uint32_t, bool) { return 4 * shape.GetShapeSize(); }
+
+inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t width, uint32_t room, tiling::SoftMaxTiling& plan) {
+    uint32_t size = shape.GetShapeSize(), columns = std::max<int64_t>(1, shape.GetDim(shape.GetDimNum() - 1));
+    uint32_t rows = size / columns, lanes = 32 / width, each = std::max(1u, std::min(rows, room / 4 / columns)), tail = rows % each;
+    plan = {rows, columns, size, rows, lanes, rows * lanes, each, columns, each * columns,
+            each, lanes, each * lanes, rows / each, tail, tail * columns, tail * lanes};
+}
+
+inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t width, uint32_t room, optiling::SoftMaxTiling& plan) {
+    tiling::SoftMaxTiling plain;
+    SoftMaxTilingFunc(shape, width, room, plain);
+#define TILECORE_EACH(name) plan.set_##name(plain.name);
+    TILECORE_SOFTMAX_FIELDS(TILECORE_EACH)
+#undef TILECORE_EACH
+}
 
 // A sorted element is a score and an index, in 8 bytes. Only older chips need scratch for Concat.
 inline uint32_t GetSortTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t count, uint32_t) { return 8 * count; }
