@@ -45,14 +45,7 @@ constexpr uint32_t DivCeil(uint32_t x, uint32_t y) { return (x + y - 1) / y; }
 constexpr uint32_t Ceil(uint32_t x, uint32_t y) { return DivCeil(x, y); }
 constexpr uint32_t AlignUp(uint32_t x, uint32_t unit) { return DivCeil(x, unit) * unit; }
 
-// The vendor's own operators use these, though its documents leave them out.
 constexpr uint32_t VECTOR_REG_WIDTH = 256;
-struct AscendCUtils {
-    template <typename T>
-    static void SetMask(int32_t lanes, TILECORE_SITE) { SetVectorMask<T>(lanes, at); }
-    static constexpr int32_t GetBitSize(int32_t bytes) { return 8 * bytes; }
-    static constexpr int32_t GetC0Count(int32_t bytes) { return tilecore::BLOCK / bytes; }
-};
 
 template <typename T>
 constexpr float ToFloat(const T& value) { return float(value); }
