@@ -13,6 +13,7 @@ _HIGHEST_PRIORITIES = {
     "rowwise": 45,
     "gather": 35,
     "fft": 25,
+    "view": -10,
 }
 
 

@@ -20,6 +20,11 @@ from tilecore.cli.app import application, run
 
 MODULES = ("tilecore", "tilecore.plugin", "tilecore.testing")
 TILINGS = ROOT / "tests" / "data" / "format1" / "tilings.jsonl"
+STORED = [
+    json.loads(line)
+    for path in sorted(TILINGS.parent.glob("tilings*.jsonl"))
+    for line in path.read_text().splitlines()
+]
 PRINTING_JSON = (
     *(f"{verb} exp --shape 5000" for verb in ("tile", "check", "audit", "estimate", "tune")),
     *("ops", "strategies", "plugins", "hw list", "hw show ascend950"),
@@ -108,8 +113,7 @@ def _ours():
     for strategy in _printed("strategies"):
         if strategy["name"] in ours:
             yield f"settings {strategy['name']}", strategy["settings"]
-    for line in TILINGS.read_text().splitlines():
-        tiling = tc.Tiling.from_dict(json.loads(line))
+    for tiling in map(tc.Tiling.from_dict, STORED):
         fields = attrs.fields(type(tiling.data))
         yield f"record {tiling.strategy}", [f"{f.name}@{at}" for at, f in enumerate(fields)]
 

@@ -1,6 +1,5 @@
 """Programs keep working, and files keep opening. Never edit a file in `data/format1`: add one."""
 
-import json
 import re
 import tomllib
 
@@ -8,9 +7,7 @@ import pytest
 
 import tilecore as tc
 from tests.support import ROOT, assert_right
-from tests.surface import MODULES, TILINGS, pinned, surface
-
-STORED = [json.loads(line) for line in TILINGS.read_text().splitlines()]
+from tests.surface import MODULES, STORED, TILINGS, pinned, surface
 
 
 def within(part, whole):

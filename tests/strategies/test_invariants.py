@@ -30,6 +30,11 @@ def gated_product(a, b, gate):
     return (a @ b) * gate
 
 
+@tc.operator
+def woven(x, y):
+    return np.stack([x[::-1, ::2], x[::-1, 1::2] + y.T], -1), y[1:]
+
+
 F16, POOL = {"dtype": "float16"}, {"attrs": {"kernel_shape": [3, 3]}}
 QKV = [(2, 4, 20, 16), (2, 2, 70, 16), (2, 2, 70, 16)]
 CALLS = [
@@ -64,6 +69,7 @@ CALLS = [
     ("fft.resident", "fft", [(6, 60)], {}),
     ("fft.four_step", "fft", [(2, 360)], {}),
     ("fft.bluestein", "fft", [(3, 53)], {}),
+    ("view.strided", woven, [(9, 20), (10, 9)], {"config": {"tile_elements": 50}}),
 ]
 each_call = pytest.mark.parametrize("call", range(len(CALLS)), ids=[call[0] for call in CALLS])
 
@@ -95,6 +101,11 @@ FREE = {
         CORES: "used_cores",
     },
     "fft": {CHOICE: "n_buffer_num pass_widths", ROOM: "tile_points", CORES: "used_cores"},
+    "view": {
+        CHOICE: "n_buffer_num tiles row_axes first_cores run_strides",
+        ROOM: "buffer_elements in_bytes out_bytes",
+        CORES: "used_cores",
+    },
 }
 
 

@@ -213,7 +213,7 @@ def _loop_nest(regions: Sequence[Region]) -> list[int]:
     ]
     axes = sorted((steps, size) for size, *steps in zip(shape, *strides) if size > 1)
     sizes = [1]
-    following = [min(step, 1) for step in axes[0][0]] if axes else []
+    following = [min(abs(step), 1) for step in axes[0][0]] if axes else []
     for steps, size in axes:
         if steps == following:
             sizes[-1] *= size

@@ -13,14 +13,14 @@ from tilecore.values.dtypes import itemsize
 def byte_range(region: Region) -> tuple[int, int]:
     """Its first byte within its buffer, and one past its last."""
     width = itemsize(region.dtype)
-    return region.start * width, region.stop * width
+    return region.lowest * width, region.stop * width
 
 
 def byte_rows(region: Region, owner: int = 0) -> Rows:
     """Its runs of bytes within its memory, with `owner` in place of a core."""
     width = itemsize(region.dtype)
-    box: Box = tuple((size, stride * width) for size, stride in zip(region.shape, region.strides))
-    start = region.address + region.start * width
+    box: Box = tuple((size, abs(by) * width) for size, by in zip(region.shape, region.strides))
+    start = region.address + region.lowest * width
     return rows_at(canonical((*box, (width, 1))), np.array([start]), np.array([owner]))
 
 

@@ -35,9 +35,15 @@ class Region:
         return self.buffer, self.memory, self.unit
 
     @property
+    def lowest(self) -> int:
+        """The first element touched. It is before `start` if a stride is negative."""
+        return self.start + sum((n - 1) * by for n, by in zip(self.shape, self.strides) if by < 0)
+
+    @property
     def stop(self) -> int:
         """One past the last element touched."""
-        return self.start + sum((n - 1) * step for n, step in zip(self.shape, self.strides)) + 1
+        pairs = zip(self.shape, self.strides)
+        return self.start + sum((n - 1) * by for n, by in pairs if by > 0) + 1
 
 
 @attrs.frozen

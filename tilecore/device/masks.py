@@ -31,7 +31,7 @@ def mark(view: View, region: Region, defined: Array | bool) -> None:
     for dtype, plane in view._buffer.planes.items():
         if dtype != view.dtype:
             other = itemsize(dtype)
-            plane[region.start * width // other : ceil_div(region.stop * width, other)] = False
+            plane[region.lowest * width // other : ceil_div(region.stop * width, other)] = False
 
 
 def defined_in_all(views: list[View]) -> Array | bool:

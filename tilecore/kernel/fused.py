@@ -7,7 +7,7 @@ from tilecore.graph.lowering import on_chip
 from tilecore.kernel.core import Core
 from tilecore.kernel.grid import Tile
 from tilecore.kernel.region import FusedRegion
-from tilecore.kernel.runner import Runner
+from tilecore.kernel.runner import Load, Runner, Store
 from tilecore.kernel.view import View
 from tilecore.values.arith import align_up, ceil_div, offset_of
 
@@ -41,11 +41,12 @@ class FusedTiles:
         self._sources = {
             leaf: (leaf.tensor, _offset(input_offsets, at), input_strides[at])
             for at, leaf in enumerate(region.inputs)
-            if at in region.loads
+            if input_strides and at in region.loads
         }
         self._targets = [
             (region.output_names[at], _offset(output_offsets, at), output_strides[at])
             for at in region.stores
+            if output_strides
         ]
         self._registers = {} if registers is None else registers
         for at in region.scalars:
@@ -114,6 +115,14 @@ class FusedTiles:
         if into is not None:
             return [into]
         return [view for _, view in sorted(results)] if results else []
+
+    def compute(self, room: Sequence[int], load: Load, store: Store) -> None:
+        """Run the steps on `room`, for a kernel that gives no strides and moves the data itself.
+
+        `load` and `store` are those of `Runner.run`.
+        """
+        assert self._runner is not None
+        self._runner.run(room, load, store, self._registers)
 
     def _expand(
         self, view: View, spare: View, tensor: str, at: int, steps: Sequence[int], aligned: bool

@@ -14,11 +14,15 @@ class Tile(NamedTuple):
     shape: tuple[int, ...]
 
 
-def dealt(core: Core, jobs: int, workers: int) -> Iterable[int]:
-    """Loop over this block's run of jobs. A block beyond `workers` has none."""
+def dealt(core: Core, jobs: int, workers: int, first: int = 0) -> Iterable[int]:
+    """Loop over this block's run of jobs. A block beyond `workers` has none.
+
+    Block `first` has the first run, so that several short loops can fall to different blocks.
+    """
     if core.index >= workers:
         return ()
-    return core.loop(*share(jobs, workers, core.index))
+    worker = (core.index - first) % workers if first else core.index
+    return core.loop(*share(jobs, workers, worker))
 
 
 class Grid:
@@ -49,7 +53,7 @@ class Grid:
                     shape[axis] = tail
         return Tile(origin, tuple(shape))
 
-    def tiles(self, core: Core, workers: int) -> Iterator[Tile]:
+    def tiles(self, core: Core, workers: int, first: int = 0) -> Iterator[Tile]:
         """Loop over this block's run of tiles, when the first `workers` blocks share them."""
-        for number in dealt(core, self.count, workers):
+        for number in dealt(core, self.count, workers, first):
             yield self.tile(number)

@@ -1,6 +1,7 @@
 """A fused region: the elementwise work before or after an anchor, or alone, and the UB it takes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import attrs
 
@@ -104,6 +105,17 @@ class FusedRegion:
         """Budget and allocate one of the kernel's own buffers too. It is last in `buffers`."""
         own = TileBuffer(name, element_bytes, moved, first)
         return attrs.evolve(self, buffers=(*self.buffers, own))
+
+    def widened_for(self, others: Sequence["FusedRegion"]) -> "FusedRegion":
+        """With buffers that each of `others` can use too, when they run one after another."""
+        regions = (self, *others)
+        buffers = []
+        for column in zip_longest(*(each.buffers for each in regions)):
+            uses = [each for each in column if each is not None]
+            size, moved = max(each.element_bytes for each in uses), any(each.moved for each in uses)
+            buffers.append(attrs.evolve(uses[0], element_bytes=size, moved=moved))
+        scratch_bytes = max(each.scratch_bytes for each in regions)
+        return attrs.evolve(self, buffers=tuple(buffers), scratch_bytes=scratch_bytes)
 
     def uniform(self, count: int, element_bytes: int, name: str = "buffer") -> "FusedRegion":
         """Divide UB into `count` buffers of one size, as the vendor's templates do."""

@@ -1,0 +1,52 @@
+"""What holds for any sound record of `view.strided`."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tilecore.plugin import Plan, ceil_div
+from tilecore.strategies.agreement import COPIES, at_least, launched, within
+from tilecore.strategies.view.record import Section, ViewFacts, ViewTilingData
+from tilecore.strategies.view.windows import window_pitches
+
+
+def view_contradictions(plan: Plan[ViewTilingData], facts: ViewFacts) -> Iterator[str]:
+    r = plan.data
+    yield from launched(r, "used_cores", plan.block_dim)
+    yield from within(r, n_buffer_num=COPIES)
+    yield from at_least(r, buffer_elements=1, in_bytes=0, out_bytes=0)
+    yield from at_least(r, widths=0, leads=0, run_strides=0, places=0)
+    for number, section in enumerate(facts.sections):
+        shape, tile = list(r.shapes[number]), list(r.tiles[number])
+        if not all(size >= 0 and 1 <= step <= max(1, size) for size, step in zip(shape, tile)):
+            yield f"tiles has {tile}, which is no part of the shape {shape}"
+        if not 0 <= r.row_axes[number] < len(tile):
+            yield f"row_axes has {r.row_axes[number]}, but there are {len(tile)} axes"
+        if not 0 <= r.first_cores[number] < r.used_cores:
+            yield f"first_cores has {r.first_cores[number]}, but used_cores is {r.used_cores}"
+        yield from _windows(r, section, tile, facts.block_bytes)
+
+
+def _windows(r: ViewTilingData, section: Section, tile: list[int], block: int) -> Iterator[str]:
+    """Accesses that share a window agree about it, one of them moves it, and windows lie apart."""
+    spans, followers = {}, {}
+    for at, operand in enumerate(section.operands, section.first):
+        width, lead, run_stride, place = r.widths[at], r.leads[at], r.run_strides[at], r.places[at]
+        if operand.is_scalar or not width:
+            if width or lead or run_stride or place:
+                yield f"access {at} has no window, but an entry of its window is not 0"
+            continue
+        if lead >= width:
+            yield f"leads has {lead} for access {at}, but widths has {width}"
+        window = (operand.tensor, r.offsets[at] - lead, r.strides[at], width, run_stride, place)
+        if lead:
+            followers[window] = at
+        else:
+            size = operand.element_bytes
+            _, count = window_pitches(tile, r.strides[at], width, run_stride, ceil_div(block, size))
+            spans[window] = (operand.is_output, place * size, (place + count) * size, at)
+    for window, at in followers.items():
+        if window not in spans:
+            yield f"access {at} lies in a window that no access with a lead of 0 moves"
+    for (side, _, stop, one), (next_side, start, _, other) in pairwise(sorted(spans.values())):
+        if side == next_side and start < stop:
+            yield f"places has the windows of accesses {one} and {other} in the same bytes"

@@ -1,0 +1,130 @@
+"""The kernel of `view.strided`."""
+
+from collections.abc import Sequence
+
+from tilecore.plugin import (
+    Core,
+    FusedTiles,
+    Grid,
+    Node,
+    Tile,
+    View,
+    ceil_div,
+    itemsize,
+    offset_of,
+)
+from tilecore.strategies.view.record import Section, ViewFacts, ViewTilingData
+from tilecore.strategies.view.windows import row_pitches, run_length, window_pitches
+
+
+class Route:
+    """One access's way between GM and the rows of a tile."""
+
+    def __init__(
+        self, core: Core, r: ViewTilingData, at: int, tensor: str, tile: Sequence[int], stage: View
+    ) -> None:
+        self.core, self.tensor, self.stage = core, tensor, stage
+        self.offset, self.strides = r.offsets[at], r.strides[at]
+        self.width, self.lead, self.run_stride = r.widths[at], r.leads[at], r.run_strides[at]
+        self.place = r.places[at]
+        self.steps = [abs(stride) for stride in self.strides]  # DMA only goes forward
+        lanes = ceil_div(core.block_bytes, itemsize(stage.dtype))
+        self.pitches, _ = window_pitches(tile, self.strides, self.width, self.run_stride, lanes)
+
+    def load_window(self, tile: Tile) -> None:
+        if self.width > 0 and self.lead == 0:
+            self.core.load(self._window(tile), self.tensor, self._start(tile), [*self.steps, 1])
+
+    def load(self, tile: Tile, rows: View) -> None:
+        if self.width > 0:
+            self.core.copy(rows, self._elements(tile))
+        else:
+            self.core.load(rows, self.tensor, self._start(tile), self.steps)
+
+    def store(self, tile: Tile, rows: View) -> None:
+        if self.width > 0:
+            self.core.copy(self._elements(tile), rows)
+        else:
+            self.core.store(self.tensor, self._start(tile), rows, self.steps)
+
+    def store_window(self, tile: Tile) -> None:
+        if self.width > 0 and self.lead == 0:
+            self.core.store(self.tensor, self._start(tile), self._window(tile), [*self.steps, 1])
+
+    def _start(self, tile: Tile) -> int:
+        """The tile's lowest element in GM."""
+        return self.offset + offset_of(tile.origin, self.strides) - _back(tile, self.strides)
+
+    def _window(self, tile: Tile) -> View:
+        rows = [size if step > self.run_stride else 1 for size, step in zip(tile.shape, self.steps)]
+        run = run_length(tile.shape, self.strides, self.width, self.run_stride)
+        pitches = [abs(pitch) for pitch in self.pitches]
+        return self.stage.strided([*rows, run], [*pitches, 1], self.place)
+
+    def _elements(self, tile: Tile) -> View:
+        """The tile, as it lies in the window."""
+        first = self.place + self.lead + _back(tile, self.pitches)
+        return self.stage.strided(tile.shape, self.pitches, first)
+
+
+def _back(tile: Tile, strides: Sequence[int]) -> int:
+    """How far negative strides reach back from a tile's first element."""
+    return offset_of([size - 1 for size in tile.shape], [max(0, -stride) for stride in strides])
+
+
+def view_kernel(core: Core, r: ViewTilingData, facts: ViewFacts) -> None:
+    if core.index >= r.used_cores:
+        return
+    buffers = facts.shared.allocate(core, r.buffer_elements, r.n_buffer_num)
+    loaded = core.alloc("loaded", "ub", (r.in_bytes,), "uint8", r.n_buffer_num)
+    stored = core.alloc("stored", "ub", (r.out_bytes,), "uint8", r.n_buffer_num)
+    registers: dict[Node, View] = {}
+    for number, section in enumerate(facts.sections):
+        _run_section(core, r, number, section, buffers, loaded, stored, registers)
+
+
+def _run_section(
+    core: Core,
+    r: ViewTilingData,
+    number: int,
+    section: Section,
+    buffers: Sequence[View],
+    loaded: View,
+    stored: View,
+    registers: dict[Node, View],
+) -> None:
+    region, full = section.region, r.tiles[number]
+    loads: dict[Node, Route] = {}
+    stores: list[Route] = []
+    scalars: dict[int, int] = {}
+    for at, operand in enumerate(section.operands, section.first):
+        if operand.is_scalar:
+            scalars[operand.position] = r.offsets[at]
+        elif operand.is_output:
+            stage = stored.carve((r.out_bytes // operand.element_bytes,), operand.dtype)
+            stores.append(Route(core, r, at, region.output_names[operand.position], full, stage))
+        else:
+            leaf = region.inputs[operand.position]
+            stage = loaded.carve((r.in_bytes // operand.element_bytes,), operand.dtype)
+            loads[leaf] = Route(core, r, at, leaf.tensor, full, stage)
+    work = FusedTiles(core, region, buffers, input_offsets=scalars, registers=registers)
+    lanes = ceil_div(core.block_bytes, region.narrowest)
+
+    def run(tile: Tile) -> None:
+        pitches, room = row_pitches(tile.shape, r.row_axes[number], lanes)
+
+        def load(leaf: Node, view: View, spare: View | None) -> None:
+            core.discard(view)
+            loads[leaf].load(tile, view.strided(tile.shape, pitches))
+
+        def store(port: int, view: View) -> None:
+            stores[port].store(tile, view.strided(tile.shape, pitches))
+
+        for route in loads.values():
+            route.load_window(tile)
+        work.compute((room,), load, store)
+        for route in stores:
+            route.store_window(tile)
+
+    for tile in Grid(r.shapes[number], full).tiles(core, r.used_cores, r.first_cores[number]):
+        run(tile)
