@@ -231,7 +231,7 @@ int main() {
 
 
 def test_a_direct_launch_gives_its_blocks_and_values(tmp_path):
-    (tmp_path / "fill.asc").write_text(DIRECT)
+    (tmp_path / "fill.asc").write_bytes(f"// 向量\n{DIRECT}".replace("\n", "\r").encode("gbk"))
     code = SourceCode(tmp_path / "fill.asc", defines=("SHIFT=(1 + 1)",))
     call = call_of({}, {"y": np.zeros(32, "float32")})
     hosted = source.hosted(code, HW, call)

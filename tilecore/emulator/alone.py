@@ -87,6 +87,7 @@ class KernelAlone(Kernel):
 
     def launched(self, call: Call) -> Hosted:
         """Run `main` as far as its first launch. The key is the number of that launch."""
+        self.bound(call)  # refuses a file that has no entry for these tensors
         memo = (*call.inputs.items(), *call.outputs.items())
         if memo not in self._hosted:
             self._hosted[memo] = self._launched(call) if self._launches else Hosted()

@@ -52,7 +52,7 @@ class Headers:
 
 def source_text(raw: bytes) -> str:
     """Without comments, which are all that is not ASCII, in whatever encoding."""
-    return without_comments(raw.decode("utf-8-sig", "replace"))
+    return without_comments(re.sub(r"\r\n?", "\n", raw.decode("utf-8-sig", "replace")))
 
 
 def repository_of(folder: Path) -> Path | None:
