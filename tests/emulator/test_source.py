@@ -154,6 +154,11 @@ def test_a_function_that_cannot_be_traced_is_judged_by_the_vendors_thresholds():
     assert "are wrong" in tc.check(tile(op=off_by(5e-3))).faults[0].message
 
 
+def test_an_attribute_that_the_function_lacks_goes_to_the_host():
+    tiling = tile(op=tc.operator(name="f")(lambda x, b: 3 * x + b), attrs={"alpha": 3.0})
+    assert tiling.data.alpha == 3 and tc.check(tiling).ok
+
+
 def test_a_golden_replaces_a_built_in_and_gets_the_definitions_attributes(cli):
     Path("golden.py").write_text(
         "__golden__ = {'kernel': {'add': 'add_golden'}}\n"

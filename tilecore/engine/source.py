@@ -24,11 +24,11 @@ from tilecore.emulator.source import (
     record_of,
 )
 from tilecore.engine.config import flat_settings
+from tilecore.engine.meaning import ignoring, untraced
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.samples import inputs_for
 from tilecore.engine.selection import Match
 from tilecore.engine.tiling import Origin, Tiling, origin_of, tensors_of
-from tilecore.engine.untraced import untraced
 from tilecore.graph.operator import REQUIRED, Operator
 from tilecore.graph.primitive import Spec
 from tilecore.kernel.launch import Launch
@@ -132,6 +132,8 @@ def source_problem(
     definition = _definition(code, hw)
     if definition and isinstance(given, Mapping | None):
         given = {**_defaults(operator, definition), **(given or {})}
+        if own := tuple(x for x in given if x in definition.attrs and not operator.takes(x)):
+            operator = ignoring(operator, own)
     try:
         return problems.pose(operator, inputs, dtype, given)
     except InputError as refusal:

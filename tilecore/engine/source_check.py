@@ -9,9 +9,9 @@ from tilecore.device.log import Log
 from tilecore.engine.accuracy import mismatch, with_vendor_thresholds
 from tilecore.engine.emulated import emulated_outputs, examined, sample_for
 from tilecore.engine.function import against_function, call_function, outdated
+from tilecore.engine.meaning import is_traced
 from tilecore.engine.samples import small_integers, sums_exactly
 from tilecore.engine.tiling import Tiling, origin_of
-from tilecore.engine.untraced import is_traced
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import Evaluation, Inexact, in_double
 from tilecore.values.dtypes import Array, widened

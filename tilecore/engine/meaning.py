@@ -1,4 +1,4 @@
-"""A function that cannot be traced, such as a torch golden, as the meaning of a user's kernel."""
+"""Fitting a function to a user's kernel: one that cannot be traced, or takes fewer attributes."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
@@ -15,6 +15,7 @@ from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, numpy_dtype
 from tilecore.values.errors import LimitError
+from tilecore.values.frozen import FrozenMap
 
 _NAME = "call of the function"
 
@@ -42,7 +43,23 @@ def untraced(operator: Operator, definition: Definition | None) -> Operator:
             for each, dtype in zip(results, dtypes)
         ]
 
-    vars(function)["_of"] = operator  # a pickle has that one
+    return _derived(operator, function)
+
+
+@lru_cache(64)
+def ignoring(operator: Operator, names: tuple[str, ...]) -> Operator:
+    """The operator, with more attributes, which only the host reads."""
+
+    @wraps(operator.function)
+    def function(*inputs: Any, **attributes: Any) -> Any:
+        return operator.function(*inputs, **{k: v for k, v in attributes.items() if k not in names})
+
+    defaults = FrozenMap(operator.defaults | dict.fromkeys(names))
+    return attrs.evolve(_derived(operator, function), defaults=defaults)
+
+
+def _derived(operator: Operator, function: Callable[..., Any]) -> Operator:
+    vars(function).setdefault("_of", operator)  # the user's own, which a pickle holds
     return attrs.evolve(operator, function=function)
 
 
