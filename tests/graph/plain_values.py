@@ -3,18 +3,19 @@
 import numpy as np
 
 import tilecore as tc
+from tilecore.engine.problem import Problems
 from tilecore.graph.reference import Evaluation
 from tilecore.plugin import Operator
 
 
-def plain_problem(function, arrays, attrs=None, engine=None):
+def plain_problem(function, arrays, attrs=None, problems=None):
     """The form of the call whose views are accesses. None if it has no views that need any."""
-    engine = engine or tc.Engine()
+    problems = problems or Problems()
     operator = function if isinstance(function, Operator) else tc.operator(function)
-    problem = engine._pose(operator, arrays, None, attrs)
+    problem = problems.pose(operator, arrays, None, attrs)
     if problem.signature.form.accesses or problem.signature.form.obstacle:
         return problem
-    return engine._problems.other_form(problem)
+    return problems.other_form(problem)
 
 
 def positions(access, size):

@@ -36,6 +36,8 @@ def step(weight):
 class Draft:
     """A function in the making. `values` has what numpy gives for each name so far."""
 
+    steps = STEPS
+
     def __init__(self, seed, exact=False, dtypes=DTYPES):
         self.exact = exact
         self.random, self.lines = random.Random(seed), []
@@ -77,10 +79,10 @@ class Draft:
         return values
 
     def extend(self):
-        self.lines.append(self.pick(STEPS)(self))
+        self.lines.append(self.pick(self.steps)(self))
         try:
             self.values = self.run(self.inputs)
-        except (TypeError, ValueError, IndexError, OverflowError):
+        except (TypeError, ValueError, IndexError, ArithmeticError):
             self.lines.pop()
 
     def finish(self, steps):

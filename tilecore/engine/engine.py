@@ -10,7 +10,7 @@ from tilecore.engine.config import operator_layers
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
-from tilecore.engine.selection import Field, contenders, is_final
+from tilecore.engine.selection import Field, contenders, is_final, of_both_forms
 from tilecore.engine.tiling import Tiling, origin_by, tiling_from
 from tilecore.graph.keys import exact_key
 from tilecore.graph.operator import Operator
@@ -174,11 +174,11 @@ class Engine:
         except NoTilingError as error:
             if is_final(problem, field) or not (other := self._problems.other_form(problem)):
                 raise
-            lines = str(error).split("\n")
+            first = error
         try:
             return attempt(other, hw, self._contenders(other, hw, strategy, config))
         except NoTilingError as error:
-            raise NoTilingError("\n".join(dict.fromkeys(lines + str(error).split("\n")))) from None
+            raise of_both_forms(first, field, error) from None
 
     def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
         return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)

@@ -183,6 +183,16 @@ def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
     return is_built_in and any(isinstance(each.outcome, Match) for each in field)
 
 
+def of_both_forms(
+    first: NoTilingError, field: Iterable[Contender], second: NoTilingError
+) -> NoTilingError:
+    """The reasons for the first form, which had `field`, count if any strategy was meant for it."""
+    outcomes = [each.outcome for each in field]
+    if all(isinstance(each, Refusal) and each.kind == "unrelated" for each in outcomes):
+        return second
+    return NoTilingError("\n".join(dict.fromkeys(f"{first}\n{second}".split("\n"))))
+
+
 def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> TilecoreError:
     for refusal in refusals:
         if refusal.stage == "settings":

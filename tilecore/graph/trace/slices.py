@@ -43,7 +43,9 @@ class Slice:
     def assigned(self, x: "Tracer", value: Any) -> Any:
         """`x`, with `value` in the slice's place."""
         if self.widths is not None:
-            return shifts.assigned(x, self.widths, value)
+            cuts = [(axis, sum(pair)) for axis, pair in enumerate(self.widths) if any(pair)]
+            is_empty = any(x.shape[axis] <= cut for axis, cut in cuts)
+            return x.copy() if is_empty else shifts.assigned(x, self.widths, value)
         old = self.of(x)
         if isinstance(value, Symbolic):
             new = BROADCAST_LIKE(CAST(value, to=x.node.dtype), old)

@@ -274,10 +274,19 @@ def _parts_of(operand: Any, like: Stack) -> Array:
     weights: Any = operand if isinstance(operand, Symbolic) else np.asarray(operand)
     shape = (1,) * (like.ndim - weights.ndim) + weights.shape
     sizes = shape[like.first : like.axes.stop]
-    if len(shape) > like.ndim or math.prod(sizes) != weights.size:
+    if len(shape) > like.ndim:
         raise _NotApart
+    if math.prod(sizes) != weights.size:  # each part has a slice of them
+        if not isinstance(weights, Symbolic):
+            raise _NotApart
+        head = (slice(None),) * like.first
+        return _table(
+            as_numbers(sizes), lambda at: operand[(*head, *at)[like.ndim - operand.ndim :]]
+        )
     tail = (0,) * (like.ndim - like.axes.stop)
-    return _table(sizes, lambda at: weights[((0,) * like.first + at + tail)[-weights.ndim :]])
+    return _table(
+        as_numbers(sizes), lambda at: weights[((0,) * like.first + at + tail)[-weights.ndim :]]
+    )
 
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:

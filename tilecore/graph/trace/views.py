@@ -122,6 +122,8 @@ def reshape(a: "Tracer", shape: Any, order: str = "C", *, copy: bool | None = No
     terms = [term_of(size) for size in sizes]
     if a.ndim == 1 and terms.count(-1) == 1 and terms.count(1) == len(terms) - 1:
         return _unit_axes(a, tuple(axis for axis, term in enumerate(terms) if term == 1), True)
+    if all(isinstance(term, int) and term >= 0 for term in terms):
+        as_numbers(a.shape)  # a shape that is all numbers suits few inputs, so these become so too
     new, old = _resolved(a, sizes), tuple(map(term_of, a.shape))
     if (axes := added_axes(a.builder.sizes.guards, old, new)) is not None:
         return _unit_axes(a, axes, True)
@@ -228,7 +230,9 @@ def _resolved(x: "Tracer", sizes: list[Any]) -> tuple[Term, ...]:
     rest = math.prod(size for axis, size in enumerate(sizes) if axis not in free)
     if len(free) == 1 and rest > 0:
         (axis,) = free
-        left = _without(_without(list(x.shape), sizes[:axis])[::-1], sizes[:axis:-1])
+        left = _without(
+            _without(list(x.shape) if all(x.shape) else [], sizes[:axis])[::-1], sizes[:axis:-1]
+        )
         size = math.prod(left) if left else x.size // rest
         sizes = [*sizes[:axis], size, *sizes[axis + 1 :]]
     if any(size < 0 for size in sizes) or math.prod(sizes) != x.size:
@@ -274,9 +278,9 @@ def _unit_axes(x: "Tracer", axes: Axes, added: bool) -> Any:
 def _unsure() -> NoReturn:
     untraceable(
         "reading after a write, where numpy's reshape may have made a copy or a view",
-        "view",
+        "write",
     )
 
 
 def _lost(_: "Tracer") -> NoReturn:
-    untraceable("reading a tensor after a write through this kind of view of it", "view")
+    untraceable("reading a tensor after a write through this kind of view of it", "write")

@@ -1,0 +1,119 @@
+"""Each operator tiles, gives what float64 numpy gives, passes `check`, and audits at real size."""
+
+import numpy as np
+import pytest
+
+import tilecore as tc
+from tests.graph.plain_values import plain_outputs, plain_problem
+from tests.suites import basic, language, tables, vision  # noqa: F401
+from tests.suites.cases import CASES
+
+HW = "ascend950"
+# These may be refused, with an error of ours. Remove a name when it tiles.
+NOT_YET = {
+    "adaptive_avg_pool_3d",
+    "attention_backward",
+    "attention_causal",
+    "attention_paged",
+    "bn_training_update_v2",
+    "causal_conv1d",
+    "causal_softmax",
+    "chamfer_distance",
+    "conv_2d",
+    "conv_3d_backprop_filter",
+    "cross_entropy_rows",
+    "cummin",
+    "embedding_backward",
+    "gate_up_swiglu",
+    "gcd",
+    "ger",
+    "gqa",
+    "grouped_matmul",
+    "gru",
+    "histogram_v2",
+    "kv_cache_append",
+    "kv_cache_write",
+    "layer_norm_backward",
+    "linear_einsum",
+    "matmul_mxfp4",
+    "matmul_w4a16",
+    "max_pool_3x3_stride_2",
+    "mhc_sinkhorn",
+    "moe_combine",
+    "moe_dispatch",
+    "moe_gate_top_k",
+    "normalise_image",
+    "pixel_shuffle",
+    "population_count",
+    "quant_mxfp8",
+    "resize_bilinear",
+    "rope_half",
+    "rope_interleaved",
+    "sample_token",
+    "split_qkv",
+    "strided_slice",
+    "top_k",
+    "transpose",
+    "upsample_nearest",
+    "weight_quant_batch_matmul",
+}
+
+
+def inputs_of(case):
+    rng = np.random.default_rng(0)
+
+    def drawn(shape, dtype):
+        if "int" not in dtype:
+            return rng.normal(size=shape).astype(dtype)
+        return rng.integers(0 if dtype[0] == "u" else -7, 8, shape).astype(dtype)
+
+    arrays = [None if s is None else drawn(s, d) for s, d in zip(case.shapes, case.dtypes)]
+    for position, value in (case.make(rng, arrays) if case.make else {}).items():
+        arrays[position] = value.astype(case.dtypes[position])
+    return arrays
+
+
+def assert_agrees(results, case, arrays):
+    wide = [
+        x if x is None else x.astype(float if "float" in x.dtype.name else x.dtype) for x in arrays
+    ]
+    expected = case.function(*wide, **case.attrs)
+    expected = expected if isinstance(expected, tuple | list) else [expected]
+    for got, want in zip(results, expected, strict=True):
+        a, b = got.astype(float), np.asarray(want).astype(float)
+        assert a.shape == b.shape
+        if got.dtype.kind in "iub":  # a quantised value may round the other way
+            assert np.all(np.abs(a - b) <= (got.dtype == np.int8))
+            continue
+        names = {got.dtype.name, *case.dtypes}
+        tolerance = 2e-2 if "bfloat16" in names else 4e-3 if "float16" in names else 1e-4
+        tolerance = 0.13 if "float8" in got.dtype.name else tolerance
+        np.testing.assert_allclose(a, b, tolerance, tolerance * np.abs(b[np.isfinite(b)]).mean())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_tiles_and_is_right(name):
+    case = CASES[name]
+    operator = tc.operator(case.function)
+    try:
+        tiling = tc.tile(operator, case.shapes, case.dtypes, HW, case.attrs)
+    except tc.TilecoreError as refusal:
+        if name in NOT_YET:
+            pytest.xfail(str(refusal))
+        raise
+    arrays = inputs_of(case)
+    assert_agrees(tc.run(tiling, *arrays), case, arrays)
+    assert tc.check(tiling, arrays if case.make else None).faults == ()
+    real = tc.tile(operator, case.real_shapes, case.dtypes, HW, case.real_attrs)
+    assert tc.audit(real).faults == ()
+
+
+@pytest.mark.parametrize(
+    "name", ["adaptive_avg_pool_3d", "grouped_matmul", "gru", "max_pool_3x3_stride_2"]
+)
+def test_a_graph_of_many_pieces_is_right(name):
+    case = CASES[name]
+    arrays = inputs_of(case)
+    assert_agrees(
+        plain_outputs(plain_problem(case.function, arrays, case.attrs), arrays), case, arrays
+    )
