@@ -134,14 +134,14 @@ class Problems:
 
     def _known(self, key: Key, present: tuple[Shape, ...]) -> Signature | None:
         for signature in self._signatures.get(key, ()):
-            if signature.form.holds(present):
+            if not signature.form.guards or signature.form.holds(present):
                 return signature
         return self._signatures.get((key, present), (None,))[0]
 
     def _keep(self, key: Key, present: tuple[Shape, ...], signature: Signature) -> None:
         if len(self._signatures) >= _REMEMBERED:
             self._signatures.clear()
-        others = [each for each in self._signatures.get(key, ()) if each.bindings.hold()]
+        others = self._signatures.get(key, ())
         self._signatures[key] = (signature, *others[: _TESTED - 1])
         self._signatures[key, present] = (signature,)
 

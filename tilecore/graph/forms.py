@@ -92,12 +92,16 @@ class Form:
     outputs: tuple[Terms, ...] = ()
     obstacle: "NotAffine | None" = None  # then `graph` is the traced one, and no strategy serves
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Expr, ...]:
         return variables_of(self.trace.graph.inputs)
 
     def holds(self, present: Sequence[Shape]) -> bool:
-        return not self.guards or all(self._tests(*[n for shape in present for n in shape]))
+        sizes = [size for shape in present for size in shape]
+        for at, value in self._pinned:  # compiling costs more than a trace, so rule out first
+            if sizes[at] != value:
+                return False
+        return all(self._tests(*sizes))
 
     def shapes(self, present: tuple[Shape, ...]) -> tuple[Shapes, tuple[Shape, ...]]:
         """What a planner gets, and the shapes of the function's outputs."""
@@ -123,6 +127,12 @@ class Form:
             check_extent(shape)
         placed = tuple(accesses) if graph.has_views else ()
         return Shapes(own[:count], own[count:], graph._tensors, placed), outputs
+
+    @cached_property
+    def _pinned(self) -> list[tuple[int, int]]:
+        """The sizes that have one value, by their positions."""
+        values = map(self.trace.sizes.guards.rewrites.get, self.variables)
+        return [(at, value) for at, value in enumerate(values) if isinstance(value, int)]
 
     @cached_property
     def _tests(self) -> Callable[..., tuple[int, ...]]:
@@ -195,7 +205,7 @@ def _on_numbers(trace: Trace, on_numbers: Callable[[], Trace]) -> Form | None:
     pinned = on_numbers()
     graph = as_written(pinned)
     guards = trace.sizes.guards.conditions | pinned.sizes.guards.conditions
-    return graph and Form(graph, trace, tuple(guards))
+    return None if graph is None else Form(graph, trace, tuple(guards))
 
 
 def _is_stencil(trace: Trace) -> bool:

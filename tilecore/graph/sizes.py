@@ -65,7 +65,7 @@ class Sizes:
             if unknown := [each for each in last.operands if each not in self.known]:
                 pending += reversed(unknown)
             elif pending.pop() not in self.known:
-                self.known[last] = tuple(map(self.guards.extent, self._worked_out(last)))
+                self.known[last] = self._worked_out(last)
         return tuple(map(self.guards.simplest, self.known[node]))
 
     def sized(self, node: Node) -> Shape:
@@ -82,15 +82,19 @@ class Sizes:
 
     def _worked_out(self, node: Node) -> Terms:
         if node.kind == "input":
-            own = variables_of([node])
-            return tuple(map(self.guards.number, own)) if self.as_numbers or node.single else own
+            is_constant = self.as_numbers or node.single
+            known = self.guards.number if is_constant else self.guards.positive
+            return tuple(map(known, variables_of([node])))
+        return tuple(map(self.guards.extent, self._by_rule(node)))
+
+    def _by_rule(self, node: Node) -> Terms:
         if node.op in (RESHAPE, STRIDED):
             return tuple(node.params["shape"])
         shapes = [self.shape(each) for each in node.operands]
         if node.op is BROADCAST:
             shape = tuple(node.params["shape"])
-            for own, size in zip(shapes[0][::-1], shape[::-1]):
-                self.fits(own, size)
+            for size, room in zip(shapes[0][::-1], shape[::-1]):
+                self.fits(size, room)
             return shape
         if node.op.shape is None or node.op is BROADCAST_LIKE:
             columns = zip(*((1,) * (node.rank - len(shape)) + shape for shape in shapes))

@@ -26,7 +26,8 @@ def _transposed(shape: Shape, *, axes: tuple[int, ...]) -> Shape:
 def _strided(x: Array, *, shape: Shape, start: Shape, steps: tuple[Shape, ...]) -> Array:
     if not all(shape):
         return np.empty(shape, x.dtype)
-    corner = np.asarray(x)[(*(slice(at, None) for at in start), ...)]
+    key: Any = (*(slice(at, None) for at in start), ...)
+    corner = np.asarray(x)[key]
     strides = [sum(map(operator.mul, step, corner.strides)) for step in steps]
     raw = as_strided(corner.view(f"V{x.itemsize}"), shape, strides, writeable=False)
     return raw.view(x.dtype)  # `as_strided` cannot name bfloat16

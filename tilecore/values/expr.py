@@ -261,6 +261,8 @@ def evaluate(term: Term, values: Mapping[Expr, int]) -> int:
     """The value of `term`, given that of each of its variables."""
     if not isinstance(term, Expr):
         return term
+    if not term.args:
+        return values[term]
     done: dict[Any, int] = {}
     for each in walk([term]):
         args = [done.get(arg, arg) for arg in each.args]
@@ -324,7 +326,9 @@ def as_sum(term: Term) -> _Sum:
 def _from_sum(total: _Sum) -> Term:
     parts: list[Term] = []
     for factors in sorted(total, key=lambda f: (not f, total[f] < 0, [e._order for e in f])):
-        args = (total[factors], *factors) if total[factors] != 1 or not factors else factors
+        args: tuple[Term, ...] = (
+            (total[factors], *factors) if total[factors] != 1 or not factors else factors
+        )
         if total[factors]:
             parts.append(args[0] if len(args) == 1 else _interned(MULTIPLY, args))
     return 0 if not parts else parts[0] if len(parts) == 1 else _interned(ADD, tuple(parts))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import SupportsIndex
+from typing import SupportsIndex, cast
 from weakref import ref
 
 from tilecore.values import expr
@@ -63,13 +63,26 @@ class Guards:
 
     def number(self, term: Term) -> int:
         """The value in the example, which `term` must now have."""
+        term = self.simplest(term)
         value = self.value(term)
-        self.equal(term, value)
+        if isinstance(term, Expr) and not term.args and not self.rewrites:  # the common case
+            self.conditions[_condition(expr.EQUAL, term, value)] = None
+            self.rewrites[term] = value
+        else:
+            self.equal(term, value)
         return value
 
     def extent(self, term: Term) -> Term:
         """`term` if it is positive, and else the constant 0."""
-        return self.simplest(term) if self.less(0, term) else 0
+        return self.simplest(term) if term in self._positive or self.less(0, term) else 0
+
+    def positive(self, variable: Expr) -> Term:
+        """As `extent`, for a variable of which nothing is known yet."""
+        if self.example[variable] <= 0:
+            return self.number(variable)
+        self.conditions[_condition(expr.LESS, 0, variable)] = None
+        self._positive.add(variable)
+        return variable
 
     def quotient(self, a: Term, b: Term) -> "Term | None":
         """`a // b`, if that leaves no rest. `b` is positive."""
@@ -134,3 +147,7 @@ class Guards:
             rest = lone[part] * part - zero
             if rest % lone[part] == 0:
                 yield part, rest // lone[part]
+
+
+def _condition(op: expr.Op, a: Term, b: Term) -> Expr:
+    return cast(Expr, expr.apply(op, a, b))

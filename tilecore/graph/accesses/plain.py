@@ -82,7 +82,8 @@ class _Normaliser:
     def run(self) -> Plain | NotAffine:
         factors = self._puller.factors
         while True:
-            known, pieces = len(factors), []
+            known = len(factors)
+            pieces: list[tuple[Node, SymbolicAccess]] = []
             try:
                 for name, node in zip(self._traced.output_names, self._traced.outputs):
                     pieces += self._pieces(name, node, limits.PIECES - len(pieces))
@@ -180,7 +181,7 @@ class _Normaliser:
         uses = Counter(node.name for node in reads)
         stores = tuple(access for _, access in pieces)
         has_views = len(pieces) > len(self._traced.outputs) or max(uses.values()) > 1
-        has_views = has_views or not all(map(_is_dense, [*stores, *map(accesses.get, reads)]))
+        has_views = has_views or not all(map(_is_dense, [*stores, *(accesses[x] for x in reads)]))
         sizes = {node.name: expr.multiply(*shape) for node, shape in self._tensors.items()}
         has_views = has_views or not all(
             self._guards.equal(expr.multiply(*made.shapes[x]), sizes[x.name]) for x in reads

@@ -56,7 +56,7 @@ class Builder:
         self._example |= example_of([node], [shape])
         return node
 
-    def fits(self, shape: Shape, room: Shape) -> bool:
+    def fits(self, shape: Sequence[int], room: Sequence[int]) -> bool:
         """Whether a shape broadcasts to `room`, by their last axes."""
         pairs = zip(shape[::-1], room[::-1])
         return all(self.sizes.fits(term_of(size), term_of(most)) for size, most in pairs)

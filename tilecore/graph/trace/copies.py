@@ -108,7 +108,9 @@ def _counts(given: Any, name: str) -> list[Any]:
     if isinstance(given, Symbolic):
         raise InputError(f"{name} cannot be a tensor: the result's shape would depend on the data")
     listed = [given] if is_whole(given) or not np.iterable(given) else given
-    counts = [each if type(each) is Size else whole_number(each, name) for each in listed]
+    counts: list[Any] = [
+        each if type(each) is Size else whole_number(each, name) for each in listed
+    ]
     if any(count < 0 for count in counts):
         raise InputError(f"{name} must not be negative, but is {brief(as_numbers(given))}")
     return counts

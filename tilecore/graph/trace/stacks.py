@@ -318,7 +318,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "mean": _fold(_mean),
     "var": _fold(_variance),
     "std": _fold(lambda parts: np.sqrt(_variance(parts))),
-    "astype": lambda x, dtype: _each(lambda part: part.astype(dtype), x),
+    "astype": lambda x, dtype: _each(operator.methodcaller("astype", dtype), x),
     "reshape": _reshaped,
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {

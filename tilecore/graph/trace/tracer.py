@@ -274,7 +274,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     **_SHARED,
     "copy": lambda x: x.__copy__(),
     "conj": lambda x: np.conjugate(x) if x.dtype.kind == "c" else x,
-    "flatten": lambda x, order="C": views.reshape(x, -1, order, copy=True),
+    "flatten": views.flatten,
     "transpose": lambda x, *axes: views.transpose(x, axes[0] if len(axes) == 1 else axes or None),
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {

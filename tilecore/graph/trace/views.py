@@ -150,6 +150,10 @@ def ravel(a: "Tracer", order: str = "C") -> Any:
     return reshape(a, -1, order)
 
 
+def flatten(a: "Tracer", order: str = "C") -> Any:
+    return reshape(a, -1, order, copy=True)
+
+
 def moveaxis(a: "Tracer", source: Any, destination: Any) -> Any:
     moved, places = (list(each) if np.iterable(each) else [each] for each in (source, destination))
     if len(normal_axes(moved, a.ndim)) != len(normal_axes(places, a.ndim)):

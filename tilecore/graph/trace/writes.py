@@ -1,6 +1,6 @@
 """Writing into a tensor: `x += y`, `out=x` and `x[key] = v`, by numpy's rules for each."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -44,7 +44,9 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     where = slices.slice_of(x, index)
     if not isinstance(value, Symbolic):
         x.write(where.assigned(x, _element(value, x, ...)))
-    elif not value.is_part(x, where):  # after `x[1:] += y`, it has already written through
+    elif not cast("Tracer", value).is_part(
+        x, where
+    ):  # after `x[1:] += y`, it has already written through
         _fitting(value, where.of(x))
         x.write(where.assigned(x, value))
 
