@@ -199,6 +199,15 @@ def test_host_files_that_clash_are_built_apart_and_changes_are_seen(tmp_path):
         source.hosted(code, HW, scale_add(33))
 
 
+def test_tiling_and_headers_come_from_a_dependency(tmp_path):
+    first, second = (Path(shutil.copytree(EXAMPLE.path, tmp_path / x)) for x in ("first", "second"))
+    (second / "op_host/scale_add_tiling.cpp").unlink()
+    (second / "op_host/scale_add_infershape.cpp").write_text('#include "firsts.h"\n')
+    (first / "op_host/firsts.h").touch()
+    (second / "CMakeLists.txt").write_text("add_modules_sources(OPTYPE x DEPENDENCIES first)\n")
+    assert source.hosted(SourceCode(second), HW, scale_add(1000)).block_dim == 8
+
+
 def test_paths_and_defines_that_make_no_sense(tmp_path):
     for code, message in (
         (SourceCode(tmp_path / "none"), "does not exist"),

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from tilecore.emulator.includes import Headers, headers_of, source_text
+from tilecore.emulator.includes import Headers, dependencies, headers_of, source_text
 from tilecore.emulator.interface import SourceCode
 from tilecore.values.errors import InputError, Unsupported, brief, unknown
 from tilecore.values.files import read_bytes
@@ -13,6 +13,7 @@ from tilecore.values.hardware import Hardware
 # What marks a folder or a file as one chip's own.
 _MARKS = {2201: ("arch22", "arch32"), 3510: ("arch35", "v35", "apt")}
 _MARK = re.compile(r"(?:^|[/_])(arch\d\d|v35|apt)(?=[/_.])")
+_SOURCES = (".cpp", ".cc", ".asc")
 _NOT_BUILT = {"op_api", "tests", "test", "build", "build_out"}
 _REGISTERS_TILING = re.compile(r"\.\s*(Set)?Tiling\s*\(")
 _CHOICE = "TILECORE_OPERATOR"
@@ -69,15 +70,17 @@ class Folder:
         others = {path for path in defined.values() if path != defined[name]}
         elsewhere = {path.parent for path in others} - {defined[name].parent}
         files = [path for path in files if path not in others and path.parent not in elsewhere]
+        if not any(_REGISTERS_TILING.search(self.text(path)) for path in files):
+            files += self._borrowed(name)
         ours = [path for path in files if self._fit(path) >= 0]
         has_tiling = any(_REGISTERS_TILING.search(self.text(path)) for path in ours)
         return name, sorted(ours if has_tiling else files, key=self._fit)
 
     def host_text_besides(self, files: list[Path]) -> str:
         """The host's code that is left out, with the headers that declare it."""
-        others = [x for x in self._files if x.is_relative_to(self.code.path / "op_host")]
-        stems = {x.stem for x in self._sources("op_host") if x not in files}
-        return "\n".join(self.text(x) for x in others if x.stem in stems and x not in files)
+        others = [x for x in self._read if "op_host" in x.parts and x not in files]
+        stems = {x.stem for x in others if x.suffix in _SOURCES}
+        return "\n".join(self.text(x) for x in others if x.stem in stems)
 
     def kernel(self, entry: str, stem: str) -> Path:
         """The file with the entry: the one that the definition names, or else the chip's own."""
@@ -90,6 +93,15 @@ class Folder:
         if not (files := [x for x in files if "__global__" in self.text(x)] or files):
             raise InputError(f"{self.code.path / 'op_kernel'} has no .cpp or .asc file")
         return max(files, key=rank)
+
+    def _borrowed(self, name: str) -> list[Path]:
+        """An operator's second version often has its tiling in the folder of the first."""
+        for folder in dependencies(self.code.path):
+            self._read |= {path: read_bytes(path) for path in _walked(folder)}
+            files = [x for x in _walked(folder) if x.suffix in _SOURCES]
+            if any(re.search(rf"OPTILING\s*\(\s*{name}\s*\)", self.text(x)) for x in files):
+                return [path for path in files if "OP_ADD" not in self.text(path)]
+        return []
 
     def _chosen(self, names: list[str]) -> str:
         given = dict(each.partition("=")[::2] for each in self.code.defines).get(_CHOICE)
@@ -106,22 +118,25 @@ class Folder:
 
     def _fit(self, path: Path) -> int:
         """1 for this chip's own file, 0 for one that all share, and -1 for another chip's."""
-        marks = _MARK.findall(path.relative_to(self.code.path).as_posix())
+        marks = _MARK.findall(re.split("/op_host|/op_kernel", path.as_posix())[-1])
         return 0 if not marks else 1 if marks[0] in _MARKS[self.hw.npu_arch] else -1
 
     def _sources(self, side: str) -> list[Path]:
         within = [path for path in self._files if path.is_relative_to(self.code.path / side)]
-        return [path for path in within if path.suffix in (".cpp", ".cc", ".asc")]
+        return [path for path in within if path.suffix in _SOURCES]
 
     def _listed(self) -> list[Path]:
         if self.is_file:
             return [self.code.path]
-        found = []
-        for side in ("op_host", "op_kernel"):
-            for folder, folders, names in os.walk(self.code.path / side):
-                folders[:] = [x for x in folders if x not in _NOT_BUILT and x[0] != "."]
-                found += [Path(folder, x) for x in names if re.match(r"[^.].*\.(cpp|cc|asc|h)$", x)]
-        return sorted(found)
+        return [*_walked(self.code.path / "op_host"), *_walked(self.code.path / "op_kernel")]
+
+
+def _walked(top: Path) -> list[Path]:
+    found = []
+    for folder, folders, names in os.walk(top):
+        folders[:] = [x for x in folders if x not in _NOT_BUILT and x[0] != "."]
+        found += [Path(folder, x) for x in names if x[0] != "." and x.endswith((*_SOURCES, ".h"))]
+    return sorted(found)
 
 
 def _define_flag(define: str) -> str:

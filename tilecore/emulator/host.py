@@ -79,7 +79,11 @@ class Host:
                 path.with_suffix(".cpp") for path in self.headers.raw if "op_host" in path.parts
             ]
             more = [
-                x for x in beside if x.is_file() and not x.is_relative_to(self.folder.code.path)
+                x
+                for x in beside
+                if x.is_file()
+                and x not in self.files
+                and not x.is_relative_to(self.folder.code.path)
             ]
             headers = self.folder.headers([*self.files, *more])
             units = [self.unit([path], headers) for path in (*more, *self.files)]

@@ -16,8 +16,8 @@ from tilecore.values.files import read_bytes, write_atomically
 _STOOD_FOR = re.compile(
     r"""(op_common/)?(register|exe_graph|graph|runtime|platform|tiling|log|err|util|base)/.*
     | (op_common/)?(op_host/)?(util/.*|infershape_\w+_util\.h|tiling_base_(util|class)\.h)
-    | (ascendc/)?(host_api|basic_api|adv_api|simt_api|micro_api|c_api|lib|impl|utils/std)/.*
-    | kernel_tiling/.* | securec\.h | tiling_api\.h | template_argument\.h
+    | (ascendc/)?(host_api|basic_api|adv_api|simt_api|micro_api|c_api|lib|impl)/.*
+    | utils/(std|debug)/.* | kernel_tiling/.* | securec\.h | tiling_api\.h | template_argument\.h
     | kernel_(\w+_intf|common|type|tpipe|tensor|utils|log|macros|event|struct_\w+)\.h""",
     re.VERBOSE,
 )
@@ -65,7 +65,7 @@ def headers_of(sources: Iterable[Path], operator: Path, own: Sequence[Path]) -> 
     """`own` is searched first, and then the repository's common folders."""
     root = repository_of(operator)
     common = [root / each for each in _COMMON if (root / each).is_dir()] if root else []
-    found = Headers({}, (*own, *common, *_dependencies(operator, root)), {})
+    found = Headers({}, (*own, *common, *dependencies(operator)), {})
     waiting = list(sources)
     for path in waiting:
         if path in found.raw:
@@ -84,11 +84,12 @@ def headers_of(sources: Iterable[Path], operator: Path, own: Sequence[Path]) -> 
     return found
 
 
-def _dependencies(operator: Path, root: Path | None) -> list[Path]:
+def dependencies(operator: Path) -> list[Path]:
     """The op_host of each operator that the CMake files list after DEPENDENCIES."""
     files = (operator / "CMakeLists.txt", operator / "op_host/CMakeLists.txt")
     text = "".join(source_text(read_bytes(each)) for each in files if each.is_file())
     names = " ".join(re.findall(r"\bDEPENDENCIES\s+([a-z\d_\s]+)", text)).split()
+    root = repository_of(operator)
     families = [operator.parent, *(sorted(root.iterdir()) if root and names else ())]
     found = (family / name / "op_host" for name in names for family in families)
     return [each for each in dict.fromkeys(found) if each.is_dir()]

@@ -128,7 +128,8 @@ inline void choose_kernel_type(const char* name, bool is_default) {
 #define TILECORE_DEFAULT_AT(tiling, ...) TILECORE_RECORD_AT(tiling, __VA_ARGS__)
 #define GET_TILING_DATA(name, tiling) auto name = *TILECORE_DEFAULT_AT(tiling, TILECORE_RECORD);
 #define GET_TILING_DATA_WITH_STRUCT(Record, name, tiling) Record name = *TILECORE_RECORD_AT(tiling, Record);
-#define GET_TILING_DATA_PTR_WITH_STRUCT(Record, name, tiling) const Record* name = TILECORE_RECORD_AT(tiling, Record);
+#define GET_TILING_DATA_PTR_WITH_STRUCT(Record, name, tiling) \
+    Record* name = const_cast<Record*>(TILECORE_RECORD_AT(tiling, Record));
 #define GET_TILING_DATA_MEMBER(Record, member, name, tiling) auto name = TILECORE_RECORD_AT(tiling, Record)->member;
 
 #define TILING_KEY_IS(key)                                                                         \

@@ -176,6 +176,14 @@ private:
 
 namespace AscendC {
 
+// What a queue's `mask` may point to. Its sizes only repeat those of InitBuffer.
+struct TQueConfig {
+    bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+    uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+    TPosition consumer[8] = {};
+    bool enableStaticEvtId = false, enableLoopQueue = false;
+};
+
 template <TPosition source, TPosition target, int32_t depth, auto mask = 0>
 class TQueBind {
 public:

@@ -325,6 +325,7 @@ template <typename T>
 T GetReduceRepeatSumSpr() { return tilecore::simd::value_in<T>(tilecore::state<tilecore::simd::Reduced>().sum); }
 template <typename T>
 T GetAccVal() { return GetReduceRepeatSumSpr<T>(); }
+inline int64_t GetAccVal() { return tilecore::bits_of(GetAccVal<float>()); }  // the register's bits
 
 template <typename T>
 void GetReduceRepeatMaxMinSpr(T& maxMinValue, T& maxMinIndex, TILECORE_SITE) {
