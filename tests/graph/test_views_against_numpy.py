@@ -83,4 +83,4 @@ def test_kernels_on_views_give_what_numpy_gives():
         assert tc.check(tiling).faults == (), about
         for got, name in zip(tc.run(tiling, *inputs), draft.results, strict=True):
             np.testing.assert_allclose(got, draft.values[name], 1e-5, err_msg=about)
-    assert tiled > DRAWS / 10
+    assert tiled > DRAWS / 2

@@ -99,13 +99,13 @@ class Problems:
         shapes: list[Shape | None] = []
         traits: list[Any] = []
         for each in inputs:
-            own = getattr(each, "dtype", None)
-            shape = None if each is None else as_shape(getattr(each, "shape", each))
-            shapes.append(shape)
-            if shape is None:
+            if each is None:
+                shapes.append(None)
                 traits.append(None)
-            else:
-                traits.append((len(shape), shape.count(1) == len(shape), own and str(own)))
+                continue
+            own = getattr(each, "dtype", None)
+            shapes.append(shape := as_shape(getattr(each, "shape", each)))
+            traits.append((len(shape), shape.count(1) == len(shape), own and str(own)))
         while traits and traits[-1] is None:
             del shapes[-1], traits[-1]
         key = (operator, exact_key(dtype), exact_key(given), *traits)

@@ -189,6 +189,8 @@ class Graph:
 
     def output_shapes(self, inputs: Sequence[Shape]) -> tuple[Shape, ...]:
         """As `shapes`, for the outputs alone."""
+        if self._only_broadcasts and inputs.count(inputs[0]) == len(inputs):
+            return (inputs[0],) * len(self.outputs)
         found, places = self._distinct_shapes(inputs), self._inference.places
         return tuple([found[places[node]] for node in self.outputs])
 
@@ -199,6 +201,10 @@ class Graph:
         for node, operands in inference.steps:
             found.append(result_shape(node.op, [found[each] for each in operands], node.params))
         return found
+
+    @cached_property
+    def _only_broadcasts(self) -> bool:
+        return not self.rules and all(node.op.shape is None for node in self.nodes)
 
     @cached_property
     def _inference(self) -> "_Inference":

@@ -52,7 +52,9 @@ class Bindings:
         for name, value in self._named:
             if self._globals.get(name, _UNBOUND) is not value:
                 return False
-        return not self.outdated and all(_contents(cell) is value for cell, value in self._cells)
+        if self._cells and any(_contents(cell) is not value for cell, value in self._cells):
+            return False
+        return not self.outdated
 
 
 def first_difference(old: Graph, new: Graph) -> tuple[str, str] | None:

@@ -60,7 +60,8 @@ class Shapes:
 
 def as_shape(given: Any) -> Shape:
     """A checked shape from any sequence of integers."""
-    if isinstance(given, _NO_SHAPES) or not hasattr(given, "__iter__"):
+    is_plain = type(given) is tuple or type(given) is list
+    if not is_plain and (isinstance(given, _NO_SHAPES) or not hasattr(given, "__iter__")):
         raise InputError(f"a shape is a list of sizes, such as [8, 1024], not {brief(given)}")
     shape = tuple(given)
     if len(shape) > limits.RANK:
