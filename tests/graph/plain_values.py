@@ -13,7 +13,7 @@ def plain_problem(function, arrays, attrs=None, problems=None):
     problems = problems or Problems()
     operator = function if isinstance(function, Operator) else tc.operator(function)
     problem = problems.pose(operator, arrays, None, attrs)
-    if problem.signature.form.accesses or problem.signature.form.obstacle:
+    if problem.signature.form.is_plain:
         return problem
     return problems.other_form(problem)
 

@@ -76,6 +76,7 @@ def computed(d):
         f"np.where({x} > 0, {y}, 1)",
         f"{x} - {x}.max({a}, keepdims=True)",
         f"{x}.{d.pick(['sum', 'max', 'argmax'])}({d.pick([a, a, None])})",
+        f"{x}.{(name := d.pick(['sum', 'max']))}({a}).{name}(0)",
         f"{x}.sum((0, -1), keepdims={d.pick([True, False])})",
         f"{x} @ {d.pick([y, f'{x}.mT'])}",
         f"(np.lib.stride_tricks.sliding_window_view({x}, 2, {a}) * {y}[..., :2]).sum(-1)",

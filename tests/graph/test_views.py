@@ -45,6 +45,7 @@ def heads(x, w):
         (lambda x, w: np.tanh((x @ w).reshape(2, 5, 3, 4)), [(10, 6), (6, 12)], 2, ((0,),), False),
         (lambda x: x - x.mean((0, 2, 3))[:, None, None], [(2, 3, 4, 5)], 1, ((0,),), False),
         (lambda x: (x.T * 2).T.reshape(-1), [(3, 4)], 1, ((0,),), False),
+        (lambda x: x.T.mean(0).mean(1), [(3, 4, 5)], 1, ((0,),), True),
         (language.quant_int8_per_group, [(3, 256)], 1, ((0,), (1,)), False),
     ],
 )
@@ -120,3 +121,15 @@ def test_only_what_the_accesses_touch_must_be_read(function, read):
 def test_indices_are_sampled_in_range_through_a_view():
     operator = tc.operator(lambda table, ids: table[ids.ravel()])
     assert_right(tc.tile(operator, [(5, 16), (3, 40)], ["float32", "int32"]))
+
+
+def test_too_many_pieces_are_refused():
+    operator = tc.operator(lambda x: np.concatenate([x] * 257))
+    with pytest.raises(tc.TilecoreError, match="more than 256 pieces"):
+        tc.tile(operator, [(3,)])
+
+
+def test_a_sweep_tries_the_strategies_of_the_form_that_is_served(cli, tmp_path):
+    source = "import tilecore as tc\n@tc.operator(example=[(70, 50)])\ndef turned(x): return x.T"
+    (tmp_path / "ops.py").write_text(source)
+    assert cli("sweep turned --budget 25 --plugin", tmp_path / "ops.py").status == 0

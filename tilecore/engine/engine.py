@@ -174,11 +174,12 @@ class Engine:
         except NoTilingError as error:
             if is_final(problem, field) or not (other := self._problems.other_form(problem)):
                 raise
-            first = error
+            first = (error, problem, field)
+        field = self._contenders(other, hw, strategy, config)
         try:
-            return attempt(other, hw, self._contenders(other, hw, strategy, config))
+            return attempt(other, hw, field)
         except NoTilingError as error:
-            raise of_both_forms(first, field, error) from None
+            raise of_both_forms(first, (error, other, field)) from None
 
     def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
         return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)

@@ -183,14 +183,19 @@ def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
     return is_built_in and any(isinstance(each.outcome, Match) for each in field)
 
 
-def of_both_forms(
-    first: NoTilingError, field: Iterable[Contender], second: NoTilingError
-) -> NoTilingError:
-    """The reasons for the first form, which had `field`, count if any strategy was meant for it."""
-    outcomes = [each.outcome for each in field]
-    if all(isinstance(each, Refusal) and each.kind == "unrelated" for each in outcomes):
-        return second
-    return NoTilingError("\n".join(dict.fromkeys(f"{first}\n{second}".split("\n"))))
+def of_both_forms(*failures: tuple[NoTilingError, Problem, Iterable[Contender]]) -> NoTilingError:
+    """The reasons for a form as written count only if some strategy was meant for it."""
+    lines = [
+        line
+        for error, problem, field in failures
+        if problem.signature.form.is_plain or any(_is_meant(each.outcome) for each in field)
+        for line in str(error).split("\n")
+    ]
+    return NoTilingError("\n".join(dict.fromkeys(lines)))
+
+
+def _is_meant(outcome: Match | Refusal) -> bool:
+    return isinstance(outcome, Match) or outcome.kind != "unrelated"
 
 
 def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> TilecoreError:

@@ -92,6 +92,10 @@ class Form:
     outputs: tuple[Terms, ...] = ()
     obstacle: "NotAffine | None" = None  # then `graph` is the traced one, and no strategy serves
 
+    @property
+    def is_plain(self) -> bool:
+        return bool(self.accesses or self.obstacle)
+
     @cached_property
     def variables(self) -> tuple[Expr, ...]:
         return variables_of(self.trace.graph.inputs)
@@ -159,7 +163,7 @@ def second_form(
     first: Form, present: Sequence[Shape], on_numbers: Callable[[], Trace]
 ) -> Form | None:
     trace = first.trace.at(present)
-    if first.accesses or first.obstacle:
+    if first.is_plain:
         return _on_numbers(trace, on_numbers) if trace.crops_on_numbers else None
     has_views = any(node.op in _WRITTEN_VIEWS for node in trace.graph.nodes)
     return plain_form(trace) if has_views or as_written(trace) is None else None

@@ -196,10 +196,10 @@ class Trials:
 
     def _with_another_strategy(self, trial: Trial) -> Trial:
         """One that a higher priority hides."""
-        space, problem = self._space, self._space.problem(trial)
-        if problem is None or not isinstance(space.outcome(trial), Tiling):
+        space, tiling = self._space, self._space.outcome(trial)
+        if not isinstance(tiling, Tiling):
             return trial
-        hw = space.engine.hardware(trial.chip)
+        problem, hw = origin_of(tiling).problem, space.engine.hardware(trial.chip)
         field = space.engine._contenders(problem, hw, trial.strategy, trial.config)
         matching = [each.strategy.name for each in field if hasattr(each.outcome, "facts")]
         return attrs.evolve(trial, strategy=self._rng.choice(matching))

@@ -168,7 +168,10 @@ def _matches(contract: Contract, name: str, chip: Chip) -> Iterator[Match | Refu
     for dtype in (None, *(operator.dtypes or ())) if operator.example else ():
         with suppress(HardwareError, InputError):
             problem = engine._pose(operator, operator.example, dtype, operator.example_attrs)
-            yield _outcome(contract, problem, hw, None)
+            outcome = _outcome(contract, problem, hw, None)
+            if isinstance(outcome, Refusal) and (other := engine._problems.other_form(problem)):
+                outcome = _outcome(contract, other, hw, None)
+            yield outcome
 
 
 def _outcome(contract: Contract, problem: Problem, hw: Hardware, config: Any) -> Match | Refusal:

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from tilecore.graph.accesses.walks import Walk
+from tilecore.graph.folds import COMBINE
 from tilecore.graph.graph import INPUT, Node, rewired
 from tilecore.graph.keys import exact_key
 from tilecore.graph.shifts import FULL_LIKE
@@ -61,6 +62,11 @@ class PlainNodes:
 
     def folded(self, like: Node, operand: Node, from_end: Sequence[int], keepdims: bool) -> Node:
         axes = tuple(operand.rank + axis for axis in from_end)
+        is_nested = operand.op is like.op and like.op.name in COMBINE
+        if is_nested and not (keepdims or operand.params["keepdims"]):  # a mean of means is one
+            inner, (operand,) = operand.params["axes"], operand.operands
+            kept = [axis for axis in range(operand.rank) if axis not in inner]
+            axes = tuple(sorted([*inner, *(kept[axis] for axis in axes)]))
         sizes = enumerate(self.shapes[operand])
         shape = tuple(1 if at in axes else n for at, n in sizes if keepdims or at not in axes)
         params = FrozenMap({"axes": axes, "keepdims": keepdims})

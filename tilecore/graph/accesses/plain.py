@@ -46,8 +46,11 @@ class NotAffine:
 
     view: Node
     stored: Node
+    too_many_pieces: bool = False  # accesses would do, but pass the limit
 
     def __str__(self) -> str:
+        if self.too_many_pieces:
+            return f"its {self.view.op.name} makes more than {limits.PIECES} pieces, the limit"
         return (
             f"no strides express its {self.view.op.name} within one kernel; return the result of "
             f"{self.stored.op.name} as an output, and do the rest in a second operator"
@@ -110,7 +113,7 @@ class _Normaliser:
                 pending.append((self._with_split(walk, split), rearranged))
             except Cut as cut:
                 most -= 1
-                if cut.loop.place is None or most < 0:
+                if cut.loop.place is None or most <= 0:
                     raise
                 pending += [(piece, 0) for piece in self._cut(walk, cut.loop.place, cut.at)][::-1]
             except Rearrange as wish:
@@ -172,7 +175,8 @@ class _Normaliser:
         stored = self._puller.stuck
         if isinstance(obstacle, Split) and obstacle.loop.over is not None:
             stored = obstacle.loop.over
-        return NotAffine(obstacle.walk.view or stored, stored)
+        too_many = isinstance(obstacle, Cut) and obstacle.loop.place is not None
+        return NotAffine(obstacle.walk.view or stored, stored, too_many)
 
     def _finished(self, pieces: Sequence[tuple[Node, SymbolicAccess]]) -> Plain:
         made, accesses = self._nodes, self._nodes.accesses

@@ -40,6 +40,7 @@ from tilecore.values.expr import Term
 
 Rule = Generator[tuple[Node, Walk], Node, Node]
 Segment = tuple[Term, Term, int]  # of a padded axis: its length, and its start and step inside
+_PERIODS = 16  # of a border that wraps or reflects. Each is a piece.
 
 
 class Puller:
@@ -123,6 +124,9 @@ class Puller:
         walk = attrs.evolve(self._framed(node, walk), view=node)
         start, rows = [], []
         for axis, (size, (before, after)) in enumerate(zip(frame, node.params["widths"])):
+            is_periodic = mode not in ("constant", "edge") and max(before, after) > _PERIODS
+            if is_periodic and self.guards.less(size * _PERIODS, max(before, after)):
+                raise Obstacle(walk)
             # The border before is the mirror image of one after.
             ahead = [
                 (n, size - 1 - at - (n - 1) * by, by)

@@ -15,7 +15,8 @@ from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, STRIDED, TRANSP
 from tilecore.graph.trace import slices
 from tilecore.graph.trace.keepdims import Axes, added_axes, first_axes, with_keepdims
 from tilecore.graph.trace.refusals import untraceable
-from tilecore.values.errors import InputError, brief
+from tilecore.values import limits
+from tilecore.values.errors import InputError, LimitError, brief
 from tilecore.values.expr import Term
 from tilecore.values.shapes import as_shape, normal_axes, whole_number
 from tilecore.values.watched import WatchedList
@@ -58,6 +59,8 @@ def array_split(ary: "Tracer", indices_or_sections: Any, axis: int = 0) -> list[
     if not np.iterable(cuts):
         if (count := int(cuts)) < 1:
             raise InputError(f"a tensor splits into 1 part or more, not {count}")
+        if count > limits.GRAPH_NODES:
+            raise LimitError(f"{count} parts need more than {limits.GRAPH_NODES} nodes, the limit")
         least, longer = ary.shape[axis] // count, int(ary.shape[axis] % count)
         cuts = [least * part + min(part, longer) for part in range(1, count)]
     before = [slice(None)] * axis
