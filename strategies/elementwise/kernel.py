@@ -1,6 +1,6 @@
 """The kernel of `elementwise`."""
 
-from tilecore.plugin import Core, FusedTiles, Grid, Tile
+from tilecore.plugin import Core, FusedTiles, dealt
 from tilecore.strategies.elementwise.planner import ElementwiseFacts, EleWiseParam
 
 
@@ -9,11 +9,17 @@ def elementwise_kernel(core: Core, r: EleWiseParam, facts: ElementwiseFacts) -> 
         return
     region = facts.region
     buffers = region.allocate(core, r.tiled_cnt, r.n_buffer_num)
-    flat = [(1,)] * max(len(region.inputs), len(region.stores))
-    work = FusedTiles(core, region, buffers, flat, flat)
+    work = FusedTiles(core, region, buffers)
 
-    in_full_tiles = (r.num_per_block * r.block_num + r.tail_block_cnt) * r.tiled_cnt
-    for tile in Grid([in_full_tiles], [r.tiled_cnt]).tiles(core, r.block_num):
-        work.run(tile)
+    def run(start: int, length: int) -> None:
+        work.compute(
+            (length,),
+            lambda leaf, view, _: core.load(view, leaf.tensor, start),
+            lambda port, view: core.store(region.output_names[port], start, view),
+        )
+
+    tiles = r.num_per_block * r.block_num + r.tail_block_cnt
+    for number in dealt(core, tiles, r.block_num):
+        run(number * r.tiled_cnt, r.tiled_cnt)
     if r.tail_elem_cnt and core.index == r.block_num - 1:
-        work.run(Tile([in_full_tiles], (r.tail_elem_cnt,)))
+        run(tiles * r.tiled_cnt, r.tail_elem_cnt)

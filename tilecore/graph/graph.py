@@ -38,7 +38,7 @@ class Node:
     operand_dtype: str | None = None  # what a map's or a fold's operands are converted to
     single: bool = False  # an input with exactly one element
 
-    @property
+    @cached_property
     def tensor(self) -> str:
         """The tensor that an input reads, as a kernel names it."""
         return self.name.partition("#")[0]
