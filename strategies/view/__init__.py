@@ -16,6 +16,7 @@ from tilecore.plugin import (
     itemsize,
     layout_of,
     product,
+    region,
     tile_count,
 )
 from tilecore.strategies.matching import require_only_maps
@@ -56,7 +57,8 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
 
     def match(self, graph: Graph, hw: Hardware, config: ViewSettings) -> ViewFacts:
         require_only_maps(graph)
-        if not graph.has_views and len(graph.sections) == 1:
+        reads_all = set(graph.inputs) <= set(region(graph.outputs)[0])
+        if not graph.has_views and len(graph.sections) == 1 and reads_all:
             raise Decline("it serves views, or outputs of several shapes", kind="unrelated")
         tensors = [*(node.tensor for node in graph.inputs), *graph.output_names]
 
@@ -67,13 +69,13 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
 
         sections, first = [], 0
         for outputs in graph.sections:
-            region = fuse(graph, hw, config.compute, outputs=outputs, expand=False)
+            work = fuse(graph, hw, config.compute, outputs=outputs, expand=False)
             operands = (
-                *(operand(position) for position in region.loads),
-                *(operand(position, is_scalar=True) for position in region.scalars),
-                *(operand(position, is_output=True) for position in region.stores),
+                *(operand(position) for position in work.loads),
+                *(operand(position, is_scalar=True) for position in work.scalars),
+                *(operand(position, is_output=True) for position in work.stores),
             )
-            sections.append(Section(region, operands, first))
+            sections.append(Section(work, operands, first))
             first += len(operands)
         shared = sections[0].region.widened_for([section.region for section in sections])
         return ViewFacts(tuple(sections), shared, hw.block_bytes)

@@ -118,8 +118,8 @@ def _record(
         narrowest, lanes = section.region.narrowest, section.region.lanes(hw)
         widest = max([operand.element_bytes for operand in section.operands])
         least = max(SMALL_TILE // widest, min(share, LARGE_TILE // widest))
-        line = ceil_div(hw.cache_line_bytes, narrowest)
-        tile = _tile(space, min(most, max(least, 2 * share)), least, cores, line, lanes)
+        line = ceil_div(hw.costs.line_bytes, narrowest)
+        tile = _tile(space, min(most, max(least, 2 * share)), least, cores, line)
         first = row_axis(space.shape, tile, narrowest, lanes)
         own, loaded, stored = placed_windows(space, tile, first, section.operands, hw.block_bytes)
         _, room = row_pitches(tile, first, lanes)
@@ -152,41 +152,41 @@ def _record(
     )
 
 
-def _tile(space: Space, most: int, least: int, cores: int, line: int, lanes: int) -> list[int]:
-    """A box of up to `most` elements, in which every access has long runs."""
+def _tile(space: Space, most: int, least: int, cores: int, line: int) -> list[int]:
+    """A box of up to `most` elements. It grows from the last axis, as the outputs lie."""
     shape = space.shape
-    tile = [1] * len(shape)
-    if product(shape) == 0:
-        return tile
-
-    # Each access in an order of its own gets an equal side of the box, and the outputs the rest.
-    orders: list[list[int]] = []
-    for strides in space.strides:
-        order = finest_first(strides)
-        is_turned = any(order[at] > order[at - 1] for at in range(1, len(order)))
-        if is_turned and not any(other[0] == order[0] for other in orders):
-            orders.append(order)
-    side = 1 << (most.bit_length() - 1) // (len(orders) + 1)
-    for order in orders:
-        run = 1
-        for axis in order:
-            tile[axis] = max(tile[axis], min(shape[axis], side // run))
-            run *= tile[axis]
-            if tile[axis] < shape[axis]:
-                break
-
+    tile = list(_seed(space, most))
     for axis in range(len(shape) - 1, -1, -1):
         others = product(tile) // tile[axis]
         largest = min(shape[axis], most // others)
         smallest = max(tile[axis], ceil_div(least, others))
-        tile[axis] = shape[axis]
-        if largest < shape[axis] or product(shape[:axis]) == product(tile[:axis]):
-            # Cut on whole cache lines, or else blocks, in the access that is finest here.
+        tile[axis] = max(1, shape[axis])
+        if largest < shape[axis] or product(shape[:axis]) <= product(tile[:axis]):
+            # Cut on whole cache lines, or halves of them, in the access that is finest here.
             finest = min([abs(strides[axis]) or line for strides in space.strides])
-            unit = ceil_div(line if largest * finest >= 2 * line else lanes, finest)
-            unit = unit if unit <= largest else 1
-            largest = largest if largest == shape[axis] else align_down(largest, unit)
+            unit = min(ceil_div(line, finest), 1 << max(1, largest).bit_length() - 1)
+            largest = max(1, largest if largest == shape[axis] else align_down(largest, unit))
             piece = even_piece(shape[axis], largest, smallest, tile_count(shape, tile), cores)
             tile[axis] = min(largest, align_up(piece, unit))
             break
+    return tile
+
+
+def _seed(space: Space, most: int) -> list[int]:
+    """The least box in which transposed accesses have long runs. It leaves the outputs as much."""
+    orders: list[list[int]] = []
+    for strides in space.strides:
+        order = finest_first(strides)
+        is_transposed = any(order[at] > order[at - 1] for at in range(1, len(order)))
+        if is_transposed and not any(other[0] == order[0] for other in orders):
+            orders.append(order)
+    side = 1 << (most.bit_length() - 1) // (len(orders) + 1)
+    tile = [1] * len(space.shape)
+    for order in orders:
+        run = 1
+        for axis in order:
+            tile[axis] = max(tile[axis], min(space.shape[axis], side // run))
+            run *= tile[axis]
+            if tile[axis] < space.shape[axis]:
+                break
     return tile
