@@ -78,7 +78,7 @@ def computed(d):
         f"{x}.{d.pick(['sum', 'max', 'argmax'])}({d.pick([a, a, None])})",
         f"{x}.{(name := d.pick(['sum', 'max']))}({a}).{name}(0)",
         f"{x}.sum((0, -1), keepdims={d.pick([True, False])})",
-        f"{x} @ {d.pick([y, f'{x}.mT'])}",
+        f"{x} @ {d.pick([y, f'{x}.swapaxes(-1, -2)'])}",
         f"(np.lib.stride_tricks.sliding_window_view({x}, 2, {a}) * {y}[..., :2]).sum(-1)",
         f"np.take(np.atleast_1d({x}), np.zeros_like({y}, 'int32') - 1, {a})",
     ]

@@ -224,6 +224,10 @@ def _takes(function: Callable[..., Any], args: Any, options: Any) -> bool:
     return False
 
 
+def _astype(x: Stack, dtype: Any) -> Any:
+    return _each(lambda part: part.astype(dtype), x)
+
+
 def _reshaped(x: Stack, *shape: Any) -> Any:
     sizes = tuple(shape[0] if np.iterable(shape[0]) else shape)
     stop = len(sizes) - (x.ndim - x.axes.stop)
@@ -318,7 +322,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "mean": _fold(_mean),
     "var": _fold(_variance),
     "std": _fold(lambda parts: np.sqrt(_variance(parts))),
-    "astype": lambda x, dtype: _each(operator.methodcaller("astype", dtype), x),
+    "astype": _astype,
     "reshape": _reshaped,
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
