@@ -13,6 +13,7 @@ from tilecore.plugin import (
     Hardware,
     Node,
     Program,
+    at_launch,
     ceil_div,
     itemsize,
     kind_of,
@@ -136,7 +137,7 @@ def _factor(graph: Graph, operand: Node) -> Factor:
     while node.kind != "input":
         inner = node.operands[0]
         if node.op.name == "transpose":
-            if node.params["axes"] != (*range(node.rank - 2), node.rank - 1, node.rank - 2):
+            if not _swaps_last_two(node.params["axes"]):
                 axes = list(node.params["axes"])
                 raise Decline(f"an operand may have its last two axes swapped, but not {axes}")
             transposed = not transposed
@@ -144,6 +145,11 @@ def _factor(graph: Graph, operand: Node) -> Factor:
             raise Decline(f"the operands of the product must be inputs, but one is {node}")
         node = inner
     return Factor(node.name, node.dtype, graph.inputs.index(node), transposed, node.rank == 1)
+
+
+@at_launch
+def _swaps_last_two(axes: tuple[int, ...]) -> bool:
+    return list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
 
 
 def _keeps_values(source: str, target: str) -> bool:

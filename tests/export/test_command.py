@@ -99,12 +99,13 @@ def test_a_planner_outside_the_subset_is_an_error_with_its_line(cli, tmp_path):
     assert cli("export exp --out out --plugin sorting_plugin.py --table").status == 0
 
 
-def test_an_operator_that_reads_sizes_becomes_a_table(cli, tmp_path):
+def test_a_size_that_becomes_a_constant_is_listed_as_compiled_in(cli, tmp_path):
     (tmp_path / "sized.py").write_text(
         "import tilecore\n@tilecore.operator\ndef scaled(x):\n    return x / x.shape[-1]\n"
     )
     done = cli("export scaled --shape 8,64 --out out --plugin sized.py")
-    assert done.status == 0 and "reads sizes" in done.err
+    assert done.status == 0 and "uses sizes" in done.err
+    assert "x.shape[1]" in done.out and "x.shape[0]" not in done.out
 
 
 @pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")

@@ -5,10 +5,10 @@ import inspect
 import pytest
 
 from tilecore.export import cpp
-from tilecore.export.translate.calls import call
-from tilecore.export.translate.source import OutsideSubset
-from tilecore.export.translate.types import INTS, Code
-from tilecore.export.translate.unit import Unit
+from tilecore.export.planner.calls import call
+from tilecore.export.planner.source import OutsideSubset
+from tilecore.export.planner.types import INTS, Code
+from tilecore.export.planner.unit import Unit
 
 
 def uses_a_dict(sizes):

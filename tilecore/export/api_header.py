@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from tilecore.export import cpp
+from tilecore.export.planner.types import Struct
+from tilecore.export.planner.unit import Unit, struct_definitions
 from tilecore.export.request import Request
-from tilecore.export.translate.types import Struct
-from tilecore.export.translate.unit import Unit, struct_definitions
 from tilecore.kernel.strategy import Strategy
 
 

@@ -14,11 +14,11 @@ import attrs
 
 from tilecore.emulator.compiler import needed_compiler
 from tilecore.export import cpp
-from tilecore.export.forms import HW_NUMBERS, chip_of
+from tilecore.export.planner.types import FLOAT, TEXT, ListOf, Maybe, Type
 from tilecore.export.request import dtype_text
 from tilecore.export.samples import Call
 from tilecore.export.tiler import RUNTIME, Tiler
-from tilecore.export.translate.types import FLOAT, TEXT, ListOf, Maybe, Type
+from tilecore.export.variants.variables import HW_NUMBERS, chip_of
 from tilecore.values.errors import PluginError
 from tilecore.values.frozen import remembered
 

@@ -118,6 +118,14 @@ def guarded(test: str, statement: str) -> list[str]:
     return [line] if len(line) <= WIDTH - 20 else block(f"if ({test})", [statement])
 
 
+def one_of(number: str, bodies: Sequence[Sequence[str]]) -> list[str]:
+    """Runs the body that a number picks."""
+    if len(bodies) == 1:
+        return list(bodies[0])
+    cases = (block(f"case {at}:", [*lines, "break;"]) for at, lines in enumerate(bodies))
+    return block(f"switch ({number})", [line for case in cases for line in case])
+
+
 def text_of(*sections: Iterable[str]) -> str:
     """A file from its sections, with a blank line between them and long lines broken."""
     parts = ("\n".join(part for line in lines for part in _broken(line)) for lines in sections)

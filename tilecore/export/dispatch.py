@@ -1,24 +1,26 @@
 """The C++ that checks a request, infers its outputs, and runs the chain of strategies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
 from tilecore.export import cpp, launch
 from tilecore.export.api_header import strategy_text
-from tilecore.export.attempts import TURN, Attempts
 from tilecore.export.data_header import Records
-from tilecore.export.forms import HW_NUMBERS
-from tilecore.export.freedom import Freedom
-from tilecore.export.inference import ShapeProgram, program_lines
+from tilecore.export.planner.calls import call
+from tilecore.export.planner.types import INTS, Code
+from tilecore.export.planner.unit import Unit
 from tilecore.export.planners import Planners
 from tilecore.export.request import Request
-from tilecore.export.survey import Survey
-from tilecore.export.translate.calls import call
-from tilecore.export.translate.types import INTS, Code, ListOf
-from tilecore.export.translate.unit import Unit
-from tilecore.export.variants import Variants
+from tilecore.export.selection import Row, refusal, selection_definitions
+from tilecore.export.steps import STEP, TURN, Steps, numbered
+from tilecore.export.variants.search import Variants
+from tilecore.export.variants.shapes import Inference
+from tilecore.export.variants.variables import HW_NUMBERS
+from tilecore.export.variants.variant import Variant
 from tilecore.kernel.strategy import Strategy
+from tilecore.values.arith import dense_strides
+from tilecore.values.expr import Term
 from tilecore.values.hardware import Hardware
 
 _SET_LAUNCH = """\
@@ -30,42 +32,75 @@ void SetLaunch(const Plan& plan, Result& result) {
   Store(result.schedule_mode, plan.schedule_mode, "schedule_mode does not fit uint32_t");
 }"""
 
+_VARIANT = """\
+// One graph of the operator: how its shapes follow, and the strategies that match it.
+struct Variant {
+  int shape_rule;
+  int first_step;  // in kSteps
+  int turns;
+  bool is_final;  // or else Python has another form of the graph to try
+};"""
+
 _SOLVE = """\
-const Variant& variant = kVariants[SelectVariant(request, shapes, traits)];
-if (Stopped()) return;
-InferOutputs(variant, request, traits, shapes);
+const Variant& variant = kVariants[SelectVariant(request, shapes)];
+if (!Stopped()) InferShapes(variant, request, shapes, result);
 if (first_stop.try_next) first_stop.status = Status::kBadShape;
 if (Stopped()) return;
-result.outputs = shapes.outputs;
+if (result.outputs.empty()) result.outputs = shapes.outputs;
 
 // Each strategy has its turn, until one serves.
 Stop refusal{Status::kNoTiling, "no strategy serves this graph"};
 for (int turn = 0; turn < variant.turns; ++turn) {
-  result.strategy = variant.steps[turn].strategy;
-  Try(variant.steps[turn], request, shapes, traits, result);
+  const Step& step = kSteps[variant.first_step + turn];
+  result.strategy = step.strategy;
+  Try(step, request, shapes, result);
   if (!first_stop.try_next) return;
   if (refusal.status != Status::kBadSetting) refusal = first_stop;
   first_stop = {};
 }
-Fail(refusal.status, refusal.reason);"""
+Fail(variant.is_final ? refusal.status : Status::kNotExported, refusal.reason);"""
 
 
 def dispatch_definitions(
-    survey: Survey, planners: Planners, request: Request, records: Records
+    variants: Variants, planners: Planners, request: Request, records: Records
 ) -> list[list[str]]:
-    unit = planners.unit
-    attempts = Attempts(planners, survey, request, records)
-    variants = Variants(unit, survey, request, attempts)
+    unit, steps = planners.unit, Steps(planners, request, records)
+    printed: dict[tuple[Inference, bool], tuple[str, ...]] = {}
+    rules: dict[tuple[str, ...], int] = {}
+    chains: dict[tuple[str, ...], int] = {}
+    table: dict[str, int] = {}
+
+    def answer(variant: Variant) -> str:
+        if variant.inference is None:
+            return refusal("the operator refuses these ranks, or these axes", "kBadShape")
+        chain = tuple(steps.step(variant, turn) for turn in variant.turns)
+        first = chains.setdefault(chain, sum(map(len, chains)))
+        checks = (*variant.guards.invoked, *variant.inference.checks)
+        inference = attrs.evolve(variant.inference, checks=checks)
+        key = inference, any(planners.reads_accesses(x.strategy) for x in variant.turns)
+        if key not in printed:
+            printed[key] = tuple(_inference_lines(unit, request, *key))
+        fields = numbered(rules, printed[key]), first, len(chain), variant.is_final
+        row = f"{{{', '.join(map(cpp.number, fields))}}}"
+        return f"return {numbered(table, row)};"
+
+    answers = [answer(each) for each in variants]
+    rows = (Row(each.guards.values, text) for each, text in zip(variants, answers))
+    given = ("const Variant& variant", "const Request& request", "Shapes& shapes", "Result& result")
     return [
-        ["// ---- What was compiled in"],
-        *variants.definitions(),
+        ["// ---- The variants, and their guards"],
+        STEP.split("\n"),
+        cpp.block("constexpr Step kSteps[] =", [f"{', '.join(x)}," for x in chains if x], "};"),
+        _VARIANT.split("\n"),
+        cpp.block("constexpr Variant kVariants[] =", [", ".join(table)], "};"),
+        *selection_definitions(request, rows),
         ["// ---- From a request to a record"],
         _SET_LAUNCH.split("\n"),
-        *attempts.definitions(),
-        _try(planners.met.values(), attempts.names),
-        _infer_outputs(unit, variants.programs),
+        *steps.definitions(),
+        _try(planners.met.values(), steps.names),
+        request.function("void InferShapes", given, cpp.one_of("variant.shape_rule", list(rules))),
         _check_profile(unit, request),
-        _solve(unit, request, survey.freedom),
+        _solve(unit),
     ]
 
 
@@ -75,19 +110,45 @@ def _try(strategies: Iterable[Strategy], functions: Mapping[str, str]) -> list[s
         reason = cpp.string(f"{strategy.name} is next, and serves only the exported cases")
         action = f"Fail(Status::kNotExported, {reason})"
         if strategy.name in functions:
-            action = f"{functions[strategy.name]}(step, request, shapes, traits, result)"
+            action = f"{functions[strategy.name]}(step, request, shapes, result)"
         cases += [f"case Strategy::{strategy_text(strategy)}:", f"  return {action};"]
     switch = cpp.block("switch (step.strategy)", [*cases, "default:", "  return;"])
     return cpp.function("void Try", TURN, switch)
 
 
-def _infer_outputs(unit: Unit, programs: Iterable[ShapeProgram]) -> list[str]:
-    bodies = [program_lines(unit, program) for program in programs]
-    cases = (cpp.block(f"case {at}:", [*lines, "break;"]) for at, lines in enumerate(bodies))
-    switch = cpp.block("switch (variant.shape_rule)", [line for case in cases for line in case])
-    given = ("const Variant& variant", "const Request& request", "const Traits& traits")
-    body = bodies[0] if len(bodies) == 1 else switch
-    return cpp.function("void InferOutputs", [*given, "Shapes& shapes"], body)
+def _inference_lines(
+    unit: Unit, request: Request, inference: Inference, with_accesses: bool
+) -> list[str]:
+    block, lines = request.block(), []
+
+    def fill(name: str, shapes: Sequence[Term], is_checked: bool = False) -> None:
+        for shape in shapes:
+            code = block.code(shape, INTS)
+            code = call(unit, launch.checked_shape, code) if is_checked else code
+            block.lines.append(f"{name}.Append({code.braced});")
+
+    block.lines += ["shapes.inputs = {};"] * bool(inference.inputs)
+    fill("shapes.inputs", inference.inputs, is_checked=True)
+    block.check(inference.checks, inference.outputs)
+    fill("shapes.outputs", inference.outputs)
+    if inference.results != inference.outputs:
+        fill("result.outputs", inference.results, is_checked=True)
+    elif inference.results:
+        check = call(unit, launch.check_shape, Code("shape", INTS))
+        block.lines.append(f"for (const Ints& shape : shapes.outputs) {check.text};")
+    count = len(inference.tensors) - len(inference.outputs)
+    for at, tensor in enumerate(inference.tensors if with_accesses else ()):
+        side, place = ("input", at) if at < count else ("output", at - count)
+        shape = Code(f"shapes.{side}s[{place}]", INTS)
+        offset, strides = "0", call(unit, dense_strides, shape).text
+        if inference.places:
+            offset, strides = (
+                block.code(inference.places[at][0]).text,
+                block.code(inference.places[at][1], INTS).braced,
+            )
+        access = f"{{{cpp.string(tensor)}, {offset}, {shape.text}, {strides}}}"
+        lines.append(f"shapes.{side}_accesses.Append({access});")
+    return [*block.lines, *lines]
 
 
 def _check_profile(unit: Unit, request: Request) -> list[str]:
@@ -100,28 +161,16 @@ def _check_profile(unit: Unit, request: Request) -> list[str]:
     return cpp.block("void CheckProfile(const Hardware& hw)", body)
 
 
-def _solve(unit: Unit, request: Request, freedom: Freedom) -> list[str]:
-    names = request.first.op.inputs
-    axes = unit.literal(freedom.usual_axes, INTS)
-    if freedom.axes:
-        axes = Code(f"request.attrs.{cpp.identifier(freedom.axes)}", INTS)
-    inputs = Code("shapes.inputs", ListOf(INTS)), Code("folded_inputs", INTS)
-    traits = call(unit, launch.traits_of, *inputs, axes, unit.literal(freedom.onward))
-    folded = " || ".join(f"at == {names.index(name)}" for name in freedom.folded_inputs)
+def _solve(unit: Unit) -> list[str]:
     gather = [
-        "const Tensor& input = request.inputs[at];",
         "if (input.dtype == DType::kAbsent) continue;",
         f"{call(unit, launch.check_shape, Code('input.shape', INTS)).text};",
-        *cpp.guarded(folded, "folded_inputs.Append(shapes.inputs.size());") * bool(folded),
         "shapes.inputs.Append(input.shape);",
     ]
     body = [
         "CheckProfile(request.hw);",
         "Shapes shapes;",
-        "Ints folded_inputs;",
-        *cpp.block(f"for (int at = 0; at < {len(names)}; ++at)", gather),
-        "if (Stopped()) return;",
-        f"const Traits traits = {traits.text};",
+        *cpp.block("for (const Tensor& input : request.inputs)", gather),
         "if (Stopped()) return;",
         *_SOLVE.split("\n"),
     ]

@@ -1,20 +1,21 @@
 """The planners of one export, translated as their strategies turn up."""
 
+import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import attrs
 
-from tilecore.export.probing import Turn
-from tilecore.export.translate.calls import call
-from tilecore.export.translate.source import OutsideSubset, source_of
-from tilecore.export.translate.types import Code, ListOf, Maybe, Struct, TupleOf, Type, Unsupported
-from tilecore.export.translate.unit import Unit
-from tilecore.export.watching import revealed
+from tilecore.export.planner.calls import call
+from tilecore.export.planner.source import OutsideSubset, source_of
+from tilecore.export.planner.types import Code, Struct, Unsupported
+from tilecore.export.planner.unit import Unit
+from tilecore.export.variants.variant import Turn
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import declared
-from tilecore.values.shapes import Shapes
+from tilecore.values.shapes import Access, Shape, Shapes
 
 
 @attrs.frozen
@@ -38,6 +39,25 @@ class Planners:
         self.met: dict[str, Strategy] = {}
         self.translated: dict[str, Planner] = {}
         self.refused: dict[str, OutsideSubset] = {}
+        self._reading: dict[str, bool] = {}
+        self._shapes = unit.struct(Shapes)
+        sides = {"input_accesses": list[Access], "output_accesses": list[Access]}
+        self._shapes.declared = {"inputs": list[Shape], "outputs": list[Shape], **sides}
+        for name in ("inputs", "outputs"):
+            unit.field(self._shapes, name)
+
+    def reads_accesses(self, strategy: Strategy) -> bool:
+        planner = self.translated.get(strategy.name)
+        if planner and strategy.name not in self._reading:
+            lines = chain.from_iterable(self.unit.definitions([planner.call.text]))
+            self._reading[strategy.name] = any(
+                re.search(r"\.(in|out)put_accesses\b", x) for x in lines
+            )
+            if self._reading[strategy.name]:
+                self.unit.whole(self.unit.struct(Access))
+                for name in self._shapes.declared:
+                    self.unit.field(self._shapes, name)
+        return self._reading.get(strategy.name, False)
 
     def prepare(self, turns: Iterable[Turn]) -> None:
         for turn in turns:
@@ -72,25 +92,3 @@ class Planners:
             source = source_of(getattr(turn.strategy.plan, "__func__", turn.strategy.plan))
             raise source.refusal(source.tree, "it never returns a Plan")
         return Planner(turn.strategy, code, facts, settings)
-
-    def facts_of(self, turn: Turn) -> list[tuple[Struct, str]]:
-        """The facts that planners read."""
-        planner = self.translated.get(turn.strategy.name)
-        return [(planner.facts, name) for name in planner.facts.used] if planner else []
-
-    def fact(self, turn: Turn, name: str) -> Any:
-        """As much of a fact as planners read."""
-        kind = self.translated[turn.strategy.name].facts.used[name]
-        return _visible(getattr(turn.facts, name), kind)
-
-
-def _visible(value: Any, kind: Type) -> Any:
-    if value is None or type(value) in (int, bool):
-        return value
-    if isinstance(kind, Maybe):
-        return _visible(value, kind.item)
-    if isinstance(kind, Struct):
-        return tuple(_visible(getattr(value, name), each) for name, each in kind.fields.items())
-    if isinstance(kind, ListOf):
-        return tuple([_visible(item, kind.item) for item in value])
-    return tuple(map(_visible, value, kind.items)) if isinstance(kind, TupleOf) else revealed(value)

@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tilecore.export import cpp
-from tilecore.export.forms import HW_NUMBERS, Fixed, Form, chip_of
-from tilecore.export.freedom import Freedom, as_list
-from tilecore.export.samples import Call
-from tilecore.export.translate.types import (
+from tilecore.export import cpp, launch
+from tilecore.export.planner import operations
+from tilecore.export.planner.calls import call as translated_call
+from tilecore.export.planner.terms import Block
+from tilecore.export.planner.types import (
     BOOL,
+    COMPARE,
     FLOAT,
     INT,
     INTS,
     NONE,
+    SUM,
+    TERNARY,
     TEXT,
+    Code,
     ListOf,
     Maybe,
     Struct,
@@ -21,22 +25,31 @@ from tilecore.export.translate.types import (
     Unsupported,
     common,
 )
-from tilecore.export.translate.unit import Unit
-from tilecore.export.watching import text_of
+from tilecore.export.planner.unit import Unit
+from tilecore.export.samples import Call
+from tilecore.export.variants import variables
+from tilecore.export.variants.free import FreeAttributes, as_list
+from tilecore.export.variants.variables import HW_NUMBERS, Values, chip_of, kind_of, name_of, part
 from tilecore.graph.operator import REQUIRED
 from tilecore.kernel.strategy import Strategy
+from tilecore.values import expr
 from tilecore.values.errors import InputError, PluginError, brief
+from tilecore.values.expr import Expr
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Setting, declared
 
-Tests = dict[str, str]  # conditions, by what they are about
+_WHOLE = (variables.DTYPES, variables.CHIP, variables.STRATEGY)
 
 
 class Request:
     def __init__(
-        self, unit: Unit, calls: Sequence[Call], freedom: Freedom, strategies: Iterable[Strategy]
+        self,
+        unit: Unit,
+        calls: Sequence[Call],
+        free: FreeAttributes,
+        strategies: Iterable[Strategy],
     ) -> None:
-        self._unit, self._freedom, self.first = unit, freedom, calls[0]
+        self._unit, self.free, self.first = unit, free, calls[0]
         for name in {name for call in calls for name in call.attrs}:  # `**kwargs` takes any
             if not name.isidentifier() or any(name not in call.attrs for call in calls):
                 raise InputError(f"to export '{name}', it must be a C++ name that every case gives")
@@ -52,6 +65,7 @@ class Request:
             for name, value in self.first.config.items()
             if all(call.config.get(name) == value for call in calls)
         }
+        self._labels: dict[Expr, str] = {}
         self.hw = unit.struct(Hardware)
         for name in HW_NUMBERS:
             unit.field(self.hw, name)
@@ -61,7 +75,7 @@ class Request:
         self.chips = {x: (names.take(f"k{cpp.camel(x.name)}"), examples[x]) for x in chips}
 
     def _attribute(self, name: str, calls: Sequence[Call]) -> Type:
-        if name in self._freedom.lists:
+        if name in self.free.lists:
             return INTS
         values = [call.attrs[name] for call in calls]
         if any(isinstance(value, tuple) for value in values):
@@ -86,40 +100,87 @@ class Request:
     def attribute_default(self, name: str) -> str:
         """What is compiled in starts as it was exported, and the rest as in Python."""
         value = self.first.op.defaults.get(name, REQUIRED)
-        if name not in self._freedom.names or value is REQUIRED:
+        if name not in self.free.names or value is REQUIRED:
             value = self.first.attrs[name]
         return self._unit.literal(self.attribute_value(name, value), self.attrs[name]).braced
 
-    def form_tests(self, form: Form, settings: Iterable[str]) -> Tests:
-        dtypes = ", ".join(map(dtype_text, form.dtype))
-        tests = {"the dtypes": f"HaveDtypes(request.inputs, {{{dtypes}}})"}
-        tests["the chip"] = f"request.hw.chip == Chip::{self.chips[form.chip][0]}"
-        for term, value in form.hw:
-            if isinstance(term, tuple):
-                text, label = text_of(term, "request.hw."), text_of(term, "hw.")
-                tests[label] = {"True": text, "False": f"!({text})"}.get(
-                    str(value), f"{text} == {value}"
-                )
-            elif term in self.hw.used:
-                tests[f"hw.{term}"] = self._equal(f"request.hw.{term}", value, self.hw.used[term])
-        for name, value in form.attrs.items():
-            place, value = (
-                f"request.attrs.{cpp.identifier(name)}",
-                self.attribute_value(name, value),
-            )
-            tests[f"attrs.{name}"] = self._equal(place, value, self.attrs[name])
-        for name in filter(self.settings.__contains__, settings):
-            place, value = f"request.settings.{cpp.identifier(name)}", form.config.get(name)
-            tests[f"settings.{name}"] = self._equal(place, value, self.settings[name])
-        tests["the strategy"] = self._equal("request.strategy", form.strategy or "", TEXT)
-        if form.shapes is not None:
-            tests["the shapes"] = self._equal("shapes.inputs", form.shapes, ListOf(INTS))
-        return tests
+    def block(self) -> Block:
+        """For the body of a `function` that has `request`, and the inputs in `shapes`."""
+        return Block(self._unit, self._leaf)
+
+    def function(self, head: str, parameters: Iterable[str], body: Sequence[str]) -> list[str]:
+        """A definition, with the names that blocks use for the inputs' shapes and ranks."""
+        used, names = set(cpp.words("\n".join(body))), []
+        for at in range(len(self.first.inputs)):
+            shape = f"request.inputs[{at}].shape"
+            names += [f"const Ints& shape{at} = {shape};"] * (f"shape{at}" in used)
+            names += [f"const Int rank{at} = {shape}.size();"] * (f"rank{at}" in used)
+        return cpp.function(head, parameters, [*names, *body])
+
+    def has(self, term: Expr) -> bool:
+        """A setting that no request can give needs no test."""
+        return kind_of(term) != "settings" or name_of(term) in self.settings
+
+    def label(self, term: Expr) -> str:
+        """What a guard compiles in, unless it is about the inputs' shapes or a free attribute."""
+        if term not in self._labels:
+            parts = [each for each in expr.walk([term]) if not each.args]
+            is_fixed = all(x in _WHOLE or self._is_fixed(kind_of(x), name_of(x)) for x in parts)
+            self._labels[term] = repr(term) if is_fixed else ""
+        return self._labels[term]
+
+    def is_number(self, term: Expr, block: Block) -> bool:
+        return term not in _WHOLE and not self._place(term) and block.inner().code(term).type == INT
+
+    def test(self, term: Expr, value: Any, block: Block) -> str:
+        """The condition that a term has this value."""
+        if term is variables.DTYPES:
+            return f"HaveDtypes(request.inputs, {{{', '.join(map(dtype_text, value))}}})"
+        if term is variables.CHIP:
+            return f"request.hw.chip == Chip::{self.chips[value][0]}"
+        if term is variables.STRATEGY:
+            return self._equal("request.strategy", value or "", TEXT)
+        if kind_of(term) == "attrs":
+            value = self.attribute_value(name_of(term), value)
+        if value is False and term.op in (expr.EQUAL, expr.LESS):
+            return block.code(expr.negation(term)).text
+        code = self._place(term) or block.code(term)
+        if code.type == BOOL:
+            return (code if value else operations.negated(code)).within(COMPARE)
+        return self._equal(code.within(SUM), value, code.type)
 
     def call_test(self, call: Call) -> str:
         """Whether a request is this very call, shapes aside."""
-        form = Fixed(tuple(self.attrs), tuple(self.settings), tuple(self.hw.fields)).form_of(call)
-        return " && ".join(self.form_tests(form, self.settings).values())
+        groups = {"hw": HW_NUMBERS, "attrs": [*self.attrs], "settings": [*self.settings]}
+        terms = [*_WHOLE, *(part(kind, name) for kind, names in groups.items() for name in names)]
+        values = Values(call, self.free)
+        return " && ".join(self.test(term, values[term], self.block()) for term in terms)
+
+    def _is_fixed(self, kind: str, name: str) -> bool:
+        return kind in ("hw", "settings") or (kind == "attrs" and name not in self.free.names)
+
+    def _place(self, term: Expr) -> Code | None:
+        """An attribute or a setting."""
+        groups: dict[str, Mapping[str, Type]] = {"attrs": self.attrs, "settings": self.settings}
+        if (kinds := groups.get(kind_of(term))) is None:
+            return None
+        text = f"request.{kind_of(term)}.{cpp.identifier(name_of(term))}"
+        return Code(text, kinds[name_of(term)])
+
+    def _leaf(self, term: Expr) -> Code | None:
+        kind, name, shapes = kind_of(term), name_of(term), ListOf(INTS)
+        if term.op is variables.PLACE:
+            tests = (self._equal("shapes.inputs", each, shapes) for each in term.args[1:])
+            text = "".join(f"{test} ? {at} : " for at, test in enumerate(tests))
+            return Code(f"{text}-1", INT, TERNARY, loose=True)
+        if kind in ("shape", "rank", "single"):
+            shape = Code(f"shape{name}", INTS)
+            if kind == "single":
+                return translated_call(self._unit, launch.is_single, shape)
+            return shape if kind == "shape" else Code(f"rank{name}", INT)
+        if kind == "hw":
+            return Code(f"request.hw.{name}", INT)
+        return Code("shapes.inputs", shapes) if term is variables.SHAPES else self._place(term)
 
     def _equal(self, place: str, value: Any, kind: Type) -> str:
         if isinstance(kind, Struct):

@@ -9,6 +9,7 @@ from tilecore.engine.engine import Engine
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.operator import Operator
+from tilecore.graph.primitive import Spec
 from tilecore.values.errors import ConfigError, TilecoreError
 from tilecore.values.files import lower_keys
 from tilecore.values.frozen import FrozenMap
@@ -40,6 +41,10 @@ class Call:
     @property
     def shapes(self) -> tuple[Shape, ...]:
         return tuple(shape for shape in self.inputs if shape is not None)
+
+    @property
+    def specs(self) -> list[Spec | None]:
+        return [None if x is None else Spec(x, str(d)) for x, d in zip(self.inputs, self.dtype)]
 
     def with_shapes(self, shapes: tuple[Shape, ...], **changes: Any) -> "Call":
         """With other shapes for the inputs that are present."""
@@ -74,11 +79,15 @@ def sample_of(
         _settings(tiling, given.get("config") or {}),
         strategy and str(strategy).strip().lower(),
     )
-    try:
-        edited = outcome_of(call.tile(engine)) != outcome_of(tiling)
-    except TilecoreError:
-        edited = True
+    edited = not gives(engine, call, tiling)
     return Sample(call, tiling, None if name is None else str(name), edited)
+
+
+def gives(engine: Engine, call: Call, tiling: Tiling) -> bool:
+    try:
+        return outcome_of(call.tile(engine)) == outcome_of(tiling)
+    except TilecoreError:
+        return False
 
 
 def outcome_of(tiling: Tiling) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """One operator's export: its two headers and its source."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import attrs
@@ -11,26 +11,27 @@ from tilecore.export import cpp
 from tilecore.export.api_header import api_definitions, strategy_text
 from tilecore.export.data_header import Records, key_definitions
 from tilecore.export.dispatch import dispatch_definitions
-from tilecore.export.freedom import Freedom, freedom_of
-from tilecore.export.launch import Traits
+from tilecore.export.planner.source import OutsideSubset
+from tilecore.export.planner.types import Struct, Unsupported
+from tilecore.export.planner.unit import Unit
 from tilecore.export.planners import Planners
 from tilecore.export.request import Request
-from tilecore.export.samples import Sample
-from tilecore.export.survey import Irregular, Survey
+from tilecore.export.samples import Sample, gives
 from tilecore.export.table import table_definitions
-from tilecore.export.translate.source import OutsideSubset
-from tilecore.export.translate.types import Struct, Unsupported
-from tilecore.export.translate.unit import Unit
+from tilecore.export.variants.free import FreeAttributes, free_attributes
+from tilecore.export.variants.search import Variants
+from tilecore.export.variants.variables import STRATEGY
+from tilecore.export.variants.variant import MOST_TENSORS, Variant
 from tilecore.kernel.strategy import Strategy
 from tilecore.values import limits
+from tilecore.values.expr import EQUAL
 from tilecore.values.hardware import Hardware
 from tilecore.values.shapes import Shapes
 
 RUNTIME = "tilecore_runtime.h"
-MOST_TENSORS = 24  # kNestedCapacity in the runtime
-_OWN_NAMES = """Attributes Case CheckProfile Chip Data InferOutputs IsCall LookUp NameOf Plan
+_OWN_NAMES = """Assume Attributes Case CheckProfile Chip Data InferShapes IsCall LookUp NameOf Plan
     Profile Request Result SelectVariant SetLaunch Settings Solve Step Strategy Tile Try Variant
-    kCases kInvalidTilingKey kMostDataBytes kVariants"""
+    kCases kInvalidTilingKey kMostDataBytes kSteps kVariants"""
 
 
 @attrs.frozen
@@ -41,11 +42,11 @@ class Tiler:
     files: dict[str, str]
     samples: Sequence[Sample]
     request: Request
-    freedom: Freedom
     generated: tuple[str, ...]
     tabled: int
     compiled_in: tuple[str, ...]
     notes: tuple[str, ...]
+    variants: Variants
 
 
 def tiler_for(engine: Engine, samples: Sequence[Sample], table_only: bool = False) -> Tiler:
@@ -55,10 +56,8 @@ def tiler_for(engine: Engine, samples: Sequence[Sample], table_only: bool = Fals
         return _Writer(engine, samples, False).tiler([reason] if reason else [])
     writer = _Writer(engine, samples, True)
     try:
-        writer.survey()
+        writer.explore()
         return writer.tiler([])
-    except Irregular:
-        reason = "its facts depend on more than ranks, axes and one-element inputs"
     except (OutsideSubset, Unsupported) as error:
         if writer.blocked:
             raise OutsideSubset(f"{error}\n--table exports a table of the cases instead") from None
@@ -67,13 +66,9 @@ def tiler_for(engine: Engine, samples: Sequence[Sample], table_only: bool = Fals
 
 
 def _why_a_table(samples: Sequence[Sample]) -> str | None:
-    problems = [origin_of(sample.tiling).problem for sample in samples]
-    if all(problem.signature.read_shapes for problem in problems):
-        return "its function reads sizes, so each shape has a graph of its own"
-    if any(problem.graph.unit_axes for problem in problems):
-        return "its function adds axes to an input; give the input with them to get a planner"
-    if any(len(each.graph.inputs + each.graph.outputs) > MOST_TENSORS for each in problems):
-        return f"it has more than {MOST_TENSORS} tensors"
+    graphs = (origin_of(sample.tiling).problem.graph for sample in samples)
+    if all(max(len(each.inputs), len(each.outputs)) > MOST_TENSORS for each in graphs):
+        return f"it has more than {MOST_TENSORS} inputs or outputs"
     return None
 
 
@@ -91,49 +86,42 @@ class _Writer:
     def __init__(self, engine: Engine, samples: Sequence[Sample], dynamic: bool) -> None:
         self._engine, self._samples = engine, samples
         self._unit = Unit(_OWN_NAMES.split())
-        for cls in (Hardware, Shapes, Traits):
+        for cls in (Hardware, Shapes):
             self._unit.struct(cls)
         self._planners = Planners(self._unit)
-        self._freedom = freedom_of(engine, samples[0].call) if dynamic else Freedom()
-        self._survey: Survey | None = None
+        self._calls = [each.call for each in samples]
+        self._free = free_attributes(engine, self._calls) if dynamic else FreeAttributes()
+        self._variants = Variants(engine, self._free, {x.tiling.tiling_key for x in samples})
         self._stem = f"{cpp.identifier(samples[0].call.op.name).strip('_')}_tiling"
         self.blocked = False  # a case needs a planner that is outside the subset
 
-    def survey(self) -> None:
-        for cls in (Shapes, Traits):
-            self._unit.whole(self._unit.struct(cls))
-        self._survey = Survey(self._engine, self._samples, self._freedom, self._planners)
+    def explore(self) -> None:
+        self._variants.explore(self._calls)
+        for variant in self._variants:
+            self._planners.prepare(variant.turns)
         for name in self._planners.refused.keys() & set().union(*map(_reached, self._samples)):
             self.blocked = True
             raise self._planners.refused[name]
 
     def tiler(self, notes: list[str]) -> Tiler:
-        unit, survey, samples = self._unit, self._survey, self._samples
-        translated = self._planners.translated
-        tabled = [
-            each
-            for each in samples
-            if not survey
-            or each.edited
-            or not survey.serves(each)
-            or _reached(each) - set(translated)
-        ]
+        unit, variants, samples = self._unit, self._variants, self._samples
+        translated, dynamic = self._planners.translated, any(x.turns for x in variants)
         served = (origin_of(each.tiling).match.strategy for each in samples)
         strategies = list(dict.fromkeys([*self._planners.met.values(), *served]))
-        request = Request(unit, [each.call for each in samples], self._freedom, strategies)
-        probes = (
-            [probe for form in survey.forms for probe in survey.exported(form)] if survey else []
-        )
-        layouts = [use for probe in probes for turn in probe.turns for use in turn.layouts]
+        request = Request(unit, self._calls, self._free, strategies)
+        layouts = [use for each in variants for turn in each.turns for use in turn.layouts]
         layouts += [(each.tiling.tiling_key, layout_for(each.tiling)) for each in samples]
         records = Records(dict.fromkeys(layouts), unit.names)
-        dispatch = dispatch_definitions(survey, self._planners, request, records) if survey else []
+        dispatch = (
+            dispatch_definitions(variants, self._planners, request, records) if dynamic else []
+        )
+        tabled = [each for each in samples if not self._is_planned(each)]
         table = table_definitions(tabled, request, records) if tabled else []
         public: set[Struct] = set()
         api = api_definitions(unit, request, strategies, records.most_bytes, public)
         keys = key_definitions(strategies, unit.names)
         private = [*unit.definitions(chain.from_iterable(dispatch), public), *dispatch, *table]
-        entries = [self._profile(request), _names(strategies), _tile(bool(table), bool(survey))]
+        entries = [self._profile(request), _names(strategies), _tile(bool(table), dynamic)]
         stem = self._stem
         files = {
             f"{stem}_data.h": self._header(
@@ -155,23 +143,44 @@ class _Writer:
         notes += [
             f"calls that reach it are refused, as {x}" for x in self._planners.refused.values()
         ]
-        if survey and survey.most_rank < limits.RANK:
+        if variants.most_rank < limits.RANK:
             notes.append(
-                f"the facts of {request.first.op.name} change with the rank or the axes, so above "
-                f"rank {survey.most_rank} some calls are not exported"
+                f"each rank or choice of axes of {request.first.op.name} has a variant of its own, "
+                f"so above rank {variants.most_rank} some calls are not exported"
             )
-        fixed = _compiled_in(survey, request) if survey else ()
+        cases = [*filter(None, map(variants.find, self._calls))]
+        if any(each.form for each in cases):
+            notes.append(
+                f"{request.first.op.name} uses sizes or views, so it is exported for the ranks and "
+                "axes of its cases, and for some others"
+            )
+        terms = dict.fromkeys(term for each in variants for term in each.guards.values)
+        fixed = [request.label(x) for x in terms if request.has(x) and x is not STRATEGY]
+        fixed += dict.fromkeys(name for each in cases for name in _fixed_sizes(each))
         return Tiler(
             stem,
             files,
             samples,
             request,
-            self._freedom,
             tuple(translated),
             len(tabled),
-            fixed,
+            tuple(filter(None, fixed)),
             tuple(notes),
+            variants,
         )
+
+    def _is_planned(self, sample: Sample) -> bool:
+        variant = self._variants.find(sample.call)
+        needed = _reached(sample) & self._planners.met.keys()
+        has_planners = needed <= self._planners.translated.keys()
+        if not (variant and variant.turns and has_planners) or sample.edited:
+            return False
+        requested = self._free.as_requested(sample.call)
+        if requested != sample.call and not gives(self._engine, requested, sample.tiling):
+            return False
+        # Its first form may have matched, and then declined these sizes.
+        is_plain = bool(origin_of(sample.tiling).problem.signature.form.accesses)
+        return is_plain == bool(variant.form and variant.form.accesses)
 
     def _banner(self) -> list[str]:
         name = self._samples[0].call.op.name
@@ -199,11 +208,12 @@ class _Writer:
         return cpp.block("Hardware Profile(Chip chip)", switch)
 
 
-def _compiled_in(survey: Survey, request: Request) -> tuple[str, ...]:
-    forms = (form for form in survey.forms if form.shapes is None)
-    labels = (request.form_tests(form, survey.fixed.settings) for form in forms)
-    free = {"the strategy", *(f"attrs.{name}" for name in survey.freedom.names)}
-    return tuple(dict.fromkeys(label for each in labels for label in each if label not in free))
+def _fixed_sizes(variant: Variant) -> Iterator[str]:
+    """The sizes that a function used as numbers."""
+    for guard in variant.form.guards if variant.form else ():
+        size, value = guard.args[0], guard.args[-1]
+        if guard.op is EQUAL and isinstance(value, int) and value > 1:
+            yield repr(size)
 
 
 def _names(strategies: Iterable[Strategy]) -> list[str]:

@@ -9,9 +9,9 @@ import attrs
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling, layout_for
 from tilecore.export.compiled import Compiled, Reply
+from tilecore.export.random_calls import random_calls
 from tilecore.export.samples import Call, outcome_of
 from tilecore.export.tiler import Tiler
-from tilecore.export.variations import variations
 from tilecore.values.errors import TilecoreError
 from tilecore.values.frozen import plain
 
@@ -53,7 +53,7 @@ def verify(
 
     compare(((each.call, each.tiling) for each in tiler.samples), True)
     edited = {each.call for each in tiler.samples if each.edited}
-    calls = (call for call in variations(tiler, generated, seed) if call not in edited)
+    calls = (call for call in random_calls(tiler, generated, seed) if call not in edited)
     compare(((call, _tiled(engine, call)) for call in calls), False)
     return Verification(**counts, mismatches=tuple(mismatches))
 

@@ -32,6 +32,10 @@ class Invocation(Op):
     function: Callable[..., Any] = attrs.field(kw_only=True)
     keywords: tuple[str, ...] = attrs.field(default=(), kw_only=True)
 
+    @property
+    def title(self) -> str:
+        return str(getattr(self.function, "func", self.function).__name__)
+
 
 def invocation(function: Callable[..., Any], name: str, keywords: tuple[str, ...] = ()) -> Op:
     """Two with the same `name` are taken for the same function."""
@@ -54,6 +58,8 @@ class Guards:
         self.values: dict[Expr, Any] = {}
         self.invoked: dict[Expr, None] = {}  # any of these may raise for another call
         self.worded: set[Expr] = set()  # learned only by printing them
+        self._implied: set[Expr] = set()
+        self.failed = False  # something has raised that may pass for another call
         self.is_on = False  # while it is off, its watched values are plain ones
 
     @contextmanager
@@ -75,14 +81,29 @@ class Guards:
 
     def note(self, term: Any, value: Any) -> Any:
         if self.is_on and not self.knows(term):
-            self.values[term] = as_tuples(value)
+            rest, offset = without_constant(term)
+            self.values[rest] = value - offset if offset else as_tuples(value)
+            if term.op is expr.EQUAL and value and not isinstance(term.args[1], Expr):
+                self._implied.add(without_constant(term.args[0])[0])
         return value
+
+    def note_same(self, one: object, other: object) -> None:
+        x, y = term_of(one), term_of(other)
+        if x is not y:
+            same = as_tuples(example_of(one)) == as_tuples(example_of(other))
+            self.note(expr.apply(SAME, x, y), same)
 
     def knows(self, term: Any) -> bool:
         """Whether the guards so far decide its value."""
-        if not isinstance(term, Expr) or term in self.values:
+        if not isinstance(term, Expr) or term in self.values or term in self._implied:
             return True
-        return bool(term.args) and all(map(self.knows, term.args))
+        rest, offset = without_constant(term)
+        return self.knows(rest) if offset else bool(term.args) and all(map(self.knows, term.args))
+
+
+def without_constant(term: Expr) -> tuple[Expr, int]:
+    last = term.args[-1] if term.op is expr.ADD else 0
+    return (term, 0) if isinstance(last, Expr) or not last else (cast(Expr, term - last), last)
 
 
 class Watched:
@@ -182,7 +203,7 @@ def at_launch(function: F) -> F:
         try:
             result = function(*example_of(given), **{k: example_of(x) for k, x in named.items()})
         except Exception:
-            guards.note(term, None)  # which says nothing of other calls
+            guards.failed = True
             raise
         return guards.watch(term, result)
 
@@ -224,7 +245,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         guards.note(compare(y, x) if swapped else compare(x, y), function(a, b) != negated)
         return function(a, b)
     if type(a) in (tuple, list) and type(a) is type(b) and name in ("eq", "ne"):
-        guards.note(x is y or expr.apply(SAME, x, y), a == b)
+        guards.note_same(left, right)
         return function(a, b)
     return function(revealed(left), revealed(right))
 

@@ -33,14 +33,14 @@ def with_keepdims(builder: Builder, node: Node, axes: Axes, keepdims: bool) -> N
     ):
         return None
     new: dict[Any, Node] = {
-        fold: builder.add(fold.op, fold.args, wanted | {"keepdims": keepdims}) for fold in folds
+        fold: builder.add(fold.op, fold.args, fold.params | {"keepdims": keepdims})
+        for fold in folds
     }
-    old = [axis for axis in range(node.rank + len(axes)) if axis not in axes]
     for leaf in inputs:
         if leaf.rank == node.rank and (leaf.rank or not folds):
             new[leaf] = builder.with_unit_axes(leaf, axes)
         elif leaf.rank:  # broadcasting supplies the axes before its first
-            first = old[-leaf.rank]
+            first = [at for at in range(node.rank + len(axes)) if at not in axes][-leaf.rank]
             new[leaf] = builder.with_unit_axes(leaf, [at - first for at in axes if at > first])
     for each in maps:
         new[each] = builder.add(each.op, [new.get(arg, arg) for arg in each.args], each.params)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -19,7 +20,7 @@ from tilecore.values import limits
 from tilecore.values.errors import InputError, LimitError, brief
 from tilecore.values.expr import Term
 from tilecore.values.shapes import as_shape, normal_axes, whole_number
-from tilecore.values.watched import WatchedList
+from tilecore.values.watched import WatchedList, at_launch
 
 if TYPE_CHECKING:
     from tilecore.graph.trace.tracer import Tracer
@@ -29,6 +30,8 @@ _REORDERING = (TRANSPOSE, STRIDED, BROADCAST, BROADCAST_LIKE)
 
 def indexed(x: "Tracer", key: Any) -> Any:
     """`x[key]`, for a key of slices, whole numbers, None and `...`."""
+    if type(key) is tuple and len(key) == 2 and key[0] is ... and key[1] is None:
+        return expand_dims(x, -1)  # which an export takes at any rank
     index, added = slices.spelled_out(key, x.ndim)
     firsts = first_axes(index)
     if added and firsts == ():
@@ -182,9 +185,15 @@ def swapaxes(x: "Tracer", axis1: int, axis2: int) -> Any:
     if not x.ndim:
         raise InputError("a scalar has no axes to swap")
     (first,), (second,) = normal_axes(axis1, x.ndim), normal_axes(axis2, x.ndim)
-    order = list(range(x.ndim))
+    swap = partial(TRANSPOSE, axes=_swapped(first, second, x.ndim))
+    return x if first == second else x.viewed(swap, swap)
+
+
+@at_launch
+def _swapped(first: int, second: int, rank: int) -> Axes:
+    order = list(range(rank))
     order[first], order[second] = second, first
-    return transpose(x, order)
+    return tuple(order)
 
 
 def real(val: "Tracer") -> Any:

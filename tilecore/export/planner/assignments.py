@@ -4,9 +4,9 @@ import ast
 from collections.abc import Sequence
 
 from tilecore.export import cpp
-from tilecore.export.translate import flow, operations
-from tilecore.export.translate.expressions import Scope, Variable, item_of, unpacked
-from tilecore.export.translate.types import (
+from tilecore.export.planner import flow, operations
+from tilecore.export.planner.expressions import Scope, Variable, item_of, unpacked
+from tilecore.export.planner.types import (
     FLOAT,
     INT,
     NONE,

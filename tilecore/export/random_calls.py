@@ -8,6 +8,7 @@ import attrs
 
 from tilecore.export.samples import Call
 from tilecore.export.tiler import Tiler
+from tilecore.export.variants.free import FreeAttributes
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Setting
@@ -16,24 +17,46 @@ from tilecore.values.shapes import Shape
 _SMALL = (2, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 64)
 
 
-def variations(tiler: Tiler, count: int, seed: int) -> Iterator[Call]:
+def random_calls(tiler: Tiler, count: int, seed: int) -> Iterator[Call]:
     """They change only what the export takes at run time. Some are meant to be refused."""
     rng = random.Random(seed)
+    uses_sizes = any(x and x.form for x in (tiler.variants.find(s.call) for s in tiler.samples))
     for _ in range(count):
         call = rng.choice(tiler.samples).call
-        if rng.random() < 0.6:
+        if rng.random() < (0.1 if uses_sizes else 0.6):
             rank = rng.choice((0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8, rng.randint(0, 32)))
-            structure = tiler.freedom.drawn(rng, call, rank)
-            values = FrozenMap(call.attrs | structure.attrs)
-            shapes, full = _broadcasting(rng, structure.shapes(2))
-            if tiler.freedom.target:
-                values = FrozenMap(
-                    values | {tiler.freedom.target: (*_sizes(rng, rng.randrange(2)), *full)}
-                )
+            shapes, full = _broadcasting(rng, _outlines(rng, len(call.shapes), rank))
+            values = FrozenMap(call.attrs | _attributes(rng, tiler.request.free, full))
             call = call.with_shapes(shapes, attrs=values)
+        elif uses_sizes and rng.random() < 0.7:
+            call = call.with_shapes(_scaled(rng, call.shapes))
         else:
             call = call.with_shapes(_resized(rng, call.shapes))
         yield attrs.evolve(call, hw=_chip(rng, call.hw, tiler), config=_settings(rng, call, tiler))
+
+
+def _outlines(rng: random.Random, count: int, rank: int) -> tuple[Shape, ...]:
+    """Shapes of twos or, for an input of one element, of ones. The longest has this rank."""
+    odds = rng.choice((0, 0.4, 0.8))
+    lower = (rng.choice((0, 1, 2, rng.randint(0, rank))) for _ in range(count))
+    ranks = [min(rank, each) if rng.random() < odds else rank for each in lower]
+    ranks[0 if rng.random() < 0.7 else rng.randrange(count)] = rank
+    odds = rng.choice((0.1, 0.1, 0.2, 0.6))
+    return tuple((1 if rng.random() < odds else 2,) * each for each in ranks)
+
+
+def _attributes(rng: random.Random, free: FreeAttributes, full: list[int]) -> dict[str, object]:
+    values: dict[str, object] = {name: rng.random() < 0.5 for name in free.flags}
+    if free.axes:
+        span = max(1, len(full))
+        length = min(span, rng.choice((0, 1, 1, 1, 2, rng.randint(1, span))))
+        start = rng.choice((0, span - length, rng.randint(0, span - length)))
+        axes = rng.choice((range(start, start + length), rng.sample(range(span), length)))
+        listed = tuple(axis - span * rng.randrange(2) for axis in axes)
+        values[free.axes] = free.spelled(free.axes, listed)
+    if free.target:
+        values[free.target] = (*_sizes(rng, rng.randrange(2)), *full)
+    return values
 
 
 def _sizes(rng: random.Random, rank: int) -> list[int]:
@@ -72,6 +95,17 @@ def _resized(rng: random.Random, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]
     old = sorted({size for shape in shapes for size in shape} - {1})
     new = {size: other for size, other in zip(old, _sizes(rng, len(old))) if rng.random() < 0.8}
     return tuple(tuple(new.get(size, size) for size in shape) for shape in shapes)
+
+
+def _scaled(rng: random.Random, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """Often by one factor for all sizes, since a view may need one to divide another."""
+    old = sorted({size for shape in shapes for size in shape})
+    factor = rng.choice((2, 3, 5))
+    choices = (
+        (x, x, x * factor, x * factor, max(1, x // 2), rng.randint(1, 2 * x + 1)) for x in old
+    )
+    new = dict(zip(old, map(rng.choice, choices)))
+    return tuple(tuple(new[size] for size in shape) for shape in shapes)
 
 
 def _chip(rng: random.Random, hw: Hardware, tiler: Tiler) -> Hardware:

@@ -13,8 +13,8 @@ import attrs
 import numpy as np
 
 from tilecore.export import cpp
-from tilecore.export.translate.source import Source
-from tilecore.export.translate.types import (
+from tilecore.export.planner.source import Source
+from tilecore.export.planner.types import (
     BOOL,
     FLOAT,
     INT,
@@ -33,6 +33,7 @@ from tilecore.export.translate.types import (
     written,
 )
 from tilecore.kernel.strategy import Plan
+from tilecore.values.watched import revealed
 
 _SCALARS: dict[Any, Type] = {int: INT, bool: BOOL, float: FLOAT, str: TEXT, type(None): NONE}
 _STARTS: dict[Type, str] = {BOOL: " = false", FLOAT: " = 0"}
@@ -253,6 +254,7 @@ def hints(owner: Any) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """numpy's numbers, enumerations and other stand-ins as Python's own."""
+    value = revealed(value)
     if isinstance(value, np.generic):
         return value.item()
     return int(value) if isinstance(value, int) and type(value) is not bool else value

@@ -1,66 +1,84 @@
 """For each strategy, the function that gives it its turn: settings, facts, plan and record."""
 
 import re
-from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar, cast
 
-from tilecore.export import cpp
+from tilecore.export import cpp, launch
 from tilecore.export.api_header import strategy_text
 from tilecore.export.data_header import Records, members
-from tilecore.export.freedom import Quantity
-from tilecore.export.launch import Traits
+from tilecore.export.planner.types import (
+    BOOL,
+    INT,
+    INTS,
+    Code,
+    ListOf,
+    Maybe,
+    Struct,
+    TupleOf,
+    Type,
+    Unsupported,
+    converted,
+)
+from tilecore.export.planner.unit import built
 from tilecore.export.planners import Planner, Planners
-from tilecore.export.probing import Layouts, Probe, Turn
 from tilecore.export.request import Request
-from tilecore.export.survey import Survey
-from tilecore.export.translate.calls import call
-from tilecore.export.translate.types import BOOL, INT, Code, Struct, Type, Unsupported, converted
-from tilecore.export.translate.unit import Unit, built
-from tilecore.export.watching import text_of
+from tilecore.export.variants.variables import SHAPES, part
+from tilecore.export.variants.variant import Layouts, Turn, Variant
 from tilecore.values.errors import PluginError
+from tilecore.values.expr import Expr
 from tilecore.values.record import Layout
 from tilecore.values.settings import Setting, declared
+from tilecore.values.watched import applied, invocation, is_watched, term_of, without_constant
 
 T = TypeVar("T")
 _FEW_ROWS = 2  # among more, only the first names its fields
-TURN = (
-    *("const Step& step", "const Request& request", "const Shapes& shapes"),
-    *("const Traits& traits", "Result& result"),
-)
+_SINGLE_INPUTS = invocation(launch.single_inputs, "single_inputs")
+TURN = ("const Step& step", "const Request& request", "const Shapes& shapes", "Result& result")
+STEP = """\
+// A strategy's turn. All but the first are rows in its own tables.
+struct Step {
+  Strategy strategy;
+  int facts;
+  int launch_facts;  // how the facts that vary with the request follow from it
+  int settings;
+  int layouts;
+};"""
+
+Assignment = tuple[str, Type, object]  # a field of the facts, its type and its term
 
 
 def numbered(table: dict[T, int], item: T) -> int:
     return table.setdefault(item, len(table))
 
 
-def quantity_code(unit: Unit, quantity: Quantity) -> Code:
-    if quantity.function is None:
-        return Code(f"request.attrs.{cpp.identifier(quantity.arguments[0])}", BOOL)
-    traits = Code("traits", unit.struct(Traits))
-    return call(unit, quantity.function, traits, *map(unit.literal, quantity.arguments))
-
-
-class Attempts:
+class Steps:
     """Gathers the distinct facts, settings and layouts of the turns that it is shown."""
 
-    def __init__(
-        self, planners: Planners, survey: Survey, request: Request, records: Records
-    ) -> None:
-        self._planners, self._unit, self._survey = planners, planners.unit, survey
+    def __init__(self, planners: Planners, request: Request, records: Records) -> None:
+        self._planners, self._unit = planners, planners.unit
         self._request, self._records = request, records
-        self._rows: dict[Struct, dict[tuple[str, frozenset[str]], int]] = {}
-        self._layouts: dict[str, dict[Layouts, int]] = {}
-        self._helpers: dict[Any, tuple[str, list[str]]] = {}  # each one's name and lines
+        self._rows: dict[Struct, dict[str, int]] = defaultdict(dict)
+        self._assignments: dict[Struct, dict[tuple[str, ...], int]] = defaultdict(dict)
+        self._printed: dict[tuple[Assignment, ...], tuple[str, ...]] = {}
+        self._layouts: dict[str, dict[Layouts, int]] = defaultdict(dict)
+        self._helpers: dict[object, tuple[str, list[str]]] = {}  # each one's name and lines
         self.names: dict[str, str] = {}  # of each strategy's function
 
-    def step(self, probe: Probe, turn: Turn) -> str:
-        """The `Step` for a turn."""
-        name, places = turn.strategy.name, [0, 0, 0]
+    def step(self, variant: Variant, turn: Turn) -> str:
+        """The `Step` for a turn. Facts that are computed as they are read may add guards."""
+        name, places = turn.strategy.name, [0, 0, 0, 0]
         if planner := self._planners.translated.get(name):
+            later: list[Assignment] = []
+            with variant.guards.switched(True):
+                facts = self._constant(variant, "facts", planner.facts, turn.facts, later)
+            settings = self._unit.literal(turn.settings, planner.settings)
             places = [
-                self._row(planner.facts, turn.facts, self._survey.tabled(probe, turn)),
-                self._row(planner.settings, turn.settings, planner.settings.used),
-                numbered(self._layouts.setdefault(name, {}), turn.layouts),
+                numbered(self._rows[planner.facts], facts.braced),
+                numbered(self._assignments[planner.facts], self._lines(tuple(later))),
+                numbered(self._rows[planner.settings], settings.braced),
+                numbered(self._layouts[name], turn.layouts),
             ]
         return f"{{Strategy::{strategy_text(turn.strategy)}, {', '.join(map(str, places))}}}"
 
@@ -68,28 +86,47 @@ class Attempts:
         attempts = [self._attempt(self._planners.translated[name]) for name in self._layouts]
         return [*(lines for _, lines in self._helpers.values()), *attempts]
 
-    def _row(self, struct: Struct, value: Any, tabled: Collection[str]) -> int:
+    def _constant(
+        self, variant: Variant, place: str, struct: Struct, value: object, later: list[Assignment]
+    ) -> Code:
+        """The fields that planners read. Those that are watched are left blank, for `later`."""
         fields = {}
         for name, kind in struct.fields.items():
-            try:
-                is_ruled = name not in tabled
-                text = "{}" if is_ruled else self._unit.literal(getattr(value, name), kind).braced
-            except Unsupported as error:
-                what = f"{struct.cls.__name__}.{name} departs from its annotation"
-                raise PluginError(f"{what}: {error}") from error
+            member, found = f"{place}.{cpp.identifier(name)}", getattr(value, name)
+            if isinstance(kind, Struct) and isinstance(found, kind.cls):
+                text = self._constant(variant, member, kind, found, later).braced
+            elif (term := _term(variant, found, kind)) is not None:
+                # A constant that is added stays in the row, so that more rows share the term.
+                term, start = without_constant(term) if kind == INT else (term, 0)
+                later.append((member, kind, term))
+                text = cpp.number(start) if kind == INT else "{}"
+            else:
+                try:
+                    text = self._unit.literal(found, kind).braced
+                except Unsupported as error:
+                    what = f"{struct.cls.__name__}.{name} departs from its annotation"
+                    raise PluginError(f"{what}: {error}") from error
             fields[name] = Code(text, kind)
-        row = built(struct, fields).braced, frozenset(tabled)
-        return numbered(self._rows.setdefault(struct, {}), row)
+        return built(struct, fields)
+
+    def _lines(self, assignments: tuple[Assignment, ...]) -> tuple[str, ...]:
+        if assignments not in self._printed:
+            block = self._request.block()
+            for member, kind, term in assignments:
+                code = converted(block.code(term, kind), kind)
+                block.lines.append(f"{member} {'+=' if kind == INT else '='} {code.text};")
+            self._printed[assignments] = tuple(block.lines)
+        return self._printed[assignments]
 
     def _attempt(self, planner: Planner) -> list[str]:
         strategy, plan = planner.strategy, planner.call
         name = self.names[strategy.name] = self._unit.names.take(f"Try{cpp.camel(strategy.name)}")
-        settings = self._getter(planner.settings, "config", [*self._settings(planner)])
-        facts = self._getter(planner.facts, "facts", [*self._rules(planner.facts)])
+        settings = self._getter(planner.settings, "settings", [*self._settings(planner)])
+        facts = self._getter(planner.facts, "facts", self._launch_facts(planner.facts))
         no_cube = 'if (request.hw.cube_cores == 0) Decline("there are no cube cores");'
         body = [
-            f"const {planner.settings.cpp} config = {settings}(step.settings, request, traits);",
-            f"const {planner.facts.cpp} facts = {facts}(step.facts, request, traits);",
+            f"const {planner.settings.cpp} config = {settings}(step, request, shapes);",
+            f"const {planner.facts.cpp} facts = {facts}(step, request, shapes);",
             *[no_cube] * strategy.uses_cube,
             "if (Stopped()) return;",
             f"const {plan.type.cpp} plan = {plan.text};",
@@ -105,30 +142,24 @@ class Attempts:
         """Its rows are made on first use, so that static initialisers may call the tiler."""
         if struct not in self._helpers:
             name = self._unit.names.take(f"{struct.cpp}For")
-            rows = [f"{row}," for row, _ in self._rows[struct]]
+            rows = [f"{row}," for row in self._rows[struct]]
             if len(rows) > _FEW_ROWS:
                 bare = (re.sub(r"/\*\w+=\*/", "", row) for row in rows[1:])
                 rows = [rows[0], *bare]
             body = [
                 *cpp.block(f"static const {struct.cpp} rows[] =", rows, "};"),
-                f"{struct.cpp} {variable} = rows[row];",
+                f"{struct.cpp} {variable} = rows[step.{variable}];",
                 *changes,
                 f"return {variable};",
             ]
-            given = ("int row", "const Request& request", "const Traits& traits")
-            self._helpers[struct] = name, cpp.function(f"{struct.cpp} {name}", given, body)
+            self._helpers[struct] = (
+                name,
+                self._request.function(f"{struct.cpp} {name}", TURN[:-1], body),
+            )
         return self._helpers[struct][0]
 
-    def _rules(self, facts: Struct) -> Iterator[str]:
-        for (struct, name), rule in self._survey.rules.items():
-            if struct is facts:
-                is_quantity = isinstance(rule, Quantity)
-                code = quantity_code(self._unit, rule) if is_quantity else None
-                code = code or Code(text_of(rule, "request.hw."), INT)
-                line = f"facts.{cpp.identifier(name)} = {converted(code, facts.used[name]).text};"
-                rows = self._rows[facts].items()
-                test = " && ".join(f"row != {at}" for (_, tabled), at in rows if name in tabled)
-                yield from cpp.guarded(test, line) if test else [line]
+    def _launch_facts(self, facts: Struct) -> list[str]:
+        return cpp.one_of("step.launch_facts", list(self._assignments[facts]))
 
     def _settings(self, planner: Planner) -> Iterator[str]:
         """Lays the call's settings over the compiled ones."""
@@ -139,11 +170,11 @@ class Attempts:
             if name not in specs:
                 reason = cpp.string(f"it has no setting {name}")
                 yield from cpp.guarded(f"given.{member}", f"Decline({reason});")
-            elif name not in self._survey.fixed.settings:
+            else:
                 reason = cpp.string(f"{name} must be {specs[name].accepts}")
                 test = _misfit(specs[name], f"*given.{member}")
                 lines = cpp.guarded(test, f"Decline({reason}, Status::kBadSetting);") * bool(test)
-                lines += [f"config.{member} = *given.{member};"] * (name in planner.settings.used)
+                lines += [f"settings.{member} = *given.{member};"] * (name in planner.settings.used)
                 yield from cpp.block(f"if (given.{member})", lines) * bool(lines)
 
     def _packing(self, planner: Planner) -> Iterator[str]:
@@ -182,6 +213,28 @@ class Attempts:
             lines = ["template <class Data>", *cpp.function(f"void {name}", given, body)]
             self._helpers[key] = name, lines
         return self._helpers[key][0]
+
+
+def _term(variant: Variant, value: object, kind: Type) -> Expr | None:
+    """What a fact is at launch, or None if it is a constant."""
+    if is_watched(value):
+        return cast(Expr, term_of(value)) if _holds_numbers(kind) else None
+    # Where the guards say which inputs have one element, one rule stands for many rows.
+    call = variant.example
+    if kind != INTS or not value or len(call.shapes) < 4 or not variant.is_dense:
+        return None
+    present = [part("single", at) for at, shape in enumerate(call.inputs) if shape is not None]
+    asked = [present.index(term) for term in variant.guards.values if term in present]
+    for order in (asked, sorted(asked)):
+        if value == tuple(launch.single_inputs(call.shapes, order)):
+            return cast(Expr, applied(_SINGLE_INPUTS, SHAPES, order))
+    return None
+
+
+def _holds_numbers(kind: Type) -> bool:
+    if isinstance(kind, TupleOf):
+        return all(map(_holds_numbers, kind.items))
+    return _holds_numbers(kind.item) if isinstance(kind, ListOf | Maybe) else kind in (INT, BOOL)
 
 
 def _misfit(spec: Setting, value: str) -> str:

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tilecore.export.translate.types import (
+from tilecore.export.planner.types import (
     AND,
     ATOM,
     BITS,

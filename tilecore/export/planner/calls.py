@@ -10,11 +10,11 @@ from typing import Any
 import attrs
 
 from tilecore.export import cpp
-from tilecore.export.translate import flow, library
-from tilecore.export.translate.expressions import Known, Meaning, Method, Scope
-from tilecore.export.translate.source import Source, source_of
-from tilecore.export.translate.statements import Body
-from tilecore.export.translate.types import (
+from tilecore.export.planner import flow, library
+from tilecore.export.planner.expressions import Known, Meaning, Method, Scope
+from tilecore.export.planner.source import Source, source_of
+from tilecore.export.planner.statements import Body
+from tilecore.export.planner.types import (
     Code,
     Struct,
     TupleOf,
@@ -26,7 +26,7 @@ from tilecore.export.translate.types import (
     present,
     written,
 )
-from tilecore.export.translate.unit import Function, Unit, built, hints
+from tilecore.export.planner.unit import Function, Unit, built, hints
 from tilecore.kernel.strategy import Plan
 
 Argument = Code | Known

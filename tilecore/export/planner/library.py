@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tilecore.export.translate.operations import comparable, ordered
-from tilecore.export.translate.types import (
+from tilecore.export.planner.operations import comparable, ordered
+from tilecore.export.planner.types import (
     ATOM,
     BOOL,
     FLOAT,

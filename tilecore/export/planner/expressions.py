@@ -11,9 +11,9 @@ from typing import Any
 import attrs
 
 from tilecore.export import cpp
-from tilecore.export.translate import flow, operations
-from tilecore.export.translate.source import Source
-from tilecore.export.translate.types import (
+from tilecore.export.planner import flow, operations
+from tilecore.export.planner.source import Source
+from tilecore.export.planner.types import (
     ATOM,
     BOOL,
     INT,
@@ -37,7 +37,7 @@ from tilecore.export.translate.types import (
     truth,
     written,
 )
-from tilecore.export.translate.unit import Unit
+from tilecore.export.planner.unit import Unit
 from tilecore.kernel.strategy import Strategy
 
 _WORDS = {

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilecore.export import cpp
-from tilecore.export.translate import flow, operations
-from tilecore.export.translate.assignments import (
+from tilecore.export.planner import flow, operations
+from tilecore.export.planner.assignments import (
     annotated_assignment,
     assign,
     change,
     changed_list,
     update,
 )
-from tilecore.export.translate.expressions import Known, Scope, outside
-from tilecore.export.translate.source import OutsideSubset
-from tilecore.export.translate.types import (
+from tilecore.export.planner.expressions import Known, Scope, outside
+from tilecore.export.planner.source import OutsideSubset
+from tilecore.export.planner.types import (
     INT,
     NONE,
     UNKNOWN,
@@ -31,7 +31,7 @@ from tilecore.export.translate.types import (
     item_type,
     parameter,
 )
-from tilecore.export.translate.unit import Function, hints
+from tilecore.export.planner.unit import Function, hints
 from tilecore.values.errors import ConfigError, Decline, HardwareError, InputError, LimitError
 
 _PASSES = 8

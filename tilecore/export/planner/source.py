@@ -12,8 +12,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from tilecore.export import cpp
-from tilecore.export.translate.flow import names_in
-from tilecore.export.translate.types import Unsupported
+from tilecore.export.planner.flow import names_in
+from tilecore.export.planner.types import Unsupported
 from tilecore.values.errors import PluginError
 
 

@@ -1,0 +1,1 @@
+"""Which graph, strategies and facts serve a call, and the guards under which they do."""
