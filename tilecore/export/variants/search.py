@@ -49,6 +49,7 @@ class Variants:
         self._engine, self.free, self._keys = engine, free, keys
         self._root = _Branch()
         self._found: list[Variant] = []
+        self._layouts: set[object] = set()
         self._traces = 0
         self.most_rank = limits.RANK  # above it, the search met its limits
 
@@ -60,7 +61,7 @@ class Variants:
         found = self._root.find(values)
         return found if found and found.holds(values) else None
 
-    def add(self, call: Call) -> Variant | None:
+    def add(self, call: Call, is_case: bool = True) -> Variant | None:
         """The call's variant, if it is a new one."""
         try:
             if self._root.find(Values(call, self.free)):
@@ -69,12 +70,22 @@ class Variants:
             return None
         self._traces += 1
         found = variant_of(self._engine, self.free.as_requested(call), self.free, self._keys)
-        if found:
-            self._found.append(found)
-            branch = self._root
-            for term, value in found.guards.values.items():
-                branch = branch.next.setdefault(term, {}).setdefault(value, _Branch())
-            branch.variant = found
+        if found is None:
+            return None
+        branch = self._root
+        for term, value in found.guards.values.items():
+            branch = branch.next.setdefault(term, {}).setdefault(value, _Branch())
+        # A record that grows with the rank would make every result as large as that of rank 32.
+        layouts = {(x.record, x.fields) for turn in found.turns for _, x in turn.layouts}
+        if not is_case and max(_ranks(call)) > _LOW_RANK and not layouts <= self._layouts:
+            branch.variant, self.most_rank = (
+                Variant(found.guards, call),
+                min(self.most_rank, _LOW_RANK),
+            )
+            return None
+        branch.variant = found
+        self._layouts |= layouts
+        self._found.append(found)
         return found
 
     def explore(self, cases: Iterable[Call]) -> None:
@@ -118,7 +129,7 @@ class Variants:
                 spent[tier] >= MOST_KINDS[tier] or self._traces >= MOST_TRACES * len(first)
             ):
                 self.most_rank = min(self.most_rank, rank - 1)
-            elif tier and (found := self.add(call)):
+            elif tier and (found := self.add(call, is_case=False)):
                 pinned += found.form is not None
                 spent[tier] += widen(found)
 

@@ -54,8 +54,7 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
 def _into_tensor(target: Any, result: "Tracer") -> Any:
     target.check_writable()
     _check_cast(result.node, target.node.dtype)
-    _fitting(result, target)
-    if result.traced_shape != target.traced_shape:
+    if _fitting(result, target) != target.traced_shape:
         result = BROADCAST_LIKE(result, target)
     target.write(result.astype(target.node.dtype))
     return target
