@@ -3,6 +3,7 @@
 import subprocess
 
 import attrs
+import numpy as np
 import pytest
 
 import tilecore as tc
@@ -17,9 +18,26 @@ from tilecore.values.frozen import FrozenMap
 
 pytestmark = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
 
+
+@tc.operator
+def branching(x, y):
+    """One rare choice of ranks needs more buffers than all the others."""
+    if (x.ndim, y.ndim) == (7, 6):
+        return np.tanh(x) * np.exp(y) + x * y, x - y
+    return x + y
+
+
+@tc.operator
+def rotary(x, cos):
+    half = x.shape[-1] // 2
+    return x * cos[:, None] + np.concatenate([-x[..., half:], x[..., :half]], -1)
+
+
 VECTORS = ("elementwise", "broadcast", "reduction", "stencil")
 ARGUMENTS = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy")
 OTHERS = [
+    {"op": branching, "inputs": [[64, 4096], [4096]], "strategy": "broadcast"},
+    {"op": rotary, "inputs": [[96, 8, 64], [96, 64]], "dtype": "bfloat16"},
     {"op": "layer_norm", "inputs": [[64, 4096], [4096]], "dtype": "float16"},
     {"op": planners.odd, "inputs": [[300, 70]], "strategy": "corners"},
     {"op": "flash_attention", "inputs": [[1, 2, 128, 64]] * 3, "dtype": "float16"},
@@ -41,8 +59,9 @@ inputs = [[3, 19793]]
 attrs = {axes = "none"}
 reduction = {max_cores = 2}
 """
-RANDOM = {"add": 2000, "sinh": 1500, "adam_apply_one_assign": 400, "edge": 1000}
+RANDOM = {"add": 1700, "sinh": 1000, "adam_apply_one_assign": 400, "edge": 1000}
 RANDOM |= {"euclidean_norm": 2600, "layer_norm": 500, planners.odd.name: 2000}
+RANDOM |= {"branching": 300, "rotary": 500}
 
 
 @attrs.frozen
@@ -82,6 +101,19 @@ def test_it_equals_python_on_every_vector_and_on_10000_random_calls(built):
     assert cases == sum(len(vectors(name)) for name in VECTORS)
 
 
+def test_a_branch_on_rare_ranks_gets_its_own_record(built):
+    for inputs in [((2,) * 6 + (4096,), (2,) * 5 + (4096,)), ((2,) * 6 + (4096,), (4096,))]:
+        call, reply = built.reply("branching", inputs=inputs)
+        assert reply.outcome == outcome_of(call.tile(built.engine))
+        assert len(reply.outcome[-2]) == 1 + (len(inputs[1]) == 6)
+
+
+@pytest.mark.parametrize("shape", [(4097, 3, 250), (1, 8, 64), (7, 1, 2)])
+def test_views_take_their_sizes_at_launch(built, shape):
+    call, reply = built.reply("rotary", inputs=(shape, shape[::2]))
+    assert reply.outcome == outcome_of(call.tile(built.engine))
+
+
 def test_verification_notices_another_python(built, monkeypatch):
     monkeypatch.setattr(planners, "WEIGHTS", (3, -5, 8))
     found = verify(built.engine, built.tilers[planners.odd.name], built.program, 50)
@@ -112,6 +144,8 @@ def test_verification_notices_another_python(built, monkeypatch):
         (planners.odd.name, {"inputs": ((2, 13),)}, "kBadShape"),
         (planners.odd.name, {"hw": tc.hardware(vector_cores=2)}, "kNotExported"),
         (planners.odd.name, {"attrs": {"new": "a", "scale": 0.1}}, "kNotExported"),
+        ("layer_norm", {"inputs": ((8, 1), (16,), None)}, "kBadShape"),
+        ("rotary", {"inputs": ((96, 8, 64), (95, 64))}, "kNotExported"),
         ("flash_attention", {"inputs": ((1, 2, 256, 64),) * 3}, "kNotExported"),
         ("flash_attention", {"hw": tc.hardware(l1_bytes=2**18)}, "kNotExported"),
     ],

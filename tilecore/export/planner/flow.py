@@ -111,6 +111,7 @@ class Sharing:
             shared = shared - rows if owns else shared | rows
         if isinstance(node, ast.Return):
             self.returned |= held & shared
+            return shared  # nothing runs after it
         if isinstance(node, ast.Assign | ast.AnnAssign):
             is_new = not held or isinstance(node.value, ast.List | ast.ListComp)
             if is_new and len(getattr(node, "targets", ())) <= 1:

@@ -276,6 +276,10 @@ class _Reader:
         return self._strategy.match(graph, hw, read)
 
 
+def _unread(*read: object) -> None:
+    """For what `attrs.evolve` makes of a copy, having read all of its fields."""
+
+
 @remembered
 def _telling(cls: type[Any]) -> type[Any]:
     def attribute(self: object, name: str) -> object:
@@ -283,4 +287,4 @@ def _telling(cls: type[Any]) -> type[Any]:
         object.__getattribute__(self, "_read")(name, found)
         return found
 
-    return type(cls.__name__, (cls,), {"__getattribute__": attribute})
+    return type(cls.__name__, (cls,), {"__getattribute__": attribute, "_read": _unread})
