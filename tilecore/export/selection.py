@@ -1,11 +1,13 @@
 """The C++ that tests a request against the guards of the variants."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import attrs
 
 from tilecore.export import cpp
 from tilecore.export.planner.terms import Block
+from tilecore.export.planner.types import ATOM
 from tilecore.export.request import Request
 from tilecore.export.variants.variables import kind_of
 from tilecore.values.expr import Expr
@@ -62,10 +64,8 @@ class _Selection:
                 self._branch(rows, shared or [*first], block, bool(shared))
                 return block.lines
             for term in assumed:
-                label, test = (
-                    self._request.label(term),
-                    self._request.test(term, first[term], block),
-                )
+                label = self._request.label(term)
+                test = self._request.test(term, first[term], block)
                 reason = f", {cpp.string(f'compiled in: {label}')}" * bool(label)
                 block.lines.append(f"Assume({test}{reason});")
             rows = [row.without(*assumed) for row in rows]
@@ -78,13 +78,7 @@ class _Selection:
         singles = [each for each in terms if kind_of(each) == "single"]
         as_bits = are_shared and term in singles and len(singles) >= _LEAST_BITS
         tested = singles if as_bits else [term]
-        groups: dict[object, list[Row]] = {}
-        for row in rows:
-            if term in row.guards:
-                bits = sum(bool(row.guards[x]) << at for at, x in enumerate(tested))
-                groups.setdefault(bits if as_bits else row.guards[term], []).append(
-                    row.without(*tested)
-                )
+        groups = _grouped(rows, tested)
         rest = [row for row in rows if term not in row.guards]
         is_test = not as_bits and all(type(value) is bool for value in groups)
         # The lists that a test declares are shared with its branches, unless no test is needed.
@@ -106,14 +100,10 @@ class _Selection:
             bits_text = " | ".join(f"{inner.code(x).text} << {at}" for at, x in enumerate(tested))
             inner.lines += _switch(bits_text, bodies)
         elif len(groups) > 2 and self._request.is_number(term, inner):
-            inner.lines += _switch(f"{inner.code(term).exact.within(8)}.value()", bodies)
+            inner.lines += _switch(f"{inner.code(term).exact.within(ATOM)}.value()", bodies)
         else:
             for body, values in bodies.items():
-                either = [tests[x] for x in values]
-                test = " || ".join(f"({x})" if "&&" in x and either[1:] else x for x in either)
-                inner.lines += (
-                    cpp.block(f"if ({test})", body) if body[1:] else cpp.guarded(test, body[0])
-                )
+                inner.lines += _if_any([tests[each] for each in values], body)
         block.lines += [*inner.lines, *last]
 
     def _bodies(
@@ -126,11 +116,27 @@ class _Selection:
         return bodies
 
 
+def _grouped(rows: Iterable[Row], terms: Sequence[Expr]) -> dict[object, list[Row]]:
+    """The rows that test these terms, by the value of the one, or the bits of the several."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        if terms[0] in row.guards:
+            bits = sum(bool(row.guards[term]) << at for at, term in enumerate(terms))
+            value = bits if terms[1:] else row.guards[terms[0]]
+            groups.setdefault(value, []).append(row.without(*terms))
+    return groups
+
+
+def _if_any(tests: Sequence[str], body: Sequence[str]) -> list[str]:
+    test = " || ".join(f"({each})" if "&&" in each and tests[1:] else each for each in tests)
+    return cpp.block(f"if ({test})", body) if body[1:] else cpp.guarded(test, body[0])
+
+
 def _needed(declarations: Sequence[str], body: Sequence[str]) -> list[str]:
     """The declarations that the body uses."""
     kept: list[str] = []
     for line in reversed(declarations):
-        if line.split()[2] in cpp.words("\n".join([*kept, *body])):
+        if line.partition(" = ")[0].split()[-1] in cpp.words("\n".join([*kept, *body])):
             kept.insert(0, line)
     return kept
 
@@ -138,7 +144,7 @@ def _needed(declarations: Sequence[str], body: Sequence[str]) -> list[str]:
 def _switch(number: str, bodies: Mapping[tuple[str, ...], Sequence[object]]) -> list[str]:
     lines: list[str] = []
     for body, values in bodies.items():
-        labels = [f"case {value}:" for value in sorted(map(int, values))]  # type: ignore[call-overload]
+        labels = [f"case {value}:" for value in sorted(cast(Sequence[int], values))]
         *rows, last = (" ".join(labels[at : at + 8]) for at in range(0, len(labels), 8))
         lines += [*rows, *(cpp.block(last, body) if body[1:] else [f"{last} {body[0]}"])]
     return cpp.block(f"switch ({number})", lines)

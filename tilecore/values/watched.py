@@ -128,7 +128,7 @@ class WatchedNumber(Watched):
     __slots__ = ()
 
     def __bool__(self) -> bool:
-        return bool(revealed(self) if type(self._value) is bool else self != 0)
+        return bool(revealed(self) if type(self._value) is bool else _binary("ne", self, 0))
 
 
 class WatchedList(Watched):

@@ -18,7 +18,7 @@ Numbers = tuple[int, ...]
 
 def as_list(value: object) -> Numbers:
     """An attribute that is None, a number or a list, as the list that C++ takes."""
-    return () if value is None else value if isinstance(value, tuple) else (value,)  # type: ignore[return-value]
+    return () if value is None else value if isinstance(value, tuple) else (value,)
 
 
 @attrs.frozen

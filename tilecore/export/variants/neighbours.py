@@ -96,7 +96,9 @@ def _changed(
     new = tuple(map(tuple, shapes))
     if free.target and free.target not in values:
         values = {**values, free.target: max(new, key=len)}
-    return call.with_shapes(new, attrs=FrozenMap(call.attrs | values) if values else call.attrs)
+    return call.with_shapes(
+        new, attrs=FrozenMap({**call.attrs, **values}) if values else call.attrs
+    )
 
 
 def _is_large(shape: Shape) -> bool:

@@ -18,7 +18,6 @@ from tilecore.export.variants.free import FreeAttributes
 from tilecore.export.variants.variables import Values, kind_of
 from tilecore.export.variants.variant import Variant, variant_of
 from tilecore.values import limits
-from tilecore.values.errors import TilecoreError
 from tilecore.values.expr import Expr
 
 MOST_TRACES = 3000  # for each variant of the cases
@@ -66,7 +65,7 @@ class Variants:
         try:
             if self._root.find(Values(call, self.free)):
                 return None
-        except TilecoreError:  # a guard refuses it, as it will in the tiler
+        except Exception:  # a function in a guard refuses it, as it will in the tiler
             return None
         self._traces += 1
         found = variant_of(self._engine, self.free.as_requested(call), self.free, self._keys)
@@ -78,10 +77,8 @@ class Variants:
         # A record that grows with the rank would make every result as large as that of rank 32.
         layouts = {(x.record, x.fields) for turn in found.turns for _, x in turn.layouts}
         if not is_case and max(_ranks(call)) > _LOW_RANK and not layouts <= self._layouts:
-            branch.variant, self.most_rank = (
-                Variant(found.guards, call),
-                min(self.most_rank, _LOW_RANK),
-            )
+            branch.variant = Variant(found.guards, call)  # so that it is not traced again
+            self.most_rank = min(self.most_rank, _LOW_RANK)
             return None
         branch.variant = found
         self._layouts |= layouts
@@ -96,9 +93,9 @@ class Variants:
 
         def push(calls: Iterable[Call], is_urgent: bool = False) -> None:
             for call in calls:
-                if call not in seen:
+                if call not in seen and max(_ranks(call)) <= limits.RANK:
                     seen.add(call)
-                    rank = 0 if is_urgent else max(map(len, call.shapes))
+                    rank = 0 if is_urgent else max(_ranks(call))
                     heapq.heappush(queue, (rank, next(order), call))
 
         def widen(variant: Variant) -> bool:
@@ -124,12 +121,10 @@ class Variants:
         pinned = 0
         while queue and pinned < MOST_PINNED:
             rank, _, call = heapq.heappop(queue)
-            tier = next((each for each in MOST_KINDS if rank <= each), 0)
-            if tier and (
-                spent[tier] >= MOST_KINDS[tier] or self._traces >= MOST_TRACES * len(first)
-            ):
+            tier = next(each for each in MOST_KINDS if rank <= each)
+            if spent[tier] >= MOST_KINDS[tier] or self._traces >= MOST_TRACES * len(first):
                 self.most_rank = min(self.most_rank, rank - 1)
-            elif tier and (found := self.add(call, is_case=False)):
+            elif found := self.add(call, is_case=False):
                 pinned += found.form is not None
                 spent[tier] += widen(found)
 

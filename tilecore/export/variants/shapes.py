@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 import attrs
 
@@ -16,7 +17,7 @@ from tilecore.graph.structural import BROADCAST_LIKE
 from tilecore.values import expr
 from tilecore.values.expr import Expr, Term
 from tilecore.values.shapes import with_units
-from tilecore.values.watched import ITEM, LIST, invocation, is_watched, term_of
+from tilecore.values.watched import ITEM, LIST, applied, invocation, is_watched, term_of
 
 _COMMON = invocation(launch.common_shape, "common_shape")
 _CHECKED = invocation(launch.checked_shape, "checked_shape")
@@ -51,7 +52,7 @@ def inference_of(form: Form, present: Sequence[int]) -> Inference:
         terms, shapes = ShapeTerms(), []
         for at, node, units in zip_longest(present, graph.inputs, graph.unit_axes):
             shapes.append(
-                expr.apply(_WITH_UNITS, part("shape", at), units) if units else part("shape", at)
+                applied(_WITH_UNITS, part("shape", at), units) if units else part("shape", at)
             )
             terms.add_input(node, shapes[-1])
         for node in graph.nodes[len(present) :]:
@@ -127,7 +128,7 @@ class ShapeTerms:
         self._parts[node] = frozenset([shape])
 
 
-def _invoked(rule: "partial[object]", shapes: Sequence[Term], given: Mapping[str, Term]) -> Term:
+def _invoked(rule: "partial[Any]", shapes: Sequence[Term], given: Mapping[str, Term]) -> Term:
     name = f"{_identity(rule.func)}{rule.args}{rule.keywords}"
     return expr.apply(invocation(rule, name, (*given,)), *shapes, *given.values())
 
