@@ -29,6 +29,7 @@ from tilecore.kernel.fused import FusedTiles
 from tilecore.kernel.grid import Grid, Tile, dealt
 from tilecore.kernel.region import FusedRegion, TileBuffer, fuse
 from tilecore.kernel.runner import Runner
+from tilecore.kernel.staging import Staging, staging_bytes
 from tilecore.kernel.strategy import Family, KeyField, Plan, Stage, Strategy
 from tilecore.kernel.view import View
 from tilecore.values.alias import Alias, TableCall
@@ -104,6 +105,7 @@ __all__ = [
     "Shapes",
     "Spec",
     "Stage",
+    "Staging",
     "Strategy",
     "Switches",
     "TableCall",
@@ -152,6 +154,7 @@ __all__ = [
     "schedule",
     "setting",
     "share",
+    "staging_bytes",
     "tile_count",
     "unit_roundoff",
     "unravel",

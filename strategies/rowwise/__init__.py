@@ -1,20 +1,21 @@
 """Graphs that fold along some axes and use the result along the same ones: softmax, the norms."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tilecore.plugin import (
     Decline,
     Graph,
     Hardware,
+    KeyField,
     Layout,
     Plan,
     Shapes,
     Stage,
+    Strategy,
     ceil_div,
     layout_of,
 )
-from tilecore.strategies.agreement import SingleKernel
 from tilecore.strategies.rowwise.facts import facts_of
 from tilecore.strategies.rowwise.invariants import (
     resident_contradictions,
@@ -39,11 +40,13 @@ from tilecore.strategies.rowwise.space import (
 )
 
 
-class Rowwise(SingleKernel):
+class Rowwise(Strategy[RowwiseFacts, RowwiseSettings, RowwiseTilingData]):
     """What the regimes share."""
 
     record = RowwiseTilingData
     settings = RowwiseSettings
+    key = (KeyField("has_views"),)
+    takes_views = True
     in_chunks: ClassVar[bool] = True
     transposed: ClassVar[bool] = False
     tuned: ClassVar[tuple[str, ...]]
@@ -54,9 +57,14 @@ class Rowwise(SingleKernel):
         )
 
     def layout(self, facts: RowwiseFacts, tiling_key: int) -> Layout:
-        return layout_of(self.record, tensors=len(facts.tensors))
+        return layout_of(self.record, tensors=len(facts.tensors), views=facts.has_views)
 
-    def resolved(self, plan: Plan, facts: RowwiseFacts, config: Any) -> dict[str, Any]:
+    def expected_key(self, r: RowwiseTilingData, facts: RowwiseFacts) -> int:
+        return int(facts.has_views)
+
+    def resolved(
+        self, plan: Plan[RowwiseTilingData], facts: RowwiseFacts, config: RowwiseSettings
+    ) -> dict[str, int]:
         r = plan.data
         return {
             "tile_rows": count_along(r.tile, r.folded, KEPT),
@@ -66,7 +74,7 @@ class Rowwise(SingleKernel):
             "keep_parameters": bool(r.keep_parameters),
         }
 
-    def stages(self, shapes: Shapes, r: RowwiseTilingData, facts: Any) -> Iterator[Stage]:
+    def stages(self, shapes: Shapes, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Stage]:
         yield "all tensors, with like axes merged", [own[: r.rank] for own in r.tensor_shapes]
         yield "as rows", [[r.rows, r.row_length]]
 
@@ -87,7 +95,7 @@ class Rowwise(SingleKernel):
 
     def candidates(
         self, shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[dict[str, int]]:
         """The planner's own choice scaled up and down, one setting at a time."""
         space = space_of(shapes, facts, hw)
         try:
@@ -133,6 +141,7 @@ class Transposed(Resident):
     name = "rowwise.transposed"
     priority = 43
     transposed = True
+    takes_views = False
     plan = staticmethod(plan_transposed)
 
 

@@ -97,7 +97,7 @@ def _common_axes(graph: Graph) -> Axes:
         if any(node.op.shape is not None for node in region(fold.operands)[1]):
             raise Decline(f"its {fold.op.name} folds an explicit broadcast")
     leaves, _ = region(graph.outputs)
-    if len(folds) == 1 and leaves == [*folds]:
+    if len(folds) == 1 and leaves == [*folds] and not graph.has_views:
         raise Decline(
             f"its {anchor_names(graph)} is a plain reduction: nothing returns to the rows"
         )

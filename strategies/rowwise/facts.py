@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilecore.plugin import Graph, Hardware, at_launch, itemsize
+from tilecore.plugin import Graph, Hardware, Node, at_launch, itemsize, region
 from tilecore.strategies.matching import axis_flags
 from tilecore.strategies.rowwise.axes import align
 from tilecore.strategies.rowwise.budget import LINES, PACKED, SWAPPED
@@ -19,12 +19,17 @@ def facts_of(
     sweeps = compiler.streamed() if in_chunks else compiler.resident()
     partials = partials_of(sweeps) if in_chunks else {}
     nodes = graph.inputs + graph.outputs
-    names = [node.name for node in graph.inputs] + list(graph.output_names)
+    names = [node.name for node in graph.inputs] + compiler.outputs
     widths = tuple(itemsize(node.dtype) * (node in alignment.drops) for node in nodes)
     fed = frozenset[str]().union(*compiler.feeds)
     leading = [node for node in compiler.inputs if node.name in fed] or list(compiler.inputs)
     main = _first_widest([(graph.inputs.index(node), node.rank) for node in leading])
     narrowest = min(filter(None, widths))
+    loose = _loose(graph)
+    tensor_order, temp_order = (PACKED, SWAPPED) if transposed else (LINES, LINES)
+    buffers = {name: tensor_order for name, width in zip(names, widths) if width}
+    buffers |= {f"temp {index}": temp_order for index in range(len(compiler.temps))}
+    buffers |= dict.fromkeys([*compiler.statistics, *partials], LINES)
     return RowwiseFacts(
         folded=_groups(alignment.folded, alignment.rank),
         inputs=len(graph.inputs),
@@ -39,16 +44,27 @@ def facts_of(
         shared_bytes=tuple(itemsize(partials[name]) for name in partials if name != SCRATCH),
         row_bytes=_item(widths, main) + sum(compiler.temps),
         in_chunks=in_chunks,
-        tensor_order=PACKED if transposed else LINES,
-        temp_order=SWAPPED if transposed else LINES,
+        has_views=graph.has_views,
+        loose=tuple(int(node in loose) for node in nodes),
+        tensor_order=tensor_order,
+        temp_order=temp_order,
         block_bytes=hw.block_bytes,
         lanes=hw.block_bytes // narrowest,
         narrowest=narrowest,
         tensors={name: node.dtype for name, node in zip(names, nodes)},
-        statistics=tuple(compiler.statistics),
+        buffers=buffers,
         partials=partials,
         sweeps=sweeps,
     )
+
+
+def _loose(graph: Graph) -> set[Node]:
+    """The outputs that need no fold, and their inputs, if they share none with the others."""
+    leaves = {output: region([output])[0] for output in graph.outputs}
+    outputs = {out for out, own in leaves.items() if all(leaf.kind == "input" for leaf in own)}
+    others = [*(leaves.keys() - outputs), *(fold.operands[0] for fold in graph.anchors)]
+    inputs = {leaf for leaf in region(outputs)[0] if not leaf.single}
+    return outputs | inputs if inputs.isdisjoint(region(others)[0]) else set()
 
 
 @at_launch

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tilecore.plugin import COMBINE, Barrier, Core, neutral, product, share
+from tilecore.plugin import COMBINE, Barrier, Core, dealt, neutral, product, share
 from tilecore.strategies.rowwise.partials import Partials
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
 from tilecore.strategies.rowwise.steps import Fold, Step, Sweep
@@ -18,31 +18,31 @@ def resident_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> No
     if not _has_work(core, r, facts):
         return
     tiles, (sweep,) = Tiles(core, r, facts), facts.sweeps
-    for row_tile in core.loop(*share(r.row_tiles, r.used_cores, core.index)):
+    for row_tile in dealt(core, r.row_tiles, r.used_cores):
         place = tiles.place(row_tile, 0)
         tiles.load(tiles.loaded, place)
         for step in sweep.body:
             if not isinstance(step, Fold):
                 tiles.run(step, sweep, place)
                 continue
-            (result, terms), combine = tiles.views(step, sweep, place), COMBINE[step.kind]
-            if r.row_length:
+            (result, terms), combine = tiles.fold_views(step, sweep, place), COMBINE[step.kind]
+            if terms.size:
                 core.fold(combine, result, terms, tiles.axes)
             else:
                 core.fill(result, neutral(combine, result.dtype))
             if step.kind == "mean":
-                core.map(np.divide, result, result, r.row_length)
+                core.map(np.divide, result, result, tiles.length(step))
 
 
 def streamed_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
     if not _has_work(core, r, facts):
         return
-    walk = _Walk(core, r, facts, 0, r.chunks)
-    for row_tile in core.loop(*share(r.row_tiles, r.used_cores, core.index)):
-        place = walk.begin(row_tile)
+    chunks = _Chunks(core, r, facts, 0, r.chunks)
+    for row_tile in dealt(core, r.row_tiles, r.used_cores):
+        place = chunks.begin(row_tile)
         for sweep in facts.sweeps:
-            walk.sweep(sweep, row_tile, place)
-            walk.partials.finish(sweep, place)
+            chunks.sweep(sweep, row_tile, place)
+            chunks.partials.finish(sweep, place)
 
 
 def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Barrier]:
@@ -50,18 +50,18 @@ def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Itera
         yield from (core.barrier() for _ in facts.sweeps[:-1])
         return
     row_tile, part = divmod(core.index, r.splits)
-    walk = _Walk(core, r, facts, *share(r.chunks, r.splits, part))
-    place = walk.begin(row_tile)
+    chunks = _Chunks(core, r, facts, *share(r.chunks, r.splits, part))
+    place = chunks.begin(row_tile)
     for sweep in facts.sweeps:
-        walk.sweep(sweep, row_tile, place)
+        chunks.sweep(sweep, row_tile, place)
         if sweep.folds:
-            walk.partials.publish(sweep, place)
+            chunks.partials.publish(sweep, place)
             yield core.barrier()
-            walk.partials.collect(sweep, place, row_tile)
-            walk.partials.finish(sweep, place)
+            chunks.partials.collect(sweep, place, row_tile)
+            chunks.partials.finish(sweep, place)
 
 
-class _Walk:
+class _Chunks:
     """A core's walk over the chunks [first, stop) of its rows."""
 
     def __init__(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilecore.plugin import COMBINE, Core, View, largest, product
+from tilecore.plugin import COMBINE, Core, View, itemsize, largest, neutral, product
 from tilecore.strategies.rowwise.budget import CHUNK_SLOTS
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
 from tilecore.strategies.rowwise.space import row_shape
@@ -13,6 +13,7 @@ from tilecore.strategies.rowwise.tiles import Place, Tiles
 
 _COUNT = "partial count"
 SCRATCH = "partial scratch"
+_NO_TERMS = 1e-30  # the count of an empty chunk: it has no weight, yet its mean is not 0 / 0
 
 
 def partials_of(sweeps: Sequence[Sweep]) -> dict[str, str]:
@@ -48,25 +49,31 @@ class Partials:
         self._strides: dict[str, list[int]] = {}  # the same in UB and in workspace
         self._views: dict[tuple[str, tuple[int, ...]], View] = {}
         for name, dtype in facts.partials.items():
-            self._strides[name] = tiles.row_layout(dtype)
-            pitch = self._strides[name][0]
-            self._buffers[name] = core.alloc(name, "ub", (self._slots, pitch), dtype)
+            pitch = tiles.buffers[name].size // (self._slots * itemsize(dtype))
+            self._strides[name] = [pitch, *tiles.row_pitches(dtype)]
+            self._buffers[name] = tiles.buffers[name].carve((self._slots, pitch), dtype)
             if r.splits > 1 and name != SCRATCH:
                 core.workspace(name, r.used_cores * pitch, dtype)
 
     def fold(self, fold: Fold, sweep: Sweep, place: Place, slot: int) -> None:
         """Fold one chunk. A leader also gets its provisional result."""
-        core, tiles = self._core, self._tiles
+        core, tiles, combine = self._core, self._tiles, COMBINE[fold.kind]
         partial = self._all(_name(fold), place)[slot]
-        provisional, terms = tiles.views(fold, sweep, place)
-        core.fold(COMBINE[fold.kind], partial, terms, tiles.axes)
+        provisional, terms = tiles.fold_views(fold, sweep, place)
+        if terms.size:
+            core.fold(combine, partial, terms, tiles.axes)
+        else:  # with views, a fold may end before the row does
+            core.fill(partial, neutral(combine, partial.dtype))
         if not fold.leads:
             return
         if fold.kind == "max":
             # A chunk that is all -inf must add exp(-inf) = 0, not exp(-inf + inf).
             core.map(np.maximum, provisional, partial, _lowest(fold))
+        elif not terms.size:
+            core.fill(self._counts(fold, place)[slot], _NO_TERMS)
+            core.fill(provisional, 0)
         else:
-            count = product([place.window.sizes[axis] for axis in tiles.axes])
+            count = product([terms.shape[axis] for axis in tiles.axes])
             core.fill(self._counts(fold, place)[slot], count)
             core.map(np.divide, provisional, partial, count)
 
@@ -103,7 +110,7 @@ class Partials:
         """Turn slot 0 into each fold's result."""
         core = self._core
         for fold in sweep.folds:
-            result = self._tiles.views(fold, sweep, place)[0]
+            result = self._tiles.fold_views(fold, sweep, place)[0]
             total = self._all(_name(fold), place)[0]
             if fold.leader is not None and fold.leader.kind == "max":
                 # As in numpy, a row that is all -inf sums to NaN.
@@ -111,13 +118,13 @@ class Partials:
                 core.map(np.subtract, result, top, top)
                 core.map(np.add, total, total, result)
             if fold.kind == "mean":
-                core.map(np.divide, result, total, self._r.row_length)
+                core.map(np.divide, result, total, self._tiles.length(fold))
             else:
                 core.copy(result, total)
 
     def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: slice) -> None:
         """Online softmax: make each sum of exponentials one about the greatest maximum."""
-        core, top = self._core, self._tiles.views(leader, sweep, place)[0]
+        core, top = self._core, self._tiles.fold_views(leader, sweep, place)[0]
         sums, tops, factors = (
             self._all(name, place)[slots] for name in (_name(fold), _name(leader), SCRATCH)
         )
@@ -130,7 +137,7 @@ class Partials:
     def _recentre(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: slice) -> None:
         """Welford's method, by chunks: make each sum of squares one about the common mean."""
         core, counts = self._core, self._counts(leader, place)[slots]
-        mean, count = (self._tiles.views(each, sweep, place)[0] for each in (leader, fold))
+        mean, count = (self._tiles.fold_views(each, sweep, place)[0] for each in (leader, fold))
         squares, sums, shifts = (
             self._all(name, place)[slots] for name in (_name(fold), _name(leader), SCRATCH)
         )

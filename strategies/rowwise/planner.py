@@ -15,8 +15,8 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.rowwise.budget import (
     LINES,
-    Cut,
-    buffer_bytes,
+    Choice,
+    lines_of,
     most_that_fit,
     refuse,
     smaller,
@@ -53,7 +53,7 @@ WIDEST_STRIP = 8  # times that, where rows are streamed
 
 def plan_transposed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
-) -> Plan:
+) -> Plan[RowwiseTilingData]:
     if at_least(shapes, facts, FOLDED) > SHORT_ROW:
         raise Decline(f"it serves rows of at most {SHORT_ROW} elements", kind="unrelated")
     space = space_of(shapes, facts, hw)
@@ -66,7 +66,7 @@ def plan_transposed(
 
 def plan_resident(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
-) -> Plan:
+) -> Plan[RowwiseTilingData]:
     length = at_least(shapes, facts, FOLDED)
     if length > hw.usable_ub_bytes // facts.row_bytes:
         raise Decline(
@@ -80,7 +80,7 @@ def plan_resident(
 
 def plan_streamed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
-) -> Plan:
+) -> Plan[RowwiseTilingData]:
     require_unsplit(config)
     space = space_of(shapes, facts, hw)
     cores = usable_cores(hw.vector_cores, config.max_cores)
@@ -101,12 +101,16 @@ def plan_streamed(
     return planned(space, facts, chunked(space, facts, config, rows, 1, keep), cores)
 
 
-def plan_split(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings) -> Plan:
+def plan_split(
+    shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
+) -> Plan[RowwiseTilingData]:
     cores = usable_cores(hw.vector_cores, config.max_cores)
     enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else STRIP_BYTES // facts.narrowest)
     if config.splits is None and at_least(shapes, facts, KEPT) > enough:
         raise Decline(f"there are rows enough for {cores} cores; set splits to insist")
     space = space_of(shapes, facts, hw)
+    if facts.has_views:
+        require_same_rows(space)
     splits = best_splits(space, facts, config, cores) if config.splits is None else config.splits
     if config.splits is None and splits < 2:
         raise Decline(
@@ -133,7 +137,7 @@ def plan_split(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: Rowwis
 
 def whole_rows(
     space: Space, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings, least: int, lanes: int
-) -> Plan:
+) -> Plan[RowwiseTilingData]:
     """Tiles of `least` whole rows or more, double-buffered if those fit so."""
     require_unsplit(config)
     length = max(1, space.length)
@@ -141,28 +145,28 @@ def whole_rows(
         raise Decline(f"it holds whole rows, so chunk must be at least {length}")
     keep = config.keep_parameters is None or config.keep_parameters
     rows = pinned_count(space, KEPT, config.tile_rows, least)
-    cut = Cut(rows, length, 1, pinned(config.n_buffer_num, 2), keep)
-    spare = spare_bytes(space, facts, cut)
+    choice = Choice(rows, length, 1, pinned(config.n_buffer_num, 2), keep)
+    spare = spare_bytes(space, facts, choice)
     if spare < 0 and config.n_buffer_num is None:
-        cut = Cut(rows, length, 1, 1, keep)
-        spare = spare_bytes(space, facts, cut)
+        choice = Choice(rows, length, 1, 1, keep)
+        spare = spare_bytes(space, facts, choice)
     if spare < 0:
-        refuse(space, facts, config, cut)
+        refuse(space, facts, config, choice)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if config.tile_rows is None:
         least = max(least, ceil_div(WORTH_A_CORE, length))
         each = ceil_div(space.rows, cores)
         overlapped = max(ceil_div(each, OVERLAPPED_TILES), ceil_div(WORTH_A_TILE, length))
         wanted = align_up(max(least, min(each, overlapped)), lanes)
-        most = most_that_fit(space, facts, cut, spare, KEPT, wanted)
-        cut = with_count(cut, KEPT, evened(space, KEPT, most, cores, least, lanes))
-    return planned(space, facts, cut, cores)
+        most = most_that_fit(space, facts, choice, spare, KEPT, wanted)
+        choice = with_count(choice, KEPT, evened(space, KEPT, most, cores, least, lanes))
+    return planned(space, facts, choice, cores)
 
 
 def chunked(
     space: Space, facts: RowwiseFacts, config: RowwiseSettings, rows: int, splits: int, keep: bool
-) -> Cut:
-    """The cut with the longest even chunks. What is not pinned gives way until one fits."""
+) -> Choice:
+    """The choice with the longest even chunks. What is not pinned gives way until one fits."""
     if space.length == 0:
         raise Decline("an empty row has no chunks")
     if keep and parameter_bytes(space, facts) > space.ub_bytes:
@@ -173,20 +177,22 @@ def chunked(
     copies = 2
     if splits > 1 and config.chunk is None:
         # A share that fits as one chunk is loaded only once, which beats overlap.
-        copies = 2 if spare_bytes(space, facts, Cut(rows, whole_share, splits, 1, keep)) < 0 else 1
-    cut = Cut(rows, chunk, splits, pinned(config.n_buffer_num, copies), keep)
-    spare = spare_bytes(space, facts, cut)
+        copies = (
+            2 if spare_bytes(space, facts, Choice(rows, whole_share, splits, 1, keep)) < 0 else 1
+        )
+    choice = Choice(rows, chunk, splits, pinned(config.n_buffer_num, copies), keep)
+    spare = spare_bytes(space, facts, choice)
     while spare < 0:
-        cut = smaller(space, facts, config, cut)
-        spare = spare_bytes(space, facts, cut)
+        choice = smaller(space, facts, config, choice)
+        spare = spare_bytes(space, facts, choice)
     if config.chunk is not None:
-        return cut
-    wanted = align_up(ceil_div(space.length, cut.splits), lanes)
-    most = most_that_fit(space, facts, cut, spare, FOLDED, wanted)
-    chunk = evened(space, FOLDED, most, cut.splits, 1, lanes)
-    if chunk * (cut.splits - 1) >= space.length:
-        chunk = min(most, space.length // cut.splits)  # whole blocks would leave a core idle
-    return with_count(cut, FOLDED, chunk)
+        return choice
+    wanted = align_up(ceil_div(space.length, choice.splits), lanes)
+    most = most_that_fit(space, facts, choice, spare, FOLDED, wanted)
+    chunk = evened(space, FOLDED, most, choice.splits, 1, lanes)
+    if chunk * (choice.splits - 1) >= space.length:
+        chunk = min(most, space.length // choice.splits)  # whole blocks would leave a core idle
+    return with_count(choice, FOLDED, chunk)
 
 
 def best_splits(space: Space, facts: RowwiseFacts, config: RowwiseSettings, cores: int) -> int:
@@ -226,7 +232,11 @@ def rows_to_cover(space: Space, tiles: int) -> int:
 def strip_of(space: Space, facts: RowwiseFacts) -> int:
     """The rows that a tile needs for its transfers to be long ones: 1 if the last axis folds."""
     line = max(facts.block_bytes, min(STRIP_BYTES, space.ub_bytes // STRIP_BYTES))
-    return max(1, min(space.row_shape[-1], line // facts.narrowest))
+    side_by_side = space.row_shape[-1]
+    if facts.has_views and side_by_side == 1 and len(space.shape) > 1:
+        is_transposed = abs(space.views.strides[facts.main][len(space.shape) - 2]) == 1
+        side_by_side = space.row_shape[-2] if is_transposed else 1
+    return max(1, min(side_by_side, line // facts.narrowest))
 
 
 def fewest_rows(space: Space, facts: RowwiseFacts, cores: int) -> int:
@@ -279,34 +289,50 @@ def pinned_count(space: Space, group: int, value: int | None, otherwise: int) ->
     return count
 
 
+def require_same_rows(space: Space) -> None:
+    for shape in space.tensors:
+        for axis, rows in enumerate(space.row_shape):
+            if rows != 1 and shape[axis] != 1 and shape[axis] != rows:
+                raise Decline(f"its tensors have {shape[axis]} and {rows} rows along one axis")
+
+
 def require_unsplit(config: RowwiseSettings) -> None:
     if config.splits is not None and config.splits > 1:
         raise Decline("it gives each row to one core, so splits must be 1")
 
 
-def planned(space: Space, facts: RowwiseFacts, cut: Cut, cores: int) -> Plan:
-    tile = tile_of(space, cut.rows, cut.chunk)
+def planned(
+    space: Space, facts: RowwiseFacts, choice: Choice, cores: int
+) -> Plan[RowwiseTilingData]:
+    tile = tile_of(space, choice.rows, choice.chunk)
     row_tiles = tiles_along(space.shape, tile, space.folded, KEPT)
     chunks = tiles_along(space.shape, tile, space.folded, FOLDED)
-    if chunks < cut.splits:
-        raise Decline(f"splits is {cut.splits}, but a row has only {chunks} chunks of {cut.chunk}")
-    used = max(1, min(row_tiles * cut.splits, cores))
+    if chunks < choice.splits:
+        raise Decline(
+            f"splits is {choice.splits}, but a row has only {chunks} chunks of {choice.chunk}"
+        )
+    used = max(1, min(row_tiles * choice.splits, cores))
     record = RowwiseTilingData(
         rows=space.rows,
         row_length=space.length,
         row_tiles=row_tiles,
         chunks=chunks,
-        splits=cut.splits,
+        splits=choice.splits,
         used_cores=used,
-        n_buffer_num=cut.copies,
-        keep_parameters=1 if cut.keep else 0,
+        n_buffer_num=choice.copies,
+        keep_parameters=1 if choice.keep else 0,
         rank=len(tile),
         folded=padded(space.folded, MAX_RANK, KEPT),
         tile=padded(tile, MAX_RANK, 1),
         shape=padded(space.shape, MAX_RANK, 1),
         tensor_shapes=space.tensors,
+        tensor_offsets=space.views.offsets,
+        tensor_strides=space.views.strides,
+        staging_bytes=space.views.staging_bytes,
     )
-    if cut.splits == 1:
-        return Plan(record, block_dim=used)
-    slot = buffer_bytes(space.row_shape, tile, facts.shared_bytes, facts.block_bytes, LINES)
-    return Plan(record, block_dim=used, workspace_bytes=used * slot, schedule_mode=1)
+    key = 1 if facts.has_views else 0
+    if choice.splits == 1:
+        return Plan(record, used, tiling_key=key)
+    lines, length = lines_of(space.row_shape, tile, LINES)
+    slot = lines * sum([align_up(length * each, facts.block_bytes) for each in facts.shared_bytes])
+    return Plan(record, used, tiling_key=key, workspace_bytes=used * slot, schedule_mode=1)

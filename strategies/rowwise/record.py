@@ -27,6 +27,13 @@ class RowwiseTilingData:
     tensor_shapes: Sequence[Sequence[int]] = c_field(
         "int64", "tensors", MAX_RANK, doc="each input's and output's shape, on the same axes"
     )
+    tensor_offsets: Sequence[int] = c_field(
+        "int64", "tensors", doc="where each of those starts in its tensor", when="views"
+    )
+    tensor_strides: Sequence[Sequence[int]] = c_field(
+        "int64", "tensors", MAX_RANK, doc="and its strides there", when="views"
+    )
+    staging_bytes: int = c_field("int32", doc="UB for transfers that turn a tile", when="views")
 
 
 @attrs.frozen
@@ -59,12 +66,14 @@ class RowwiseFacts:
     shared_bytes: tuple[int, ...]  # of those partial results that cores exchange
     row_bytes: int  # the least UB that an element of a tile takes
     in_chunks: bool
+    has_views: bool
+    loose: tuple[int, ...]  # 1 for a tensor whose work meets no fold, so it may lie either way
     tensor_order: int  # how the buffers that are loaded or stored hold a tile
     temp_order: int  # and how the other tile-sized ones do
     block_bytes: int
     narrowest: int  # bytes of the smallest element that is loaded or stored
     lanes: int  # such elements in a block
-    tensors: Mapping[str, str]  # dtypes, by name
-    statistics: tuple[str, ...]
+    tensors: Mapping[str, str]  # dtypes, by name; several views of a tensor have marks
+    buffers: Mapping[str, int]  # how each holds a tile, by name
     partials: Mapping[str, str]
     sweeps: tuple[Sweep, ...]

@@ -4,12 +4,33 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Hardware, Shapes, product, with_rank
+from tilecore.plugin import (
+    Decline,
+    Hardware,
+    Shapes,
+    axis_runs,
+    broadcast_shape,
+    joined,
+    joined_strides,
+    padded,
+    product,
+    staging_bytes,
+)
 from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts
 
 # The two groups of axes. A row is one position of the kept axes.
 KEPT = 0
 FOLDED = 1
+MOST_WASTE = 16  # times the tensors' elements that their box may have
+
+
+@attrs.frozen
+class Views:
+    """Where the tensors lie, as the record has it. A dense call has none."""
+
+    offsets: list[int]
+    strides: list[list[int]]
+    staging_bytes: int
 
 
 @attrs.frozen
@@ -24,84 +45,147 @@ class Space:
     rows: int
     length: int
     ub_bytes: int  # that a core may spend on it
+    views: Views
 
 
 def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
+    if facts.has_views:
+        return space_of_views(shapes, facts, hw)
     given = [*shapes.inputs, *shapes.outputs]
-    tensors = [placed(own, facts, index) for index, own in enumerate(given)]
-    joined = [[1] * MAX_RANK for _ in tensors]
-    shape: list[int] = []
-    folded: list[int] = []
-    previous: list[bool] = []
-    for axis, group in enumerate(facts.folded):
-        sizes = [tensor[axis] for tensor in tensors]
-        size = 0 if 0 in sizes else max(sizes)
-        if size == 1:
-            continue
-        if sizes.count(size) + sizes.count(1) < len(sizes):
-            raise Decline(f"the tensors do not broadcast on axis {axis}")
-        varies = [each != 1 for each in sizes]
-        if varies != previous or group != folded[-1]:
-            if len(shape) == MAX_RANK:
-                raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
-            shape.append(1)
-            folded.append(group)
-        last = len(shape) - 1
-        shape[last] *= size
-        for index, each in enumerate(sizes):
-            joined[index][last] *= each
-        if group == FOLDED and False in varies:
-            require_terms(varies, facts, size)
-        previous = varies
-    if len(shape) == 0:
-        shape.append(1)
-        folded.append(FOLDED)
-    parameters = [
-        index < facts.inputs and is_parameter(own, folded) for index, own in enumerate(joined)
-    ]
-    rows = row_shape(shape, folded)
-    length = count_along(shape, folded, FOLDED)
-    space = Space(
-        shape, folded, joined, parameters, rows, product(rows), length, hw.usable_ub_bytes
+    tensors = [placed(own, facts, at, facts.dropped[at], 1) for at, own in enumerate(given)]
+    full = broadcast_shape(tensors)
+    # Axes join only within a group, so the rows count as one more tensor.
+    starts = axis_runs(full, [*tensors, row_shape(full, facts.folded)], [])
+    space = joined_space(full, tensors, starts, facts, hw.usable_ub_bytes, Views([], [], 0))
+    require_terms(space, facts)
+    return space
+
+
+def space_of_views(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
+    """The pieces of a concatenation differ in size, so the space is the box that holds them all."""
+    given = [*shapes.inputs, *shapes.outputs]
+    dropped = list(facts.dropped)
+    if sum(facts.loose) > 0:
+        turned = [max(one, other) for one, other in zip(facts.dropped, facts.loose)]
+        ranks = [len(own) for at, own in enumerate(given) if facts.loose[at] == 1]
+        if max(ranks) <= len(facts.folded) - sum(facts.folded) and product(
+            bounding_box(given, facts, turned)
+        ) < product(bounding_box(given, facts, dropped)):
+            dropped = list(turned)
+    full = bounding_box(given, facts, dropped)
+    tensors = [placed(own, facts, at, dropped[at], 1) for at, own in enumerate(given)]
+    accesses = [*shapes.input_accesses, *shapes.output_accesses]
+    steps = [placed(own.strides, facts, at, dropped[at], 0) for at, own in enumerate(accesses)]
+
+    # An axis starts a run where the group changes, and where a tensor ends short of the box.
+    marks, group, is_marked, is_ragged = [1] * len(full), -1, False, False
+    for axis, size in enumerate(full):
+        is_short = any([own[axis] != 1 and own[axis] != size for own in tensors])
+        if size != 1 and (is_short or facts.folded[axis] != group):
+            group, is_marked = facts.folded[axis], not is_marked
+        marks[axis] = size if is_marked else 1
+        is_ragged = is_ragged or is_short
+    elements = sum([product(own) for own in tensors])
+    if is_ragged and product(full) > MOST_WASTE * max(elements, hw.usable_ub_bytes):
+        raise Decline(f"its tensors have {elements} elements, but span {product(full)} together")
+    strides = [varying(own, each) for own, each in zip(tensors, steps)]
+    starts = axis_runs(full, [*tensors, marks], strides)
+    views = Views(
+        [own.offset for own in accesses],
+        [padded(joined_strides(full, each, starts), MAX_RANK, 0) for each in strides],
+        staging_bytes(hw),
     )
+    room = hw.usable_ub_bytes - views.staging_bytes
+    return joined_space(full, tensors, starts, facts, room, views)
+
+
+def varying(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """Strides, with 0 wherever the size is 1."""
+    return [0 if size == 1 else stride for size, stride in zip(shape, strides)]
+
+
+def bounding_box(
+    given: Sequence[Sequence[int]], facts: RowwiseFacts, dropped: Sequence[int]
+) -> list[int]:
+    """An axis along which some tensor is empty must stay in the record, so it is not 1."""
+    full = [1] * len(facts.folded)
+    for at, own in enumerate(given):
+        for axis, size in enumerate(placed(own, facts, at, dropped[at], 1)):
+            full[axis] = max(full[axis], size if size > 0 else 2)
+    return full
+
+
+def joined_space(
+    full: list[int],
+    tensors: list[list[int]],
+    starts: list[int],
+    facts: RowwiseFacts,
+    room: int,
+    views: Views,
+) -> Space:
+    if len(starts) - 1 > MAX_RANK:
+        raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
+    rows = joined(row_shape(full, facts.folded), starts)
+    folded = [FOLDED if size == 1 else KEPT for size in rows]
+    filled = padded(starts, MAX_RANK + 1, len(full))
+    merged = [joined(own, filled) for own in tensors]
+    space = space_with(joined(full, starts), folded, merged, facts, room, views)
     require_served(space, facts)
     return space
 
 
-def placed(shape: Sequence[int], facts: RowwiseFacts, index: int) -> list[int]:
-    """A tensor's shape on the graph's axes."""
+def space_with(
+    shape: list[int],
+    folded: list[int],
+    tensors: list[list[int]],
+    facts: RowwiseFacts,
+    room: int,
+    views: Views,
+) -> Space:
+    parameters = [
+        index < facts.inputs and is_parameter(own, folded) for index, own in enumerate(tensors)
+    ]
+    rows, length = row_shape(shape, folded), count_along(shape, folded, FOLDED)
+    return Space(shape, folded, tensors, parameters, rows, product(rows), length, room, views)
+
+
+def placed(
+    values: Sequence[int], facts: RowwiseFacts, index: int, dropped: int, fill: int
+) -> list[int]:
+    """A tensor's sizes or strides on the graph's axes. Those that it lacks get `fill`."""
     rank = len(facts.folded)
     if facts.tensor_bytes[index] == 0:
-        return [1] * rank
-    if len(shape) > rank:
-        raise Decline(f"tensor {index} has rank {len(shape)}, and the graph {rank}")
-    if len(shape) == rank and facts.dropped[index] == 0:
-        return list(shape)
-    if facts.dropped[index] == 0:
-        return with_rank(shape, rank)
-    sizes = [1] * rank
-    left = len(shape)
+        return [fill] * rank
+    if len(values) > rank:
+        raise Decline(f"tensor {index} has rank {len(values)}, and the graph {rank}")
+    if dropped == 0:
+        return [fill] * (rank - len(values)) + list(values)
+    found = [fill] * rank
+    left = len(values)
     for axis in range(rank - 1, -1, -1):
         if left > 0 and facts.folded[axis] == KEPT:
             left -= 1
-            sizes[axis] = shape[left]
-    return sizes
+            found[axis] = values[left]
+    return found
 
 
 def at_least(shapes: Shapes, facts: RowwiseFacts, group: int) -> int:
     """The rows, or their length, by one input alone: a quick bound to decline by."""
-    shape = placed(shapes.inputs[facts.main], facts, facts.main)
+    shape = placed(shapes.inputs[facts.main], facts, facts.main, facts.dropped[facts.main], 1)
     return count_along(shape, facts.folded, group)
 
 
-def require_terms(varies: Sequence[bool], facts: RowwiseFacts, size: int) -> None:
-    """Each fold must have an input that spans this folded axis."""
-    for start in range(0, len(facts.feeds), facts.inputs):
-        spanned = False
-        for index in range(facts.inputs):
-            spanned = spanned or (facts.feeds[start + index] == 1 and varies[index])
-        if not spanned:
-            raise Decline(f"a fold has one term along an axis of {size}")
+def require_terms(space: Space, facts: RowwiseFacts) -> None:
+    """Each fold must have an input that spans each folded axis."""
+    for axis, size in enumerate(space.shape):
+        if space.folded[axis] == KEPT:
+            continue
+        for start in range(0, len(facts.feeds), facts.inputs):
+            index = 0
+            while facts.feeds[start + index] == 0 or space.tensors[index][axis] != size:
+                index += 1
+                if index == facts.inputs:
+                    raise Decline(f"a fold has one term along an axis of {size}")
 
 
 def require_served(space: Space, facts: RowwiseFacts) -> None:

@@ -17,6 +17,7 @@ class Value:
     dtype: str
     like: frozenset[str]
     per_row: bool
+    terms: tuple[str, ...] = ()  # the inputs that it is made of, leaving out what folds take
 
 
 @attrs.frozen(eq=False)

@@ -1,7 +1,6 @@
 """From a graph to sweeps: the scheduler orders each region, and regions share their values."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tilecore.plugin import (
     Graph,
@@ -53,10 +52,21 @@ class Compiler:
         self._known: dict[str, Value] = {}
         self._homes: dict[Value, str] = {}
         self.inputs = {
-            node: Value(node.name, node.dtype, frozenset([node.name]), node in alignment.per_row)
+            node: Value(
+                node.name,
+                node.dtype,
+                frozenset([node.name]),
+                node in alignment.per_row,
+                (node.name,),
+            )
             for node in graph.inputs
             if node in alignment.drops
         }
+        names = graph.output_names
+        self.outputs = [
+            f"{name}#{names[:at].count(name)}" if names.count(name) > 1 else name
+            for at, name in enumerate(names)
+        ]
         # The inputs that each fold's terms are made of. Between them they must span a row.
         self.feeds = [
             frozenset(leaf.name for leaf in region(fold.operands)[0] if leaf.kind == "input")
@@ -98,13 +108,15 @@ class Compiler:
     def _add_outputs(self) -> None:
         outputs = self._graph.outputs
         values = self._region(outputs, [node.dtype for node in outputs], self._compute)
-        for name, node, value in zip(self._graph.output_names, outputs, values):
+        for name, node, value in zip(self.outputs, outputs, values):
             per_row = node in self._alignment.per_row
             makers = [step for step in self._steps if isinstance(step, Map)]
             maker = next((step for step in makers if step.result is value), None)
             in_place = value.per_row == per_row and (per_row or not self._staged)
             if maker is None or value in self._homes or not in_place:
-                maker = Map(None, Value(name, node.dtype, value.like, per_row), (value,))
+                maker = Map(
+                    None, Value(name, node.dtype, value.like, per_row, value.terms), (value,)
+                )
                 self._steps.append(maker)
             self._homes[maker.result] = name
             self._steps.insert(self._steps.index(maker) + 1, Store(name, maker.result))
@@ -132,7 +144,7 @@ class Compiler:
             held={leaf: value.dtype for leaf, value in held.items()},
             switches=_SWITCHES,
         )
-        places: dict[Any, Value] = dict(held)
+        places: dict[object, Value] = dict(held.items())
         results = {}
         for step in program.instructions:
             if step.leaf is not None:
@@ -140,9 +152,12 @@ class Compiler:
             elif step.op is None:
                 results[step.port] = places[step.slot]
             else:
-                args: tuple[Any, ...] = tuple(places.get(arg, arg) for arg in step.args)
+                args = tuple(
+                    arg if isinstance(arg, int | float | complex) else places[arg]
+                    for arg in step.args
+                )
                 op = None if step.op.name == "cast" else step.op
-                if op is None and args[0].dtype == step.slot.dtype:
+                if op is None and isinstance(args[0], Value) and args[0].dtype == step.slot.dtype:
                     places[step.slot] = args[0]
                 else:
                     places[step.slot] = self._map(step.value, step.slot.dtype, op, args)
@@ -154,7 +169,9 @@ class Compiler:
             return value
         return self._map(f"{node.name} staged", on_chip(node.dtype, self._compute), None, (value,))
 
-    def _map(self, name: str, dtype: str, op: Primitive | None, args: tuple[Any, ...]) -> Value:
+    def _map(
+        self, name: str, dtype: str, op: Primitive | None, args: tuple[Value | complex, ...]
+    ) -> Value:
         if name not in self._known:
             values = [arg for arg in args if isinstance(arg, Value)]
             per_row = all(value.per_row for value in values)
@@ -163,7 +180,8 @@ class Compiler:
                 like = frozenset([ROWS])
             elif TILE in like or any(like >= feed for feed in self.feeds):
                 like = frozenset([TILE])
-            self._known[name] = Value(name, dtype, like, per_row)
+            terms = tuple(dict.fromkeys(term for value in values for term in value.terms))
+            self._known[name] = Value(name, dtype, like, per_row, terms)
             self._steps.append(Map(op, self._known[name], args))
         return self._known[name]
 

@@ -41,7 +41,12 @@ def axis_runs(
 
 def joined(shape: Sequence[int], starts: Sequence[int]) -> list[int]:
     """A shape on the merged axes."""
-    return [product(shape[starts[run] : starts[run + 1]]) for run in range(len(starts) - 1)]
+    sizes, run = [1] * (len(starts) - 1), 0
+    for axis, size in enumerate(shape):
+        while axis >= starts[run + 1]:
+            run += 1
+        sizes[run] *= size
+    return sizes
 
 
 def joined_strides(
@@ -60,8 +65,8 @@ def largest_cut(shape: Sequence[int], room: int) -> tuple[int, int]:
     """The axis and factor of the largest tile that fits `room` elements, which is 1 or more."""
     split = len(shape) - 1
     inner = 1
-    while split > 0 and inner * max(1, shape[split]) <= room:
-        inner *= max(1, shape[split])
+    while split > 0 and inner * shape[split] <= room:
+        inner *= shape[split] if shape[split] > 0 else 1
         split -= 1
     return split, max(1, min(shape[split], room // inner))
 

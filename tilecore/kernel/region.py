@@ -163,7 +163,9 @@ def fuse(
 
     plain = direct and len(ends) == 1 and ends[0].dtype == dtypes[0]
     plain = plain and (ends[0] in leaves if results else held.get(ends[0]) == dtypes[0])
-    scalars = [] if dedicated or plain or not registers else [leaf for leaf in leaves if leaf.single]
+    scalars = (
+        [] if dedicated or plain or not registers else [leaf for leaf in leaves if leaf.single]
+    )
     loads = [leaf for leaf in leaves if leaf not in scalars]
     program, buffers = None, []
     if not plain:

@@ -54,6 +54,11 @@ class View:
         return self._array.size
 
     @property
+    def strides(self) -> tuple[int, ...]:
+        """How many elements apart its neighbours are along each axis."""
+        return tuple([step // self._array.itemsize for step in self._array.strides])
+
+    @property
     def T(self) -> "View":
         return View(self._buffer, self._array.T, self.dtype)
 
