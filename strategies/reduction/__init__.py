@@ -28,7 +28,7 @@ from tilecore.strategies.reduction.kernel import (
     empty_kernel,
     group_kernel,
 )
-from tilecore.strategies.reduction.pattern import operand_shape, pattern_of
+from tilecore.strategies.reduction.pattern import kept_shape, operand_shape, pattern_of
 from tilecore.strategies.reduction.planner import (
     BASE_KEY,
     EMPTY_KEY,
@@ -58,6 +58,8 @@ class Reduction(Strategy[ReductionFacts, ReductionSettings, R]):
     positions: ClassVar[bool | None] = False  # whether its graphs have an arg-reduce; None: either
 
     def match(self, graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
+        if self.takes_views and not graph.has_views:
+            raise Decline("it serves folds of views", kind="unrelated")
         facts = match_reduction(graph, hw, config)
         if self.positions not in (None, facts.searches):
             wanted = "positions" if self.positions else "values"
@@ -73,6 +75,9 @@ class Reduction(Strategy[ReductionFacts, ReductionSettings, R]):
             means=facts.means,
             pre_inputs=len(facts.pre_inputs),
             post_inputs=len(facts.post_inputs),
+            views=facts.has_views,
+            inputs=facts.input_count,
+            outputs=facts.output_count,
         )
 
     def expected_key(self, r: R, facts: ReductionFacts) -> int:
@@ -204,8 +209,7 @@ class Empty(Reduction[ReduceEmptyTilingData]):
     contradictions = staticmethod(empty_contradictions)
 
     def expected_sizes(self, shapes: Shapes, facts: ReductionFacts) -> dict[str, object]:
-        full = operand_shape(shapes, facts)
-        kept = [1 if is_folded else size for size, is_folded in zip(full, facts.folded)]
+        kept = kept_shape(operand_shape(shapes, facts), facts)
         if all(kept) and facts.post_inputs:
             return {"post_stride": pattern_of(kept, shapes, facts).post_strides}
         return {}
@@ -222,4 +226,22 @@ class Empty(Reduction[ReduceEmptyTilingData]):
         yield {"max_cores": 1}
 
 
-STRATEGIES = (Base(), Group(), Arg(), Empty())
+class Strided(Folding):
+    """Folds whose inputs or outputs are views: slices, transpositions, parts of a concatenation.
+
+    the loop of reduction.base, reduction.group or reduction.arg, with an offset and strides for
+    each tensor; a tile that `DataCopyPad` cannot move as it is passes through a staging buffer
+    """
+
+    name = "reduction.strided"
+    priority = 76
+    key = ()
+    tiling_key = BASE_KEY
+    positions = None
+    takes_views = True
+    plan = staticmethod(plan_either)
+    kernel = staticmethod(either_kernel)
+    contradictions = staticmethod(either_contradictions)
+
+
+STRATEGIES = (Base(), Group(), Arg(), Empty(), Strided())

@@ -83,12 +83,15 @@ class ReductionFacts:
     block_bytes: int
 
     # How the shapes at launch give the pattern. Inputs are named by their positions.
+    has_views: bool
     plain: bool  # one input is all there is, so it has the operands' shape and sets the outputs'
     folded: tuple[bool, ...]  # for each axis of the folds' operands
     keepdims: bool
     single: tuple[int, ...]
     pre_inputs: tuple[int, ...]  # those with strides in the record
     post_inputs: tuple[int, ...]
+    input_count: int
+    output_count: int
     fold_count: int
     feeds: tuple[bool, ...]  # [fold][input]: whether the operand's shape depends on the input
     least_shapes: tuple[int, ...]  # [fold][axis]: what `broadcast_to` makes of the operand
@@ -117,7 +120,7 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
     after = [leaf for leaf in region(graph.outputs)[0] if leaf.kind == "input"]
     shapers = [_ancestors(operand) for operand in operands]
     broadcasts = any(node.kind == "map" and node.op.shape for node in graph.nodes)
-    plain = len(graph.inputs) == 1 and not after and not broadcasts
+    plain = len(graph.inputs) == 1 and not (after or broadcasts or graph.has_views)
     single = [] if plain else [leaf for leaf in graph.inputs if leaf.single]
     before, after = ([leaf for leaf in leaves if leaf not in single] for leaves in (before, after))
     load_bytes = min((itemsize(leaf.dtype) for leaf in before), default=LEAST_PRICE)
@@ -139,12 +142,15 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         searches=searches,
         means=any(fold.averages for fold in folds),
         block_bytes=hw.block_bytes,
+        has_views=graph.has_views,
         plain=plain,
         folded=folded,
         keepdims=_keepdims(graph, folded),
         single=tuple(map(graph.inputs.index, single)),
         pre_inputs=() if plain else tuple(map(graph.inputs.index, before)),
         post_inputs=tuple(map(graph.inputs.index, after)),
+        input_count=len(graph.inputs),
+        output_count=len(graph.outputs),
         fold_count=len(folds),
         feeds=tuple(leaf in each for each in shapers for leaf in graph.inputs),
         least_shapes=_at_rank([_least_shape(each) for each in shapers], folded),
@@ -247,7 +253,7 @@ def _fold(
     dtype = widened(node.operand_dtype or node.dtype)
     if name == "mean" and kind_of(operand.dtype) in ("int", "bool") and itemsize(operand.dtype) < 8:
         dtype = "int64"  # so that the sum is exact, and only the division rounds
-    expand = False if plain else None
+    expand = False if plain or graph.has_views else None
     pre = fuse(graph, hw, compute, results={operand: dtype}, expand=expand, registers=not plain)
     pre = attrs.evolve(pre, narrowest=load_bytes)  # rows are padded for the loads alone
     return Fold(node, SEARCHES.get(name) or COMBINE[name], dtype, pre)
@@ -266,6 +272,7 @@ def _sweeps(graph: Graph, folds: Sequence[Fold], hw: Hardware, compute: str) -> 
             compute,
             outputs=[at for at, node in enumerate(graph.outputs) if _folds_under(node) & group],
             made={node: widened(node.dtype) for node in group},
+            expand=False if graph.has_views else None,
             switches=Switches(narrow_in_place=True),
         )
         yield Sweep(tuple(fold for fold in folds if fold.node in group), post)

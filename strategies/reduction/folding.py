@@ -1,13 +1,12 @@
 """The tiles of the folds' operands, and the two ways to fold them: a tree, and a search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tilecore.plugin import (
     Core,
     FusedTiles,
-    Node,
     Tile,
     View,
     align_up,
@@ -34,7 +33,7 @@ class Operands:
         lanes: Axes,
         slots: Axes,
         buffers: Sequence[View],
-        registers: dict[Node, View],
+        bind: Callable[..., FusedTiles],
     ) -> None:
         self._core, self.lanes, self.slots = core, lanes, slots
         self.axis = 0 if r.axis_num % 2 else 1  # that of the slots
@@ -49,8 +48,7 @@ class Operands:
             partner = list(buffers)
             partner[fold.result_buffer] = buffers[facts.p_pre]
             for is_partner, own in ((False, buffers), (True, partner)):
-                pre = FusedTiles(core, fold.pre, own, strides, registers=registers)
-                self._pre[node, is_partner] = pre
+                self._pre[node, is_partner] = bind(fold.pre, own, strides)
 
     def build(self, fold: Fold, job: Tile, chunk: Tile, is_partner: bool = False) -> View:
         """Load one tile, apply `pre` to all of it, then make the slots without data neutral."""

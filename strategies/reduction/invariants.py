@@ -76,9 +76,15 @@ def _tiles(r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
         r_loop_cnt_total=slots.count,
         inner_a_prod_align=product(lanes.room[r.a_split_idx // 2 + 1 :]),
         inner_r_prod_align=product(slots.room[r.r_split_idx // 2 + 1 :]),
-        pre_stride=_dense(r.pre_stride, r.axis_shape),
-        post_stride=_dense(r.post_stride, r.axis_shape),
     )
+    if facts.has_views:
+        yield from at_least(r, staging_size=2 * facts.block_bytes)
+    else:
+        yield from equal(
+            r,
+            pre_stride=_dense(r.pre_stride, r.axis_shape),
+            post_stride=_dense(r.post_stride, r.axis_shape),
+        )
     yield from at_least(
         r,
         pre_buf_size=lanes.size * slots.size * facts.pre_bytes,

@@ -1,7 +1,7 @@
 """The kernels of the reductions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from tilecore.plugin import (
     Core,
     FusedTiles,
     Node,
+    Staging,
     Tile,
     View,
     align_down,
@@ -26,7 +27,7 @@ from tilecore.plugin import (
 from tilecore.strategies.reduction.axes import Axes, axes_of, empty_lanes, largest_tiles
 from tilecore.strategies.reduction.facts import Fold, ReductionFacts, Sweep
 from tilecore.strategies.reduction.folding import Operands, Search, Tree
-from tilecore.strategies.reduction.records import Record, ReduceEmptyTilingData, ReduceTilingData
+from tilecore.strategies.reduction.records import ReduceEmptyTilingData, ReduceTilingData
 
 
 def base_kernel(core: Core, r: ReduceTilingData, facts: ReductionFacts) -> None:
@@ -78,8 +79,10 @@ def empty_kernel(core: Core, r: ReduceEmptyTilingData, facts: ReductionFacts) ->
         fold = facts.folds[node]
         core.fill(result, math.nan if fold.averages else neutral(fold.combine, fold.dtype))
 
+    inputs = _on_lanes(facts.post_inputs, r.post_stride, lanes)
     for sweep in facts.sweeps:
-        post = _post(core, r, facts, sweep, lanes, buffers, registers)
+        outputs = dict.fromkeys(sweep.post.stores, dense_strides(lanes.sizes))
+        post = FusedTiles(core, sweep.post, buffers, inputs, outputs, registers=registers)
         for chunk in lanes.tiles(core, r.used_core_num):
             post.run(chunk, room=lanes.room, make=fold_nothing)
 
@@ -92,9 +95,16 @@ class Reducer:
         pre = facts.pre.allocate(core, ceil_div(r.pre_buf_size, facts.pre_bytes), 1)
         self._post = facts.post.allocate(core, ceil_div(r.post_buf_size, facts.post_bytes), 1)
         self._rows = (pre[0], pre[facts.p_pre])
-        self._registers: dict[Node, View] = {}
+        self._bind = partial(
+            FusedTiles,
+            core,
+            input_offsets=r.in_offset or None,
+            output_offsets=r.out_offset or None,
+            registers={},
+            staging=Staging(core, r.staging_size) if facts.has_views else None,
+        )
         self.lanes, slots = axes_of(r, facts)
-        operands = Operands(core, r, facts, self.lanes, slots, pre, self._registers)
+        operands = Operands(core, r, facts, self.lanes, slots, pre, self._bind)
         self._folders: dict[bool, Tree | Search] = {}
         if facts.level_bytes:
             cache = core.alloc("cache", "ub", (r.cache_buf_ub_size,), "uint8")
@@ -105,7 +115,13 @@ class Reducer:
 
     def post(self, sweep: Sweep, lanes: Axes) -> FusedTiles:
         """The maps after a sweep's folds, on tiles of `lanes`."""
-        return _post(self._core, self._r, self._facts, sweep, lanes, self._post, self._registers)
+        r, facts = self._r, self._facts
+        outputs: dict[int, Sequence[int]]
+        outputs = dict.fromkeys(sweep.post.stores, dense_strides(lanes.sizes))
+        if facts.has_views:
+            outputs = _on_lanes(range(len(r.out_stride)), r.out_stride, lanes)
+        inputs = _on_lanes(facts.post_inputs, r.post_stride, lanes)
+        return self._bind(sweep.post, self._post, inputs, outputs)
 
     def fold_job(self, job: Tile, node: Node, result: View) -> None:
         """Fold all tiles of one job."""
@@ -132,8 +148,8 @@ class Reducer:
         self._core.require(
             length > 0, f"{r.pre_buf_size} bytes cannot hold {r.r_group_cnt} rows of partials"
         )
-        # Inputs that broadcast along the outputs need whole rows of them.
-        return largest_tiles(sizes if facts.post_inputs else [product(sizes)], length)
+        is_flat = not facts.post_inputs and not facts.has_views  # strides need whole rows
+        return largest_tiles([product(sizes)] if is_flat else sizes, length)
 
     def fold_group(
         self, matrices: Sequence[str], columns: Axes, chunk: Tile, node: Node, result: View
@@ -156,17 +172,8 @@ class Reducer:
             self._core.map(np.multiply, result, result, self._r.inv_r_total)
 
 
-def _post(
-    core: Core,
-    r: Record,
-    facts: ReductionFacts,
-    sweep: Sweep,
-    lanes: Axes,
-    buffers: Sequence[View],
-    registers: dict[Node, View],
-) -> FusedTiles:
-    inputs = {
-        at: each[0::2][: len(lanes.sizes)] for at, each in zip(facts.post_inputs, r.post_stride)
-    }
-    outputs = dict.fromkeys(sweep.post.stores, dense_strides(lanes.sizes))
-    return FusedTiles(core, sweep.post, buffers, inputs, outputs, registers=registers)
+def _on_lanes(
+    positions: Iterable[int], strides: Iterable[Sequence[int]], lanes: Axes
+) -> dict[int, Sequence[int]]:
+    """Each tensor's strides along the kept axes, by its position."""
+    return {at: each[0::2][: len(lanes.sizes)] for at, each in zip(positions, strides)}

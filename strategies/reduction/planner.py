@@ -22,9 +22,9 @@ from tilecore.strategies.reduction.pattern import (
     FOLDED,
     KEPT,
     Pattern,
+    kept_shape,
     operand_shape,
     pattern_of,
-    results_of,
 )
 from tilecore.strategies.reduction.records import (
     ReduceEmptyTilingData,
@@ -125,11 +125,15 @@ def plan_for(
         inv_r_total=float32(1.0 / product(shape[FOLDED::2])) if facts.means else 0.0,
         pre_stride=pattern.pre_strides,
         post_stride=pattern.post_strides,
+        out_stride=pattern.out_strides,
+        in_offset=pattern.in_offsets,
+        out_offset=pattern.out_offsets,
+        staging_size=space.staging_bytes,
     )
     if tile.groups == 0:
         return Plan(record, block_dim=used, tiling_key=BASE_KEY)
     workspace = tile.groups * product(shape[KEPT::2]) * facts.workspace_bytes
-    key = BASE_KEY if facts.searches else GROUP_KEY  # one arg kernel serves both
+    key = BASE_KEY if facts.searches or facts.has_views else GROUP_KEY  # one kernel serves both
     return Plan(record, block_dim=used, tiling_key=key, workspace_bytes=workspace, schedule_mode=1)
 
 
@@ -139,7 +143,8 @@ def plan_empty(
     full = operand_shape(shapes, facts)
     if product(full) > 0:
         raise Decline("it serves folds of nothing", kind="unrelated")
-    results = results_of(full, facts)
+    kept = kept_shape(full, facts)
+    results = product(kept)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     shape = [1] * facts.axis_slots
     strides = [[0] * facts.axis_slots] * len(facts.post_inputs)
@@ -148,7 +153,6 @@ def plan_empty(
         factor = empty_factor(results, cores, facts, hw, config)
         chunks = ceil_div(results, factor)
     if results > 0 and len(facts.post_inputs) > 0:
-        kept = [1 if facts.folded[axis] else full[axis] for axis in range(len(full))]
         pattern = pattern_of(kept, shapes, facts)
         shape, strides = padded(pattern.shape, facts.axis_slots, 1), pattern.post_strides
         split, indices = largest_cut(shape[KEPT::2], factor)

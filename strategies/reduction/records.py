@@ -41,6 +41,14 @@ class ReduceTilingData:
     post_stride: Sequence[Sequence[int]] = c_field(
         "int64", "post_inputs", "axes", doc="of each input after the fold", when="post_inputs"
     )
+    out_stride: Sequence[Sequence[int]] = c_field(
+        "int64", "outputs", "axes", doc="of each output", when="views"
+    )
+    in_offset: Sequence[int] = c_field(
+        "int64", "inputs", doc="where each input starts in its tensor", when="views"
+    )
+    out_offset: Sequence[int] = c_field("int64", "outputs", doc="and each output", when="views")
+    staging_size: int = c_field("int64", doc="bytes for transfers that turn a tile", when="views")
 
 
 @attrs.frozen

@@ -10,6 +10,7 @@ from tilecore.plugin import (
     ceil_div,
     largest_cut,
     product,
+    staging_bytes,
     usable_cores,
 )
 from tilecore.strategies.reduction.facts import LEAST_PRICE, ReductionFacts
@@ -33,6 +34,7 @@ class Space:
     short_line: int  # half of it: the shortest run that still loads at nearly full speed
     cores: int
     cache_bytes: int
+    staging_bytes: int
     buffer_bytes: int  # the rest of UB
     most_lanes: int
     most_elements: int
@@ -70,7 +72,8 @@ def space_of(
     slot_unit = unit // lane_unit
     width = list(shape)
     width[len(shape) - 1] = align_up(shape[len(shape) - 1], unit)
-    ub = hw.usable_ub_bytes
+    staging = staging_bytes(hw) if facts.has_views else 0
+    ub = hw.usable_ub_bytes - staging
     most_lanes, most_elements = MOST_LANES, ub
     if config.max_inner_a is not None:
         if config.max_inner_a < lane_unit:
@@ -106,6 +109,7 @@ def space_of(
         align_up(ceil_div(line, 2), unit),
         usable_cores(hw.vector_cores, config.max_cores),
         cache,
+        staging,
         ub - cache,
         align_down(most_lanes, lane_unit),
         most_elements,

@@ -17,6 +17,7 @@ from tilecore.values.report import DeviceError
 from tilecore.values.shapes import normal_axes
 
 _CUBE_INPUTS = ("l1", "l0a", "l0b")
+_SHORT_SUM = 32  # terms, whose order hardly matters
 
 
 @attrs.frozen
@@ -153,7 +154,12 @@ class RunningCore(Core):
         weights: View | None = None,
     ) -> None:
         out, array = dst._array, src._array
-        if weights is None:
+        if op is np.add and weights is None and array.size > _SHORT_SUM * out.size:
+            # numpy adds pairwise only along a dense last axis, and the chip does along any.
+            folded = normal_axes(axis, array.ndim)
+            terms = np.moveaxis(array, folded, range(-len(folded), 0)).reshape(out.size, -1)
+            out[...] = np.ascontiguousarray(terms).sum(-1, out.dtype).reshape(out.shape)
+        elif weights is None:
             op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
         else:
             every, folded = list(range(array.ndim)), normal_axes(axis, array.ndim)

@@ -8,6 +8,7 @@ from tilecore.kernel.core import Core
 from tilecore.kernel.grid import Tile
 from tilecore.kernel.region import FusedRegion
 from tilecore.kernel.runner import Load, Runner, Store
+from tilecore.kernel.staging import Staging
 from tilecore.kernel.view import View
 from tilecore.values.arith import align_up, ceil_div, offset_of
 
@@ -20,7 +21,8 @@ class FusedTiles:
     """Runs a region on one tile after another. Make it outside any loop: it loads the scalars.
 
     Element `i` of the grid is at `offset + i . strides` in each tensor. A stride of 0 broadcasts.
-    Regions that are given the same dict of `registers` load each scalar once.
+    Regions that are given the same dict of `registers` load each scalar once. With `staging`,
+    the strides may be any.
     """
 
     def __init__(
@@ -35,8 +37,9 @@ class FusedTiles:
         output_offsets: Offsets | None = None,
         unit: int = 0,
         registers: dict[Node, View] | None = None,
+        staging: Staging | None = None,
     ) -> None:
-        self._core, self._region = core, region
+        self._core, self._region, self._dma = core, region, staging or core
         self._runner = None if region.program is None else Runner(core, region.program, buffers)
         self._sources = {
             leaf: (leaf.tensor, _offset(input_offsets, at), input_strides[at])
@@ -90,7 +93,7 @@ class FusedTiles:
                 core.discard(view)
                 view = _part(view, shape, pitches)
             if spare is None:
-                core.load(view, tensor, at, steps)
+                self._dma.load(view, tensor, at, steps)
             else:
                 self._expand(view, spare, tensor, at, steps, room is not None)
 
@@ -98,7 +101,7 @@ class FusedTiles:
             if port < len(self._targets):
                 tensor, offset, strides = self._targets[port]
                 part = _part(view, shape, pitches) if padded else view
-                core.store(tensor, offset + offset_of(origin, strides), part, strides[axes])
+                self._dma.store(tensor, offset + offset_of(origin, strides), part, strides[axes])
             elif into is None:
                 results.append((port, view))
             else:

@@ -85,21 +85,19 @@ class Staging:
                 pitch *= piece[axis]
 
         buffer, grid = self._buffer.carve((room,), view.dtype), Grid(sizes, piece)
-        steps = [1 if axis == along else abs(strides[axis]) for axis in axes]
+        steps = [*map(abs, strides), 1]
         spacing = [step if axis == along else pitches[axis] for axis in axes]
         signed = [-by if stride < 0 else by for by, stride in zip(spacing, strides)]
         for number in range(grid.count):
             origin, shape = grid.tile(number)
             lowest = [size - 1 if stride < 0 else 0 for size, stride in zip(shape, strides)]
-            spans = [(n - 1) * step + 1 if axis == along else n for axis, n in enumerate(shape)]
-            ends = [
-                at + n if by else all_
-                for at, n, by, all_ in zip(origin, shape, strides, view.shape)
-            ]
+            rows = [1 if axis == along else size for axis, size in enumerate(shape)]
+            span = (product(shape) // product(rows) - 1) * step + 1
+            part = [n if by else whole for n, by, whole in zip(shape, strides, view.shape)]
             yield (
-                view[tuple([slice(at, end) for at, end in zip(origin, ends)])],
+                view[tuple([slice(at, at + size) for at, size in zip(origin, part)])],
                 buffer.strided(shape, signed, offset_of(lowest, spacing)),
-                buffer.strided(spans, pitches),
+                buffer.strided([*rows, span], [*pitches, 1]),
                 offset_of(origin, strides) + offset_of(lowest, strides),
                 steps,
             )

@@ -213,7 +213,7 @@ class Puller:
         walk = walk.picked(_joined(shape, groups), axes)
         along = [axis for axis, own in enumerate(axes) if own is None]
         searches = node.op.name in ("argmax", "argmin")  # a position counts along one axis
-        found = self._on_idle_loops(walk, along, searches)
+        found = self._on_idle_loops(walk, along, source, searches)
         walk, places = found or self._on_new_loops(walk, along, source, searches)
         shape = tuple(
             extent if is_live or at in places else 1
@@ -225,7 +225,7 @@ class Puller:
         return self.plain.folded(node, operand, [at - len(shape) for at in places], bool(found))
 
     def _on_idle_loops(
-        self, walk: Walk, along: Sequence[int], in_one: bool
+        self, walk: Walk, along: Sequence[int], source: Node, in_one: bool
     ) -> tuple[Walk, list[int]] | None:
         """Fold with the loops that the result is broadcast along, as `keepdims` does."""
         idle = [at for at, live in enumerate(walk.live) if not live and walk.extents[at] != 1]
@@ -236,8 +236,14 @@ class Puller:
                 extents = tuple(walk.extents[at] for at in run)
                 if expr.multiply(*extents) == walk.frame[axis] and (len(run) == 1 or not in_one):
                     break
-            else:
-                return None
+            else:  # the result meets a part of its row, so loops of other extents give way
+                extents = (walk.frame[axis],) if in_one else self.factored(walk.frame[axis])
+                if len(idle) < len(extents):
+                    return None
+                run = idle[-len(extents) :]
+                for at, extent in zip(run, extents):
+                    own = (Loop(extent, None, not in_one, source), walk.steps[at])
+                    walk = walk.with_loops(at, at + 1, [own])
             if len(run) > 1:
                 self.factors.setdefault(walk.frame[axis], extents)
             for at, stride in zip(run, strides_of(extents)):
