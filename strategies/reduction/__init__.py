@@ -14,6 +14,7 @@ from tilecore.plugin import (
     Stage,
     Strategy,
     layout_of,
+    padded,
 )
 from tilecore.strategies.reduction.facts import ReductionFacts, match_reduction
 from tilecore.strategies.reduction.invariants import (
@@ -242,6 +243,17 @@ class Strided(Folding):
     plan = staticmethod(plan_either)
     kernel = staticmethod(either_kernel)
     contradictions = staticmethod(either_contradictions)
+
+    def expected_sizes(self, shapes: Shapes, facts: ReductionFacts) -> dict[str, object]:
+        pattern = pattern_of(operand_shape(shapes, facts), shapes, facts)
+        return {
+            "axis_shape": padded(pattern.shape, facts.axis_slots, 1),
+            "pre_stride": pattern.pre_strides,
+            "post_stride": pattern.post_strides,
+            "out_stride": pattern.out_strides,
+            "in_offset": pattern.in_offsets,
+            "out_offset": pattern.out_offsets,
+        }
 
 
 STRATEGIES = (Base(), Group(), Arg(), Empty(), Strided())

@@ -78,7 +78,7 @@ def _tiles(r: ReduceTilingData, facts: ReductionFacts) -> Iterator[str]:
         inner_r_prod_align=product(slots.room[r.r_split_idx // 2 + 1 :]),
     )
     if facts.has_views:
-        yield from at_least(r, staging_size=2 * facts.block_bytes)
+        yield from at_least(r, staging_bytes=2 * facts.block_bytes)
     else:
         yield from equal(
             r,

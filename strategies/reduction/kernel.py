@@ -101,7 +101,7 @@ class Reducer:
             input_offsets=r.in_offset or None,
             output_offsets=r.out_offset or None,
             registers={},
-            staging=Staging(core, r.staging_size) if facts.has_views else None,
+            staging=Staging(core, r.staging_bytes) if facts.has_views else None,
         )
         self.lanes, slots = axes_of(r, facts)
         operands = Operands(core, r, facts, self.lanes, slots, pre, self._bind)

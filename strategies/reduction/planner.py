@@ -128,7 +128,7 @@ def plan_for(
         out_stride=pattern.out_strides,
         in_offset=pattern.in_offsets,
         out_offset=pattern.out_offsets,
-        staging_size=space.staging_bytes,
+        staging_bytes=space.staging_bytes,
     )
     if tile.groups == 0:
         return Plan(record, block_dim=used, tiling_key=BASE_KEY)

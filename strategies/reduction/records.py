@@ -48,7 +48,7 @@ class ReduceTilingData:
         "int64", "inputs", doc="where each input starts in its tensor", when="views"
     )
     out_offset: Sequence[int] = c_field("int64", "outputs", doc="and each output", when="views")
-    staging_size: int = c_field("int64", doc="bytes for transfers that turn a tile", when="views")
+    staging_bytes: int = c_field("int64", doc="bytes for transfers that turn a tile", when="views")
 
 
 @attrs.frozen

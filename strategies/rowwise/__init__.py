@@ -37,6 +37,7 @@ from tilecore.strategies.rowwise.space import (
     count_along,
     is_parameter,
     space_of,
+    space_of_views,
 )
 
 
@@ -61,6 +62,16 @@ class Rowwise(Strategy[RowwiseFacts, RowwiseSettings, RowwiseTilingData]):
 
     def expected_key(self, r: RowwiseTilingData, facts: RowwiseFacts) -> int:
         return int(facts.has_views)
+
+    def expected_sizes(self, shapes: Shapes, facts: RowwiseFacts) -> dict[str, object]:
+        if not facts.has_views:
+            return {}
+        space = space_of_views(shapes, facts, 0, 0)
+        return {
+            "tensor_shapes": space.tensors,
+            "tensor_offsets": space.views.offsets,
+            "tensor_strides": space.views.strides,
+        }
 
     def resolved(
         self, plan: Plan[RowwiseTilingData], facts: RowwiseFacts, config: RowwiseSettings

@@ -1,4 +1,4 @@
-"""The UB that a choice takes, and the largest choice that fits. All of this is in the planner subset."""
+"""The UB that a choice of settings takes, and the largest tile that fits."""
 
 from collections.abc import Sequence
 
@@ -89,7 +89,7 @@ def spare_bytes(space: Space, facts: RowwiseFacts, choice: Choice) -> int:
 def most_that_fit(
     space: Space, facts: RowwiseFacts, choice: Choice, spare: int, group: int, wanted: int
 ) -> int:
-    """About the most rows, or the longest chunk, up to `wanted`. `choice` fits with `spare` left."""
+    """About the most rows, or the longest chunk, up to `wanted`. `choice` leaves `spare`."""
     least = choice.rows if group == KEPT else choice.chunk
     count = min(wanted, space.ub_bytes // (choice.chunk if group == KEPT else choice.rows))
     while count > least:  # the sum is nearly linear, so this settles in a step or two
@@ -101,7 +101,7 @@ def most_that_fit(
 
 
 def smaller(space: Space, facts: RowwiseFacts, config: RowwiseSettings, choice: Choice) -> Choice:
-    """A chunked choice that takes less UB, by the setting that is not pinned and costs the least."""
+    """A choice that takes less UB, by the setting that is not pinned and costs the least."""
     if config.keep_parameters is None and choice.keep:
         return attrs.evolve(choice, keep=False)
     if config.tile_rows is None and choice.splits == 1 and choice.rows > 1:

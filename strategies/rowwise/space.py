@@ -21,6 +21,7 @@ from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts
 # The two groups of axes. A row is one position of the kept axes.
 KEPT = 0
 FOLDED = 1
+FEW_ELEMENTS = 2**18
 MOST_WASTE = 16  # times the tensors' elements that their box may have
 
 
@@ -50,18 +51,19 @@ class Space:
 
 def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
     if facts.has_views:
-        return space_of_views(shapes, facts, hw)
+        return space_of_views(shapes, facts, hw.usable_ub_bytes, staging_bytes(hw))
     given = [*shapes.inputs, *shapes.outputs]
     tensors = [placed(own, facts, at, facts.dropped[at], 1) for at, own in enumerate(given)]
     full = broadcast_shape(tensors)
     # Axes join only within a group, so the rows count as one more tensor.
-    starts = axis_runs(full, [*tensors, row_shape(full, facts.folded)], [])
-    space = joined_space(full, tensors, starts, facts, hw.usable_ub_bytes, Views([], [], 0))
+    rows = row_shape(full, facts.folded)
+    starts = axis_runs(full, [*tensors, rows], [])
+    space = joined_space(full, rows, tensors, starts, facts, hw.usable_ub_bytes, Views([], [], 0))
     require_terms(space, facts)
     return space
 
 
-def space_of_views(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
+def space_of_views(shapes: Shapes, facts: RowwiseFacts, ub: int, staging: int) -> Space:
     """The pieces of a concatenation differ in size, so the space is the box that holds them all."""
     given = [*shapes.inputs, *shapes.outputs]
     dropped = list(facts.dropped)
@@ -80,23 +82,23 @@ def space_of_views(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
     # An axis starts a run where the group changes, and where a tensor ends short of the box.
     marks, group, is_marked, is_ragged = [1] * len(full), -1, False, False
     for axis, size in enumerate(full):
-        is_short = any([own[axis] != 1 and own[axis] != size for own in tensors])
+        is_short = any(own[axis] != 1 and own[axis] != size for own in tensors)
         if size != 1 and (is_short or facts.folded[axis] != group):
             group, is_marked = facts.folded[axis], not is_marked
         marks[axis] = size if is_marked else 1
         is_ragged = is_ragged or is_short
     elements = sum([product(own) for own in tensors])
-    if is_ragged and product(full) > MOST_WASTE * max(elements, hw.usable_ub_bytes):
+    if is_ragged and product(full) > MOST_WASTE * max(elements, FEW_ELEMENTS):
         raise Decline(f"its tensors have {elements} elements, but span {product(full)} together")
     strides = [varying(own, each) for own, each in zip(tensors, steps)]
     starts = axis_runs(full, [*tensors, marks], strides)
     views = Views(
         [own.offset for own in accesses],
         [padded(joined_strides(full, each, starts), MAX_RANK, 0) for each in strides],
-        staging_bytes(hw),
+        staging,
     )
-    room = hw.usable_ub_bytes - views.staging_bytes
-    return joined_space(full, tensors, starts, facts, room, views)
+    rows = row_shape(full, facts.folded)
+    return joined_space(full, rows, tensors, starts, facts, ub - staging, views)
 
 
 def varying(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
@@ -117,6 +119,7 @@ def bounding_box(
 
 def joined_space(
     full: list[int],
+    rows: list[int],
     tensors: list[list[int]],
     starts: list[int],
     facts: RowwiseFacts,
@@ -125,10 +128,9 @@ def joined_space(
 ) -> Space:
     if len(starts) - 1 > MAX_RANK:
         raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
-    rows = joined(row_shape(full, facts.folded), starts)
-    folded = [FOLDED if size == 1 else KEPT for size in rows]
-    filled = padded(starts, MAX_RANK + 1, len(full))
-    merged = [joined(own, filled) for own in tensors]
+    folded = [FOLDED if size == 1 else KEPT for size in joined(rows, starts)]
+    unused = [1] * (MAX_RANK - len(folded))
+    merged = [joined(own, starts) + unused for own in tensors]
     space = space_with(joined(full, starts), folded, merged, facts, room, views)
     require_served(space, facts)
     return space

@@ -35,6 +35,16 @@ def woven(x, y):
     return np.stack([x[::-1, ::2], x[::-1, 1::2] + y.T], -1), y[1:]
 
 
+@tc.operator
+def sliced_sum(x, s):
+    return x[1:, 2:-1].sum(axis=1) + s[::2]
+
+
+@tc.operator
+def centred_beside(x, y):
+    return np.concatenate([x[1:] - x[1:].mean(-1, keepdims=True), y[:, :-1]], -1)
+
+
 F16, POOL = {"dtype": "float16"}, {"attrs": {"kernel_shape": [3, 3]}}
 QKV = [(2, 4, 20, 16), (2, 2, 70, 16), (2, 2, 70, 16)]
 CALLS = [
@@ -47,6 +57,8 @@ CALLS = [
     ("reduction.arg", "argmax", [(9, 70)], {"attrs": {"axis": 1}}),
     ("reduction.empty", shifted_sum, [(7, 0, 500), (500,)], {}),
     ("reduction.empty", "reduce_sum", [(0, 5)], {"attrs": {"axes": [1]}}),
+    ("reduction.strided", sliced_sum, [(10, 70), (18,)], {}),
+    ("rowwise.resident", centred_beside, [(10, 70), (9, 6)], {}),
     ("rowwise.resident", "layer_norm", [(30, 100), (100,), (100,)], {}),
     ("rowwise.transposed", "softmax", [(300, 7)], {}),
     ("rowwise.streamed", "softmax", [(5, 300)], {"config": {"chunk": 128}}),
@@ -83,10 +95,15 @@ FREE = {
     "broadcast": {TILE: "ub_factor", ROOM: "per_buf_bytes", "more axes of size 1": "rank"},
     "reduction": {
         TILE: "a_ub_factor r_ub_factor",
-        ROOM: "pre_buf_size post_buf_size cache_buf_ub_size",
+        ROOM: "pre_buf_size post_buf_size cache_buf_ub_size staging_bytes",
         "the one core of an empty launch, in use or not": "used_core_num",
     },
-    "rowwise": {CHOICE: "n_buffer_num keep_parameters", TILE: "tile", CORES: "used_cores"},
+    "rowwise": {
+        CHOICE: "n_buffer_num keep_parameters",
+        TILE: "tile",
+        ROOM: "staging_bytes",
+        CORES: "used_cores",
+    },
     "matmul": {CHOICE: "iterateOrder swizzle dbL0C ubM ubN", TILE: "baseM baseN"},
     "attention": {CHOICE: "bn l1_k ub_rows", TILE: "bv"},
     "window": {

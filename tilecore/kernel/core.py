@@ -156,6 +156,7 @@ class Core(ABC):
         """Reduce `src` along `axis` with a ufunc. `dst` drops those axes, or keeps them as 1.
 
         With `weights`, which broadcast to `src`, `np.add` sums the products without storing them.
+        Without, it adds pairwise along any axis, as `ReduceSum` does.
         """
 
     @abstractmethod

@@ -41,11 +41,14 @@ def axis_runs(
 
 def joined(shape: Sequence[int], starts: Sequence[int]) -> list[int]:
     """A shape on the merged axes."""
-    sizes, run = [1] * (len(starts) - 1), 0
-    for axis, size in enumerate(shape):
-        while axis >= starts[run + 1]:
-            run += 1
-        sizes[run] *= size
+    sizes: list[int] = []
+    axis = starts[0]
+    for stop in starts[1:]:
+        size = 1
+        while axis < stop:
+            size *= shape[axis]
+            axis += 1
+        sizes.append(size)
     return sizes
 
 
