@@ -1,0 +1,74 @@
+"""From a strategy and an example of its record to the kernel's Ascend C."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import attrs
+
+from tilecore.export.kernel.printer import Printer
+from tilecore.export.kernel.staging.entry import NotStaged, stage, values_of
+from tilecore.export.kernel.staging.values import Unstageable
+from tilecore.kernel.launch import Launch, Tensor
+from tilecore.kernel.strategy import Plan, Strategy
+from tilecore.values import expr
+from tilecore.values.expr import Term
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout
+
+__all__ = ["INCLUDES", "NAMESPACE", "KernelText", "NotStaged", "kernel_text"]
+
+INCLUDES = ("buffers.h", "integers.h")  # what a file with a kernel includes
+NAMESPACE = "staged"  # and where it puts the class
+
+
+@attrs.frozen
+class KernelText:
+    """One class, for `NAMESPACE`. Its entry makes a `TPipe`, and calls `Init` and `Process`.
+
+    `Init` takes each tensor in the order given, the user's workspace, the TilingData and the pipe.
+    A guard's variables are `terms.field`s, `terms.BLOCK_DIM` and `terms.TILING_KEY`.
+    """
+
+    text: str
+    guards: tuple[Term, ...]  # it serves the records for which all of them hold
+    headers: Mapping[str, str]  # by file name, with the tile functions that it needs
+    has_barrier: bool
+    _layout: Layout = attrs.field(repr=False)
+
+    def serves(self, plan: Plan) -> bool:
+        values = values_of(plan, self._layout)
+        return all(expr.evaluate(guard, values) for guard in self.guards)
+
+
+def kernel_text(
+    strategy: Strategy,
+    facts: Any,
+    example: Plan,
+    hw: Hardware,
+    tensors: Mapping[str, Tensor],
+    *,
+    name: str,
+    record_type: str,
+    constants: Mapping[float, str] | None = None,
+) -> KernelText:
+    """The class `name`, which reads the C++ struct `record_type`. Raises `NotStaged`.
+
+    Wherever a step has one of the float `constants` as an operand, it reads that field of the
+    struct instead. Those fields follow the record's own.
+    """
+    launch = Launch(_unused, hw, tensors, example.block_dim, uses_cube=strategy.uses_cube)
+    layout = strategy.layout(facts, example.tiling_key)
+    kernel = stage(strategy, facts, example, launch, constants or {})
+    try:
+        printer = Printer(kernel, launch, layout, name)
+    except Unstageable as error:
+        raise NotStaged(f"the kernel of {strategy.name} cannot be generated: {error}") from None
+    text = printer.text(record_type)
+    own = {each: (files(__package__) / each).read_text(encoding="utf-8") for each in INCLUDES}
+    headers = own | printer.calls.headers()
+    return KernelText(text, kernel.guards, headers, printer.has_barrier, layout)
+
+
+def _unused(core: Any) -> None:
+    """Staging calls the strategy's kernel itself."""
