@@ -25,7 +25,7 @@ using AR = Pattern::Reduce::AR;
 using RA = Pattern::Reduce::RA;
 const uint32_t FULL[] = {8, 32}, RAGGED[] = {8, 29}, COLUMN[] = {8, 1}, ROW[] = {1, 32};
 constexpr CumSumConfig DOWN = {false, false, true};
-struct SoftMaxTiling {} tiling;
+SoftMaxTiling plan;
 """
 
 
@@ -83,8 +83,8 @@ ON_910B = {f"{name}(y, a, 256);": getattr(np, same)(A) for name, same in NUMPY_N
     "Mean(y, a, tmp, {2, 128, 128});": A.reshape(2, 128).mean(1),
     "CumSum(y, b, a, tmp, {8, 32});": ROWS.cumsum(1),
     "CumSum<float, DOWN>(b, y, a, {8, 32});": ROWS.sum(0),
-    "SoftMax(y, a, tmp, tiling, {8, 32, 8, 29});": spoiled(softmax(ROWS[:, :29]), 3),
-    "SoftMax(a, b, y, a, tiling, {8, 32, 8, 32});": ROWS.max(1).repeat(8),
+    "SoftMax(y, a, tmp, plan, {8, 32, 8, 29});": spoiled(softmax(ROWS[:, :29]), 3),
+    "SoftMax(a, b, y, a, plan, {8, 32, 8, 32});": ROWS.max(1).repeat(8),
     "Broadcast<float, 2, 1>(y, a, RAGGED, COLUMN, tmp);": A[:8].repeat(29),
     "BroadCast<float, 2, 0>(y, a, FULL, ROW);": np.tile(A[:32], 8),
     # What the documents leave undefined is spoiled.
@@ -110,7 +110,7 @@ FAULTS = [
     ("Erf(y, a, as<uint8_t>(a), 64);", "instruction", "src and sharedTmpBuffer of Erf"),
     ("Erf(y, a, ub<uint8_t>(4096, 736), 8);", "capacity", "at least 768 bytes"),
     (
-        "ub<uint8_t>(16384, tilecore::capacity(tilecore::Memory::UB) - 16512); Sigmoid(y, a);",
+        "ub<uint8_t>(16384, tilecore::capacity(tilecore::Memory::UB) - 16768); Sigmoid(y, a);",
         "capacity",
         "the free UB is only 128",
     ),

@@ -1,6 +1,7 @@
 """Running a user's Ascend C on data, and holding the run to the device's rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
@@ -12,9 +13,10 @@ from tilecore.emulator.steps import log_of
 from tilecore.engine.samples import inputs_for
 from tilecore.engine.source import Facts, binary_for
 from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.kernel.launch import fault_at
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
-from tilecore.values.report import DeviceError, Fault, Report, SourceError, combined
+from tilecore.values.report import DeviceError, Fault, Report, SourceError, combined, graded
 
 _HINTS = 3
 _WITHOUT_MIX = ("KERNEL_TYPE_AIV_ONLY", "KERNEL_TYPE_AIC_ONLY")
@@ -56,7 +58,9 @@ def examined(
     named, options = _named(tiling, inputs), Options(order)
     flat, journal = emulate(binary, named, options)
     log = log_of(journal)
-    report = combined(host, audit(log, strict), _barriers(log, journal.head.get("kernel_type", "")))
+    report = combined(
+        host, audit(log, strict), _barriers(log, journal.head.get("kernel_type", ""), strict)
+    )
     if not log.complete:
         return Examined(report, log)
     changed = _changed(binary, named, options, flat)
@@ -106,16 +110,15 @@ def _shaped(tiling: Tiling, flat: Mapping[str, Array]) -> tuple[Array, ...]:
     return tuple(each.reshape(shape) for each, shape in zip(flat.values(), tiling.outputs))
 
 
-def _barriers(log: Log, kernel_type: str) -> Report:
+def _barriers(log: Log, kernel_type: str, strict: bool) -> Report:
     """SyncAll needs all blocks to run at once, which only the launch can promise."""
     for step, batch, _ in log.steps():
         if step.kind == "barrier":
-            wrong = [f"a KERNEL_TYPE_MIX_* kernel, not {kernel_type}"] * (
-                kernel_type in _WITHOUT_MIX
-            )
-            wrong += ["SetScheduleMode(1) in the host"] * (log.launch.schedule_mode != 1)
-            told = (step.source.told(int(batch.cores[0]), f"SyncAll needs {x}") for x in wrong)
-            return Report(tuple(Fault("launch", each) for each in told))
+            at = partial(fault_at, "launch", int(batch.cores[0]), source=step.source)
+            mixed = at(f"SyncAll needs a KERNEL_TYPE_MIX_* kernel, not {kernel_type}")
+            alone = at("SyncAll needs SetScheduleMode(1) in the host, or two streams may deadlock")
+            faults = Report((mixed,) * (kernel_type in _WITHOUT_MIX))
+            return combined(faults, graded([alone] * (log.launch.schedule_mode != 1), strict))
     return Report()
 
 

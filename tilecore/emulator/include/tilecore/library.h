@@ -38,17 +38,17 @@ public:
     }
 
     // With `least` bytes the call works in pieces. It uses no more than `most`.
-    void uses(Scratch scratch, int64_t least, int64_t most) {
+    // The documents give no figures for the 950.
+    void uses(Scratch scratch, int64_t least, int64_t most, bool is_documented = !IS_950) {
         if (!least && !most) return;
         Local place = scratch.given ? *scratch.given : free_ub(call.at);
-        if (place.bytes < least) {
-            // The documents give no figures for the 950.
-            (IS_950 ? caution : fault)(
-                call.at, "capacity", "%s needs at least %ld bytes of scratch, but %s %ld", call.name, long(least),
-                scratch.given ? "sharedTmpBuffer has" : "the free UB is only", long(place.bytes));
-        } else if (!scratch.given && place.bytes - launch.reserved_ub < least) {
-            caution(call.at, "instruction", "%s needs %ld bytes of scratch, and finds them only in the reserved end of UB",
-                    call.name, long(least));
+        int64_t offered = scratch.given ? place.bytes : max(0, place.bytes - launch.reserved_ub);
+        if (offered < least) {
+            // Public operators leave less free UB than the documents ask, but at least one repeat.
+            bool is_missing = is_documented && (scratch.given || offered < 256);
+            (is_missing ? fault : caution)(call.at, is_missing ? "capacity" : "instruction",
+                                           "%s needs at least %ld bytes of scratch, but %s %ld", call.name, long(least),
+                                           scratch.given ? "sharedTmpBuffer has" : "the free UB is only", long(offered));
         }
         int64_t bytes = min(place.bytes, max(least, most));
         if (!bytes) return;

@@ -49,7 +49,13 @@ struct Function {
     InPlace in_place = InPlace::FORBIDDEN;
     float largest = ANY_SIZE;  // of an input whose result is defined
     bool may_reuse = false;  // with isReuseSource, a float source serves as one size of scratch
+    bool has_figures = true;  // in the documents, for its scratch
 };
+
+// Floor and its kin are casts, with a float32 copy of a half.
+constexpr Function rounding(Price price, int half_scratch, int other_scratch, InPlace in_place) {
+    return {price, half_scratch, other_scratch, in_place, ANY_SIZE, false, false};
+}
 
 // A source, which is a tensor or one value for every lane.
 template <typename T>
@@ -105,7 +111,7 @@ void apply(Call call, Dtype dtype, const Function& function, const AscendC::Loca
                 routine.destroys("src", first.place, bytes), --sizes;
             }
         }
-        routine.uses(scratch, sizes * 256, sizes * bytes);
+        routine.uses(scratch, sizes * 256, sizes * bytes, !IS_950 && function.has_figures);
     }
 }
 
@@ -197,10 +203,10 @@ UNARY(Erfc, PLAIN, OR_WHOLE, __builtin_erfcf(x), 40, 16, 7)
 UNARY(Lgamma, PLAIN, COUNTED, __builtin_lgammaf(x), 80, 13, 8, InPlace::FORBIDDEN, ANY_SIZE, true)
 UNARY(Sigmoid, PLAIN, OR_WHOLE, logistic(x), 7, 1, 1)
 UNARY(Log2, PLAIN, OR_WHOLE, __builtin_log2f(x), "log2", 1, 0)
-UNARY(Floor, PLAIN, COUNTED, __builtin_floorf(x), "floor", 2, 0, InPlace::TOLERATED)
-UNARY(Ceil, PLAIN, COUNTED, __builtin_ceilf(x), "ceil", 2, 1, InPlace::TOLERATED)
-UNARY(Round, PLAIN, COUNTED, __builtin_rintf(x), "rint", 1, 0, InPlace::ALLOWED)
-UNARY(Trunc, PLAIN, OR_WHOLE, __builtin_truncf(x), "trunc", 2, 1, InPlace::ALLOWED)
+UNARY(Floor, PLAIN, COUNTED, __builtin_floorf(x), rounding("floor", 2, 0, InPlace::TOLERATED))
+UNARY(Ceil, PLAIN, COUNTED, __builtin_ceilf(x), rounding("ceil", 2, 1, InPlace::TOLERATED))
+UNARY(Round, PLAIN, COUNTED, __builtin_rintf(x), rounding("rint", 1, 0, InPlace::ALLOWED))
+UNARY(Trunc, PLAIN, OR_WHOLE, __builtin_truncf(x), rounding("trunc", 2, 1, InPlace::ALLOWED))
 UNARY(Frac, PLAIN, OR_WHOLE, x - __builtin_truncf(x), 2, 4, 0)
 FORM(Log, PLAIN, (TENSOR src, OR_WHOLE), (src), {}, is_half_or_float<T>, __builtin_logf(x), "log", 0, 0,
      InPlace::TOLERATED)

@@ -36,7 +36,9 @@ inline void flag(Site at, const char* action, uint8_t kind, int id) {
     if (state<Events>().is_static && id >= STATIC_IDS) {
         fault(at, "sync", "uses event id %d, but a kernel with static tensors has ids 0 to %d", id, STATIC_IDS - 1);
     }
-    signal(at, action, pipe_t(kind / 8), pipe_t(kind % 8), id);
+    if (kind / 8 != kind % 8) return signal(at, action, pipe_t(kind / 8), pipe_t(kind % 8), id);
+    caution(at, "sync", "an event from a pipe to itself is not documented; it counts here as PipeBarrier");
+    if (*action == 'w') signal(at, "pipe_barrier", pipe_t(kind / 8), pipe_t(kind / 8), 0);
 }
 
 inline void lock(Site at, const char* action, pipe_t pipe, int id) {

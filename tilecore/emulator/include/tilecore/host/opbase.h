@@ -158,6 +158,7 @@ ge::graphStatus ReduceDimsWithoutKeepDims(const gert::Shape* shape, const T* axe
 
 // The axes are the second input, and keep_dims is the first attribute.
 inline ge::graphStatus InferShape4Reduce(gert::InferShapeContext* context) {
+    if (!context->GetInputShape(1)) return ge::GRAPH_SUCCESS;  // its caller has the axes as an attribute
     gert::Shape axes;
     const bool* keeps = context->GetAttrs()->GetBool(0);
     if (!keeps || !GetConstIntToShape(context, 1, axes)) return ge::GRAPH_FAILED;
