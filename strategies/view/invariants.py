@@ -32,17 +32,19 @@ def _windows(r: ViewTilingData, section: Section, tile: list[int], block: int) -
     for at, operand in enumerate(section.operands, section.first):
         width, lead, run_stride, place = r.widths[at], r.leads[at], r.run_strides[at], r.places[at]
         if operand.is_scalar or not width:
-            if width or lead or run_stride or place:
+            if width or lead or run_stride or place or any(r.pitches[at]):
                 yield f"access {at} has no window, but an entry of its window is not 0"
             continue
         if lead >= width:
             yield f"leads has {lead} for access {at}, but widths has {width}"
-        window = (operand.tensor, r.offsets[at] - lead, r.strides[at], width, run_stride, place)
+        size, strides = operand.element_bytes, r.strides[at]
+        pitches, count = window_pitches(tile, strides, width, run_stride, ceil_div(block, size))
+        if list(r.pitches[at]) != pitches:
+            yield f"pitches has {list(r.pitches[at])} for access {at}, but the rest imply {pitches}"
+        window = (operand.tensor, r.offsets[at] - lead, strides, width, run_stride, place)
         if lead:
             followers[window] = at
         else:
-            size = operand.element_bytes
-            _, count = window_pitches(tile, r.strides[at], width, run_stride, ceil_div(block, size))
             spans[window] = (operand.is_output, place * size, (place + count) * size, at)
     for window, at in followers.items():
         if window not in spans:

@@ -10,26 +10,21 @@ from tilecore.plugin import (
     Tile,
     View,
     ceil_div,
-    itemsize,
     offset_of,
 )
 from tilecore.strategies.view.record import Section, ViewFacts, ViewTilingData
-from tilecore.strategies.view.windows import row_pitches, run_length, window_pitches
+from tilecore.strategies.view.windows import row_pitches
 
 
 class Route:
     """One access's way between GM and the rows of a tile."""
 
-    def __init__(
-        self, core: Core, r: ViewTilingData, at: int, tensor: str, tile: Sequence[int], stage: View
-    ) -> None:
+    def __init__(self, core: Core, r: ViewTilingData, at: int, tensor: str, stage: View) -> None:
         self.core, self.tensor, self.stage = core, tensor, stage
         self.offset, self.strides = r.offsets[at], r.strides[at]
         self.width, self.lead, self.run_stride = r.widths[at], r.leads[at], r.run_strides[at]
-        self.place = r.places[at]
+        self.pitches, self.place = r.pitches[at], r.places[at]
         self.steps = [abs(stride) for stride in self.strides]  # DMA only goes forward
-        lanes = ceil_div(core.block_bytes, itemsize(stage.dtype))
-        self.pitches, _ = window_pitches(tile, self.strides, self.width, self.run_stride, lanes)
 
     def load_window(self, tile: Tile) -> None:
         if self.width > 0 and self.lead == 0:
@@ -57,7 +52,7 @@ class Route:
 
     def _window(self, tile: Tile) -> View:
         rows = [size if step > self.run_stride else 1 for size, step in zip(tile.shape, self.steps)]
-        run = run_length(tile.shape, self.strides, self.width, self.run_stride)
+        run = self.width + offset_of([n - m for n, m in zip(tile.shape, rows)], self.steps)
         pitches = [abs(pitch) for pitch in self.pitches]
         return self.stage.strided([*rows, run], [*pitches, 1], self.place)
 
@@ -93,7 +88,7 @@ def _run_section(
     stored: View,
     registers: dict[Node, View],
 ) -> None:
-    region, full = section.region, r.tiles[number]
+    region = section.region
     loads: dict[Node, Route] = {}
     stores: list[Route] = []
     scalars: dict[int, int] = {}
@@ -102,11 +97,11 @@ def _run_section(
             scalars[operand.position] = r.offsets[at]
         elif operand.is_output:
             stage = stored.carve((r.out_bytes // operand.element_bytes,), operand.dtype)
-            stores.append(Route(core, r, at, region.output_names[operand.position], full, stage))
+            stores.append(Route(core, r, at, region.output_names[operand.position], stage))
         else:
             leaf = region.inputs[operand.position]
             stage = loaded.carve((r.in_bytes // operand.element_bytes,), operand.dtype)
-            loads[leaf] = Route(core, r, at, leaf.tensor, full, stage)
+            loads[leaf] = Route(core, r, at, leaf.tensor, stage)
     work = FusedTiles(core, region, buffers, input_offsets=scalars, registers=registers)
     lanes = ceil_div(core.block_bytes, region.narrowest)
 
@@ -126,5 +121,6 @@ def _run_section(
         for route in stores:
             route.store_window(tile)
 
-    for tile in Grid(r.shapes[number], full).tiles(core, r.used_cores, r.first_cores[number]):
+    grid = Grid(r.shapes[number], r.tiles[number])
+    for tile in grid.tiles(core, r.used_cores, r.first_cores[number]):
         run(tile)

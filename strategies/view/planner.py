@@ -148,6 +148,7 @@ def _record(
         widths=[window.width for window in windows],
         leads=[window.lead for window in windows],
         run_strides=[window.run_stride for window in windows],
+        pitches=[window.pitches for window in windows],
         places=[window.place for window in windows],
     )
 

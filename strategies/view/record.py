@@ -33,6 +33,9 @@ class ViewTilingData:
     run_strides: Sequence[int] = c_field(
         "int64", "accesses", doc="the longest stride within a row of its window"
     )
+    pitches: Sequence[Sequence[int]] = c_field(
+        "int64", "accesses", "axes", doc="its strides within its window"
+    )
     places: Sequence[int] = c_field(
         "int64", "accesses", doc="the element of the buffer at which its window starts"
     )

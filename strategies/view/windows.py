@@ -32,6 +32,7 @@ class Window:
     width: int
     lead: int
     run_stride: int
+    pitches: list[int]
     place: int
 
 
@@ -55,21 +56,12 @@ def row_pitches(tile: Sequence[int], first: int, lanes: int) -> tuple[list[int],
     return pitches, size
 
 
-def run_length(tile: Sequence[int], strides: Sequence[int], width: int, run_stride: int) -> int:
-    """The elements in one row of a window."""
-    length = width
-    for axis in range(len(tile)):
-        if abs(strides[axis]) <= run_stride:
-            length += (tile[axis] - 1) * abs(strides[axis])
-    return length
-
-
 def window_pitches(
     tile: Sequence[int], strides: Sequence[int], width: int, run_stride: int, lanes: int
 ) -> tuple[list[int], int]:
     """The strides of an access within its window, and the elements that the window takes."""
     pitches = list(strides)
-    size = align_up(run_length(tile, strides, width, run_stride), lanes)
+    size = align_up(_run_length(tile, strides, width, run_stride), lanes)
     for axis in range(len(tile) - 1, -1, -1):
         if abs(strides[axis]) > run_stride:
             pitches[axis] = size if strides[axis] > 0 else -size
@@ -81,7 +73,7 @@ def placed_windows(
     space: Space, tile: Sequence[int], first: int, operands: Sequence[Operand], block_bytes: int
 ) -> tuple[list[Window], int, int]:
     """Each operand's window, and the bytes that those of the loads and of the stores take."""
-    windows = [Window(0, 0, 0, 0)] * len(operands)
+    windows = [Window(0, 0, 0, [0] * len(tile), 0)] * len(operands)
     used = [0, 0]
     order = rising(space.offsets)
     for leader in order:
@@ -91,7 +83,7 @@ def placed_windows(
         lanes = ceil_div(block_bytes, operand.element_bytes)
         gap = 0 if operand.is_output else lanes  # a load may pass over a block that it does not use
         run_stride = _run_stride(space.shape, tile, strides, 1, gap)
-        run = run_length(tile, strides, 1, run_stride)
+        run = _run_length(tile, strides, 1, run_stride)
 
         members, width = [leader], 1
         if gap or _is_whole(space.shape, tile, strides, run_stride):
@@ -104,12 +96,12 @@ def placed_windows(
                     width = lead + 1
         run_stride = _run_stride(space.shape, tile, strides, width, gap)
 
+        pitches, size = window_pitches(tile, strides, width, run_stride, lanes)
         side = int(operand.is_output)
         place = used[side] // operand.element_bytes
         for member in members:
             lead = space.offsets[member] - space.offsets[leader]
-            windows[member] = Window(width, lead, run_stride, place)
-        _, size = window_pitches(tile, strides, width, run_stride, lanes)
+            windows[member] = Window(width, lead, run_stride, pitches, place)
         used[side] += size * operand.element_bytes
     return windows, used[0], used[1]
 
@@ -137,6 +129,15 @@ def _has_rows(tile: Sequence[int], strides: Sequence[int], first: int) -> bool:
         if tile[axis] > 1 and (strides[axis] < row or (axis >= first and strides[axis] > row)):
             return False
     return True
+
+
+def _run_length(tile: Sequence[int], strides: Sequence[int], width: int, run_stride: int) -> int:
+    """The elements in one row of a window."""
+    length = width
+    for axis in range(len(tile)):
+        if abs(strides[axis]) <= run_stride:
+            length += (tile[axis] - 1) * abs(strides[axis])
+    return length
 
 
 def _run_stride(
