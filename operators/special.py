@@ -40,6 +40,6 @@ def _quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-erf = Primitive("erf", _erf, takes="float", cost=12)
+erf = Primitive("erf", _erf, takes="float", cost=12, ascendc="Erf(y, a, tmp, n)")
 # Division as in C and ONNX: integers round toward zero, and give 0 for a divisor of 0.
-quotient = Primitive("quotient", _quotient, cost=2)
+quotient = Primitive("quotient", _quotient, cost=2, ascendc="quotient")

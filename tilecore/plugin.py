@@ -27,6 +27,7 @@ from tilecore.kernel.cuts import (
 )
 from tilecore.kernel.fused import FusedTiles
 from tilecore.kernel.grid import Grid, Tile, dealt
+from tilecore.kernel.instructions.budget import scratch_bytes
 from tilecore.kernel.region import FusedRegion, TileBuffer, fuse
 from tilecore.kernel.runner import Runner
 from tilecore.kernel.staging import Staging, staging_bytes
@@ -152,6 +153,7 @@ __all__ = [
     "promote",
     "region",
     "schedule",
+    "scratch_bytes",
     "setting",
     "share",
     "staging_bytes",

@@ -58,7 +58,9 @@ class SingleSplit(Strategy[BroadcastFacts, BroadcastSettings, BroadcastTilingDat
         phys_nodes = config.phys_nodes or needed
         if phys_nodes < needed:
             raise ConfigError(f"phys_nodes is {phys_nodes}, but the schedule needs {needed}")
-        copies = config.n_buffer_num or (2 if config.merge_axes or config.fill_cores else 1)
+        is_vendors = not config.merge_axes and not config.fill_cores
+        copies = config.n_buffer_num or (1 if is_vendors else 2)
+        region = region if is_vendors else region.with_scratch(hw)
         return BroadcastFacts(region.uniform(phys_nodes, widest), needed, copies, widest)
 
     def layout(self, facts: BroadcastFacts, tiling_key: int) -> Layout:

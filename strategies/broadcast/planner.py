@@ -92,6 +92,11 @@ def plan_broadcast(
             f"{region.element_bytes(facts.copies) // facts.element_bytes} buffers of "
             f"{hw.block_bytes} bytes do not fit {hw.usable_ub_bytes} bytes of UB"
         )
+    if 0 < hw.dma.nddma_axes < rank and (config.merge_axes or config.fill_cores):
+        # A tile with more axes than NDDMA takes needs several loads, and each starts on a block.
+        inner = product(shape[rank - hw.dma.nddma_axes :])
+        if inner > 0 and inner % region.lanes(hw) != 0:
+            room = min(room, inner)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if config.fill_cores:
         split, factor = balanced_cut(shape, room, cores, facts.element_bytes, hw.block_bytes)

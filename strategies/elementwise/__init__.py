@@ -55,7 +55,8 @@ class Elementwise(SingleKernel[ElementwiseFacts, ElementwiseSettings, EleWisePar
             raise ConfigError(f"temp_bytes is {config.temp_bytes}, but the schedule needs {needed}")
         if config.temp_bytes is not None and config.temp_bytes > needed:
             region = region.with_buffer("reserved", config.temp_bytes - needed)
-        return ElementwiseFacts(region)
+        # Given `temp_bytes`, as ATVC is, the record is ATVC's.
+        return ElementwiseFacts(region.with_scratch(hw) if config.temp_bytes is None else region)
 
     def resolved(
         self, plan: Plan, facts: ElementwiseFacts, config: ElementwiseSettings

@@ -79,19 +79,21 @@ def plan_elementwise(
                 band += 1
         wanted = load // config.data_split_factor[band]
         budget = int(float32(float32(hw.usable_ub_bytes) * float32(config.ub_size_limit_threshold)))
-        room = region.capacity(hw, copies, hw.usable_ub_bytes - budget)
+        unused = max(0, hw.usable_ub_bytes - budget - region.scratch_bytes)
+        room = region.capacity(hw, copies, unused)
         tile = max(unit, align_down(min(wanted, room), unit))
     else:
         tile = config.tiled_cnt
 
     whole = align_up(tile, unit)
-    if region.ub_bytes(hw, whole, copies) > hw.usable_ub_bytes:
+    needed = region.ub_bytes(hw, whole, copies) - region.scratch_bytes
+    if needed > hw.usable_ub_bytes:
         raise Decline(
-            f"a tile of {tile} elements needs {region.ub_bytes(hw, whole, copies)} bytes of UB "
+            f"a tile of {tile} elements needs {needed} bytes of UB "
             f"(input and output buffers {copies} x {whole * region.moved_bytes}, "
             f"temporary buffers {whole * region.kept_bytes}), but there are "
             f"{hw.usable_ub_bytes}; the largest tile that fits is "
-            f"{align_down(region.capacity(hw, copies), unit)}"
+            f"{align_down(region.capacity(hw, copies, -region.scratch_bytes), unit)}"
         )
     tiles = total // tile
     record = EleWiseParam(

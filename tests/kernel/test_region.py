@@ -111,7 +111,7 @@ def test_the_budget_is_what_the_kernel_allocates(hw):
     op = tc.operator(lambda x, y: np.where(x > y, np.exp(x), y), name="f")
     tiling = tc.Engine([Full()]).tile(op, [(9, 9), (9,)], "float16", hw, strategy="full")
     used = sum(buffer.bytes * buffer.count for buffer in tiling.buffers)
-    assert used == tiling.data.ub_bytes <= tc.hardware(hw).usable_ub_bytes
+    assert used + 512 == tiling.data.ub_bytes <= tc.hardware(hw).usable_ub_bytes
 
 
 def test_unrelated_reasons_come_last_whatever_their_words():

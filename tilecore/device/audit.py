@@ -18,6 +18,7 @@ from tilecore.device.boxes import (
 )
 from tilecore.device.dry import record
 from tilecore.device.flags import sync_findings
+from tilecore.device.instructions import instruction_findings
 from tilecore.device.log import Log, Loop
 from tilecore.kernel.launch import Launch, Source, Tensor, fault_at
 from tilecore.values import limits
@@ -72,6 +73,9 @@ def audit(log: Log, strict: bool = False) -> Report:
                 phase.early.append(access)
             getattr(phase, transfer.mode).append(access)
     cautions = list(log.cautions)
+    if log.complete and not log.synchronised:  # the emulator holds Ascend C to its own rules
+        lacking, slow = instruction_findings(log)
+        cautions, notes = cautions + lacking, notes + slow
     for name, tensor in log.tensors.items():
         in_order = [phase for _, phase in sorted(phases[name].items())]
         outside, tails = _out_of_bounds(tensor, in_order, launch.tail_bytes or 0)

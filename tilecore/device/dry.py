@@ -13,13 +13,13 @@ from tilecore.device.copies import Copies
 from tilecore.device.log import Log, Pipe, Region, Step, Transfer
 from tilecore.device.masks import defined_in_all, first_undefined, mark, region_of
 from tilecore.device.recorder import Recorder
-from tilecore.graph.maps import CAST, MAPS
+from tilecore.graph.maps import CAST, primitive_of
 from tilecore.graph.primitive import Primitive
 from tilecore.kernel.core import Barrier, Core, Operand
 from tilecore.kernel.launch import Launch, RuleBroken, Tensor, kernel_line
 from tilecore.kernel.view import Allocation, View
 from tilecore.values.arith import align_up, dense_strides
-from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of
+from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of, number_dtype
 from tilecore.values.errors import PluginError, unknown
 
 _FILL_PIPES: dict[str, Pipe] = {"ub": "V", "reg": "S", "l1": "MTE2", "l0c": "M"}
@@ -118,7 +118,8 @@ class DryCore(Core):
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         views = [src for src in srcs if isinstance(src, View)]
         self._on_one_vector_core(dst, views)
-        self._write("map", "V", dst, views, _primitive(op))
+        numbers = [(at, number_dtype(x)) for at, x in enumerate(srcs) if not isinstance(x, View)]
+        self._write("map", "V", dst, views, primitive_of(op), numbers=tuple(numbers))
 
     def fold(
         self,
@@ -141,7 +142,7 @@ class DryCore(Core):
         defined: Any = defined_in_all(srcs)
         if defined is not True:
             defined = np.broadcast_to(defined, src.shape).all(tuple(axes)).reshape(dst.shape)
-        self._write("fold", "V", dst, srcs, _primitive(op), defined)
+        self._write("fold", "V", dst, srcs, primitive_of(op), defined, axes=tuple(axes))
 
     def mmad(self, acc: View, a: View, b: View, init: bool) -> None:
         if [view._buffer.memory for view in (acc, a, b)] != ["l0c", "l0a", "l0b"]:
@@ -211,6 +212,8 @@ class DryCore(Core):
                 "a real one must cut them from fewer allocations",
             )
         super()._admit(buffer)
+        total = sum(each.bytes * each.count for each in peers if each.memory == buffer.memory)
+        self._recorder.allocate(buffer, total)
         if buffer.count > 1 and buffer.memory != "reg":
             self._copies[buffer] = Copies(buffer)
 
@@ -238,11 +241,12 @@ class DryCore(Core):
         op: Primitive | None = None,
         transfer: Transfer | None = None,
         offset: Any = None,
+        **details: Any,
     ) -> None:
         """Take a step. `written` is its target, with the lanes that it defines there."""
         source, phase = kernel_line(sys._getframe()), self._recorder.phase
         reads, writes = tuple(map(region_of, srcs)), written[1:2] if written else ()
-        step = Step(kind, pipe, phase, source, reads, writes, op, transfer)
+        step = Step(kind, pipe, phase, source, reads, writes, op, transfer, **details)
         self._recorder.add(step, offset)
         for view, region in zip(srcs, reads):
             if copies := self._copies.get(view._buffer):
@@ -261,6 +265,7 @@ class DryCore(Core):
         srcs: list[View],
         op: Primitive | None = None,
         defined: Array | bool | None = None,
+        **details: Any,
     ) -> None:
         """An on-chip step. Unless `defined` says otherwise, its sources broadcast to `dst`."""
         if defined is None:
@@ -269,7 +274,7 @@ class DryCore(Core):
         if dst.size:
             if defined is not True:
                 self._suspect_turns(srcs)
-            self._log(kind, pipe, srcs, (dst, region_of(dst), defined), op)
+            self._log(kind, pipe, srcs, (dst, region_of(dst), defined), op, **details)
 
     def _transfer(
         self,
@@ -393,10 +398,3 @@ def _need_broadcast(srcs: list[View], dst: View) -> None:
         sizes = zip(reversed(src.shape), reversed(dst.shape))
         if len(src.shape) > len(dst.shape) or any(n not in (1, m) for n, m in sizes):
             raise RuleBroken("bounds", f"{src} does not broadcast to {dst}")
-
-
-def _primitive(op: Any) -> Primitive:
-    found = op if isinstance(op, Primitive) else MAPS.get(op)
-    if found is None:
-        raise PluginError(f"{op!r} is neither an elementwise numpy function nor a Primitive")
-    return found

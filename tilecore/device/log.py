@@ -89,6 +89,10 @@ class Step:
     transfer: Transfer | None = None
     flag: Flag | None = None
     repeats: int = 1  # the instructions that it stands for, such as a scalar loop's
+    numbers: tuple[
+        tuple[int, str], ...
+    ] = ()  # a map's sources that are numbers: position and dtype
+    axes: tuple[int, ...] = ()  # that a fold removes
 
 
 @attrs.define(eq=False)
@@ -156,6 +160,10 @@ class Log:
     complete: bool
     cautions: tuple[Fault, ...] = ()  # notes by default, and faults when strict
     synchronised: bool = False  # the kernel brings its own flags, and nothing else orders its pipes
+    # Where a Python kernel allocates: the most bytes in each (memory, unit), with all copies, and
+    # the fewest in one copy of each buffer, by `Region.place`.
+    allocated: Mapping[tuple[str, int], int] = attrs.Factory(dict)
+    buffer_bytes: Mapping[tuple[str, str, int], int] = attrs.Factory(dict)
 
     def steps(self) -> Iterator[tuple[Step, Batch, int]]:
         """Each step once for each class of passes, with its batch and its place there."""

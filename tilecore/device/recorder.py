@@ -10,6 +10,7 @@ from tilecore.device.log import Log, Loop, Step
 from tilecore.device.passes import Looper, Passes
 from tilecore.kernel.core import Barrier
 from tilecore.kernel.launch import Launch, Source, Tensor, fault_at, fault_from, kernel_line
+from tilecore.kernel.view import Allocation
 from tilecore.values import limits
 from tilecore.values.errors import LimitError, PluginError, TilecoreError
 from tilecore.values.report import Fault, Rule
@@ -26,6 +27,8 @@ class Recorder:
         self.looper = Looper(batched, launch.thrift)
         self.tensors: dict[str, Tensor] = dict(launch.tensors)
         self.phase = 0
+        self.allocated: dict[tuple[str, int], int] = {}
+        self.buffer_bytes: dict[tuple[str, str, int], int] = {}
         self._faults: dict[tuple[Rule, Source | str], Fault] = {}
         self._notes: dict[str, str] = {}
         self._steps = 0
@@ -54,6 +57,12 @@ class Recorder:
         source = kernel_line(sys._getframe())
         self._faults.setdefault((rule, source), fault_at(rule, self.core, message, source))
 
+    def allocate(self, buffer: Allocation, total: int) -> None:
+        """`total` is what the block now has in the buffer's memory."""
+        memory, place = (buffer.memory, buffer.unit), (buffer.name, buffer.memory, buffer.unit)
+        self.allocated[memory] = max(total, self.allocated.get(memory, 0))
+        self.buffer_bytes[place] = min(buffer.bytes, self.buffer_bytes.get(place, buffer.bytes))
+
     def note(self, topic: str, message: str) -> None:
         self._notes.setdefault(topic, message)
 
@@ -75,7 +84,8 @@ class Recorder:
             counts = ", ".join(f"core {core} passes {count}" for count, core in barriers.items())
             self._faults["launch", "barriers"] = Fault("launch", f"barriers would hang: {counts}")
         faults, notes = tuple(self._faults.values()), tuple(self._notes.values())
-        return Log(self.launch, blocks, self.tensors, faults, notes, complete)
+        sizes: dict[str, Any] = {"allocated": self.allocated, "buffer_bytes": self.buffer_bytes}
+        return Log(self.launch, blocks, self.tensors, faults, notes, complete, **sizes)
 
     def _run_block(self, core: "Core") -> None:
         for yielded in self.launch.kernel(core) or ():

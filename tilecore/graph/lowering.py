@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from string import Template
 
 import attrs
 
@@ -82,7 +83,9 @@ def lower(
             ]
             op = node.op
             if node.params:
-                op = attrs.evolve(op, reference=partial(op.reference, **node.params))
+                calls = op.ascendc and Template(op.ascendc).safe_substitute(node.params)
+                reference = partial(op.reference, **node.params)
+                op = attrs.evolve(op, reference=reference, ascendc=calls)
             values[node] = emit(op, node.name, on_chip(node.dtype, compute), args)
 
     results: list[Value] = []

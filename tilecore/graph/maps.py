@@ -6,6 +6,7 @@ import numpy as np
 
 from tilecore.graph.primitive import Primitive
 from tilecore.values.dtypes import Array, is_inexact, numpy_dtype
+from tilecore.values.errors import PluginError
 
 
 def _to_bool(*dtypes: str) -> str:
@@ -71,3 +72,11 @@ COMPARISONS = frozenset(
     MAPS[each]
     for each in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 )
+
+
+def primitive_of(op: Any) -> Primitive:
+    """What a kernel means by the `op` of a step."""
+    found = op if isinstance(op, Primitive) else MAPS.get(op)
+    if found is None:
+        raise PluginError(f"{op!r} is neither an elementwise numpy function nor a Primitive")
+    return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import attrs
 
@@ -10,6 +11,7 @@ from tilecore.graph.lowering import on_chip
 from tilecore.graph.ordering import Switches
 from tilecore.graph.schedule import Program, schedule
 from tilecore.kernel.core import Core
+from tilecore.kernel.instructions.budget import program_scratch
 from tilecore.kernel.view import View
 from tilecore.values.arith import align_down, align_up, ceil_div
 from tilecore.values.dtypes import itemsize
@@ -43,7 +45,7 @@ class FusedRegion:
     inputs: tuple[Node, ...] = attrs.field(repr=False)
     output_names: tuple[str, ...] = attrs.field(repr=False)
     compute: str
-    scratch_bytes: int = 0  # UB that its steps need, whatever the size of the tile
+    scratch_bytes: int = 0  # UB that the budget leaves free for its steps; no buffer has it
 
     moved_bytes: int = attrs.field(init=False)  # for each element, in one copy of the moved buffers
     kept_bytes: int = attrs.field(init=False)  # and in the others
@@ -84,7 +86,7 @@ class FusedRegion:
         room = hw.usable_ub_bytes - reserved - self.scratch_bytes
         element_bytes, thinnest = self.element_bytes(copies), self.thinnest
         if beside is not None:
-            room -= beside.scratch_bytes
+            room -= max(0, beside.scratch_bytes - self.scratch_bytes)
             element_bytes += beside.element_bytes(copies)
             thinnest = min(thinnest, beside.thinnest)
         return align_down(max(0, room) // max(1, element_bytes), ceil_div(hw.block_bytes, thinnest))
@@ -95,9 +97,17 @@ class FusedRegion:
         for index, each in sorted(enumerate(self.buffers), key=lambda pair: not pair[1].first):
             size, count = elements * each.element_bytes, copies if each.moved else 1
             views[index] = core.alloc(each.name, "ub", (size,), "uint8", count, unit)
-        if self.scratch_bytes:
-            core.alloc("scratch", "ub", (self.scratch_bytes,), "uint8", 1, unit)
         return [views[index] for index in range(len(self.buffers))]
+
+    def with_scratch(self, hw: Hardware, *ops: Any, staged: bool = False) -> "FusedRegion":
+        """Leave free what its steps need on the chip, and the kernel's own maps of `ops`.
+
+        `ops` and `staged` are as for `scratch_bytes`. An input that is expanded counts as staged.
+        """
+        steps = self.program.instructions if self.program else ()
+        staged = staged or any(step.spare is not None for step in steps)
+        size = program_scratch(hw, self.program, ops, staged)
+        return attrs.evolve(self, scratch_bytes=size)
 
     def with_buffer(
         self, name: str, element_bytes: int, *, moved: bool = False, first: bool = False

@@ -118,5 +118,14 @@ def promote(*dtypes: str) -> str:
 
 def promote_with_number(dtype: str, number: complex) -> str:
     """The dtype of a tensor combined with a Python number, which counts by its kind alone."""
-    weak = {bool: "bool", int: "int32", float: "float32", complex: "complex64"}[type(number)]
+    weak = number_dtype(number)
     return weak if _KIND_ORDER[kind_of(weak)] > _KIND_ORDER[kind_of(dtype)] else dtype
+
+
+def number_dtype(number: Any) -> str:
+    """The dtype of a number's kind."""
+    if isinstance(number, bool | np.bool_):
+        return "bool"
+    if isinstance(number, complex | np.complexfloating):
+        return "complex64"
+    return "int32" if hasattr(number, "__index__") else "float32"

@@ -13,6 +13,7 @@ from tilecore.values.schema import number
 from tilecore.values.version import FORMAT
 
 PIPES = ("S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3")
+INSTRUCTION_SETS = ("dav-2201", "dav-3510", "none")
 MEMORIES = ("ub", "l1", "l0a", "l0b", "l0c", "bias")
 
 
@@ -42,6 +43,7 @@ class Hardware:
     base: str | None = None
     short_names: tuple[str, ...] = ()
     npu_arch: int = number(0, low=0)
+    instruction_set: str = ""  # the table of instructions; by default that of `npu_arch`, if any
     vector_cores: int = number(high=limits.BLOCKS)
     cube_cores: int = number(low=0, high=limits.BLOCKS)
     ub_bytes: int = _memory()

@@ -6,7 +6,7 @@ from typing import Any
 from tilecore.values.dtypes import DTYPES
 from tilecore.values.errors import HardwareError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
-from tilecore.values.hardware import PIPES, Hardware
+from tilecore.values.hardware import INSTRUCTION_SETS, PIPES, Hardware
 from tilecore.values.schema import read_fields
 from tilecore.values.version import FORMAT
 
@@ -56,6 +56,8 @@ def _disagreements(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"clock_mhz ({values['clock_mhz']}) must be at least 1, or 0 if it is not known"
     if values.get("name") == "":
         yield "name is empty"
+    if values.get("instruction_set", "") not in ("", *INSTRUCTION_SETS):
+        yield unknown("instruction_set", values["instruction_set"], INSTRUCTION_SETS)
     for event in values.get("events", ()):
         source, _, target = event.partition("_")
         if source == target or not {source, target} <= set(PIPES):

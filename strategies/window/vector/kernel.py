@@ -48,7 +48,7 @@ from tilecore.strategies.window.tiles import (
 from tilecore.strategies.window.vector.buffers import FEW_WEIGHTS, VectorFacts, in_parts, rooms_for
 from tilecore.strategies.window.vector.planner import SlideTilingData
 
-AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total)
+AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total, ascendc="mul_add")
 FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fold
 
 

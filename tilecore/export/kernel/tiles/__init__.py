@@ -1,20 +1,31 @@
 """The tile functions, which carry out `Core` steps in Ascend C, and the calls of them.
 
-A kernel gives each call a `tiles::Scratch`: all the UB that its buffers leave, so it is allocated
-last. A strict audit shows that this is enough. Calls read the same on every chip.
+A kernel gives each call a `tiles::Scratch`: all the UB that its buffers leave below
+`tiles::kUbBytes`. A strict audit shows that this is enough. Calls read the same on every chip.
 """
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import attrs
 
-from tilecore.graph.maps import MAPS
-from tilecore.graph.primitive import Primitive
-from tilecore.values.dtypes import DTYPES
+from tilecore.export.kernel.tiles.operations import c_type, struct, struct_arguments, struct_name
+from tilecore.graph.folds import neutral
+from tilecore.graph.maps import CAST, MAPS, primitive_of
+from tilecore.kernel.instructions import recipes, steps
+from tilecore.kernel.instructions.recipes import Operand, Recipe
+from tilecore.kernel.instructions.sets import InstructionSet, instruction_set, select_reserve
+from tilecore.values.dtypes import DTYPES, FLOATS, is_inexact, number_dtype
+from tilecore.values.errors import Decline
 from tilecore.values.hardware import Hardware
+
+__all__ = ["Arg", "Calls", "Source", "c_type"]
+
+_TO_L0 = {("l1", "l0a"): "LoadL0A", ("l1", "l0b"): "LoadL0B", ("l1", "bias"): "LoadBias"}
 
 
 @attrs.frozen
@@ -33,11 +44,6 @@ class Arg:
 Source = Arg | bool | int | float
 
 
-def c_type(dtype: str) -> str:
-    """The element type of a tile, a `GlobalTensor` or a register."""
-    return "tiles::Bool" if dtype == "bool" else DTYPES[dtype].c_name
-
-
 class Calls:
     """One kernel's calls, as C++ without the semicolon. The methods mirror those of `Core`.
 
@@ -45,75 +51,229 @@ class Calls:
     """
 
     def __init__(self, chips: Sequence[Hardware], scratch: str = "scratch_") -> None:
-        self._chips, self._scratch = chips, scratch
+        self._chips: list[tuple[Hardware, InstructionSet]] = []
+        for hw in chips:
+            if (chip := instruction_set(hw)) is None:
+                raise Decline(f"{hw.name} has no table of instructions")
+            self._chips.append((hw, chip))
+        self._scratch = scratch
+        self._files = {"tile.h"}
+        self._structs: dict[str, str] = {}
+        self._selects = False
 
     def headers(self) -> dict[str, str]:
         """The files that the calls so far need, by name. A kernel includes "tiles.h"."""
-        return {"tiles.h": (files(__name__) / "tile.h").read_text(encoding="utf-8")}
+        found, pending = {}, sorted(self._files)
+        while pending:
+            name = pending.pop()
+            found[name] = _text(name)
+            pending += set(re.findall(r'#include "(\w+\.h)"', found[name])) - {"kernel_operator.h"}
+        includes = "".join(f'#include "{name}"\n' for name in sorted(self._files))
+        parts = [
+            f"// The tile functions that this kernel uses, and its operations.\n#pragma once\n\n"
+            f"{includes}\nnamespace tiles {{\n",
+            self._ub_bytes(),
+            *self._structs.values(),
+            "}  // namespace tiles\n",
+        ]
+        return {"tiles.h": "\n".join(parts), **dict(sorted(found.items()))}
 
     def load(self, view: Arg, tensor: Arg, offset: str, strides: Sequence[str] | None) -> str:
         if view.memory == "reg":
-            return f"{view.code} = {_call(f'LoadScalar<{c_type(view.dtype)}>', tensor, offset)}"
-        return _call("Load", view, tensor, offset, *_braced(strides))
+            name = f"LoadScalar<{c_type(view.dtype)}>"
+            return f"{view.code} = {self._call('scalar.h', name, tensor, offset)}"
+        if view.memory == "l1":
+            _on_cube(view)
+            return self._call("cube.h", "LoadL1", view, tensor, offset, *_braced(strides))
+        return self._call("transfer.h", "Load", view, tensor, offset, *_braced(strides))
 
     def store(
-        self, tensor: Arg, offset: str, view: Arg, strides: Sequence[str] | None, accumulate: bool
+        self,
+        tensor: Arg,
+        offset: str,
+        view: Arg,
+        strides: Sequence[str] | None,
+        accumulate: bool,
+        relu: bool = False,
     ) -> str:
-        name = "StoreAdd" if accumulate else "Store"
-        return _call(name, tensor, offset, view, *_braced(strides))
+        """Only a store from L0C has a `relu`."""
+        given = (tensor, offset, view, *_braced(strides))
+        if view.memory == "l0c":
+            if accumulate or tensor.dtype not in FLOATS:
+                raise Decline(f"no tile function adds L0C to a tensor, or stores {tensor.dtype}")
+            return self._call("cube.h", "StoreL0C" + "<true>" * relu, self._scratch, *given)
+        if accumulate:
+            self._on_each(steps.check_atomic, view.dtype)
+        return self._call("transfer.h", "StoreAdd" if accumulate else "Store", *given)
 
     def gather(
         self, view: Arg, tensor: Arg, indices: Arg, rows: str, pitch: str, offset: str
     ) -> str:
         """It reads `indices` on pipe S, as `scatter` does."""
-        return _call("GatherRows", view, tensor, indices, rows, pitch, offset)
+        return self._call("rows.h", "GatherRows", view, tensor, indices, rows, pitch, offset)
 
     def scatter(
         self, tensor: Arg, indices: Arg, view: Arg, rows: str, pitch: str, offset: str
     ) -> str:
-        return _call("ScatterRows", tensor, indices, view, rows, pitch, offset)
+        self._on_each(steps.check_atomic, view.dtype)
+        return self._call("rows.h", "ScatterRows", tensor, indices, view, rows, pitch, offset)
 
     def take(self, dst: Arg, src: Arg, indices: Arg) -> str:
-        return _call("Take", self._scratch, dst, src, indices)
+        self._on_each(steps.check_take, src.dtype, indices.dtype)
+        return self._call("take.h", "Take", self._scratch, dst, src, indices)
 
     def map(self, op: Any, dst: Arg, *srcs: Source) -> str:
-        return _call(f"Map<{self._operation(op)}>", self._scratch, dst, *srcs)
+        operands = tuple(map(_operand, srcs))
+        recipe = self._on_each(recipes.map_recipe, primitive_of(op), dst.dtype, operands)
+        if recipe.name in ("fill", "zero"):
+            return self._call("map.h", "Fill", self._scratch, dst, _filling(recipe, srcs[0]))
+        if recipe.name == "copy":
+            return self._call("map.h", "Copy", self._scratch, dst, srcs[0])
+        given = [_argument(each, recipe, (*srcs, 0)) for each in recipe.arguments]
+        if recipe.row.dense:
+            self._files.add("issue.h")
+            return self._call("dense.h", f"MapDense<{self._operation(recipe)}>", dst, *given)
+        return self._call("map.h", f"Map<{self._operation(recipe)}>", self._scratch, dst, *given)
 
     def fold(
         self, op: Any, dst: Arg, src: Arg, axes: Sequence[int], weights: Arg | None = None
     ) -> str:
         """`axes` are not negative."""
-        mask = f"0b{sum(1 << axis for axis in axes):b}"
         given = [src] if weights is None else [src, weights]
-        return _call(f"Fold<{self._operation(op)}, {mask}>", self._scratch, dst, *given)
+        operands = tuple(map(_operand, given))
+        recipe = self._on_each(recipes.fold_recipe, primitive_of(op), dst.dtype, operands)
+        parameters = [self._operation(recipe), f"0b{sum(1 << axis for axis in axes):b}"]
+        if weights is not None:
+            terms = (Operand(recipe.dtype),) * 2
+            product = self._on_each(recipes.map_recipe, _MULTIPLY, recipe.dtype, terms)
+            parameters.append(self._operation(product))
+        empty = neutral(primitive_of(op).reference, dst.dtype)  # type: ignore[arg-type]
+        name = f"Fold<{', '.join(parameters)}>"
+        return self._call("fold.h", name, self._scratch, dst, empty, *given)
 
     def mmad(self, acc: Arg, a: Arg, b: Arg, init: str) -> str:
-        return _call("Mmad", acc, a, b, init)
+        _on_cube(a)
+        return self._call("cube.h", "Mmad", self._scratch, acc, a, b, init)
 
     def copy(self, dst: Arg, src: Arg) -> str:
-        if dst.memory == "reg":
-            return f"{dst.code} = {_call(f'Read<{c_type(dst.dtype)}>', src)}"
-        return _call("Copy", self._scratch, dst, src)
+        way = src.memory, dst.memory
+        if way == ("ub", "reg"):
+            return f"{dst.code} = {self._call('scalar.h', f'Read<{c_type(dst.dtype)}>', src)}"
+        if dst.memory == "ub" and src.memory in ("ub", "reg"):
+            return self.map(CAST, dst, src)
+        if way == ("bias", "l0c"):
+            return self._call("cube.h", "StartFromBias", self._scratch, src)
+        if way not in _TO_L0:
+            raise Decline(f"no tile function copies from {src.memory} to {dst.memory}")
+        if dst.memory == "bias":
+            self._on_each(steps.check_bias, src.dtype)
+        return self._call("cube.h", _TO_L0[way], dst, src)
 
     def fill(self, dst: Arg, value: Source) -> str:
         if dst.memory == "reg":
-            return f"{dst.code} = {_call(f'Convert<{c_type(dst.dtype)}>', value)}"
-        return _call("Copy", self._scratch, dst, value)
+            return f"{dst.code} = {self._call('tile.h', f'Convert<{c_type(dst.dtype)}>', value)}"
+        if (
+            dst.memory == "l0c"
+        ):  # a kernel has this for an empty product, which a strict audit names
+            return "AscendC::Trap()"
+        if dst.memory != "ub":
+            raise Decline(f"no tile function fills {dst.memory}")
+        return self.map(CAST, dst, value)
 
     def iota(self, dst: Arg, start: Source, step: Source) -> str:
-        return _call("Iota", self._scratch, dst, start, step)
+        self._on_each(steps.check_iota, dst.dtype)
+        return self._call("iota.h", "Iota", self._scratch, dst, start, step)
 
     def read(self, view: Arg, low: str, high: str) -> str:
         """An expression of the type int64_t. A value outside the range stops the kernel."""
-        return _call("ReadBound", view, low, high)
+        value = view.code if view.memory == "reg" else f"tiles::Read<int64_t>({view.code})"
+        return self._call("scalar.h", "Checked", value, low, high)
 
-    def _operation(self, op: Any) -> str:
-        name = (op if isinstance(op, Primitive) else MAPS[op]).name
-        return "tiles::" + name.title().replace("_", "")
+    def _on_each(self, ask: Callable[..., Any], *args: Any) -> Any:
+        """The table's answer. A row that several chips have is the same on all."""
+        for hw, chip in self._chips:
+            try:
+                answer = ask(chip, *args)
+            except Decline as reason:
+                raise Decline(f"on {hw.name}, {reason}") from None
+        return answer
+
+    def _call(self, file: str, name: str, *args: Source | str) -> str:
+        self._files.add(file)
+        return f"tiles::{name}({', '.join(map(_spelled, args))})"
+
+    def _operation(self, recipe: Recipe) -> str:
+        if recipe.row.calls == recipes.MOVE:
+            return f"tiles::Move<{c_type(recipe.result)}, {c_type(recipe.dtype)}>"
+        self._selects |= recipe.selects
+        first = struct_name(recipe)
+        for name in (
+            first,
+            f"{first}Of{recipe.dtype.title()}",
+            *(f"{first}{n}" for n in range(99)),
+        ):
+            text = struct(name, recipe)
+            if name not in _defined() and self._structs.setdefault(name, text) == text:
+                return f"tiles::{name}<{struct_arguments(recipe)}>"
+        raise Decline(f"too many different primitives have the name '{recipe.name}'")
+
+    def _ub_bytes(self) -> str:
+        sizes: dict[bool, int] = {}
+        for hw, chip in self._chips:
+            size, is_950 = (
+                hw.usable_ub_bytes - select_reserve(hw) * self._selects,
+                chip.npu_arch == 3510,
+            )
+            sizes[is_950] = min(size, sizes.get(is_950, size))
+        value = f"TILES_950 ? {sizes[True]} : {sizes[False]}" if len(sizes) > 1 else size
+        why = " Select keeps the end of the 910B's." if self._selects and False in sizes else ""
+        return f"// The UB for buffers and scratch.{why}\nconstexpr int64_t kUbBytes = {value};\n"
 
 
-def _call(name: str, *args: Source | str) -> str:
-    return f"tiles::{name}({', '.join(map(_spelled, args))})"
+_MULTIPLY = next(each for each in MAPS.values() if each.name == "multiply")
+
+
+@cache
+def _text(name: str) -> str:
+    return (files(__name__) / name).read_text(encoding="utf-8")
+
+
+@cache
+def _defined() -> set[str]:
+    """The names that the headers take."""
+    texts = (_text(each.name) for each in files(__name__).iterdir() if each.name.endswith(".h"))
+    pattern = r"(?m)^(?:struct|class|using) (\w+)|^__aicore__ inline .*?(\w+)\("
+    return {a or b for text in texts for a, b in re.findall(pattern, text)}
+
+
+def _on_cube(operand: Arg) -> None:
+    if operand.dtype not in FLOATS:
+        raise Decline(f"the cube's tile functions take {', '.join(FLOATS)}, not {operand.dtype}")
+
+
+def _operand(source: Source) -> Operand:
+    if isinstance(source, Arg):
+        return Operand(source.dtype, source.memory == "reg")
+    return Operand(number_dtype(source), True)
+
+
+def _argument(name: str, recipe: Recipe, sources: Sequence[Source]) -> Source | str:
+    """A source as the row names it."""
+    if not name.lstrip("-").isalpha():
+        return name
+    source = sources["abc".index(name.lstrip("-"))]
+    if not name.startswith("-"):
+        return source
+    wide = "float" if is_inexact(recipe.dtype) else "int64_t"
+    return f"-tiles::Convert<{wide}>({source.code})" if isinstance(source, Arg) else -source
+
+
+def _filling(recipe: Recipe, value: Source) -> Source | str:
+    if recipe.name == "zero":
+        return 0
+    if recipe.target != "bool":
+        return value
+    return f"tiles::Convert<float>({value.code}) != 0" if isinstance(value, Arg) else bool(value)
 
 
 def _braced(strides: Sequence[str] | None) -> list[str]:
@@ -125,10 +285,12 @@ def _spelled(arg: Source | str) -> str:
         return arg.code
     if isinstance(arg, str):
         return arg
-    if not isinstance(arg, float):
-        return str(int(arg))
+    if isinstance(arg, complex):
+        raise Decline(f"no tile function takes the complex number {arg}")
+    if number_dtype(arg) != "float32":
+        return "INT64_MIN" if arg == -(2**63) else f"{int(arg)}{'ULL' * (arg >= 2**63)}"
     if math.isnan(arg):
         return "tiles::NaN()"
-    if abs(arg) > DTYPES["float32"].largest:
+    if abs(arg) > DTYPES["float32"].largest * (1 + 2**-25):
         return "-tiles::Infinity()" if arg < 0 else "tiles::Infinity()"
-    return f"{arg!r}f"
+    return f"{float(arg) if abs(arg) > 2**-150 else arg * 0.0!r}f"

@@ -4,6 +4,8 @@
 // on V ends with PipeBarrier<PIPE_V>. Flags between pipes are the caller's.
 #pragma once
 
+#include <type_traits>
+
 #include "kernel_operator.h"
 
 namespace tiles {
@@ -13,9 +15,44 @@ using AscendC::LocalTensor;
 
 constexpr int64_t kBlockBytes = 32;
 constexpr int64_t kRepeatBytes = 256;
-constexpr int32_t kEventId = 5;  // of V_S and S_V, which tile functions set and await at once
+constexpr int32_t kEventId = 5;  // of V_S, S_V and M_MTE1, which tile functions set and await at once
+
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ == 3510
+#define TILES_950 1
+#else
+#define TILES_950 0
+#endif
 
 using Bool = uint8_t;  // 0 or 1
+
+template <typename T>
+constexpr int64_t kBlockLanes = kBlockBytes / sizeof(T);
+
+__aicore__ inline int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+__aicore__ inline int64_t Most(int64_t a, int64_t b) { return a < b ? b : a; }
+__aicore__ inline int64_t Magnitude(int64_t a) { return a < 0 ? -a : a; }
+__aicore__ inline int64_t Parts(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
+__aicore__ inline int64_t RoundUp(int64_t size, int64_t unit) { return Parts(size, unit) * unit; }
+__aicore__ inline int64_t RoundDown(int64_t size, int64_t unit) { return size / unit * unit; }
+__aicore__ inline float Infinity() { return __builtin_inff(); }
+__aicore__ inline float NaN() { return __builtin_nanf(""); }
+
+// The scalar unit converts 16-bit floats only to and from float.
+template <typename To, typename From>
+__aicore__ inline To Convert(From value)
+{
+    if constexpr (std::is_same_v<To, From>) {
+        return value;
+    } else if constexpr (std::is_same_v<From, bfloat16_t>) {
+        return Convert<To>(AscendC::ToFloat(value));
+    } else if constexpr (std::is_same_v<To, bfloat16_t>) {
+        return AscendC::ToBfloat16(Convert<float>(value));
+    } else if constexpr (std::is_same_v<From, half> || std::is_same_v<To, half>) {
+        return static_cast<To>(static_cast<float>(value));
+    } else {
+        return static_cast<To>(value);
+    }
+}
 
 template <int Rank>
 struct Dims {
@@ -34,10 +71,12 @@ struct Tile {
     Dims<Rank> strides;
 };
 
-// All the UB that the kernel's buffers leave, up to its end. It may be empty.
+// All the UB that the kernel's buffers leave below kUbBytes. It may be empty.
 struct Scratch {
     LocalTensor<uint8_t> buffer;
     int64_t bytes;
+    LocalTensor<uint8_t> bias = {};  // on a cube core: what the next Mmad starts from, if `hasBias`
+    bool hasBias = false;
 };
 
 template <int Rank>
