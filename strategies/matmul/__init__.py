@@ -1,9 +1,11 @@
-"""A matrix product, and any elementwise work that follows it."""
+"""Matrix products, with the elementwise work before and after them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from tilecore.plugin import (
+    Barrier,
+    Core,
     Graph,
     Hardware,
     KeyField,
@@ -14,17 +16,65 @@ from tilecore.plugin import (
     Strategy,
     ceil_div,
     layout_of,
+    product,
 )
-from tilecore.strategies.matmul.candidates import candidates
+from tilecore.strategies.matmul.candidates import Change, candidates
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
-from tilecore.strategies.matmul.invariants import matmul_contradictions
+from tilecore.strategies.matmul.invariants import fused_contradictions, matmul_contradictions
 from tilecore.strategies.matmul.kernel import matmul_kernel
-from tilecore.strategies.matmul.planner import plan_matmul
-from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings, MatmulTilingData, key_for
-from tilecore.strategies.matmul.sizes import sizes_of
+from tilecore.strategies.matmul.plans import dense_sizes, fused_sizes, plan_fused, plan_matmul
+from tilecore.strategies.matmul.record import (
+    RESIDENTS,
+    AnyRecord,
+    FusedMatmulTilingData,
+    MatmulSettings,
+    MatmulTilingData,
+    key_for,
+)
+from tilecore.strategies.matmul.sizes import (
+    G,
+    K,
+    M,
+    N,
+    dense_dims,
+    dense_placement,
+    inner_size,
+    placement,
+    placements_in,
+)
+
+R = TypeVar("R", MatmulTilingData, FusedMatmulTilingData)
 
 
-class CubeMatmul(Strategy):
+class _Matmul(Strategy[MatmulFacts, MatmulSettings, R]):
+    priority = 60
+    settings = MatmulSettings
+    key = (KeyField("split_k"), KeyField("resident", (0, 1, 2), bits=2))
+    uses_cube = True
+
+    def match(self, graph: Graph, hw: Hardware, config: MatmulSettings) -> MatmulFacts:
+        return match_matmul(graph, hw, config, self.uses_cube, self.takes_views)
+
+    def expected_key(self, r: R, facts: MatmulFacts) -> int:
+        return key_for(r.splitK, r.resident)
+
+    def resolved(
+        self, plan: Plan[R], facts: MatmulFacts, config: MatmulSettings
+    ) -> dict[str, int | str | None]:
+        r = plan.data
+        return {
+            "bm": r.baseM,
+            "bn": r.baseN,
+            "bk": r.l1K,
+            "bk0": r.baseK,
+            "split_k": r.splitK,
+            "use_double_buffer": facts.rules.copies > 1,
+            "swizzle": r.swizzle,
+            "resident": RESIDENTS[r.resident] if 0 <= r.resident < len(RESIDENTS) else None,
+        }
+
+
+class CubeMatmul(_Matmul[MatmulTilingData]):
     """epilogue(a @ b), in tiles that pass through L1 and L0.
 
     for each (tile, slice of K) of this core:       # dealt in turn, band by band of the grid
@@ -38,63 +88,32 @@ class CubeMatmul(Strategy):
     """
 
     name = "matmul.cube"
-    priority = 60
     record = MatmulTilingData
-    settings = MatmulSettings
-    key = (KeyField("split_k"), KeyField("resident", (0, 1, 2), bits=2))
-    uses_cube = True
     plan = staticmethod(plan_matmul)
-    kernel = staticmethod(matmul_kernel)
     contradictions = staticmethod(matmul_contradictions)
 
-    def match(self, graph: Graph, hw: Hardware, config: MatmulSettings) -> MatmulFacts:
-        return match_matmul(graph, hw, config, self.uses_cube)
+    def kernel(self, core: Core, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[Barrier]:
+        transposed = facts.a_transposed, facts.b_transposed
+        yield from matmul_kernel(core, r, facts, [dense_placement(r, facts)], transposed)
 
     def layout(self, facts: MatmulFacts, tiling_key: int) -> Layout:
-        return layout_of(self.record, inputs=2 + len(facts.extras))
-
-    def expected_key(self, r: MatmulTilingData, facts: MatmulFacts) -> int:
-        return key_for(r.splitK, r.resident)
+        return layout_of(self.record, inputs=facts.products[0].extras_stop)
 
     def expected_sizes(self, shapes: Shapes, facts: MatmulFacts) -> dict[str, int]:
-        sizes = sizes_of(shapes, facts)
-        return {"N": sizes.n, "Ka": sizes.k}  # M may have a batch folded into it, or not
+        # M may have a batch folded into it, or not.
+        return {"N": dense_dims(shapes, facts)[0][N], "Ka": inner_size(shapes, facts)}
 
-    def resolved(self, plan: Plan, facts: MatmulFacts, config: Any) -> dict[str, Any]:
-        r = plan.data
-        return {
-            "bm": r.baseM,
-            "bn": r.baseN,
-            "bk": r.l1K,
-            "bk0": r.baseK,
-            "split_k": r.splitK,
-            "use_double_buffer": facts.rules.copies > 1,
-            "swizzle": r.swizzle,
-            "resident": RESIDENTS[r.resident] if 0 <= r.resident < len(RESIDENTS) else None,
-        }
-
-    def stages(self, shapes: Shapes, r: MatmulTilingData, facts: Any) -> Iterator[Stage]:
+    def stages(self, shapes: Shapes, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[Stage]:
         yield "as a batch of products", [[r.BatchNum, r.M, r.Ka], [r.BatchNum, r.Kb, r.N]]
 
     def describe(self, r: MatmulTilingData, facts: MatmulFacts) -> Iterator[str]:
-        down, across = ceil_div(r.M, r.baseM), ceil_div(r.N, r.baseN)
-        items = r.BatchNum * down * across * r.splitK
-        what = "the product" if r.BatchNum == 1 else f"each of {r.BatchNum} products"
-        yield f"{what} of {[r.M, r.N]} is cut into {down} x {across} tiles of {[r.baseM, r.baseN]}"
-        yield f"K = {r.Ka} is loaded {r.l1K} at a time, and multiplied {r.baseK} at a time"
-        if r.splitK > 1:
-            yield f"it is split into {r.splitK} slices of at most {r.singleCoreK}, added in order"
-        waves = ceil_div(items, r.usedCoreNum)
-        yield f"{items} work items on {r.usedCoreNum} cores, at most {waves} a core"
-        if r.resident:
-            yield f"operand {RESIDENTS[r.resident]} stays in L1"
-        if r.ubM:
-            yield f"the vector cores finish the sums in pieces of [{r.ubM}, {r.ubN}]"
+        return _described(r, [dense_placement(r, facts).dims])
 
     def candidates(
         self, shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
-    ) -> Iterator[dict[str, Any]]:
-        return candidates(sizes_of(shapes, facts), facts, hw, config)
+    ) -> Iterator[Change]:
+        sizes = dense_sizes(shapes, dense_dims(shapes, facts), facts, hw)
+        return candidates(sizes, facts, hw, config)
 
 
 class VectorMatmul(CubeMatmul):
@@ -109,4 +128,81 @@ class VectorMatmul(CubeMatmul):
     uses_cube = False
 
 
-STRATEGIES = (CubeMatmul(), VectorMatmul())
+class FusedMatmul(_Matmul[FusedMatmulTilingData]):
+    """epilogue(prologue(a) @ prologue(b)) on views, for one product or a group of them.
+
+    for each product:                               # the cores go on taking turns
+        the loops of matmul.cube, with any offsets and strides
+        a block with a prologue is computed in pieces by the vector cores, and passed to L1
+    """
+
+    name = "matmul.fused"
+    record = FusedMatmulTilingData
+    takes_views = True
+    plan = staticmethod(plan_fused)
+    contradictions = staticmethod(fused_contradictions)
+
+    def kernel(self, core: Core, r: FusedMatmulTilingData, facts: MatmulFacts) -> Iterator[Barrier]:
+        transposed = r.transA == 1, r.transB == 1
+        yield from matmul_kernel(core, r, facts, placements_in(r, facts), transposed)
+
+    def layout(self, facts: MatmulFacts, tiling_key: int) -> Layout:
+        accesses = sum(len(work.inputs) + len(work.outputs) for work in facts.products)
+        return layout_of(self.record, products=len(facts.products), accesses=accesses)
+
+    def expected_sizes(self, shapes: Shapes, facts: MatmulFacts) -> dict[str, object]:
+        places = [placement(shapes, work) for work in facts.products]
+        return {
+            "dims": [place.dims for place in places],
+            "offsets": [offset for place in places for offset in place.offsets],
+            "strides": [steps for place in places for steps in place.strides],
+        }
+
+    def describe(self, r: FusedMatmulTilingData, facts: MatmulFacts) -> Iterator[str]:
+        yield from _described(r, r.dims)
+        for name, operand in (("a", facts.products[0].a), ("b", facts.products[0].b)):
+            if operand.piece:
+                yield f"the vector cores compute operand {name}, as {operand.dtype}"
+
+    def candidates(
+        self, shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
+    ) -> Iterator[Change]:
+        places = [placement(shapes, work) for work in facts.products]
+        sizes = fused_sizes(places[0], [place.dims for place in places], facts, hw)
+        return candidates(sizes, facts, hw, config)
+
+
+class FusedVectorMatmul(FusedMatmul):
+    """matmul.fused on the vector cores, for dtypes that the chip's cube lacks."""
+
+    name = "matmul.fused_vector"
+    priority = 58
+    uses_cube = False
+
+
+def _described(r: AnyRecord, products: Sequence[Sequence[int]]) -> Iterator[str]:
+    items = 0
+    for dims in products:
+        batch, down, across = (
+            product(dims[:M]),
+            ceil_div(dims[M], r.baseM),
+            ceil_div(dims[N], r.baseN),
+        )
+        items += batch * down * across * r.splitK
+        what = "the product" if batch == 1 else f"each of {batch} products"
+        tiles = f"{down} x {across} tiles of {[r.baseM, r.baseN]}"
+        yield f"{what} of {list(dims[M:G])} is cut into {tiles}"
+    k = max(dims[G] * dims[K] for dims in products)
+    yield f"K = {k} is loaded {r.l1K} at a time, and multiplied {r.baseK} at a time"
+    if r.splitK > 1:
+        most = f" of at most {r.singleCoreK}" if isinstance(r, MatmulTilingData) else ""
+        yield f"it is split into {r.splitK} slices{most}, added in order"
+    waves = ceil_div(items, r.usedCoreNum)
+    yield f"{items} work items on {r.usedCoreNum} cores, at most {waves} a core"
+    if r.resident:
+        yield f"operand {RESIDENTS[r.resident]} stays in L1"
+    if r.ubM:
+        yield f"the vector cores finish the sums in pieces of [{r.ubM}, {r.ubN}]"
+
+
+STRATEGIES = (CubeMatmul(), VectorMatmul(), FusedMatmul(), FusedVectorMatmul())

@@ -1,7 +1,6 @@
 """What `tune` tries for a matmul: the planner's runners-up, and what its formula cannot rank."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tilecore.plugin import Hardware
 from tilecore.strategies.cube import cores_of
@@ -11,16 +10,17 @@ from tilecore.strategies.matmul.pricing import Choice, priced, square_band
 from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings
 from tilecore.strategies.matmul.sizes import Sizes
 
+Change = dict[str, int | str]
 RUNNERS_UP = 5
 FORMULA_ERROR = 1.2  # a choice that it prices this far above the best is not worth an estimate
 
 
 def candidates(
     sizes: Sizes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Change]:
     cores = cores_of(facts.rules, hw, config.max_cores)
-    cuts = shortlist(sizes, facts, cores, config)
-    choices = (priced(sizes, facts, cores, config, cut) for cut in cuts)
+    divisions = shortlist(sizes, facts, cores, config)
+    choices = (priced(sizes, facts, cores, config, division) for division in divisions)
     ranked = sorted((each for each in choices if each.cycles >= 0), key=lambda each: each.cycles)
     close = [each for each in ranked if each.cycles <= FORMULA_ERROR * ranked[0].cycles]
     if not close:
@@ -40,6 +40,6 @@ def candidates(
         yield _settings(best) | {"bk": max(facts.rules.unit_k, best.bk // 2)}
 
 
-def _settings(choice: Choice) -> dict[str, Any]:
+def _settings(choice: Choice) -> Change:
     resident = RESIDENTS[choice.resident]
     return {"bm": choice.bm, "bn": choice.bn, "split_k": choice.split, "resident": resident}

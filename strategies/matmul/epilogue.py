@@ -1,127 +1,107 @@
 """The vector cores' part of a matmul: summing slices, and the elementwise work after that."""
 
-import attrs
+from collections.abc import Sequence
+
 import numpy as np
 
 from tilecore.plugin import (
     Core,
-    Node,
-    Runner,
+    FusedTiles,
+    Grid,
+    Tile,
     View,
     align_up,
-    broadcast_strides,
     ceil_div,
+    dense_strides,
     offset_of,
-    unravel,
-    widened,
+    product,
 )
-from tilecore.strategies.cube_unit import Fetch, extent, rows_by_unit
-from tilecore.strategies.matmul.facts import MatmulFacts
-from tilecore.strategies.matmul.record import MatmulTilingData
+from tilecore.strategies.cube_unit import Fetch, rows_by_unit
+from tilecore.strategies.matmul.facts import MatmulFacts, Product
+from tilecore.strategies.matmul.record import AnyRecord
+from tilecore.strategies.matmul.sizes import G, M, N, Placement
 
 PARTIALS = "partial sums"  # in workspace: a whole output for each slice of the inner axis
 
 
-@attrs.frozen(eq=False)
-class Tile:
-    """A rectangle of one matrix of the output."""
-
-    batch: int
-    row: int
-    column: int
-    rows: int
-    columns: int
-
-    def offset(self, r: MatmulTilingData) -> int:
-        return (self.batch * r.M + self.row) * r.N + self.column
+def vector_buffers(core: Core, r: AnyRecord, facts: MatmulFacts) -> list[list[View]]:
+    work = facts.products[0]
+    region = work.summing if r.splitK > 1 else work.epilogue
+    size, copies = r.ubM * r.ubN, facts.rules.copies
+    return [region.allocate(core, size, copies, unit) for unit in range(core.vectors)]
 
 
 class Finisher:
-    """A block's vector cores."""
+    """A block's vector cores, at work on one product."""
 
-    def __init__(self, core: Core, r: MatmulTilingData, facts: MatmulFacts) -> None:
-        self._core, self._r = core, r
-        self._units = [_VectorCore(core, r, facts, unit) for unit in range(core.vectors)]
+    def __init__(
+        self,
+        core: Core,
+        r: AnyRecord,
+        facts: MatmulFacts,
+        work: Product,
+        place: Placement,
+        buffers: Sequence[Sequence[View]],
+    ) -> None:
+        self._core, self._r, self._facts, self._work, self._buffers = core, r, facts, work, buffers
+        self._shape, self._dense = place.dims[:G], dense_strides(place.dims[:G])
+        reads = list(enumerate(work.inputs))[work.extras_start :]
+        writes = list(enumerate(work.outputs, len(work.inputs)))
+        self._units = [
+            FusedTiles(
+                core,
+                work.epilogue,
+                own,
+                {use.position: place.strides[row][:G] for row, use in reads},
+                {use.position: place.strides[row][:G] for row, use in writes},
+                input_offsets={use.position: place.offsets[row] for row, use in reads},
+                output_offsets={use.position: place.offsets[row] for row, use in writes},
+                unit=unit,
+            )
+            for unit, own in enumerate(buffers)
+        ]
 
     def take(self, tile: Tile, part: int, fetch: Fetch) -> None:
         """Share out a tile's rows, to be finished or, if they are one slice's, set aside."""
-        core, r = self._core, self._r
-        across = ceil_div(tile.columns, r.ubN)
-        for unit, first, count in rows_by_unit(tile.rows, core.vectors):
-            vector = self._units[unit]
-            for number in core.loop(0, ceil_div(count, r.ubM) * across):
-                i, j = divmod(number, across)
-                row, column = first + i * r.ubM, j * r.ubN
-                shape = extent(i, r.ubM, count), extent(j, r.ubN, tile.columns)
-                piece = Tile(tile.batch, tile.row + row, tile.column + column, *shape)
-                sums = vector.padded(vector.incoming, piece)
-                fetch(sums[:, : piece.columns], row, column)
+        core, r, origin = self._core, self._r, tile.origin
+        for unit, first, count in rows_by_unit(tile.shape[0], core.vectors):
+            pieces = Grid((count, tile.shape[1]), (r.ubM, r.ubN))
+            for number in core.loop(0, pieces.count):
+                (row, column), shape = pieces.tile(number)
+                piece = Tile([*origin[:M], origin[M] + first + row, origin[N] + column], shape)
+                sums = self._room(unit, 0, piece)
+                fetch(sums[:, : shape[1]], first + row, column)
                 if r.splitK == 1:
-                    vector.finish(piece, sums)
+                    self._finish(unit, piece, sums)
                 else:
-                    at = part * r.BatchNum * r.M * r.N + piece.offset(r)
-                    core.store(PARTIALS, at, sums[:, : piece.columns], (r.N, 1))
+                    at = self._partial(piece, part)
+                    core.store(PARTIALS, at, sums[:, : shape[1]], self._dense[M:])
 
     def sum_slices(self) -> None:
         """Add the slices in their own order, so that the result depends on no core's timing."""
         core, r = self._core, self._r
-        grid = (r.BatchNum, ceil_div(r.M, r.ubM), ceil_div(r.N, r.ubN))
-        pieces, workers = grid[0] * grid[1] * grid[2], core.blocks * core.vectors
-        for unit, vector in enumerate(self._units):
+        grid, workers = Grid(self._shape, [1] * M + [r.ubM, r.ubN]), core.blocks * core.vectors
+        for unit in range(core.vectors):
             worker = unit * core.blocks + core.index
-            for turn in core.loop(0, ceil_div(pieces - worker, workers)):
-                batch, i, j = unravel(turn * workers + worker, grid)
-                shape = extent(i, r.ubM, r.M), extent(j, r.ubN, r.N)
-                vector.sum_slices(Tile(batch, i * r.ubM, j * r.ubN, *shape))
+            for turn in core.loop(0, ceil_div(grid.count - worker, workers)):
+                origin, shape = grid.tile(turn * workers + worker)
+                piece = Tile(origin, shape[M:])
+                incoming, total = self._room(unit, 0, piece), self._room(unit, 1, piece)
+                core.fill(total, 0)
+                for part in core.loop(0, r.splitK):
+                    at = self._partial(piece, part)
+                    core.load(incoming[:, : shape[N]], PARTIALS, at, self._dense[M:])
+                    core.map(np.add, total, total, incoming)
+                self._finish(unit, piece, total)
 
+    def _room(self, unit: int, which: int, piece: Tile) -> View:
+        """The incoming sums (0) or their total (1), in rows that each start on a block."""
+        buffer = self._buffers[unit][len(self._work.epilogue.buffers) - 1 + which]
+        shape = piece.shape[0], align_up(piece.shape[1], self._facts.lanes)
+        return buffer.carve(shape, self._facts.rules.accumulator)
 
-class _VectorCore:
-    def __init__(self, core: Core, r: MatmulTilingData, facts: MatmulFacts, unit: int) -> None:
-        self._core, self._r, self._facts = core, r, facts
-        rules, epilogue, size = facts.rules, facts.epilogue, r.ubM * r.ubN
-        self.incoming = core.alloc("incoming", "ub", (size,), rules.accumulator, rules.copies, unit)
-        if r.splitK > 1:
-            self._total = core.alloc("total", "ub", (size,), rules.accumulator, 1, unit)
-        buffers = []
-        for index, buffer in enumerate(epilogue.program.buffers):
-            shape, copies = (size, buffer.element_bytes), rules.copies if buffer.transferred else 1
-            buffers.append(core.alloc(f"buffer{index}", "ub", shape, "uint8", copies, unit))
-        self._runner = Runner(core, epilogue.program, buffers)
-        self._strides = dict(zip(epilogue.tensors, map(broadcast_strides, r.inputDims[2:])))
-        self._scalars = {}
-        for leaf in epilogue.scalars:
-            self._scalars[leaf] = core.alloc(leaf.name, "reg", (), widened(leaf.dtype), 1, unit)
-            core.load(self._scalars[leaf], leaf.name, 0)
+    def _partial(self, piece: Tile, part: int) -> int:
+        return part * product(self._shape) + offset_of(piece.origin, self._dense)
 
-    def padded(self, buffer: View, piece: Tile) -> View:
-        """A buffer as the piece's rows, each of which starts on a block."""
-        return buffer.carve((piece.rows, align_up(piece.columns, self._facts.lanes)))
-
-    def sum_slices(self, piece: Tile) -> None:
-        core, r = self._core, self._r
-        total, incoming = self.padded(self._total, piece), self.padded(self.incoming, piece)
-        core.fill(total, 0)
-        for part in core.loop(0, r.splitK):
-            at = part * r.BatchNum * r.M * r.N + piece.offset(r)
-            core.load(incoming[:, : piece.columns], PARTIALS, at, (r.N, 1))
-            core.map(np.add, total, total, incoming)
-        self.finish(piece, total)
-
-    def finish(self, piece: Tile, sums: View) -> None:
-        core, r, epilogue = self._core, self._r, self._facts.epilogue
-
-        def load(leaf: Node, view: View, spare: View | None) -> None:
-            strides, view = self._strides[leaf], view[:, : piece.columns]
-            at = offset_of([*unravel(piece.batch, r.batchDims), piece.row, piece.column], strides)
-            down, across = strides[-2:]
-            if spare is None or (down and across):
-                core.load(view, leaf.name, at, (down, across))
-            else:
-                source = spare.carve((piece.rows if down else 1, piece.columns if across else 1))
-                core.load(source, leaf.name, at, (down, across))
-                core.copy(view, source)
-
-        def store(port: int, view: View) -> None:
-            core.store(epilogue.outputs[port], piece.offset(r), view[:, : piece.columns], (r.N, 1))
-
-        self._runner.run(sums.shape, load, store, {epilogue.source: sums, **self._scalars})
+    def _finish(self, unit: int, piece: Tile, sums: View) -> None:
+        self._units[unit].run(piece, {self._work.source: sums}, room=sums.shape)

@@ -1,6 +1,6 @@
 """Reading `epilogue(a @ b)` from a graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import lcm
 
@@ -9,142 +9,154 @@ import attrs
 from tilecore.plugin import (
     ConfigError,
     Decline,
+    FusedRegion,
     Graph,
     Hardware,
     Node,
-    Program,
     at_launch,
     ceil_div,
+    fuse,
     itemsize,
     kind_of,
-    promote,
     region,
-    schedule,
     widened,
 )
 from tilecore.strategies.cube import (
     Blocks,
     CubeRules,
+    accumulator_of,
     buffer_copies,
     check_pins,
     overflow,
     overflow_of,
     rules_for,
 )
+from tilecore.strategies.cube_operands import Operand, keeps_values, operand_of
 from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
-from tilecore.strategies.matmul.record import RESIDENTS, MatmulSettings
+from tilecore.strategies.matmul.record import NEITHER, RESIDENTS, MatmulSettings
+
+# The axes that follow the batch. The inner axis may be two: groups, and the elements of one.
+ROW, COLUMN, GROUP, INNER = range(4)
 
 
 @attrs.frozen
-class Factor:
-    """One side of the product: an input, which may be stored with its last two axes swapped."""
+class Use:
+    """An input or an output of the graph, and which of those four its last axes are."""
 
-    name: str
-    dtype: str
-    position: int  # among the inputs
-    transposed: bool
-    is_vector: bool
+    position: int
+    axes: tuple[int, ...]
 
 
-@attrs.frozen
-class Epilogue:
-    """The elementwise work that follows the sums, on the vector cores."""
+@attrs.frozen(kw_only=True)
+class Product:
+    """One `epilogue(a @ b + bias)`."""
 
-    program: Program
-    source: Node  # what the sums stand for: the product, with any bias from the table
-    tensors: tuple[Node, ...]
-    scalars: tuple[Node, ...]
-    outputs: tuple[str, ...]
+    a: Operand
+    b: Operand
+    grouped: bool  # the inner axis is two
+    bias: Node | None  # an input that goes through the bias table
+    source: Node  # what the sums stand for: the product, with that bias
+    epilogue: FusedRegion  # its last buffer takes the sums
+    summing: FusedRegion  # the same, with one more for the total of the slices
+    inputs: tuple[Use, ...]  # those of A and B, the epilogue's tensors and scalars, then the bias
+    outputs: tuple[Use, ...]
+    b_start: int  # among `inputs`
+    extras_start: int
+    extras_stop: int
 
 
 @attrs.frozen(kw_only=True)
 class MatmulFacts:
-    a: Factor
-    b: Factor
-    bias: Node | None  # an input that goes through the bias table
-    epilogue: Epilogue
-    extras: tuple[int, ...]  # the positions of the epilogue's tensors among the inputs
+    products: tuple[Product, ...]  # several have the same buffers
+    a_transposed: bool  # as written. With accesses, the strides tell.
+    b_transposed: bool
     direct: bool  # L0C can be stored as the output, with no vector work
-    rules: CubeRules
+    rules: CubeRules  # its `ub` is what the prologues leave
     rates: Rates
     lanes: int  # columns that keep the rows of every vector buffer aligned
-    ub_element_bytes: int  # of all vector buffers, for one element of a pass
     output_bytes: int  # for one element of each output
     vector_cost: int  # instructions of the epilogue
+    a_cost: int  # as in `Operand`
+    b_cost: int
     resident: int  # as pinned, or -1
 
 
-def match_matmul(graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bool) -> MatmulFacts:
-    product = _product_of(graph)
-    a, b = (_factor(graph, operand) for operand in product.operands)
-    b = attrs.evolve(b, transposed=True) if b.is_vector else b  # one row, along the inner axis
-    accumulator = widened(product.dtype)
-    rules_with = partial(
-        rules_for,
-        *(hw, on_cube, a.dtype, b.dtype, accumulator),
-        m_contiguous=a.transposed,
-        n_contiguous=not b.transposed,
-    )
-    source, bias, unit_n = product, None, rules_with().unit_n
-    if on_cube and not b.is_vector and unit_n * itemsize(accumulator) <= hw.bias_bytes:
-        source, bias = _with_bias(graph, product)
-    epilogue = _epilogue(graph, source, accumulator)
-    program = epilogue.program
-    narrowest = min(itemsize(step.slot.dtype) for step in program.instructions)
+def match_matmul(
+    graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bool, fused: bool
+) -> MatmulFacts:
+    """Unless `fused`, there is one product, of whole inputs."""
+    nodes = _products_of(graph)
+    obstacle = _obstacle(graph, nodes)
+    if obstacle and not fused:
+        raise Decline(obstacle, kind="unrelated")
 
     def facts_with(copies: int) -> MatmulFacts:
-        rules = rules_with(bias=bias is not None, copies=copies)
-        own = sum(b.element_bytes * (copies if b.transferred else 1) for b in program.buffers)
-        return MatmulFacts(
-            a=a,
-            b=b,
-            bias=bias,
-            epilogue=epilogue,
-            extras=tuple(map(graph.inputs.index, epilogue.tensors)),
-            direct=rules.stores_sums and _only_narrows(graph, source),
-            rules=rules,
-            rates=rates_of(hw, rules),
-            lanes=lcm(*(ceil_div(hw.block_bytes, n) for n in (narrowest, itemsize(accumulator)))),
-            ub_element_bytes=own + (copies + 1) * itemsize(accumulator),
-            output_bytes=sum(itemsize(output.dtype) for output in graph.outputs),
-            vector_cost=round(sum(step.op.cost for step in program.instructions if step.op)),
-            resident=-1 if config.resident is None else RESIDENTS.index(config.resident),
-        )
+        first, *others = (_facts(graph, hw, node, on_cube, fused, copies) for node in nodes)
+        if any(_buffers(each) != _buffers(first) for each in others):
+            raise Decline("its products must have the same dtypes, and the same work around them")
+        products = tuple(each.products[0] for each in (first, *others))
+        stores = sorted(use.position for each in products for use in each.outputs)
+        if stores != list(range(len(graph.outputs))):
+            raise Decline("each output must come from one product")
+        return attrs.evolve(first, products=products, resident=_resident(products, config))
 
-    facts = facts_with(buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {})))
-    _check_pins(facts, config)
+    if fused and on_cube and not obstacle and not _converts(hw, nodes[0]):
+        raise Decline("it serves views, prologues and several products", kind="unrelated")
+    copies = buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), hw, {}))
+    facts = facts_with(copies)
+    _check_pins(facts, hw, config)
     return facts
 
 
-def _product_of(graph: Graph) -> Node:
-    products = [node for node in graph.anchors if node.op.name == "matmul"]
-    if not products or any(n.op.name not in ("matmul", "transpose") for n in graph.anchors):
+def _resident(products: Sequence[Product], config: MatmulSettings) -> int:
+    """What is pinned to stay in L1, or -1."""
+    resident = -1 if config.resident is None else RESIDENTS.index(config.resident)
+    if len(products) == 1 and not products[0].grouped:
+        return resident
+    if resident > NEITHER:
+        raise Decline(
+            "no operand in groups stays in l1; the nearest valid setting is resident = none"
+        )
+    if len(products) > 1 and (config.split_k or 1) > 1:
+        raise Decline("several products share no slices; the nearest valid setting is split_k = 1")
+    return NEITHER
+
+
+def _products_of(graph: Graph) -> list[Node]:
+    products = [node for node in graph.anchors if node.op.name in ("matmul", "group_matmul")]
+    if not products or any(n not in products and n.op.name != "transpose" for n in graph.anchors):
         raise Decline(
             f"it serves a matrix product, and this graph has {anchor_names(graph)}",
             kind="unrelated",
         )
+    return products
+
+
+def _obstacle(graph: Graph, products: Sequence[Node]) -> str | None:
+    """Why the graph is no plain product of two inputs."""
     if len(products) > 1:
-        raise Decline(
-            f"it serves one matrix product, and this graph has {len(products)}", kind="unrelated"
-        )
-    return products[0]
+        return f"it serves one matrix product, and this graph has {len(products)}"
+    if graph.has_views or products[0].op.name != "matmul":
+        return "it serves whole dense tensors, and this graph has views of them"
+    for operand in products[0].operands:
+        if (node := _peeled(operand)[0]).kind != "input":
+            return f"the operands of the product must be inputs, but one is {node}"
+    return None
 
 
-def _factor(graph: Graph, operand: Node) -> Factor:
-    """The input behind an operand, through transposes and casts that change no value."""
-    node, transposed = operand, False
-    while node.kind != "input":
-        inner = node.operands[0]
+def _peeled(node: Node) -> tuple[Node, bool]:
+    """What lies behind transposes and casts that change no value, and whether it is transposed."""
+    transposed = False
+    while True:
         if node.op.name == "transpose":
             if not _swaps_last_two(node.params["axes"]):
                 axes = list(node.params["axes"])
                 raise Decline(f"an operand may have its last two axes swapped, but not {axes}")
             transposed = not transposed
-        elif node.op.name != "cast" or not _keeps_values(inner.dtype, node.dtype):
-            raise Decline(f"the operands of the product must be inputs, but one is {node}")
-        node = inner
-    return Factor(node.name, node.dtype, graph.inputs.index(node), transposed, node.rank == 1)
+        elif node.op.name != "cast" or not keeps_values(node.operands[0].dtype, node.dtype):
+            return node, transposed
+        node = node.operands[0]
 
 
 @at_launch
@@ -152,10 +164,106 @@ def _swaps_last_two(axes: tuple[int, ...]) -> bool:
     return list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
 
 
-def _keeps_values(source: str, target: str) -> bool:
-    if kind_of(source) != kind_of(target):
-        return itemsize(source) == 1 and kind_of(source) != "float" and target != "bool"
-    return itemsize(source) < itemsize(target) and promote(source, target) == target
+def _cube_dtype(hw: Hardware, product: Node) -> str | None:
+    """The narrowest dtype that the cube multiplies and that holds both operands."""
+    dtypes = [_peeled(operand)[0].dtype for operand in product.operands]
+    for dtype in sorted(hw.cube, key=lambda each: (itemsize(each), each not in dtypes)):
+        holds = all(each == dtype or keeps_values(each, dtype) for each in dtypes)
+        if holds and accumulator_of(dtype) == widened(product.dtype):
+            return dtype
+    return None
+
+
+def _converts(hw: Hardware, product: Node) -> bool:
+    """Whether the operands are inputs, of which a quantised one is widened for the cube."""
+    a, b = (_peeled(operand)[0].dtype for operand in product.operands)
+    return a != b and min(itemsize(a), itemsize(b)) == 1 and _cube_dtype(hw, product) is not None
+
+
+def _facts(
+    graph: Graph, hw: Hardware, node: Node, on_cube: bool, fused: bool, copies: int
+) -> MatmulFacts:
+    """For one of the graph's products."""
+    (a, a_transposed), (b, b_transposed) = map(_peeled, node.operands)
+    b_transposed = b_transposed or b.rank == 1  # a vector is one row, along the inner axis
+    common = _cube_dtype(hw, node) if fused and hw.cube_cores else None
+    a_dtype, b_dtype, accumulator = common or a.dtype, common or b.dtype, widened(node.dtype)
+    rules_with = partial(
+        rules_for,
+        *(hw, on_cube, a_dtype, b_dtype, accumulator),
+        copies=copies,
+        m_contiguous=fused or a_transposed,
+        n_contiguous=fused or not b_transposed,
+    )
+    source, bias = node, None
+    if rules_with().unit_n * itemsize(accumulator) <= hw.bias_bytes * on_cube and b.rank > 1:
+        source, bias = _with_bias(graph, node)
+    rules = rules_with(bias=bias is not None)
+    computed = sum(x.kind != "input" or x.dtype != to for x, to in ((a, a_dtype), (b, b_dtype)))
+    share = rules.ub // 2 // max(1, computed)
+    left = operand_of(graph, hw, rules, a, a_dtype, share)
+    right = operand_of(graph, hw, rules, b, b_dtype, share)
+
+    stores = [at for at, each in enumerate(graph.outputs) if _follows(graph, each, source)]
+    if not stores:
+        raise Decline("only elementwise work may follow a product")
+    held = {source: accumulator}
+    work = fuse(graph, hw, outputs=stores, held=held, expand=True)
+    epilogue = work.with_buffer("incoming", itemsize(accumulator), moved=True, first=True)
+    steps = work.program.instructions if work.program else ()
+    widths = [itemsize(accumulator), *(itemsize(step.slot.dtype) for step in steps)]
+
+    grouped = node.op.name == "group_matmul"
+    inner = (GROUP, INNER) if grouped else (INNER,)
+    down, across = (ROW,) * (a.rank > 1), (COLUMN,) * (b.rank > 1)
+    a_axes = (*inner, *down) if a_transposed else (*down, *inner)
+    b_axes = (*across, *inner) if b_transposed else (*inner, *across)
+    extras = [*work.loads, *work.scalars, *([graph.inputs.index(bias)] if bias else [])]
+    inputs = [Use(at, a_axes) for at in left.reads] + [Use(at, b_axes) for at in right.reads]
+    product = Product(
+        a=left,
+        b=right,
+        grouped=grouped,
+        bias=bias,
+        source=source,
+        epilogue=epilogue,
+        summing=epilogue.with_buffer("total", itemsize(accumulator), first=True),
+        inputs=(*inputs, *(Use(at, down + across) for at in extras)),
+        outputs=tuple(Use(at, down + across) for at in stores),
+        b_start=len(left.reads),
+        extras_start=len(inputs),
+        extras_stop=len(inputs) + len(work.loads),
+    )
+    outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes
+    return MatmulFacts(
+        products=(product,),
+        a_transposed=a_transposed,
+        b_transposed=b_transposed,
+        direct=rules.stores_sums and _only_narrows(outputs, source),
+        rules=attrs.evolve(rules, ub=rules.ub - taken) if taken else rules,
+        rates=rates_of(hw, rules),
+        lanes=lcm(*(ceil_div(hw.block_bytes, width) for width in widths)),
+        output_bytes=sum(itemsize(output.dtype) for output in outputs),
+        vector_cost=round(sum(step.op.cost for step in steps if step.op)),
+        a_cost=left.cost,
+        b_cost=right.cost,
+        resident=-1,
+    )
+
+
+def _follows(graph: Graph, output: Node, source: Node) -> bool:
+    """Whether an output belongs to this product. With one product, all do."""
+    alone = sum(node.op.name != "transpose" for node in graph.anchors) == 1
+    return alone or source in region([output], [source])[0]
+
+
+def _buffers(facts: MatmulFacts) -> object:
+    """What the products of one kernel share."""
+    (product,) = facts.products
+    epilogue = [(each.element_bytes, each.moved) for each in product.epilogue.buffers]
+    layout = facts.a_transposed, facts.b_transposed, facts.direct, facts.lanes, facts.rules
+    bias = product.bias and product.bias.dtype
+    return product.a.buffers, product.b.buffers, product.grouped, bias, epilogue, layout
 
 
 def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:
@@ -165,50 +273,42 @@ def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:
         total, accumulator = users[0], widened(product.dtype)
         for bias in total.operands:
             is_row = bias.kind == "input" and bias.rank == 1 and not bias.single
-            alike = widened(total.dtype) == accumulator and kind_of(bias.dtype) == kind_of(
-                total.dtype
-            )
-            if is_row and alike:
+            same_kind = kind_of(bias.dtype) == kind_of(total.dtype)
+            if is_row and same_kind and widened(total.dtype) == accumulator:
                 return total, bias
     return product, None
 
 
-def _epilogue(graph: Graph, source: Node, accumulator: str) -> Epilogue:
-    leaves = [leaf for leaf in region(graph.outputs, [source])[0] if leaf is not source]
-    for leaf in leaves:
-        if leaf.kind != "input":
-            raise Decline(f"only elementwise work may follow the product, not {leaf}")
-    scalars = tuple(leaf for leaf in leaves if leaf.single)
-    tensors = tuple(leaf for leaf in leaves if not leaf.single)
-    held = {source: accumulator} | {leaf: widened(leaf.dtype) for leaf in scalars}
-    program = schedule(graph.outputs, held=held, expand=tensors)
-    return Epilogue(program, source, tensors, scalars, graph.output_names)
-
-
-def _only_narrows(graph: Graph, source: Node) -> bool:
+def _only_narrows(outputs: Sequence[Node], source: Node) -> bool:
     """Whether the one output is the sums, or a float cast of them that the store can make."""
-    output = graph.outputs[0]
+    output = outputs[0]
     if output.op.name == "cast" and kind_of(output.dtype) == kind_of(source.dtype) == "float":
         output = output.operands[0]
-    return len(graph.outputs) == 1 and output is source
+    return len(outputs) == 1 and output is source
 
 
-def _fault(facts: MatmulFacts, sizes: Mapping[str, int]) -> str | None:
+def vector_room(facts: MatmulFacts, hw: Hardware) -> int:
+    """The sums that a vector core can work on at a time."""
+    reserved = hw.usable_ub_bytes - facts.rules.ub
+    return facts.products[0].summing.capacity(hw, facts.rules.copies, reserved)
+
+
+def _fault(facts: MatmulFacts, hw: Hardware, sizes: Mapping[str, int]) -> str | None:
     """What overflows with these block sizes, and the least for the others."""
     rules = facts.rules
     bk0 = sizes.get("bk0", rules.unit_k)
     bm, bn = sizes.get("bm", rules.unit_m), sizes.get("bn", rules.unit_n)
-    row = 0 if facts.direct else facts.lanes * facts.ub_element_bytes
+    row = 0 if facts.direct else facts.products[0].summing.ub_bytes(hw, facts.lanes, rules.copies)
     return overflow(rules, Blocks(bm, bn, max(bk0, sizes.get("bk", 0)), bk0)) or overflow_of(
         rules, "ub", {f"{facts.lanes} columns of the epilogue:": row}
     )
 
 
-def _check_pins(facts: MatmulFacts, config: MatmulSettings) -> None:
+def _check_pins(facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> None:
     rules = facts.rules
     units = {"bm": rules.unit_m, "bn": rules.unit_n, "bk": rules.unit_k, "bk0": rules.unit_k}
     pins = {name: getattr(config, name) for name in units}
-    check_pins(pins, units, lambda sizes: _fault(facts, sizes))
+    check_pins(pins, units, partial(_fault, facts, hw))
     if config.bk and config.bk0 and config.bk0 > config.bk:
         raise ConfigError(
             f"bk0 = {config.bk0} exceeds bk = {config.bk}; "

@@ -13,7 +13,7 @@ from tilecore.strategies.agreement import (
     within,
 )
 from tilecore.strategies.matmul.facts import MatmulFacts
-from tilecore.strategies.matmul.planner import blocks_in_l1
+from tilecore.strategies.matmul.plans import blocks_in_l1
 from tilecore.strategies.matmul.pricing import longest_slice
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -21,16 +21,39 @@ from tilecore.strategies.matmul.record import (
     BATCH_AXES,
     MOST_SLICES,
     WIDEST_BAND,
+    AnyRecord,
+    FusedMatmulTilingData,
+    MatmulTilingData,
 )
 
 
-def matmul_contradictions(plan: Plan, facts: MatmulFacts) -> Iterator[str]:
-    r, rules, unit_k = plan.data, facts.rules, facts.rules.unit_k
-    yield from launched(r, "usedCoreNum", plan.block_dim, least=plan.block_dim)
-    yield from at_least(r, M=0, N=0, Ka=0, batchDims=0)
+def _of_blocks(r: AnyRecord, block_dim: int, facts: MatmulFacts) -> Iterator[str]:
+    rules, unit_k = facts.rules, facts.rules.unit_k
+    yield from launched(r, "usedCoreNum", block_dim, least=block_dim)
     yield from multiples(r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
     yield from within(r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
     yield from within(r, iterateOrder=(0, 1), dbL0C=COPIES, resident=(0, 2))
+    on_vectors = r.splitK > 1 or not facts.direct
+    yield from at_least(r, ubM=1, ubN=1) if on_vectors else equal(r, ubM=0, ubN=0)
+
+
+def fused_contradictions(plan: Plan[FusedMatmulTilingData], facts: MatmulFacts) -> Iterator[str]:
+    r, work = plan.data, facts.products[0]
+    yield from _of_blocks(r, plan.block_dim, facts)
+    yield from within(r, transA=(0, 1), transB=(0, 1))
+    if len(facts.products) > 1:
+        yield from equal(r, splitK=1)
+    if len(facts.products) > 1 or work.grouped:
+        yield from equal(r, resident=0)
+    kept = [(), r.strides[: work.b_start], r.strides[work.b_start : work.extras_start]]
+    if any(any(steps[:BATCH_AXES]) for steps in kept[r.resident]):
+        yield f"resident is {r.resident}, but strides gives that operand a batch"
+
+
+def matmul_contradictions(plan: Plan[MatmulTilingData], facts: MatmulFacts) -> Iterator[str]:
+    r, rules, unit_k = plan.data, facts.rules, facts.rules.unit_k
+    yield from _of_blocks(r, plan.block_dim, facts)
+    yield from at_least(r, M=0, N=0, Ka=0, batchDims=0)
     a_lines = ceil_div(r.M, r.baseM) if r.resident == A_RESIDENT else -1
     b_lines = ceil_div(r.N, r.baseN) if r.resident == B_RESIDENT else -1
     yield from equal(
@@ -44,12 +67,10 @@ def matmul_contradictions(plan: Plan, facts: MatmulFacts) -> Iterator[str]:
         depthB1=blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies),
         stepKa=ceil_div(r.l1K, r.baseK),
         stepKb=ceil_div(r.l1K, r.baseK),
-        isBias=int(facts.bias is not None),
+        isBias=int(facts.products[0].bias is not None),
         dbL0A=rules.copies,
         dbL0B=rules.copies,
     )
-    on_vectors = r.splitK > 1 or not facts.direct
-    yield from at_least(r, ubM=1, ubN=1) if on_vectors else equal(r, ubM=0, ubN=0)
     a, b, *extras = r.inputDims
     yield from broadcasting("inputDims", [a], [*r.batchDims, r.M, 1])
     yield from broadcasting("inputDims", [b], [*r.batchDims, 1, r.N])

@@ -4,34 +4,25 @@ from collections.abc import Sequence
 
 from tilecore.plugin import (
     Decline,
-    Hardware,
-    Plan,
-    Shapes,
-    align_down,
     align_up,
     ceil_div,
     pinned,
 )
 from tilecore.strategies.cube import (
-    cores_of,
     even_block,
-    l0c_copies,
     l0c_room,
     largest_bm,
     largest_bn,
-    staged_elements,
 )
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.pricing import (
     Choice,
-    Cut,
+    Division,
     doubled,
     floor_cycles,
     has_ragged_rows,
     kept_bytes,
-    longest_slice,
     priced,
-    square_band,
 )
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -39,85 +30,27 @@ from tilecore.strategies.matmul.record import (
     MOST_SLICES,
     NEITHER,
     MatmulSettings,
-    MatmulTilingData,
-    key_for,
 )
-from tilecore.strategies.matmul.sizes import Sizes, sizes_of
+from tilecore.strategies.matmul.sizes import Sizes
 
 MOST_PRICED = 10
-TAKEN = 2**62  # in place of the floor of a cut that has its price
-
-
-def plan_matmul(shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> Plan:
-    sizes, rules = sizes_of(shapes, facts), facts.rules
-    cores = cores_of(rules, hw, config.max_cores)
-    best = cheapest(sizes, facts, cores, config)
-    down, across = ceil_div(sizes.m, best.bm), ceil_div(sizes.n, best.bn)
-    used = max(1, min(cores, sizes.batch * down * across * best.split))
-    ub_m, ub_n = vector_pass(sizes, facts, best, used)
-    steps = ceil_div(best.bk, best.bk0)
-    a_lines = down if best.resident == A_RESIDENT else -1
-    b_lines = across if best.resident == B_RESIDENT else -1
-    record = MatmulTilingData(
-        M=sizes.m,
-        N=sizes.n,
-        Ka=sizes.k,
-        Kb=sizes.k,
-        singleCoreM=min(best.bm, sizes.m),
-        singleCoreN=min(best.bn, sizes.n),
-        singleCoreK=longest_slice(sizes.k, best.bk, best.split, rules.unit_k),
-        BatchNum=sizes.batch,
-        usedCoreNum=used,
-        baseM=best.bm,
-        baseN=best.bn,
-        baseK=best.bk0,
-        depthA1=blocks_in_l1(a_lines, sizes.k, best.bk, best.bk0, rules.copies),
-        depthB1=blocks_in_l1(b_lines, sizes.k, best.bk, best.bk0, rules.copies),
-        stepKa=steps,
-        stepKb=steps,
-        isBias=1 if rules.column_bytes > 0 else 0,
-        iterateOrder=0 if sizes.m > sizes.n else 1,
-        dbL0A=rules.copies,
-        dbL0B=rules.copies,
-        dbL0C=l0c_copies(rules, best.bm, best.bn),
-        l1K=best.bk,
-        splitK=best.split,
-        swizzle=square_band(used) if config.swizzle is None else config.swizzle,
-        resident=best.resident,
-        ubM=ub_m,
-        ubN=ub_n,
-        batchDims=sizes.batch_dims,
-        inputDims=sizes.input_dims,
-    )
-    outputs = sizes.batch * sizes.m * sizes.n
-    sums = 0
-    if best.split > 1:
-        sums = best.split * outputs
-    elif not facts.direct and outputs > 0:
-        sums = staged_elements(rules, used, best.bm * best.bn)
-    return Plan(
-        record,
-        block_dim=used,
-        tiling_key=key_for(best.split, best.resident),
-        workspace_bytes=sums * rules.accumulator_bytes,
-        schedule_mode=int(best.split > 1),
-    )
+TAKEN = 2**62  # in place of the floor of a division that has its price
 
 
 def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> Choice:
-    """Pricing takes most of the planner's time, so only the cuts with low floors get a price."""
-    cuts = shortlist(sizes, facts, cores, config)
-    floors = [cut.floor for cut in cuts]
+    """Pricing takes most of the planner's time, so only those with low floors get a price."""
+    divisions = shortlist(sizes, facts, cores, config)
+    floors = [division.floor for division in divisions]
     best = Choice(0, 0, 0, 0, 0, facts.resident, -1)
-    for turn in range(len(cuts)):
+    for turn in range(len(divisions)):
         lowest = 0
-        for index in range(len(cuts)):
+        for index in range(len(divisions)):
             if floors[index] < floors[lowest]:
                 lowest = index
         if best.cycles >= 0 and (turn >= MOST_PRICED or floors[lowest] >= best.cycles):
             break
         floors[lowest] = TAKEN
-        choice = priced(sizes, facts, cores, config, cuts[lowest])
+        choice = priced(sizes, facts, cores, config, divisions[lowest])
         if best.cycles < 0 or 0 <= choice.cycles < best.cycles:
             best = choice
     if best.cycles < 0:
@@ -130,17 +63,19 @@ def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSetting
     return best
 
 
-def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings) -> list[Cut]:
+def shortlist(
+    sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings
+) -> list[Division]:
     """For each of a few heights, the widths that fill whole waves, with and without split-K."""
     rules, m, n = facts.rules, max(1, sizes.m), max(1, sizes.n)
     bk0 = pinned(config.bk0, rules.unit_k)
     bk = pinned(config.bk, bk0)
     tallest = largest_bm(rules, pinned(config.bn, rules.unit_n), bk, bk0)
-    cuts: list[Cut] = []
+    divisions: list[Division] = []
     for bm in distinct(heights(sizes, tallest, facts, cores, config)):
         rows = max(1, sizes.batch) * ceil_div(m, bm)
         most = pinned(config.bn, largest_bn(rules, bm, bk, bk0))
-        tried = list(widths(n, most, rows, cores, facts, config))
+        tried = list(widths(sizes, most, rows, cores, facts, config))
         if config.bn is None and has_ragged_rows(sizes, facts):
             whole = largest_bn(rules, bm, max(bk, align_up(sizes.k, rules.unit_k)), bk0)
             if whole > 0:
@@ -150,8 +85,8 @@ def shortlist(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettin
             for split in splits(sizes, facts, cores, tiles, config):
                 for resident in residents(sizes, facts, bm, bn, tiles > cores):
                     floor = floor_cycles(sizes, facts, cores, bm, bn, split, resident)
-                    cuts.append(Cut(bm, bn, split, resident, floor))
-    return cuts
+                    divisions.append(Division(bm, bn, split, resident, floor))
+    return divisions
 
 
 def heights(
@@ -169,7 +104,7 @@ def heights(
     while last < m and units * unit <= tallest and last * last < 4 * l0c_room(rules, 1):
         last = even_block(m, units * unit, unit)
         found.append(last)
-        if facts.a.transposed and units % 3 != 0 and units * unit < m:
+        if sizes.a_transposed and units % 3 != 0 and units * unit < m:
             found.append(units * unit)  # its rows then start on the memory's lines
         units += units // 3 if units % 3 == 0 else max(1, units // 2)
     for wide in range(1, 3):
@@ -183,20 +118,20 @@ def heights(
 
 
 def widths(
-    n: int, most: int, rows: int, cores: int, facts: MatmulFacts, config: MatmulSettings
+    sizes: Sizes, most: int, rows: int, cores: int, facts: MatmulFacts, config: MatmulSettings
 ) -> list[int]:
     """The narrowest tiles for the fewest waves and for one more, and some whose rows align."""
     if config.bn is not None:
         return [config.bn]
     found: list[int] = []
-    unit = facts.rules.unit_n
+    n, unit = max(1, sizes.n), facts.rules.unit_n
     waves = ceil_div(rows * ceil_div(n, most), cores)
     for count in range(waves, waves + 2):
         found.append(filling(n, unit, count * cores // rows))
     power = doubled(unit, found[0])
-    if waves > 1 or not facts.b.transposed:
+    if waves > 1 or not sizes.b_transposed:
         found.append(power)
-    if not facts.b.transposed:
+    if not sizes.b_transposed:
         half = max(unit, power // 2)
         found.append(half)
         while half > 8 * unit:  # narrower aligned tiles even out the last wave
@@ -219,8 +154,7 @@ def splits(
         return [config.split_k]
     lines = sizes.k * facts.rules.element_bytes // facts.rates.line_bytes
     most = min(cores // tiles, lines, MOST_SLICES)
-    has_room = facts.rules.ub >= facts.lanes * facts.ub_element_bytes
-    if most > 1 and has_room and sizes.batch * sizes.m * sizes.n > 0:
+    if most > 1 and sizes.splittable and sizes.batch * sizes.m * sizes.n > 0:
         return [1, most]
     return [1]
 
@@ -251,29 +185,3 @@ def distinct(values: Sequence[int]) -> list[int]:
         if is_new:
             found.append(value)
     return found
-
-
-def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) -> int:
-    """TCubeTiling's depth of one operand. `resident_tiles` is -1 unless it stays in L1."""
-    if resident_tiles >= 0:
-        return resident_tiles * ceil_div(k, bk0)
-    return copies * ceil_div(bk, bk0)
-
-
-def vector_pass(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> tuple[int, int]:
-    """The rows and columns that a vector core works on at a time."""
-    if facts.direct and best.split == 1:
-        return 0, 0
-    rules, lanes = facts.rules, facts.lanes
-    room = rules.ub // facts.ub_element_bytes
-    if room < lanes:
-        raise Decline(
-            f"summing slices needs {lanes * facts.ub_element_bytes} bytes of ub, which has "
-            f"{rules.ub}; the nearest valid setting is split_k = 1"
-        )
-    width, rows = min(best.bn, sizes.n), ceil_div(min(best.bm, sizes.m), rules.vectors)
-    columns = even_block(width, align_down(room, lanes), lanes)
-    if best.split > 1 and rules.stores_sums:
-        rows = sizes.batch * sizes.m * ceil_div(sizes.n, columns)
-        rows = min(sizes.m, ceil_div(rows, used * rules.vectors))
-    return even_block(rows, room // columns, 1), columns

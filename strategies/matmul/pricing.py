@@ -14,7 +14,7 @@ LEAST_LOAD_BYTES = 512  # along K
 
 
 @attrs.frozen
-class Cut:
+class Division:
     """How the work is divided among the cores."""
 
     bm: int
@@ -26,7 +26,7 @@ class Cut:
 
 @attrs.frozen
 class Choice:
-    """A cut with its depths."""
+    """A division with its depths."""
 
     bm: int
     bn: int
@@ -65,9 +65,9 @@ def floor_cycles(
     items = sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split
     steps = m * n * k // (rules.step[0] * rules.step[1] * rules.step[2])
     a_run, b_run = m * size, n * size
-    if facts.a.transposed:
+    if sizes.a_transposed:
         a_run = bus_bytes(rates, 1, a_run, sizes.m * size, a_run)
-    if not facts.b.transposed:
+    if not sizes.b_transposed:
         b_run = bus_bytes(rates, 1, b_run, sizes.n * size, b_run)
     load = k * (a_run * (resident != A_RESIDENT) + b_run * (resident != B_RESIDENT)) // rates.load
     floor = max(steps * rates.step_percent // 100, load) * ceil_div(items, cores)
@@ -76,24 +76,30 @@ def floor_cycles(
 
 
 def priced(
-    sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings, cut: Cut
+    sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSettings, division: Division
 ) -> Choice:
-    """The cut with its depths, and roughly the cycles that it takes."""
-    rules, bm, bn = facts.rules, cut.bm, cut.bn
+    """The division with its depths, and roughly the cycles that it takes."""
+    rules, bm, bn = facts.rules, division.bm, division.bn
     deepest = largest_bk(rules, bm, bn)
-    if cut.resident != NEITHER:
-        room = l1_room(rules, bn, kept_bytes(sizes, facts, cut.resident))
-        streamed = bn if cut.resident == A_RESIDENT else bm
+    if division.resident != NEITHER:
+        room = l1_room(rules, bn, kept_bytes(sizes, facts, division.resident))
+        streamed = bn if division.resident == A_RESIDENT else bm
         deepest = min(deepest, align_down(room // streamed, rules.unit_k))
-        if (sizes.a_batch if cut.resident == A_RESIDENT else sizes.b_batch) != 1:
+        if (sizes.a_batch if division.resident == A_RESIDENT else sizes.b_batch) != 1:
             deepest = 0
     least = pinned(config.bk0, rules.unit_k)
     if deepest < pinned(config.bk, least):
-        return Choice(bm, bn, 0, 0, cut.split, cut.resident, -1)
-    bk = pinned(config.bk, max(least, load_depth(sizes, facts, cut.split, deepest)))
+        return Choice(bm, bn, 0, 0, division.split, division.resident, -1)
+    bk = pinned(config.bk, max(least, load_depth(sizes, facts, division.split, deepest)))
     bk0 = pinned(config.bk0, even_block(bk, largest_bk0(rules, bm, bn), rules.unit_k))
     return Choice(
-        bm, bn, bk, bk0, cut.split, cut.resident, cycles_of(sizes, facts, cores, cut, bk, bk0)
+        bm,
+        bn,
+        bk,
+        bk0,
+        division.split,
+        division.resident,
+        cycles_of(sizes, facts, cores, division, bk, bk0),
     )
 
 
@@ -111,7 +117,7 @@ def load_depth(sizes: Sizes, facts: MatmulFacts, split: int, deepest: int) -> in
 
 def has_ragged_rows(sizes: Sizes, facts: MatmulFacts) -> bool:
     """Whether rows along K start off the memory's lines, so that only whole ones load well."""
-    along_k = facts.b.transposed or (not facts.a.transposed and sizes.m > facts.rules.unit_m)
+    along_k = sizes.b_transposed or (not sizes.a_transposed and sizes.m > facts.rules.unit_m)
     return along_k and sizes.k * facts.rules.element_bytes % facts.rates.line_bytes != 0
 
 
@@ -130,33 +136,39 @@ def square_band(cores: int) -> int:
     return band
 
 
-def cycles_of(sizes: Sizes, facts: MatmulFacts, cores: int, cut: Cut, bk: int, bk0: int) -> int:
+def cycles_of(
+    sizes: Sizes, facts: MatmulFacts, cores: int, division: Division, bk: int, bk0: int
+) -> int:
     """The busiest core's work, overlapped with all cores' traffic, and what nothing overlaps."""
     rules, rates = facts.rules, facts.rates
-    down, across = ceil_div(sizes.m, cut.bm), ceil_div(sizes.n, cut.bn)
-    items = sizes.batch * down * across * cut.split
+    down, across = ceil_div(sizes.m, division.bm), ceil_div(sizes.n, division.bn)
+    items = sizes.batch * down * across * division.split
     if items == 0:
         return 0
-    used, m, n = min(items, cores), min(cut.bm, sizes.m), min(cut.bn, sizes.n)
-    k = longest_slice(sizes.k, bk, cut.split, rules.unit_k)
+    used, m, n = min(items, cores), min(division.bm, sizes.m), min(division.bn, sizes.n)
+    k = longest_slice(sizes.k, bk, division.split, rules.unit_k)
     depth = max(1, min(bk, k))
-    a_reads = used if cut.resident == A_RESIDENT else sizes.batch // sizes.a_batch * across
-    b_reads = used if cut.resident == B_RESIDENT else sizes.batch // sizes.b_batch * down
-    a_load, a_bytes = streamed(facts, not facts.a.transposed, m, sizes.m, depth, sizes.k, a_reads)
-    b_load, b_bytes = streamed(facts, facts.b.transposed, n, sizes.n, depth, sizes.k, b_reads)
-    load = a_load * (cut.resident != A_RESIDENT) + b_load * (cut.resident != B_RESIDENT)
-    width = facts.output_bytes if facts.direct and cut.split == 1 else rules.accumulator_bytes
+    a_reads = used if division.resident == A_RESIDENT else sizes.batch // sizes.a_batch * across
+    b_reads = used if division.resident == B_RESIDENT else sizes.batch // sizes.b_batch * down
+    a_load, a_bytes = streamed(facts, not sizes.a_transposed, m, sizes.m, depth, sizes.k, a_reads)
+    b_load, b_bytes = streamed(facts, sizes.b_transposed, n, sizes.n, depth, sizes.k, b_reads)
+    load = a_load * (division.resident != A_RESIDENT) + b_load * (division.resident != B_RESIDENT)
+    width = facts.output_bytes if facts.direct and division.split == 1 else rules.accumulator_bytes
     written = bus_bytes(rates, m, n * width, sizes.n * width, n * width)
+
+    prepared = m * facts.a_cost * (division.resident != A_RESIDENT)
+    prepared += n * facts.b_cost * (division.resident != B_RESIDENT)
+    load = max(load, prepared * depth // (rates.vector * rules.vectors))  # by the prologues
 
     work = multiply_cycles(facts, m, n, depth, bk0)
     trip = load + rates.latency_cycles + work  # of one load, from its start to its last product
     step = max(load, work, trip // 2) if rules.copies > 1 else trip
     store = rates.transfer_cycles + max(written // rates.store, m * rates.row_cycles)
     finish = 0
-    if cut.split == 1 and not facts.direct:
+    if division.split == 1 and not facts.direct:
         finish = finish_cycles(facts, ceil_div(m, rules.vectors) * n)
     tile = max(k * step // depth, store, finish)
-    if l0c_copies(rules, cut.bm, cut.bn) == 1:
+    if l0c_copies(rules, division.bm, division.bn) == 1:
         tile = max(tile + max(0, store - step), k * work // depth + store)
     alone = max(0, k - depth) * step // depth + trip + store + finish
     if items > cores:
@@ -170,10 +182,10 @@ def cycles_of(sizes: Sizes, facts: MatmulFacts, cores: int, cut: Cut, bk: int, b
         cold += (bands - 1) * sizes.batch * min(a_bytes, b_bytes)
     cycles = overlapped(alone, cold // rates.hbm + max(0, moved - cold) // rates.l2)
     cycles += moved // (4 * rates.l2)  # among near ties, the least traffic is the safest too
-    if cut.resident != NEITHER:
-        cycles += kept_bytes(sizes, facts, cut.resident) // rates.load + rates.latency_cycles
-    if cut.split > 1:
-        cycles += summing_cycles(sizes, facts, used, cut.split)
+    if division.resident != NEITHER:
+        cycles += kept_bytes(sizes, facts, division.resident) // rates.load + rates.latency_cycles
+    if division.split > 1:
+        cycles += summing_cycles(sizes, facts, used, division.split)
     return cycles + used * rates.block_cycles
 
 

@@ -59,6 +59,38 @@ class MatmulTilingData:
 
 
 @attrs.frozen
+class FusedMatmulTilingData:
+    """The axes are those of the batch, M, N, and the inner axis as groups of equal size."""
+
+    dims: Sequence[Sequence[int]] = c_field(
+        "int64", "products", BATCH_AXES + 4, doc="the sizes of each product"
+    )
+    offsets: Sequence[int] = c_field(
+        "int64", "accesses", doc="where the inputs of each product start, and then its outputs"
+    )
+    strides: Sequence[Sequence[int]] = c_field(
+        "int64", "accesses", BATCH_AXES + 4, doc="their strides; 0 to broadcast"
+    )
+    usedCoreNum: int = c_field("int32", doc="blocks")
+    baseM: int = c_field("int32", doc="rows of a tile: bm")
+    baseN: int = c_field("int32", doc="columns of a tile: bn")
+    baseK: int = c_field("int32", doc="the inner size of a block in L0: bk0")
+    l1K: int = c_field("int32", doc="the inner size of a load into L1: bk")
+    splitK: int = c_field("int32", doc="slices of the inner axis")
+    dbL0C: int = c_field("int32", doc="copies of the buffer in L0C")
+    iterateOrder: int = c_field("int32", doc="0: bands of rows, along M first; 1: of columns")
+    swizzle: int = c_field("int32", doc="tiles across a band")
+    resident: int = c_field("int32", doc="what stays in L1 whole: 0 neither, 1 A, 2 B")
+    transA: int = c_field("int32", doc="1 if A is loaded along M")
+    transB: int = c_field("int32", doc="1 if B is loaded along K")
+    ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")
+    ubN: int = c_field("int32", doc="columns of such a pass")
+
+
+AnyRecord = MatmulTilingData | FusedMatmulTilingData
+
+
+@attrs.frozen
 class MatmulSettings(Settings):
     bm: int | None = setting(None, "rows of a tile, in L1 and L0C")
     bn: int | None = setting(None, "columns of a tile, in L1 and L0C")

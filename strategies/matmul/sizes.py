@@ -1,96 +1,162 @@
-"""The sizes of a product, with its batch reduced to as few axes as it needs."""
+"""The sizes of a product, and where its tensors lie, with the batch on as few axes as it needs."""
 
 from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Shapes, axis_runs, joined, padded, product, with_rank
-from tilecore.strategies.matmul.facts import Factor, MatmulFacts
-from tilecore.strategies.matmul.record import BATCH_AXES
+from tilecore.plugin import (
+    Decline,
+    Shapes,
+    axis_runs,
+    broadcast_shape,
+    broadcast_strides,
+    dense_strides,
+    joined,
+    joined_strides,
+    padded,
+    product,
+)
+from tilecore.strategies.matmul.facts import COLUMN, GROUP, INNER, ROW, MatmulFacts, Product, Use
+from tilecore.strategies.matmul.record import BATCH_AXES, FusedMatmulTilingData, MatmulTilingData
+
+M, N, G, K = BATCH_AXES + ROW, BATCH_AXES + COLUMN, BATCH_AXES + GROUP, BATCH_AXES + INNER
 
 
 @attrs.frozen
 class Sizes:
+    """What the choice of blocks depends on."""
+
     m: int
     n: int
     k: int
     batch: int
     a_batch: int  # distinct matrices of A
     b_batch: int
-    batch_dims: list[int]
-    input_dims: list[list[int]]  # A, B and the epilogue's tensors, along the batch, M and N
+    a_transposed: bool  # M is contiguous
+    b_transposed: bool  # K is contiguous
+    splittable: bool  # the vector cores have room to add slices of K
 
 
-def sizes_of(shapes: Shapes, facts: MatmulFacts) -> Sizes:
-    full = as_matrices(shapes.outputs[0], len(shapes.outputs[0]), facts)
-    for shape in shapes.outputs:
-        if list(shape) != list(shapes.outputs[0]):
-            raise Decline("the outputs must have one shape")
-    rank = len(full)
-    a = factor_shape(shapes.inputs[facts.a.position], facts.a, rank)
-    b = factor_shape(shapes.inputs[facts.b.position], facts.b, rank)
-    k = a[rank - 1]
-    a[rank - 1] = 1
-    b[rank - 2] = 1
-    inputs = [a, b]
-    for position in facts.extras:
-        inputs.append(as_matrices(shapes.inputs[position], len(shapes.outputs[0]), facts))
+@attrs.frozen
+class Placement:
+    """One product on the axes of the batch, M, N, G and K. Its inputs come before its outputs."""
 
-    starts = axis_runs(full[: rank - 2], inputs, [])
+    dims: list[int]
+    offsets: list[int]
+    strides: list[list[int]]
+
+
+def dense_dims(shapes: Shapes, facts: MatmulFacts) -> list[list[int]]:
+    """The sizes along the batch, M and N of the output, A, B and the epilogue's tensors."""
+    work = facts.products[0]
+    batch = _batch_rank(shapes, work)
+    rows = [_spread(shapes.outputs[0], work.outputs[0], batch, 1)]
+    for use in work.inputs[: work.extras_stop]:
+        rows.append(_spread(shapes.inputs[use.position], use, batch, 1))
+    starts = axis_runs(rows[0][:batch], rows, [])
     axes = len(starts) - 1
-    if folds_into_rows(full, inputs, starts[axes - 1]) and not facts.a.transposed:
-        axes -= 1
+    first = starts[axes - 1]
+    folds = not facts.a_transposed and product(rows[2][first:batch]) == 1
+    for row in rows:  # the last batch axes can count as more rows, if B is shared by them all
+        size = product(row[first : batch + 1])
+        folds = folds and (size == 1 or size == product(rows[0][first : batch + 1]))
+    axes = _checked(axes - int(folds))
+    return [_on_record(row, starts[: axes + 1], batch)[:G] for row in rows]
+
+
+def inner_size(shapes: Shapes, facts: MatmulFacts) -> int:
+    """K, for whole inputs."""
+    a = shapes.inputs[facts.products[0].inputs[0].position]
+    return a[len(a) - 2] if facts.a_transposed else a[len(a) - 1]
+
+
+def placement(shapes: Shapes, work: Product) -> Placement:
+    batch = _batch_rank(shapes, work)
+    inputs, outputs = shapes.input_accesses, shapes.output_accesses
+    accesses = [inputs[use.position] for use in work.inputs]
+    accesses.extend([outputs[use.position] for use in work.outputs])
+    uses = [*work.inputs, *work.outputs]
+    sizes: list[list[int]] = []
+    strides: list[list[int]] = []
+    for at in range(len(uses)):
+        own = _spread(accesses[at].shape, uses[at], batch, 1)
+        steps = _spread(accesses[at].strides, uses[at], batch, 0)
+        sizes.append(own)
+        strides.append([steps[axis] * int(own[axis] != 1) for axis in range(len(own))])
+    full = broadcast_shape(sizes)
+    # The rows join the batch as any other axis does. They are the last run, unless they are one.
+    starts = axis_runs(full[: batch + 1], [], strides)
+    if full[batch] == 1 and _walks(strides[work.b_start : work.extras_start], starts, batch):
+        starts[len(starts) - 1] = batch
+        starts.append(batch + 1)
+    axes = _checked(len(starts) - 2)
+    merged: list[list[int]] = []
+    for steps in strides:
+        runs = joined_strides(full, steps, starts)
+        merged.append([*padded(runs[:axes], BATCH_AXES, 0), runs[axes], *steps[batch + 1 :]])
+    dims = _on_record(full, starts[: axes + 1], batch)
+    return Placement(dims, [each.offset for each in accesses], merged)
+
+
+def dense_placement(r: MatmulTilingData, facts: MatmulFacts) -> Placement:
+    """What the record of whole inputs stands for."""
+    work, (a, b), k = facts.products[0], r.inputDims[:2], r.Ka
+    m, n, dims = a[M], b[N], [*r.batchDims, r.M, r.N]
+    down, a_inner = (int(m > 1), m) if facts.a_transposed else (k * int(m > 1), 1)
+    across, b_inner = (k * int(n > 1), 1) if facts.b_transposed else (int(n > 1), n)
+    strides = [
+        [*[step * m * k for step in broadcast_strides(a[:M])], down, 0, 0, a_inner],
+        [*[step * n * k for step in broadcast_strides(b[:M])], 0, across, 0, b_inner],
+        *[[*broadcast_strides(shape), 0, 0] for shape in r.inputDims[2:]],
+        *[[0] * N + [1, 0, 0] for _ in work.inputs[work.extras_stop :]],  # scalars, and the bias
+        *[[*dense_strides(dims), 0, 0] for _ in work.outputs],
+    ]
+    return Placement([*dims, 1, k], [0] * len(strides), strides)
+
+
+def placements_in(r: FusedMatmulTilingData, facts: MatmulFacts) -> list[Placement]:
+    places, stop = [], 0
+    for work, dims in zip(facts.products, r.dims):
+        start, stop = stop, stop + len(work.inputs) + len(work.outputs)
+        strides = [list(steps) for steps in r.strides[start:stop]]
+        places.append(Placement(list(dims), list(r.offsets[start:stop]), strides))
+    return places
+
+
+def _walks(strides: Sequence[Sequence[int]], starts: Sequence[int], batch: int) -> bool:
+    """Whether any of these tensors moves along the last run of axes."""
+    moves = False
+    for steps in strides:
+        for axis in range(starts[len(starts) - 2], batch):
+            moves = moves or steps[axis] != 0
+    return moves
+
+
+def _batch_rank(shapes: Shapes, work: Product) -> int:
+    shape = shapes.outputs[work.outputs[0].position]
+    for use in work.outputs:
+        if list(shapes.outputs[use.position]) != list(shape):
+            raise Decline("the outputs must have one shape")
+    return len(shape) - len(work.outputs[0].axes)
+
+
+def _checked(axes: int) -> int:
     if axes > BATCH_AXES:
         raise Decline(f"{axes} batch axes remain, and its record holds {BATCH_AXES}")
-    dims = record_dims(full, starts[: axes + 1])
-    input_dims = [record_dims(shape, starts[: axes + 1]) for shape in inputs]
-    return Sizes(
-        dims[BATCH_AXES],
-        dims[BATCH_AXES + 1],
-        k,
-        product(dims[:BATCH_AXES]),
-        product(input_dims[0][:BATCH_AXES]),
-        product(input_dims[1][:BATCH_AXES]),
-        dims[:BATCH_AXES],
-        input_dims,
-    )
+    return axes
 
 
-def as_matrices(shape: Sequence[int], rank: int, facts: MatmulFacts) -> list[int]:
-    """A shape that broadcasts to outputs of `rank`, with the axes that vector operands drop."""
-    sizes = with_rank(shape, rank)
-    if facts.b.is_vector:
-        sizes.append(1)
-    if facts.a.is_vector:
-        sizes.append(sizes[len(sizes) - 1])
-        sizes[len(sizes) - 2] = 1
-    return sizes
+def _spread(values: Sequence[int], use: Use, batch: int, fill: int) -> list[int]:
+    """A tensor's sizes or strides on `batch` axes, M, N, G and K, with `fill` where it has none."""
+    row = [fill] * (batch + 4)
+    count, own = len(values), len(use.axes)
+    for back in range(1, count + 1):
+        axis = batch + use.axes[own - back] if back <= own else batch + own - back
+        row[axis] = values[count - back]
+    return row
 
 
-def factor_shape(shape: Sequence[int], factor: Factor, rank: int) -> list[int]:
-    """An operand's shape as the product sees it."""
-    sizes = with_rank(shape, rank)
-    if factor.transposed:
-        last = sizes[rank - 1]
-        sizes[rank - 1] = sizes[rank - 2]
-        sizes[rank - 2] = last
-    return sizes
-
-
-def folds_into_rows(full: Sequence[int], inputs: Sequence[Sequence[int]], start: int) -> bool:
-    """Whether the batch axes from `start` on can count as more rows: B is shared by them all."""
-    rows = len(full) - 2
-    folds = product(inputs[1][start:rows]) == 1
-    for shape in inputs:
-        size = product(shape[start : rows + 1])
-        folds = folds and (size == 1 or size == product(full[start : rows + 1]))
-    return folds
-
-
-def record_dims(shape: Sequence[int], starts: Sequence[int]) -> list[int]:
-    """The batch axes that begin at `starts`, then the rows and the columns."""
-    last = len(shape) - 1
-    dims = padded(joined(shape, starts), BATCH_AXES, 1)
-    dims.append(product(shape[starts[len(starts) - 1] : last]))
-    dims.append(shape[last])
-    return dims
+def _on_record(row: Sequence[int], starts: Sequence[int], batch: int) -> list[int]:
+    """The batch axes that begin at `starts`, the others joined with the rows, then the rest."""
+    rows = product(row[starts[len(starts) - 1] : batch + 1])
+    return [*padded(joined(row, starts), BATCH_AXES, 1), rows, *row[batch + 1 :]]

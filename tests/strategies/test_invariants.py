@@ -66,6 +66,8 @@ CALLS = [
     ("matmul.cube", gated_product, [(3, 40, 70), (3, 70, 50), (40, 1)], F16),
     ("matmul.cube", "matmul", [(40, 200), (200, 50)], F16 | {"config": {"split_k": 2}}),
     ("matmul.vector", "matmul", [(9, 20), (20, 10)], {"dtype": "int32"}),
+    ("matmul.fused", "matmul", [(40, 70), (70, 50)], {"dtype": ["float16", "int8"]}),
+    ("matmul.fused_vector", "matmul", [(9, 20), (20, 10)], {"dtype": "int32"}),
     ("attention.flash", "flash_attention", QKV, F16),
     ("attention.vector", "flash_attention", QKV, {"hw": "ascend310p"}),
     ("window.stencil", "edge", [(40, 50)], {"config": {"tiled_cnt_h": 16, "tiled_cnt_w": 16}}),
@@ -104,7 +106,10 @@ FREE = {
         ROOM: "staging_bytes",
         CORES: "used_cores",
     },
-    "matmul": {CHOICE: "iterateOrder swizzle dbL0C ubM ubN", TILE: "baseM baseN"},
+    "matmul": {
+        CHOICE: "iterateOrder swizzle dbL0C ubM ubN transA transB baseK l1K resident",
+        TILE: "baseM baseN",
+    },
     "attention": {CHOICE: "bn l1_k ub_rows", TILE: "bv"},
     "window": {
         CHOICE: "n_buffer_num part_shape l1_channels base_k l0c_copies",

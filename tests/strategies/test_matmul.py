@@ -221,11 +221,6 @@ def test_np_dot_is_a_product_of_matrices_or_vectors():
         tc.tile(dot, [(2, 9, 40), (2, 40, 9)])
 
 
-def test_work_before_the_product_is_declined():
-    with pytest.raises(tc.TilecoreError, match="the operands of the product must be inputs"):
-        tc.tile(tc.operator(lambda a, b: np.exp(a) @ b), [(4, 4), (4, 4)])
-
-
 def test_a_wrong_record_field_fails_the_audit():
     inputs = [(2, 40, 300), (2, 300, 50), (50,)]
     tiling = matmul(*inputs, bm=16, bn=32, split_k=2)

@@ -26,7 +26,6 @@ NOT_YET = {
     "gcd",
     "ger",
     "gqa",
-    "grouped_matmul",
     "gru",
     "histogram_v2",
     "kv_cache_write",
@@ -44,7 +43,6 @@ NOT_YET = {
     "resize_bilinear",
     "sample_token",
     "top_k",
-    "weight_quant_batch_matmul",
 }
 
 

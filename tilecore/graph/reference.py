@@ -150,6 +150,8 @@ class Evaluation:
         def apply(*values: Array) -> Array:
             return np.asarray(node.op.reference(*values, **node.params))
 
+        if node.op.products:
+            args = list(map(self._for_the_cube, node.operands, args))
         op, errors = node.op, [arg.error for arg in args if arg.error is not None]
         if self.exact and (errors or not op.exact):
             raise Inexact
@@ -172,6 +174,14 @@ class Evaluation:
         if self.exact and not divides and _small(value, self._on_chip(node.dtype)):
             return result
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
+
+    def _for_the_cube(self, operand: Node, x: Bounded) -> Bounded:
+        """A computed operand is rounded to its own dtype before a product, as in numpy."""
+        if x.dtype == self._on_chip(x.dtype) or not is_inexact(x.dtype):
+            return x
+        if x.error is None and (operand.kind == "input" or _holds(x.value, x.dtype)):
+            return x
+        return rounded(x, x.dtype)
 
     def _sum_error(
         self, node: Node, apply: Callable[..., Array], args: list[Bounded], value: Array
@@ -232,6 +242,10 @@ def _unless_out_of_range(result: Bounded, source: Array) -> Bounded:
         return result
     error = np.where(inside, 0.0 if result.error is None else result.error, np.inf)
     return Bounded(result.value, error, result.dtype)
+
+
+def _holds(value: Array, dtype: str) -> bool:
+    return np.array_equal(value, in_double(value.astype(numpy_dtype(dtype))), equal_nan=True)
 
 
 def _small(value: Array, dtype: str) -> bool:

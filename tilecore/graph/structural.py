@@ -4,6 +4,7 @@ import math
 import operator
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -78,6 +79,10 @@ def _product(a: Array, b: Array) -> Array:
     return np.asarray(np.matmul(a, b))
 
 
+def _ungrouped(a: Shape, b: Shape) -> tuple[Shape, Shape]:
+    return (*a[:-2], a[-2] * a[-1]), (*b[:-3], b[-3] * b[-2], b[-1])
+
+
 BROADCAST = _moving("broadcast_to", lambda x, *, shape: np.broadcast_to(x, shape), _expanded)
 # Its first operand, at the shape that all of them broadcast to.
 BROADCAST_LIKE = Primitive(
@@ -104,4 +109,12 @@ MATMUL = Primitive(
     exact=True,
     reads_all=True,
     products=lambda a, b: math.prod(_product_shape(a, b)) * a[-1],
+)
+# In plain graphs: a product whose inner axis is two, [..., M, G, K] by [..., G, K, N].
+GROUP_MATMUL = attrs.evolve(
+    MATMUL,
+    name="group_matmul",
+    reference=lambda a, b: _product(*map(np.reshape, (a, b), _ungrouped(a.shape, b.shape))),
+    shape=lambda a, b: _product_shape(*_ungrouped(a, b)),
+    products=lambda a, b: math.prod(_product_shape(*_ungrouped(a, b))) * a[-2] * a[-1],
 )

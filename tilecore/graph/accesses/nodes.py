@@ -11,7 +11,7 @@ from tilecore.graph.graph import INPUT, Node, rewired
 from tilecore.graph.keys import exact_key
 from tilecore.graph.shifts import FULL_LIKE
 from tilecore.graph.sizes import Terms
-from tilecore.graph.structural import BROADCAST_LIKE
+from tilecore.graph.structural import BROADCAST_LIKE, GROUP_MATMUL
 from tilecore.values.expr import Term
 from tilecore.values.frozen import FrozenMap
 
@@ -72,10 +72,11 @@ class PlainNodes:
         params = FrozenMap({"axes": axes, "keepdims": keepdims})
         return self.add(like, {like.operands[0]: operand}, shape, params=params)
 
-    def product(self, like: Node, a: Node, b: Node) -> Node:
-        left, right = self.shapes[a], self.shapes[b]
-        shape = (*_broadcast([left[:-2], right[:-2]]), left[-2], right[-1])
-        return self.add(attrs.evolve(like, args=(a, b)), {}, shape)
+    def product(self, like: Node, a: Node, b: Node, inner_axes: int) -> Node:
+        left, right, own = self.shapes[a], self.shapes[b], 1 + inner_axes
+        shape = (*_broadcast([left[:-own], right[:-own]]), left[-own], right[-1])
+        op = like.op if inner_axes == 1 else GROUP_MATMUL
+        return self.add(attrs.evolve(like, op=op, args=(a, b)), {}, shape)
 
     def constant(self, value: complex, dtype: str) -> Node | None:
         """A map needs an operand, so a constant reads one element. None if no input has any."""

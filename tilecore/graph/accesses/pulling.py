@@ -14,6 +14,7 @@ from tilecore.graph.accesses.walks import (
     Loop,
     Obstacle,
     Rearrange,
+    Split,
     Walk,
     reframed,
     segment_of,
@@ -56,15 +57,23 @@ class Puller:
         """The plain node that holds what `walk` visits of `root`."""
         done: dict[tuple[Node, Walk], Node] = {}
         calls = [((root, walk), self._rule(root, walk))]
-        result = None
+        result, split = None, None
         while calls:
             call, rule = calls[-1]
-            self.stuck = call[0]
+            self.stuck = self.stuck if split else call[0]
             try:
-                asked = next(rule) if result is None else rule.send(result)
+                if split:
+                    asked, split = rule.throw(split), None
+                else:
+                    asked = next(rule) if result is None else rule.send(result)
             except StopIteration as finished:
                 result = done[call] = finished.value
                 calls.pop()
+            except Split as raised:  # the rule that made the loop may be able to split it
+                split = raised
+                calls.pop()
+                if not calls:
+                    raise
             else:
                 if (result := done.get(asked)) is None:
                     calls.append((asked, self._rule(*asked)))
@@ -288,28 +297,48 @@ class Puller:
         walk = reframed(self.guards, walk, frame)
         groups = [self._along(walk, axis) for axis in (rank - 2, rank - 1)]
         count = len(walk.loops)
+        # A result that is stored transposed is b.T @ a.T, whose rows are then contiguous.
+        swapped = all(groups) and (groups[1][-1], groups[0][-1]) == (count - 2, count - 1)
         if count < 2 or any(
             group[-1] != at if group else walk.live[at]
-            for at, group in zip((count - 2, count - 1), groups)
+            for at, group in zip((count - 2, count - 1), groups[::-1] if swapped else groups)
         ):
             raise Rearrange(walk, groups, partly=True)
-        operands = []
+        sides = []
         for operand, shape, inner in ((a, left, -1), (b, right, -2)):
             axes: list[int | None] = [
                 axis if self._spans(size, frame[axis]) else None
                 for axis, size in enumerate(shape[:-2], rank - len(shape))
             ]
-            own = walk.picked(
-                shape, [*axes, *([rank - 2, None] if inner == -1 else [None, rank - 1])]
-            )
-            step = step_along(len(shape), len(shape) + inner, int(shape[inner] != 1))
-            at = count + inner
-            own = own.with_loops(at, at + 1, [(Loop(shape[inner], None, False, operand), step)])
+            own = [rank - 2, None] if inner == -1 else [None, rank - 1]
+            sides.append((operand, walk.picked(shape, axes + own), len(shape) + inner))
+        sides = sides[::-1] if swapped else sides
+        loop = Loop(left[-1], None, False)
+        try:
+            return (yield from self._multiplied(node, sides, (loop.extent,)))
+        except Split as split:
+            if split.loop != loop or split.loop.over not in node.operands:
+                raise
+            groups_of = (self.guards.simplest(loop.extent // split.inner), split.inner)
+        return (yield from self._multiplied(node, sides, groups_of))
+
+    def _multiplied(
+        self, node: Node, sides: Sequence[tuple[Node, Walk, int]], extents: Terms
+    ) -> Rule:
+        """Each side is an operand, its walk, and its inner axis, which gets loops of `extents`."""
+        operands = []
+        for back, (operand, walk, axis) in enumerate(sides, 1):
+            loops = [
+                (Loop(n, None, False, operand), step_along(len(walk.frame), axis, step * (n != 1)))
+                for n, step in zip(extents, strides_of(extents))
+            ]
+            at = len(walk.loops) - back
+            own = walk.with_loops(at, at + 1, loops)
             wanted = [n if live else 1 for n, live in zip(own.extents, own.live)]
-            while len(wanted) > 2 and wanted[0] == 1:
+            while len(wanted) > 1 + len(extents) and wanted[0] == 1:
                 del wanted[0]
             operands.append(self.plain.filled((yield operand, own), tuple(wanted), exactly=True))
-        return self.plain.product(node, *operands)
+        return self.plain.product(node, operands[0], operands[1], len(extents))
 
     def _opaque(self, node: Node, walk: Walk) -> Rule:
         """We know nothing of its axes, so it is computed whole, from operands of its own shapes."""

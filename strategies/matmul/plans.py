@@ -1,0 +1,215 @@
+"""The records of the matmul family, from the blocks that `planner` chooses."""
+
+from tilecore.plugin import (
+    Decline,
+    Hardware,
+    Plan,
+    Shapes,
+    align_down,
+    ceil_div,
+    pinned,
+    product,
+)
+from tilecore.strategies.cube import cores_of, even_block, l0c_copies, staged_elements
+from tilecore.strategies.matmul.facts import MatmulFacts, vector_room
+from tilecore.strategies.matmul.planner import cheapest
+from tilecore.strategies.matmul.pricing import Choice, kept_bytes, longest_slice, square_band
+from tilecore.strategies.matmul.record import (
+    A_RESIDENT,
+    B_RESIDENT,
+    FusedMatmulTilingData,
+    MatmulSettings,
+    MatmulTilingData,
+    key_for,
+)
+from tilecore.strategies.matmul.sizes import (
+    G,
+    K,
+    M,
+    N,
+    Placement,
+    Sizes,
+    dense_dims,
+    inner_size,
+    placement,
+)
+
+
+def plan_matmul(
+    shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
+) -> Plan[MatmulTilingData]:
+    dims, rules = dense_dims(shapes, facts), facts.rules
+    sizes, cores = dense_sizes(shapes, dims, facts, hw), cores_of(rules, hw, config.max_cores)
+    best = cheapest(sizes, facts, cores, config)
+    down, across = ceil_div(sizes.m, best.bm), ceil_div(sizes.n, best.bn)
+    used = max(1, min(cores, sizes.batch * down * across * best.split))
+    ub_m, ub_n = vector_pass(sizes, facts, hw, best, used)
+    steps = ceil_div(best.bk, best.bk0)
+    a_lines = down if best.resident == A_RESIDENT else -1
+    b_lines = across if best.resident == B_RESIDENT else -1
+    record = MatmulTilingData(
+        M=sizes.m,
+        N=sizes.n,
+        Ka=sizes.k,
+        Kb=sizes.k,
+        singleCoreM=min(best.bm, sizes.m),
+        singleCoreN=min(best.bn, sizes.n),
+        singleCoreK=longest_slice(sizes.k, best.bk, best.split, rules.unit_k),
+        BatchNum=sizes.batch,
+        usedCoreNum=used,
+        baseM=best.bm,
+        baseN=best.bn,
+        baseK=best.bk0,
+        depthA1=blocks_in_l1(a_lines, sizes.k, best.bk, best.bk0, rules.copies),
+        depthB1=blocks_in_l1(b_lines, sizes.k, best.bk, best.bk0, rules.copies),
+        stepKa=steps,
+        stepKb=steps,
+        isBias=1 if rules.column_bytes > 0 else 0,
+        iterateOrder=0 if sizes.m > sizes.n else 1,
+        dbL0A=rules.copies,
+        dbL0B=rules.copies,
+        dbL0C=l0c_copies(rules, best.bm, best.bn),
+        l1K=best.bk,
+        splitK=best.split,
+        swizzle=pinned(config.swizzle, square_band(used)),
+        resident=best.resident,
+        ubM=ub_m,
+        ubN=ub_n,
+        batchDims=dims[0][:M],
+        inputDims=dims[1:],
+    )
+    key, workspace = key_for(best.split, best.resident), workspace_bytes(sizes, facts, best, used)
+    return Plan(record, used, key, workspace, int(best.split > 1))
+
+
+def plan_fused(
+    shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
+) -> Plan[FusedMatmulTilingData]:
+    dims: list[list[int]] = []
+    offsets: list[int] = []
+    strides: list[list[int]] = []
+    for work in facts.products:
+        place = placement(shapes, work)
+        dims.append(place.dims)
+        offsets.extend(place.offsets)
+        strides.extend(place.strides)
+    sizes = fused_sizes(Placement(dims[0], offsets, strides), dims, facts, hw)
+    for steps in strides:
+        if min(steps) < 0:
+            raise Decline("the cube's loads and stores cannot walk backward")
+    cores = cores_of(facts.rules, hw, config.max_cores)
+    best = cheapest(sizes, facts, cores, config)
+    tiles = 0
+    for each in dims:
+        tiles += product(each[:M]) * ceil_div(each[M], best.bm) * ceil_div(each[N], best.bn)
+    used = max(1, min(cores, tiles * best.split))
+    ub_m, ub_n = vector_pass(sizes, facts, hw, best, used)
+    record = FusedMatmulTilingData(
+        dims=dims,
+        offsets=offsets,
+        strides=strides,
+        usedCoreNum=used,
+        baseM=best.bm,
+        baseN=best.bn,
+        baseK=best.bk0,
+        l1K=best.bk,
+        splitK=best.split,
+        dbL0C=l0c_copies(facts.rules, best.bm, best.bn),
+        iterateOrder=0 if sizes.m > sizes.n else 1,
+        swizzle=pinned(config.swizzle, square_band(used)),
+        resident=best.resident,
+        transA=int(sizes.a_transposed),
+        transB=int(sizes.b_transposed),
+        ubM=ub_m,
+        ubN=ub_n,
+    )
+    key, workspace = key_for(best.split, best.resident), workspace_bytes(sizes, facts, best, used)
+    return Plan(record, used, key, workspace, int(best.split > 1))
+
+
+def dense_sizes(shapes: Shapes, dims: list[list[int]], facts: MatmulFacts, hw: Hardware) -> Sizes:
+    return Sizes(
+        dims[0][M],
+        dims[0][N],
+        inner_size(shapes, facts),
+        product(dims[0][:M]),
+        product(dims[1][:M]),
+        product(dims[2][:M]),
+        facts.a_transposed,
+        facts.b_transposed,
+        vector_room(facts, hw) >= facts.lanes,
+    )
+
+
+def fused_sizes(first: Placement, dims: list[list[int]], facts: MatmulFacts, hw: Hardware) -> Sizes:
+    """Several products count as a batch of the average one."""
+    work, batch, rows, n, k = facts.products[0], 0, 0, 0, 0
+    for each in dims:
+        batch += product(each[:M])
+        rows += product(each[:N])
+        n, k = max(n, each[N]), max(k, each[G] * each[K])
+    a, b = first.strides[0], first.strides[work.b_start]
+    a_batch, b_batch = batch, batch
+    if len(dims) == 1:
+        a_batch = _matrices(first, 0, work.b_start)
+        b_batch = _matrices(first, work.b_start, work.extras_start)
+    a_transposed = a[M] != 0 and a[M] < a[K]
+    b_transposed = b[N] == 0 or (b[K] != 0 and b[K] < b[N])
+    splittable = len(dims) == 1 and vector_room(facts, hw) >= facts.lanes
+    m = ceil_div(rows, max(1, batch))
+    return Sizes(m, n, k, batch, a_batch, b_batch, a_transposed, b_transposed, splittable)
+
+
+def _matrices(place: Placement, start: int, stop: int) -> int:
+    """How many distinct matrices these of its inputs make."""
+    count = 1
+    for axis in range(M):
+        if any(steps[axis] != 0 for steps in place.strides[start:stop]):
+            count *= place.dims[axis]
+    return count
+
+
+def workspace_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> int:
+    outputs, sums = sizes.batch * sizes.m * sizes.n, 0
+    if outputs == 0:
+        return 0
+    if best.split > 1:
+        sums = best.split * outputs
+    elif not facts.direct:
+        sums = staged_elements(facts.rules, used, best.bm * best.bn)
+    staged, size = 0, facts.rules.element_bytes
+    if facts.products[0].a.staged:
+        kept = best.resident == A_RESIDENT
+        staged += kept_bytes(sizes, facts, A_RESIDENT) if kept else best.bm * best.bk * size
+    if facts.products[0].b.staged:
+        kept = best.resident == B_RESIDENT
+        staged += kept_bytes(sizes, facts, B_RESIDENT) if kept else best.bn * best.bk * size
+    return sums * facts.rules.accumulator_bytes + staged_elements(facts.rules, used, staged)
+
+
+def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) -> int:
+    """TCubeTiling's depth of one operand. `resident_tiles` is -1 unless it stays in L1."""
+    if resident_tiles >= 0:
+        return resident_tiles * ceil_div(k, bk0)
+    return copies * ceil_div(bk, bk0)
+
+
+def vector_pass(
+    sizes: Sizes, facts: MatmulFacts, hw: Hardware, best: Choice, used: int
+) -> tuple[int, int]:
+    """The rows and columns that a vector core works on at a time."""
+    if facts.direct and best.split == 1:
+        return 0, 0
+    rules, lanes, room = facts.rules, facts.lanes, vector_room(facts, hw)
+    if room < lanes:
+        needed = facts.products[0].summing.ub_bytes(hw, lanes, rules.copies)
+        raise Decline(
+            f"summing slices needs {needed} bytes of ub, which has "
+            f"{rules.ub}; the nearest valid setting is split_k = 1"
+        )
+    width, rows = min(best.bn, sizes.n), ceil_div(min(best.bm, sizes.m), rules.vectors)
+    columns = even_block(width, align_down(room, lanes), lanes)
+    if best.split > 1 and rules.stores_sums:
+        rows = sizes.batch * sizes.m * ceil_div(sizes.n, columns)
+        rows = min(sizes.m, ceil_div(rows, used * rules.vectors))
+    return even_block(rows, room // columns, 1), columns

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+import tilecore as tc
+from tests.strategies.cube_support import assert_edits_fail
+from tests.support import assert_right, edited
+
+
+def grouped(x, w, bias):
+    parts = np.split(x, [10, 11, 11])
+    return np.concatenate([part @ w[e] + bias[e] for e, part in enumerate(parts)])
+
+
+def by_groups(x, w, step):
+    full = w.astype(x.dtype).reshape(step.shape[0], -1, w.shape[1]) * step[:, None]
+    return x @ full.reshape(w.shape)
+
+
+def split_heads(x, w, b):
+    return (x @ w + b).reshape(*x.shape[:2], 3, -1).transpose(0, 2, 1, 3)
+
+
+def merged_heads(x, w):
+    return x.transpose(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], -1) @ w
+
+
+H, Q = "float16", "int8"
+X, W = (37, 72), (72, 40)
+CASES = {
+    "slices": (lambda x, w, b: x[3:, 8:] @ w[8:, 5:30] + b[5:30], [X, W, (40,)], H),
+    "steps": (lambda x, w, b: x[::2, ::2] @ w[1::2, ::3] + b[::3], [X, W, (40,)], H),
+    "one of a stack": (lambda x, w: np.tanh(x @ w[1].T), [X, (3, 40, 72)], H),
+    "a vector": (lambda x, w: x[:, 2] @ w[:37], [X, W], H),
+    "one row of each": (lambda x, w: x[:, -1:] @ w[:, 1:], [(5, 3, 72), (5, 73, 40)], H),
+    "empty": (lambda x, w: x[:, 72:] @ w[72:], [X, W], H),
+    "split heads": (split_heads, [(2, 19, 72), (72, 48), (48,)], H),
+    "merged heads": (merged_heads, [(2, 3, 19, 24), W], H),
+    "stored transposed": (lambda x, w, b: (x @ w + b).T, [X, W, (40,)], H),
+    "stored in slices": (lambda x, v, w: np.concatenate([x @ v, x @ w], 1), [X, (72, 9), W], H),
+    "split results": (lambda x, w: tuple(np.split(x @ w, [8, 24], 1)), [X, W], H),
+    "groups": (grouped, [X, (4, *W), (4, 40)], H),
+    "int8 weights": (lambda x, w, s: (x @ w.astype(x.dtype)) * s, [X, W, (40,)], [H, Q, H]),
+    "int8 weights, transposed": (lambda x, w: x @ w.astype(x.dtype).T, [X, W[::-1]], [H, Q]),
+    "int8 rows": (lambda w, x: w.astype(x.dtype) @ x, [X, (72,)], [Q, H]),
+    "scaled weights": (lambda x, w, s, z: x @ ((w + z) * s), [X, W, (40,), ()], [H, Q, H, H]),
+    "scales by groups": (by_groups, [(37, 80), (80, 40), (5, 40)], [H, Q, H]),
+    "both computed": (lambda x, w: np.tanh(x) @ (w * 2).T + x[:, :40], [X, W[::-1]], H),
+}
+
+
+def tile(name, hw="ascend910b", **config):
+    function, shapes, dtype = CASES[name]
+    return tc.tile(tc.operator(function), shapes, dtype, hw, None, config)
+
+
+@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_one_kernel_on_the_cube(name, hw):
+    tiling = tile(name, hw)
+    assert tiling.strategy == "matmul.fused"
+    assert_right(tiling)
+
+
+@pytest.mark.parametrize("name", ["steps", "merged heads", "scales by groups", "scaled weights"])
+@pytest.mark.parametrize("config", [{"split_k": 2}, {"bk": 16}])
+def test_small_blocks_cut_across_groups_and_pieces(name, config):
+    hw = tc.hardware("ascend910b", ub_bytes=8192, cube_cores=2, vector_cores=4)
+    assert_right(tile(name, hw, **{"bm": 16, "bn": 32, "bk": 48} | config))
+
+
+def test_a_computed_operand_may_stay_in_l1():
+    assert_right(tile("scaled weights", bm=16, resident="b", max_cores=1))
+
+
+@pytest.mark.parametrize("name", ["slices", "merged heads", "groups", "both computed"])
+def test_the_vector_cores_serve_what_the_cube_cannot(name):
+    function, shapes, _ = CASES[name]
+    tiling = tc.tile(tc.operator(function), shapes, "float32", "ascend910a")
+    assert tiling.strategy == "matmul.fused_vector"
+    assert_right(tiling)
+
+
+def test_a_transposed_result_is_stored_by_rows():
+    r = tile("stored transposed").data
+    assert (r.transA, r.transB) == (1, 1)
+    assert list(r.strides[-1][6:8]) == [37, 1]
+
+
+def test_a_wrong_record_field_fails_the_audit():
+    tiling = tc.tile("matmul", [X, W], [H, Q], "ascend910b", None, {"bm": 16, "bn": 32})
+    assert tiling.strategy == "matmul.fused"
+    assert_edits_fail(tiling, {"swizzle", "iterateOrder", "dbL0C", "resident", "transA", "transB"})
+    offsets = [offset + 1 for offset in tiling.data.offsets]
+    assert not tc.audit(edited(tiling, offsets=offsets)).ok
+
+
+def test_a_group_of_products_takes_no_split():
+    with pytest.raises(tc.TilecoreError, match="nearest valid setting is split_k = 1"):
+        tile("groups", split_k=2)
