@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from tilecore.operators.activations import gelu, relu, sigmoid, silu
-from tilecore.operators.attention import ATTENTION
+from tilecore.operators.attention import attention
 from tilecore.plugin import (
     FLOATS,
     Array,
@@ -118,9 +117,4 @@ def flash_attention(
     `scale` defaults to 1 / sqrt(head size). `causal` aligns the last query with the last key.
     `layout` orders the batch, the heads (n), the sequence and the head size: bnsd or bsnd.
     """
-    if layout.lower() not in ("bnsd", "bsnd"):
-        raise InputError(f"layout must be bnsd or bsnd, not {layout!r}")
-    is_number = isinstance(scale, Real) and not isinstance(scale, bool)
-    if scale is not None and not (is_number and abs(scale) < 2.0**127):
-        raise InputError(f"scale must be a number that float32 holds, not {scale!r}")
-    return ATTENTION(q, k, v, causal=causal, scale=scale, layout=layout.lower())
+    return attention(q, k, v, causal=causal, scale=scale, layout=layout)

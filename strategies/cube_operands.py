@@ -89,6 +89,14 @@ def operand_of(
     )
 
 
+def check_strides(strides: Sequence[int], row: int | None, stored: bool, hw: Hardware) -> None:
+    """Decline what no transfer can walk. `row` is the axis of the rows, if they pass through UB."""
+    if min(strides) < 0:
+        raise Decline("its loads and stores cannot walk backward")
+    if row is not None and strides[row] > 1 and (stored or not hw.dma.nddma_axes):
+        raise Decline(f"it moves whole rows to and from ub, not elements {strides[row]} apart")
+
+
 def keeps_values(source: str, target: str) -> bool:
     """Whether `target` is wider, and holds every value of `source`."""
     if kind_of(source) != kind_of(target):

@@ -2,30 +2,98 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import attrs
 
-from tilecore.operators.attention import ATTENTION
-from tilecore.plugin import Decline, Graph, Hardware, KeyField, Plan, Shapes, Strategy, ceil_div
-from tilecore.strategies.attention.budget import least_cut, misfit, units_of
+from tilecore.plugin import (
+    Barrier,
+    Core,
+    Graph,
+    Hardware,
+    KeyField,
+    Layout,
+    Plan,
+    Shapes,
+    Strategy,
+    ceil_div,
+    layout_of,
+)
+from tilecore.strategies.attention.budget import least_blocks, misfit, units_of
+from tilecore.strategies.attention.facts import AttentionFacts, attention_node, facts_of
 from tilecore.strategies.attention.invariants import attention_contradictions
 from tilecore.strategies.attention.kernel import attention_kernel
-from tilecore.strategies.attention.planner import plan_attention, shortlist, sizes_of
+from tilecore.strategies.attention.planner import plan_attention, plan_fused, shortlist
 from tilecore.strategies.attention.record import (
-    AttentionFacts,
     AttentionSettings,
     AttentionTilingData,
+    FusedAttentionTilingData,
+)
+from tilecore.strategies.attention.sizes import (
+    accesses_of,
+    dense_places,
+    dense_sizes,
+    fused_places,
+    fused_sizes,
 )
 from tilecore.strategies.attention.tasks import Tasks
-from tilecore.strategies.cube import buffer_copies, check_pins, cores_of, rules_for
-from tilecore.strategies.cube_rates import rates_of
-from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.cube import buffer_copies, check_pins, cores_of
 
 CANDIDATES = 8
+R = TypeVar("R", AttentionTilingData, FusedAttentionTilingData)
 
 
-class FlashAttention(Strategy):
+class _Attention(Strategy[AttentionFacts, AttentionSettings, R]):
+    settings = AttentionSettings
+    key = (KeyField("split_kv"),)
+    uses_cube = True
+    tabulated = True
+    contradictions = staticmethod(attention_contradictions)
+
+    def match(self, graph: Graph, hw: Hardware, config: AttentionSettings) -> AttentionFacts:
+        node = attention_node(graph, self.takes_views)
+        facts_with = partial(facts_of, graph, hw, node, self.uses_cube)
+        facts = facts_with(
+            buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
+        )
+        units = units_of(facts.rules)
+        check_pins({name: getattr(config, name) for name in units}, units, partial(_fault, facts))
+        return facts
+
+    def expected_key(self, r: R, facts: AttentionFacts) -> int:
+        return int(r.split_kv > 1)
+
+    def resolved(
+        self, plan: Plan[R], facts: AttentionFacts, config: AttentionSettings
+    ) -> dict[str, int]:
+        chosen = {name: getattr(plan.data, name) for name in ("bm", "bn", "bk", "split_kv")}
+        return chosen | {"use_double_buffer": facts.rules.copies > 1}
+
+    def describe(self, r: R, facts: AttentionFacts) -> Iterator[str]:
+        tasks = Tasks(r, facts).count
+        stacked = f" of each of {r.block_heads} heads" if r.block_heads > 1 else ""
+        yield f"{tasks} tasks of {r.block_tokens} queries{stacked}, on {r.used_core_num} cores"
+        skipping = ""
+        if facts.band.before is not None or facts.band.after is not None:
+            what = "causal mask" if facts.band.before is None else "window"
+            skipping = f", less those that the {what} hides"
+        yield f"each visits {ceil_div(r.kv_len, r.bn)} blocks of {r.bn} keys{skipping}"
+        if r.split_kv > 1:
+            yield f"the blocks are split into {r.split_kv} parts, merged in order"
+        if r.bv < r.value_dim:
+            yield f"a task has {r.bv} of the {r.value_dim} columns of v, so scores are recomputed"
+        yield f"a vector core takes {r.ub_rows} rows at a time"
+
+    def candidates(
+        self, shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
+    ) -> Iterator[dict[str, int]]:
+        sizes = (fused_sizes if self.takes_views else dense_sizes)(shapes, facts)
+        choices = shortlist(sizes, facts, cores_of(facts.rules, hw, config.max_cores), config)
+        for each in sorted(choices, key=lambda each: each.cycles)[:CANDIDATES]:
+            yield {"bm": each.blocks.bm, "bn": each.blocks.bn, "split_kv": each.split}
+
+
+class FlashAttention(_Attention[AttentionTilingData]):
     """Attention with an online softmax, so that the scores never exist whole.
 
     for each (query rows, part of the keys) of this core:   # short heads of a group are stacked
@@ -41,76 +109,15 @@ class FlashAttention(Strategy):
     name = "attention.flash"
     priority = 58
     record = AttentionTilingData
-    settings = AttentionSettings
-    key = (KeyField("split_kv"),)
-    uses_cube = True
-    tabulated = True
     plan = staticmethod(plan_attention)
-    kernel = staticmethod(attention_kernel)
-    contradictions = staticmethod(attention_contradictions)
 
-    def match(self, graph: Graph, hw: Hardware, config: AttentionSettings) -> AttentionFacts:
-        node = graph.outputs[0]
-        if not any(anchor.op is ATTENTION for anchor in graph.anchors):
-            raise Decline(
-                f"it serves flash_attention, and this graph has {anchor_names(graph)}",
-                kind="unrelated",
-            )
-        if graph.nodes[len(graph.inputs) :] != graph.outputs or len(graph.outputs) > 1:
-            raise Decline("it fuses no other operation with attention")
-        q, k, v = node.operands
-
-        def facts_with(copies: int) -> AttentionFacts:
-            rules = rules_for(hw, self.uses_cube, q.dtype, q.dtype, "float32", copies=copies)
-            return AttentionFacts(
-                q=q.name,
-                k=k.name,
-                v=v.name,
-                positions=tuple(map(graph.inputs.index, node.operands)),
-                output=graph.output_names[0],
-                dtype=node.dtype,
-                rules=rules,
-                rates=rates_of(hw, rules),
-                block_bytes=hw.block_bytes,
-                **node.params,
-            )
-
-        facts = facts_with(
-            buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
-        )
-        units = units_of(facts.rules)
-        check_pins({name: getattr(config, name) for name in units}, units, partial(_fault, facts))
-        return facts
-
-    def expected_key(self, r: AttentionTilingData, facts: AttentionFacts) -> int:
-        return int(r.split_kv > 1)
+    def kernel(
+        self, core: Core, r: AttentionTilingData, facts: AttentionFacts
+    ) -> Iterator[Barrier]:
+        yield from attention_kernel(core, r, facts, dense_places(r, facts))
 
     def expected_sizes(self, shapes: Shapes, facts: AttentionFacts) -> dict[str, int]:
-        return attrs.asdict(sizes_of(shapes, facts))
-
-    def resolved(self, plan: Plan, facts: AttentionFacts, config: Any) -> dict[str, Any]:
-        chosen = {name: getattr(plan.data, name) for name in ("bm", "bn", "bk", "split_kv")}
-        return chosen | {"use_double_buffer": facts.rules.copies > 1}
-
-    def describe(self, r: AttentionTilingData, facts: AttentionFacts) -> Iterator[str]:
-        tasks = Tasks(r, facts).count
-        stacked = f" of each of {r.block_heads} heads" if r.block_heads > 1 else ""
-        yield f"{tasks} tasks of {r.block_tokens} queries{stacked}, on {r.used_core_num} cores"
-        skipping = ", less those that the causal mask hides" if facts.causal else ""
-        yield f"each visits {ceil_div(r.kv_len, r.bn)} blocks of {r.bn} keys{skipping}"
-        if r.split_kv > 1:
-            yield f"the blocks are split into {r.split_kv} parts, merged in order"
-        if r.bv < r.value_dim:
-            yield f"a task has {r.bv} of the {r.value_dim} columns of v, so scores are recomputed"
-        yield f"a vector core takes {r.ub_rows} rows at a time"
-
-    def candidates(
-        self, shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
-    ) -> Iterator[dict[str, Any]]:
-        cores = cores_of(facts.rules, hw, config.max_cores)
-        choices = shortlist(sizes_of(shapes, facts), facts, cores, config)
-        for each in sorted(choices, key=lambda each: each.cycles)[:CANDIDATES]:
-            yield {"bm": each.cut.bm, "bn": each.cut.bn, "split_kv": each.split}
+        return attrs.asdict(dense_sizes(shapes, facts))
 
 
 class VectorAttention(FlashAttention):
@@ -124,8 +131,47 @@ class VectorAttention(FlashAttention):
     uses_cube = False
 
 
+class FusedAttention(_Attention[FusedAttentionTilingData]):
+    """Attention on views, with a window, a mask or a bias, prologues and an epilogue.
+
+    the loops of attention.flash, with any offsets and strides
+        blocks of keys outside the window are skipped
+        the bias and the mask are loaded for each block of scores
+        the epilogue runs on the rows of the result, before they are stored
+    """
+
+    name = "attention.fused"
+    priority = 56
+    record = FusedAttentionTilingData
+    takes_views = True
+    plan = staticmethod(plan_fused)
+
+    def kernel(
+        self, core: Core, r: FusedAttentionTilingData, facts: AttentionFacts
+    ) -> Iterator[Barrier]:
+        yield from attention_kernel(core, r, facts, fused_places(r, facts))
+
+    def layout(self, facts: AttentionFacts, tiling_key: int) -> Layout:
+        return layout_of(self.record, accesses=sum(map(len, facts.uses)))
+
+    def expected_sizes(self, shapes: Shapes, facts: AttentionFacts) -> dict[str, object]:
+        accesses = [each for own in accesses_of(shapes, facts) for each in own]
+        return attrs.asdict(fused_sizes(shapes, facts)) | {
+            "offsets": [each.offset for each in accesses],
+            "strides": [list(each.strides) for each in accesses],
+        }
+
+
+class FusedVectorAttention(FusedAttention):
+    """attention.fused on the vector cores alone, for dtypes that the chip's cube lacks."""
+
+    name = "attention.fused_vector"
+    priority = 55
+    uses_cube = False
+
+
 def _fault(facts: AttentionFacts, sizes: Mapping[str, int]) -> str | None:
-    return misfit(facts, least_cut(facts.rules, sizes))
+    return misfit(facts, least_blocks(facts, sizes))
 
 
-STRATEGIES = (FlashAttention(), VectorAttention())
+STRATEGIES = (FlashAttention(), VectorAttention(), FusedAttention(), FusedVectorAttention())

@@ -1,20 +1,18 @@
-"""What attention's blocks take of each memory."""
+"""Attention's buffers. The planner adds them up, and the kernel allocates them."""
 
 from collections.abc import Mapping
 from math import lcm
+from typing import NamedTuple
 
-import attrs
-
-from tilecore.plugin import align_up, ceil_div
-from tilecore.strategies.attention.record import AttentionFacts
+from tilecore.plugin import FusedRegion, align_up, ceil_div, itemsize
+from tilecore.strategies.attention.facts import AttentionFacts
 from tilecore.strategies.cube import Blocks, CubeRules, overflow, overflow_of
 
-ROW_STATISTICS = 6  # float32 values that a vector core keeps for each of its rows
+ROW_STATISTICS = ("peak", "total", "new peak", "new total", "decay")
 
 
-@attrs.frozen
-class Cut:
-    """The record's block sizes."""
+class BlockSizes(NamedTuple):
+    """As in the record."""
 
     bm: int
     bn: int
@@ -29,36 +27,56 @@ def units_of(rules: CubeRules) -> dict[str, int]:
     return {"bm": rules.unit_m, "bn": lcm(rules.unit_n, rules.unit_k), "bk": rules.unit_k}
 
 
-def least_cut(rules: CubeRules, sizes: Mapping[str, int]) -> Cut:
-    """The least cut with these sizes. It serves any head size, since the head can be cut too."""
-    bm, bn, bk = (sizes.get(name, unit) for name, unit in units_of(rules).items())
-    return Cut(bm, bn, bk, rules.unit_n, bk, 1)
+def least_blocks(facts: AttentionFacts, sizes: Mapping[str, int]) -> BlockSizes:
+    """The least with these sizes. They serve any head size, since the head can be cut too."""
+    bm, bn, bk = (sizes.get(name, unit) for name, unit in units_of(facts.rules).items())
+    return BlockSizes(bm, bn, bk, facts.unit_v, bk, 1)
 
 
-def misfit(facts: AttentionFacts, cut: Cut) -> str | None:
-    """Words for the first memory that the cut overflows, or None if it fits."""
-    rules, bm, bn, bv = facts.rules, cut.bm, cut.bn, cut.bv
-    each = rules.copies * rules.element_bytes
-    l1 = {"q": bm * cut.l1_k * each, "k": bn * cut.l1_k * each, "v": bn * bv * each}
-    l1["weights"] = bm * bn * each
-    # Where sums wait in L0C for the vector cores, the two products cannot share a buffer.
-    waiting = {"scores": bn, "values": bv} if rules.linked else {}
-    l0c = {name: align_up(4 * bm * width, rules.l0_alignment) for name, width in waiting.items()}
-    return (
-        overflow(rules, Blocks(bm, max(bn, bv), cut.l1_k, cut.bk), l1)
-        or overflow_of(rules, "l0c", l0c)
-        or overflow_of(rules, "ub", ub_buffers(facts, cut))
-    )
+def l1_buffers(b: BlockSizes) -> dict[str, tuple[int, int]]:
+    """Their shapes. All have the inputs' dtype and `rules.copies`."""
+    return {"q": (b.bm, b.l1_k), "k": (b.bn, b.l1_k), "v": (b.bn, b.bv), "weights": (b.bm, b.bn)}
 
 
-def ub_buffers(facts: AttentionFacts, cut: Cut) -> dict[str, int]:
-    """The bytes in one vector core."""
-    rules, block = facts.rules, facts.block_bytes
-    rows, lanes = ceil_div(cut.bm, rules.vectors), cut.ub_rows * max(cut.bn, cut.bv)
-    return {
-        "output": 4 * rows * cut.bv,
-        "row statistics": ROW_STATISTICS * align_up(4 * rows, block),
-        "incoming": rules.copies * 4 * lanes,
-        "outgoing": rules.copies * rules.element_bytes * lanes,
-        "mask": facts.causal * (4 * cut.bn + align_up(cut.ub_rows * cut.bn, block)),
+def ub_buffers(
+    facts: AttentionFacts, b: BlockSizes
+) -> list[tuple[tuple[str, ...], tuple[int, int], str, int]]:
+    """Those of the softmax in one vector core: names, a shape, a dtype and copies."""
+    rules, band = facts.rules, facts.band
+    rows, tile = ceil_div(b.bm, rules.vectors), (b.ub_rows, max(b.bn, b.bv))
+    buffers: list[tuple[tuple[str, ...], tuple[int, int], str, int]] = [
+        (("incoming",), tile, "float32", rules.copies),
+        (("outgoing",), tile, facts.node.dtype, rules.copies),
+        (("output",), (rows, b.bv), "float32", 1),
+        (ROW_STATISTICS, (1, rows), "float32", 1),
+    ]
+    if edges := ("keys",) * (band.after is not None) + ("early keys",) * (band.before is not None):
+        buffers += [(("visible",), (b.ub_rows, b.bn), "bool", 1), (edges, (1, b.bn), "float32", 1)]
+    return [*buffers, (("tokens",), (1, rows), "float32", 1)]
+
+
+def fused_buffers(facts: AttentionFacts, b: BlockSizes) -> list[tuple[FusedRegion, int]]:
+    """The masks and then the epilogue, with the elements in a tile of each."""
+    masks = [(work, b.ub_rows * align_up(b.bn, work.lanes(facts.hw))) for work in facts.masks]
+    return [*masks, (facts.epilogue, b.ub_rows * b.bv)]
+
+
+def misfit(facts: AttentionFacts, b: BlockSizes) -> str | None:
+    """Words for the first memory that the blocks overflow, or None if they fit."""
+    rules, hw, each = facts.rules, facts.hw, facts.rules.copies * facts.rules.element_bytes
+    l1 = {name: rows * columns * each for name, (rows, columns) in l1_buffers(b).items()}
+    if words := overflow(rules, Blocks(b.bm, max(b.bn, b.bv), b.l1_k, b.bk), l1):
+        return words
+    if rules.linked:  # sums wait in L0C for the vector cores, so the products cannot share it
+        widths = ("scores", b.bn), ("values", b.bv)
+        l0c = {name: align_up(4 * b.bm * width, rules.l0_alignment) for name, width in widths}
+        if words := overflow_of(rules, "l0c", l0c):
+            return words
+    ub = {
+        ", ".join(names): len(names) * copies * align_up(m * n * itemsize(dtype), hw.block_bytes)
+        for names, (m, n), dtype, copies in ub_buffers(facts, b)
     }
+    if facts.masks or facts.epilogue.buffers:
+        regions = fused_buffers(facts, b)
+        ub["fused work"] = sum(work.ub_bytes(hw, size, rules.copies) for work, size in regions)
+    return overflow_of(rules, "ub", ub)

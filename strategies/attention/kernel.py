@@ -1,12 +1,16 @@
 """The kernel of the attention family: its tasks, and the cube's part of each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from tilecore.plugin import Barrier, Core, View, ceil_div
-from tilecore.strategies.attention.record import AttentionFacts, AttentionTilingData
+from tilecore.plugin import Barrier, Core, Tile, View, ceil_div, product
+from tilecore.strategies.attention.budget import BlockSizes, l1_buffers
+from tilecore.strategies.attention.facts import AttentionFacts
+from tilecore.strategies.attention.record import AttentionTilingData
+from tilecore.strategies.attention.sizes import Places, by_columns
 from tilecore.strategies.attention.softmax import PARTIALS, STATISTICS, Softmax
 from tilecore.strategies.attention.tasks import Task, Tasks
 from tilecore.strategies.cube import Blocks, l0c_copies, staged_elements
+from tilecore.strategies.cube_operands import Feeder
 from tilecore.strategies.cube_unit import (
     Handover,
     Multiplier,
@@ -15,16 +19,17 @@ from tilecore.strategies.cube_unit import (
     stage_start,
 )
 
+Q, K, V = range(3)
 WEIGHTS = "staged weights"
 
 
 def attention_kernel(
-    core: Core, r: AttentionTilingData, facts: AttentionFacts
+    core: Core, r: AttentionTilingData, facts: AttentionFacts, places: Sequence[Places]
 ) -> Iterator[Barrier]:
     tasks = Tasks(r, facts)
     if not tasks.count:
         return
-    block = _Block(core, r, facts, tasks)
+    block = _Block(core, r, facts, places, tasks)
     if r.split_kv > 1:
         rows = tasks.count * r.split_kv * tasks.rows
         core.workspace(PARTIALS, rows * r.bv, "float32")
@@ -39,10 +44,15 @@ def attention_kernel(
 
 class _Block:
     def __init__(
-        self, core: Core, r: AttentionTilingData, facts: AttentionFacts, tasks: Tasks
+        self,
+        core: Core,
+        r: AttentionTilingData,
+        facts: AttentionFacts,
+        places: Sequence[Places],
+        tasks: Tasks,
     ) -> None:
         self._core, self._r, self._facts, self._tasks = core, r, facts, tasks
-        rules, widest = facts.rules, max(r.bn, r.bv)
+        rules, dtype, widest = facts.rules, facts.node.dtype, max(r.bn, r.bv)
         if rules.linked:
             self._cube = cube = Multiplier(core, rules, Blocks(r.bm, r.bn, r.l1_k, r.bk), 1, widest)
             self._value_sums = cube.accumulator("value sums", (r.bm, r.bv))
@@ -50,16 +60,24 @@ class _Block:
             blocks = Blocks(r.bm, widest, r.l1_k, r.bk)
             self._cube = cube = Multiplier(core, rules, blocks, l0c_copies(rules, r.bm, widest))
             self._value_sums = cube.sums
-            core.workspace(
-                WEIGHTS, staged_elements(rules, core.blocks, tasks.rows * r.bn), facts.dtype
-            )
-        self._q = cube.operand("q", (r.bm, r.l1_k), facts.dtype, rules.copies)
-        self._k = cube.operand("k", (r.bn, r.l1_k), facts.dtype, rules.copies)
-        self._v = cube.operand("v", (r.bn, r.bv), facts.dtype, rules.copies)
-        self._weights = cube.operand("weights", (r.bm, r.bn), facts.dtype, rules.copies)
+            core.workspace(WEIGHTS, staged_elements(rules, core.blocks, tasks.rows * r.bn), dtype)
+        shapes = l1_buffers(BlockSizes(r.bm, r.bn, r.bk, r.bv, r.l1_k, r.ub_rows))
+        self._q, self._k, self._v, self._weights = [
+            cube.operand(name, shape, dtype, rules.copies) for name, shape in shapes.items()
+        ]
+        self._by_columns = by_columns(places[K].strides[facts.operands[K].reads[0]])
+        if self._by_columns:
+            self._k = self._k.carve((r.l1_k, r.bn)).T
+        self._feeders = []
+        for number, (name, operand) in enumerate(zip(shapes, facts.operands)):
+            strides = {at: self._ordered(number, own) for at, own in places[number].strides.items()}
+            self._feeders.append(Feeder(core, rules, operand, name, product(shapes[name])))
+            self._feeders[-1].begin(operand, strides, places[number].offsets)
         self._scores = Handover(core, rules, "staged scores", tasks.rows * r.bn)
         self._values = Handover(core, rules, "staged values", tasks.rows * r.bv)
-        self._units = [Softmax(core, r, facts, tasks, unit) for unit in range(core.vectors)]
+        self._units = [
+            Softmax(core, r, facts, places, tasks.rows, unit) for unit in range(core.vectors)
+        ]
 
     def attend(self, task: Task, part: int) -> None:
         """Three blocks of keys are under way at once, so that cube and vector cores overlap."""
@@ -102,28 +120,37 @@ class _Block:
             if first < task.rows
         ]
 
+    def _ordered(self, operand: int, values: Sequence[int]) -> Sequence[int]:
+        """An origin or strides, with the axes in the order in which the operand lies."""
+        return [*values[:2], values[3], values[2]] if operand == K and self._by_columns else values
+
+    def _load(self, operand: int, view: View, origin: Sequence[int], turn: int) -> None:
+        origin = self._ordered(operand, origin)
+        if operand == K and self._by_columns:
+            view = view.T
+        if self._facts.operands[operand].staged:
+            self._feeders[operand].prepare(Tile(origin, view.shape), turn)
+        self._feeders[operand].fill(view, origin, turn)
+
     def _load_queries(self, task: Task, at: int, depth: int) -> None:
         view = self._q[: task.rows, :depth].reshape(task.heads, task.tokens, depth)
-        strides = self._tasks.q_strides
-        self._core.load(view, self._facts.q, task.query_offset(strides) + at, (*strides[1:], 1))
+        self._load(Q, view, [task.batch, task.head, task.token, at], 0)
 
     def _score(self, task: Task, block: int) -> View:
-        r, strides, keys = self._r, self._tasks.k_strides, self._keys(block)
-        sums, start = self._cube.sums[: task.rows, :keys], task.key_offset(strides, block * r.bn)
+        r, keys = self._r, self._keys(block)
+        sums = self._cube.sums[: task.rows, :keys]
         for step in self._core.loop(0, ceil_div(r.head_dim, r.l1_k)):
             at, depth = step * r.l1_k, extent(step, r.l1_k, r.head_dim)
             if r.l1_k < r.head_dim:
                 self._load_queries(task, at, depth)
             k = self._k[:keys, :depth]
-            self._core.load(k, self._facts.k, start + at, (strides[2], 1))
+            self._load(K, k, [task.batch, task.kv_head, block * r.bn, at], block)
             self._cube.multiply(sums, self._q[: task.rows, :depth], k.T, bool(step == 0))
         return sums
 
     def _softmax(self, task: Task, block: int, shares: list[tuple[Softmax, int, int]]) -> None:
         core, r, keys = self._core, self._r, self._keys(block)
         fetch = self._scores.fetcher(self._cube.sums[: task.rows, :keys], block)
-        lead = block * r.bn - task.token - (r.kv_len - r.q_len)
-        masked = self._facts.causal and bool(lead + keys > 1)
 
         def send(weights: View, row: int) -> None:
             if self._facts.rules.linked:
@@ -132,13 +159,12 @@ class _Block:
                 core.store(WEIGHTS, self._weights_start(block) + row * keys, weights)
 
         for unit, first, count in shares:
-            unit.weigh(fetch, send, first, count, keys, lead if masked else None)
+            unit.weigh(fetch, send, task, first, count, block * r.bn, keys)
 
     def _weigh_values(self, task: Task, block: int) -> View:
-        core, strides, keys = self._core, self._tasks.v_strides, self._keys(block)
+        core, keys = self._core, self._keys(block)
         weights, v = self._weights[: task.rows, :keys], self._v[:keys, : task.width]
-        start = task.key_offset(strides, block * self._r.bn) + task.column
-        core.load(v, self._facts.v, start, (strides[2], 1))
+        self._load(V, v, [task.batch, task.kv_head, block * self._r.bn, task.column], block)
         if not self._facts.rules.linked:
             core.load(weights, WEIGHTS, self._weights_start(block))
         sums = self._value_sums[: task.rows, : task.width]

@@ -1,55 +1,65 @@
-"""The planner of the attention family: it prices a short list of cuts, and takes the cheapest."""
+"""The planner of the attention family: it prices a short list of blocks, and takes the cheapest."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import attrs
 
-from tilecore.operators.attention import heads_first, scale_of
+from tilecore.operators.attention import scale_of
 from tilecore.plugin import Hardware, Plan, Shapes, align_up, ceil_div
-from tilecore.strategies.attention.budget import Cut, least_cut, misfit, units_of
+from tilecore.strategies.attention.budget import (
+    BlockSizes,
+    l1_buffers,
+    least_blocks,
+    misfit,
+    units_of,
+)
+from tilecore.strategies.attention.facts import AttentionFacts
 from tilecore.strategies.attention.record import (
     MOST_PARTS,
-    AttentionFacts,
     AttentionSettings,
     AttentionTilingData,
+    FusedAttentionTilingData,
+)
+from tilecore.strategies.attention.sizes import (
+    Sizes,
+    accesses_of,
+    by_columns,
+    dense_sizes,
+    fused_sizes,
 )
 from tilecore.strategies.cube import cores_of, even_block, largest_bk0, staged_elements
+from tilecore.strategies.cube_operands import check_strides
 from tilecore.strategies.cube_rates import Rates, load_cycles, overlapped
 
 PASS_INSTRUCTIONS = 9  # of a vector core, for some rows of a block
 
 
 @attrs.frozen
-class Sizes:
-    batch: int
-    kv_heads: int
-    group: int
-    q_len: int
-    kv_len: int
-    head_dim: int
-    value_dim: int
-
-
-@attrs.frozen
 class Choice:
-    cut: Cut
+    blocks: BlockSizes
     split: int
     cycles: float
 
 
 def plan_attention(
     shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
-) -> Plan:
-    sizes, rules = sizes_of(shapes, facts), facts.rules
+) -> Plan[AttentionTilingData]:
+    return _plan(dense_sizes(shapes, facts), facts, hw, config)
+
+
+def _plan(
+    sizes: Sizes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
+) -> Plan[AttentionTilingData]:
+    rules = facts.rules
     cores = cores_of(rules, hw, config.max_cores)
     best = min(shortlist(sizes, facts, cores, config), key=lambda choice: choice.cycles)
-    cut, (heads, tokens) = best.cut, stacking(sizes, best.cut.bm)
-    tasks = task_count(sizes, cut) * best.split
+    blocks, (heads, tokens) = best.blocks, stacking(sizes, best.blocks.bm)
+    tasks = task_count(sizes, blocks) * best.split
     used = max(1, min(cores, tasks))
     record = AttentionTilingData(
         **attrs.asdict(sizes),
-        **attrs.asdict(cut),
+        **blocks._asdict(),
         scale=scale_of(facts.scale, sizes.head_dim),
         used_core_num=used,
         block_heads=heads,
@@ -57,15 +67,30 @@ def plan_attention(
         split_kv=best.split,
     )
     rows, splits = heads * tokens, int(best.split > 1)
-    row_bytes = cut.bn * (4 + rules.element_bytes) + cut.bv * 4
+    row_bytes = blocks.bn * (4 + rules.element_bytes) + blocks.bv * 4
     workspace = staged_elements(rules, min(used, tasks), rows) * row_bytes
-    workspace += splits * tasks * rows * (cut.bv + 2) * 4
+    workspace += splits * tasks * rows * (blocks.bv + 2) * 4
+    for operand, (m, n) in zip(facts.operands, l1_buffers(blocks).values()):
+        workspace += operand.staged * staged_elements(rules, used, m * n) * rules.element_bytes
     return Plan(record, used, tiling_key=splits, workspace_bytes=workspace, schedule_mode=splits)
 
 
-def sizes_of(shapes: Shapes, facts: AttentionFacts) -> Sizes:
-    q, k, v = (heads_first(shapes.inputs[position], facts.layout) for position in facts.positions)
-    return Sizes(q[0], k[1], q[1] // max(1, k[1]), q[2], k[2], q[3], v[3])
+def plan_fused(
+    shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
+) -> Plan[FusedAttentionTilingData]:
+    uses = accesses_of(shapes, facts)
+    for number, accesses in enumerate(uses):
+        in_ub = number > 2 or facts.operands[number].piece > 0 or not facts.rules.on_cube
+        row = 2 if number == 1 and by_columns(accesses[0].strides) else 3
+        for each in accesses:
+            check_strides(each.strides, row if in_ub else None, number == len(uses) - 1, hw)
+    plan = _plan(fused_sizes(shapes, facts), facts, hw, config)
+    record = FusedAttentionTilingData(
+        **attrs.asdict(plan.data),
+        offsets=[each.offset for accesses in uses for each in accesses],
+        strides=[each.strides for accesses in uses for each in accesses],
+    )
+    return Plan(record, plan.block_dim, plan.tiling_key, plan.workspace_bytes, plan.schedule_mode)
 
 
 def stacking(sizes: Sizes | AttentionTilingData, bm: int) -> tuple[int, int]:
@@ -74,18 +99,18 @@ def stacking(sizes: Sizes | AttentionTilingData, bm: int) -> tuple[int, int]:
     return even_block(sizes.group, bm // tokens, 1), tokens
 
 
-def task_count(sizes: Sizes, cut: Cut) -> int:
+def task_count(sizes: Sizes, blocks: BlockSizes) -> int:
     """Tasks before the keys are split."""
-    heads, tokens = stacking(sizes, cut.bm)
+    heads, tokens = stacking(sizes, blocks.bm)
     rows = ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens)
-    return sizes.batch * sizes.kv_heads * rows * ceil_div(sizes.value_dim, cut.bv)
+    return sizes.batch * sizes.kv_heads * rows * ceil_div(sizes.value_dim, blocks.bv)
 
 
 def shortlist(
     sizes: Sizes, facts: AttentionFacts, cores: int, config: AttentionSettings
 ) -> Iterator[Choice]:
     """The largest few heights and widths that fit, with and without split keys."""
-    rules, units = facts.rules, units_of(facts.rules)
+    units = units_of(facts.rules)
     pins = {"bk": config.bk} if config.bk else {}
     heights = [config.bm] if config.bm else _doublings(units["bm"], sizes.group * sizes.q_len)
     widths = _doublings(units["bn"], sizes.kv_len)
@@ -96,15 +121,15 @@ def shortlist(
         name: str, values: Sequence[int], others: dict[str, int], count: int
     ) -> Sequence[int]:
         def overflows(value: int) -> bool:
-            return bool(misfit(facts, least_cut(rules, others | {name: value})))
+            return bool(misfit(facts, least_blocks(facts, others | {name: value})))
 
         return values[: bisect_left(values, True, key=overflows)][-count:]
 
     for bm in largest("bm", heights, pins, 6):
         for bn in largest("bn", widths, pins | {"bm": bm}, 4):
-            cut = _grown(least_cut(rules, pins | {"bm": bm, "bn": bn}), sizes, facts, config)
-            for split in _splits(sizes, cut, cores, config):
-                yield Choice(cut, split, _cycles(sizes, facts, cut, split, cores))
+            blocks = _grown(least_blocks(facts, pins | {"bm": bm, "bn": bn}), sizes, facts, config)
+            for split in _splits(sizes, blocks, cores, config):
+                yield Choice(blocks, split, _cycles(sizes, facts, blocks, split, cores))
 
 
 def _doublings(unit: int, size: int) -> list[int]:
@@ -115,66 +140,82 @@ def _doublings(unit: int, size: int) -> list[int]:
     return values
 
 
-def _grown(cut: Cut, sizes: Sizes, facts: AttentionFacts, config: AttentionSettings) -> Cut:
-    """The cut with as much of V's columns, the head and the rows as fit, in that order."""
+def _grown(
+    blocks: BlockSizes, sizes: Sizes, facts: AttentionFacts, config: AttentionSettings
+) -> BlockSizes:
+    """The blocks with as much of V's columns, the head and the rows as fit, in that order."""
     rules = facts.rules
 
-    def widened(cut: Cut, name: str, size: int, unit: int) -> Cut:
-        least, most = getattr(cut, name), align_up(size, unit)
-        if not misfit(facts, whole := attrs.evolve(cut, **{name: max(least, most)})):
+    def widened(blocks: BlockSizes, name: str, size: int, unit: int) -> BlockSizes:
+        least, most = getattr(blocks, name), align_up(size, unit)
+        if not misfit(facts, whole := blocks._replace(**{name: max(least, most)})):
             return whole
         values = range(least, min(most, rules.l1), unit)
         count = bisect_left(
-            values, True, key=lambda value: bool(misfit(facts, attrs.evolve(cut, **{name: value})))
+            values, True, key=lambda value: bool(misfit(facts, blocks._replace(**{name: value})))
         )
         even = even_block(size, values[count - 1], unit) if count else least
-        return attrs.evolve(cut, **{name: max(least, even)})
+        return blocks._replace(**{name: max(least, even)})
 
-    cut = widened(cut, "bv", sizes.value_dim, rules.unit_n)
-    cut = widened(cut, "l1_k", sizes.head_dim, rules.unit_k)
-    heads, tokens = stacking(sizes, cut.bm)
-    cut = widened(cut, "ub_rows", ceil_div(heads * tokens, rules.vectors), 1)
-    deepest = min(cut.l1_k, largest_bk0(rules, cut.bm, max(cut.bn, cut.bv)))
-    return attrs.evolve(cut, bk=config.bk or deepest)
+    blocks = widened(blocks, "bv", sizes.value_dim, facts.unit_v)
+    blocks = widened(blocks, "l1_k", sizes.head_dim, rules.unit_k)
+    heads, tokens = stacking(sizes, blocks.bm)
+    blocks = widened(blocks, "ub_rows", ceil_div(heads * tokens, rules.vectors), 1)
+    deepest = min(blocks.l1_k, largest_bk0(rules, blocks.bm, max(blocks.bn, blocks.bv)))
+    return blocks._replace(bk=config.bk or deepest)
 
 
-def _splits(sizes: Sizes, cut: Cut, cores: int, config: AttentionSettings) -> list[int]:
+def _splits(sizes: Sizes, blocks: BlockSizes, cores: int, config: AttentionSettings) -> list[int]:
     """No split, and those that fill one or two waves of cores."""
     if config.split_kv:
         return [config.split_kv]
-    tasks, most = task_count(sizes, cut), min(ceil_div(sizes.kv_len, cut.bn), MOST_PARTS)
+    tasks, most = task_count(sizes, blocks), min(ceil_div(sizes.kv_len, blocks.bn), MOST_PARTS)
     wanted = [min(most, waves * cores // tasks) for waves in (1, 2)] if tasks else []
     return sorted({1, *(split for split in wanted if split > 1)})
 
 
-def _cycles(sizes: Sizes, facts: AttentionFacts, cut: Cut, split: int, cores: int) -> float:
+def _cycles(
+    sizes: Sizes, facts: AttentionFacts, blocks: BlockSizes, split: int, cores: int
+) -> float:
     """Roughly the cycles that the busiest core takes."""
     rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
-    heads, tokens = stacking(sizes, cut.bm)
-    rows, keys, width = heads * tokens, min(cut.bn, sizes.kv_len), min(cut.bv, sizes.value_dim)
-    own, most = ceil_div(rows, rules.vectors), ceil_div(sizes.kv_len, cut.bn)
-    fewest, masked = most, 0.0
-    if facts.causal and most:
-        fewest = min(most, max(1, ceil_div(sizes.kv_len - sizes.q_len + tokens, cut.bn)))
-        masked = min(1, 2 * ceil_div(tokens - 1, cut.bn) / (fewest + most))
+    heads, tokens = stacking(sizes, blocks.bm)
+    rows, keys, width = (
+        heads * tokens,
+        min(blocks.bn, sizes.kv_len),
+        min(blocks.bv, sizes.value_dim),
+    )
+    own, most = ceil_div(rows, rules.vectors), ceil_div(sizes.kv_len, blocks.bn)
+    fewest, masked, band = most, 0.0, facts.band
+    if band.after is not None and most:
+        first = band.shift(sizes.q_len, sizes.kv_len) + band.after + tokens
+        fewest = min(most, max(1, ceil_div(first, blocks.bn)))
+        masked = min(1, 2 * ceil_div(tokens - 1, blocks.bn) / (fewest + most))
+    if band.before is not None and most:
+        seen = band.before + tokens + (sizes.q_len if band.after is None else band.after)
+        fewest = most = min(most, max(1, ceil_div(seen + blocks.bn // 2, blocks.bn)))
+        masked = min(1, 2 * ceil_div(tokens, blocks.bn) / most)
+    masked += len(facts.masks)
     step_m, step_k, step_n = rules.step
     cube = ceil_div(rows, step_m) * keys * (sizes.head_dim + width) / (step_k * step_n)
-    issues = 2 * rates.issue_cycles * (sizes.head_dim + keys) / cut.bk
+    issues = 2 * rates.issue_cycles * (sizes.head_dim + keys) / blocks.bk
     cube = max(
         cube * rates.step_percent / 100, keys * (sizes.head_dim + width) * size / rates.feed_b
     )
-    streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (cut.l1_k < sizes.head_dim)
+    streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (
+        blocks.l1_k < sizes.head_dim
+    )
     reads = max(1, ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens))
     load = load_cycles(
-        rates, keys * (1 + ceil_div(sizes.head_dim, cut.l1_k)), streamed * size, reads
+        rates, keys * (1 + ceil_div(sizes.head_dim, blocks.l1_k)), streamed * size, reads
     )
     sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
     vector = _vector_cycles(rates, own, keys, width, masked)
-    vector += (ceil_div(own, cut.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
+    vector += (ceil_div(own, blocks.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
     waits = 2 * rates.handover_cycles + (1 if rules.linked else 4) * rates.latency_cycles
     chain = load / reads + cube + issues + sums + vector + waits  # two blocks are on it at any time
     block = max(load, vector + sums / 2, cube + sums, chain / 2) if rules.copies > 1 else chain
-    tasks = task_count(sizes, cut) * split
+    tasks = task_count(sizes, blocks) * split
     waves = ceil_div(tasks, cores)
     turns = max(ceil_div(most, split), waves * (fewest + most) / (2 * split))
     alone = turns * block + (waves + 1) * (chain - block) / 2

@@ -1,10 +1,10 @@
-"""The record, settings and compile-time facts of the attention family."""
+"""The records and the settings of the attention family."""
+
+from collections.abc import Sequence
 
 import attrs
 
 from tilecore.plugin import Settings, c_field, setting
-from tilecore.strategies.cube import CubeRules
-from tilecore.strategies.cube_rates import Rates
 
 MOST_PARTS = 4096
 
@@ -32,6 +32,16 @@ class AttentionTilingData:
 
 
 @attrs.frozen
+class FusedAttentionTilingData(AttentionTilingData):
+    offsets: Sequence[int] = c_field(
+        "int64", "accesses", doc="of Q, K, V, mask, bias and epilogue inputs, then the outputs"
+    )
+    strides: Sequence[Sequence[int]] = c_field(
+        "int64", "accesses", 4, doc="theirs, along the batch, heads, sequence and last axis"
+    )
+
+
+@attrs.frozen
 class AttentionSettings(Settings):
     bm: int | None = setting(None, "query rows of a task")
     bn: int | None = setting(None, "keys of a block")
@@ -40,19 +50,3 @@ class AttentionSettings(Settings):
         None, "two copies of each buffer; on, unless no blocks would then fit", kind=bool
     )
     split_kv: int | None = setting(None, "parts of the keys, merged in order", high=MOST_PARTS)
-
-
-@attrs.frozen(kw_only=True)
-class AttentionFacts:
-    q: str
-    k: str
-    v: str
-    positions: tuple[int, ...]  # of those three among the inputs
-    output: str
-    dtype: str
-    causal: bool
-    scale: float | None
-    layout: str
-    rules: CubeRules
-    rates: Rates
-    block_bytes: int

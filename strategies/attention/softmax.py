@@ -1,12 +1,15 @@
 """A vector core's part of attention: the online softmax of its rows, in float32."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tilecore.plugin import Core, View, ceil_div
-from tilecore.strategies.attention.record import AttentionFacts, AttentionTilingData
-from tilecore.strategies.attention.tasks import Task, Tasks
+from tilecore.plugin import Core, FusedTiles, Tile, View, align_up, ceil_div
+from tilecore.strategies.attention.budget import BlockSizes, fused_buffers, ub_buffers
+from tilecore.strategies.attention.facts import AttentionFacts
+from tilecore.strategies.attention.record import AttentionTilingData
+from tilecore.strategies.attention.sizes import Places
+from tilecore.strategies.attention.tasks import Task
 from tilecore.strategies.cube_unit import Fetch
 
 PARTIALS, STATISTICS = "partial outputs", "partial statistics"
@@ -21,25 +24,47 @@ class Softmax:
     """
 
     def __init__(
-        self, core: Core, r: AttentionTilingData, facts: AttentionFacts, tasks: Tasks, unit: int
+        self,
+        core: Core,
+        r: AttentionTilingData,
+        facts: AttentionFacts,
+        places: Sequence[Places],
+        rows: int,
+        unit: int,
     ) -> None:
-        self._core, self._r, self._facts, self._tasks = core, r, facts, tasks
-        rows, tile = ceil_div(r.bm, core.vectors), (r.ub_rows, max(r.bn, r.bv))
-
-        def floats(name: str, *shape: int) -> View:
-            return core.alloc(name, "ub", shape, "float32", 1, unit)
-
-        self._incoming = core.alloc("incoming", "ub", tile, "float32", facts.rules.copies, unit)
-        self._outgoing = core.alloc("outgoing", "ub", tile, facts.dtype, facts.rules.copies, unit)
-        self._output = floats("output", rows, r.bv)
-        self._peak, self._total = floats("peak", rows), floats("total", rows)
-        self._new_peak, self._new_total = floats("new peak", rows), floats("new total", rows)
-        self._decay = floats("decay", rows)
-        if facts.causal:
-            self._visible = core.alloc("visible", "ub", (r.ub_rows, r.bn), "bool", 1, unit)
-            self._keys, self._tokens = floats("keys", r.bn), floats("tokens", rows)
-            core.iota(self._tokens, unit * ceil_div(tasks.rows, core.vectors))
+        self._core, self._r, self._facts, self._rows = core, r, facts, rows
+        blocks, band = BlockSizes(r.bm, r.bn, r.bk, r.bv, r.l1_k, r.ub_rows), facts.band
+        banded = band.before is not None or band.after is not None
+        self._buffers = own = {
+            name: core.alloc(name, "ub", shape, dtype, copies, unit)
+            for names, shape, dtype, copies in ub_buffers(facts, blocks)
+            for name in names
+            if banded or name != "tokens"
+        }
+        self._incoming, self._outgoing, self._output = (
+            own["incoming"],
+            own["outgoing"],
+            own["output"],
+        )
+        self._peak, self._total, self._decay = own["peak"][0], own["total"][0], own["decay"][0]
+        self._new_peak, self._new_total = own["new peak"][0], own["new total"][0]
+        if banded:
+            self._tokens = own["tokens"][0]
+            core.iota(self._tokens, unit * ceil_div(rows, core.vectors))
             core.map(np.remainder, self._tokens, self._tokens, r.block_tokens)
+        *self._masks, self._epilogue = [
+            FusedTiles(
+                core,
+                work,
+                work.allocate(core, size, facts.rules.copies, unit),
+                place.strides,
+                places[-1].strides,
+                input_offsets=place.offsets,
+                output_offsets=places[-1].offsets,
+                unit=unit,
+            )
+            for (work, size), place in zip(fused_buffers(facts, blocks), places[3:])
+        ]
 
     def reset(self, count: int, width: int) -> None:
         self._core.fill(self._peak[:count], LOWEST)
@@ -50,28 +75,33 @@ class Softmax:
         self,
         fetch: Fetch,
         send: Callable[[View, int], None],
+        task: Task,
         first: int,
         count: int,
+        key: int,
         keys: int,
-        lead: int | None,
     ) -> None:
-        """Turn a block of scores into weights.
-
-        `lead` is how far its first key lies beyond the last that the task's first query sees, or
-        None if it needs no mask.
-        """
-        core = self._core
-        if lead is not None:
-            core.iota(self._keys[:keys], lead)
+        """Turn the scores of `keys` keys, from `key` on, into weights."""
+        core, band, own = self._core, self._facts.band, self._buffers
+        # How far the first key lies beyond the task's first query.
+        lead = key - task.token - band.shift(self._r.q_len, self._r.kv_len)
+        late = band.after is not None and bool(lead - band.after + keys > 1)
+        early = band.before is not None and bool(lead + band.before < task.tokens - 1)
+        if late:
+            core.iota(own["keys"][0, :keys], lead - (band.after or 0))
+        if early:
+            core.iota(own["early keys"][0, :keys], lead + (band.before or 0))
         for rows, length in self._passes(count):
             scores, weights = self._incoming[:length, :keys], self._outgoing[:length, :keys]
             peak = self._new_peak[rows]
             fetch(scores, first + rows.start, 0)
             core.map(np.multiply, scores, scores, self._r.scale)
-            if lead is not None:
-                visible = self._visible[:length, :keys]
-                core.map(np.less_equal, visible, self._keys[:keys], self._tokens[rows, None])
-                core.map(np.where, scores, visible, scores, -np.inf)
+            if self._masks:
+                self._mask(scores, task, first + rows.start, key)
+            if late:
+                self._hide(scores, rows, np.less_equal, own["keys"])
+            if early:
+                self._hide(scores, rows, np.greater_equal, own["early keys"])
             core.fold(np.maximum, peak, scores, 1)
             core.map(np.maximum, peak, peak, self._peak[rows])
             core.map(np.subtract, scores, scores, peak[:, None])
@@ -82,6 +112,26 @@ class Softmax:
         decay = self._decay[:count]
         self._relative(decay, self._peak[:count], self._new_peak[:count])
         self._add_totals(decay)
+
+    def _mask(self, scores: View, task: Task, first: int, key: int) -> None:
+        """Add the bias, and hide what the mask hides."""
+        core, (count, keys) = self._core, scores.shape
+        for at, origin, (heads, tokens) in task.boxes(first, count):
+            part = scores[at : at + heads * tokens].reshape(heads, tokens, keys)
+            for work, tiles in zip(self._facts.masks, self._masks):
+                room = (heads, tokens, align_up(keys, work.lanes(self._facts.hw)))
+                (view,) = tiles.run(Tile([*origin, key], part.shape), room=room)
+                if view.dtype == "bool":
+                    core.map(np.where, part, view[..., :keys], part, -np.inf)
+                else:
+                    core.map(np.add, part, part, view[..., :keys])
+
+    def _hide(self, scores: View, rows: slice, sees: np.ufunc, keys: View) -> None:
+        """Hide the keys beyond one edge of the band."""
+        length, count = scores.shape
+        visible = self._buffers["visible"][:length, :count]
+        self._core.map(sees, visible, keys[0, :count], self._tokens[rows, None])
+        self._core.map(np.where, scores, visible, scores, -np.inf)
 
     def accumulate(self, fetch: Fetch, first: int, count: int, width: int, rescale: bool) -> None:
         """Add a block's weighted values. If the next block has been weighed, move to its peak."""
@@ -120,18 +170,20 @@ class Softmax:
         self._add_totals(decay)
 
     def finish(self, task: Task, first: int, count: int) -> None:
-        core, strides, total = self._core, self._tasks.output_strides, self._total[:count]
-        start = task.query_offset(strides) + task.column
+        core, facts, total = self._core, self._facts, self._total[:count]
         core.map(np.maximum, total, total, 1)  # the peak's own weight is 1, if there is a peak
         for rows, length in self._passes(count):
-            output, result = self._output[rows, : task.width], self._outgoing[:length, : task.width]
+            output = self._output[rows, : task.width]
             core.map(np.divide, output, output, total[rows, None])
-            core.copy(result, output)
-            for at, heads, tokens in _rectangles(first + rows.start, length, task.tokens):
-                head, token = divmod(first + rows.start + at, task.tokens)
-                view = result[at : at + heads * tokens].reshape(heads, tokens, task.width)
-                offset = start + head * strides[1] + token * strides[2]
-                core.store(self._facts.output, offset, view, (*strides[1:], 1))
+            width = align_up(task.width, facts.epilogue.lanes(facts.hw))
+            result = self._output[rows, :width]
+            if facts.epilogue.program is None:
+                result = self._outgoing[:length, :width]
+                core.copy(result[:, : task.width], output)
+            for at, origin, (heads, tokens) in task.boxes(first + rows.start, length):
+                view = result[at : at + heads * tokens].reshape(heads, tokens, width)
+                tile = Tile([*origin, task.column], (heads, tokens, task.width))
+                self._epilogue.run(tile, {facts.node: view}, room=view.shape)
 
     def _passes(self, count: int) -> Iterator[tuple[slice, int]]:
         for at in range(0, count, self._r.ub_rows):
@@ -152,17 +204,6 @@ class Softmax:
 
     def _places(self, task: Task, part: int, first: int) -> tuple[int, int, int]:
         """Where a part's output, peaks and totals lie in workspace, from row `first` on."""
-        rows = self._tasks.rows
+        rows = self._rows
         before = (task.number * self._r.split_kv + part) * rows
         return (before + first) * self._r.bv, 2 * before + first, 2 * before + rows + first
-
-
-def _rectangles(first: int, count: int, tokens: int) -> Iterator[tuple[int, int, int]]:
-    """Stacked rows as runs of whole heads or parts of one: their start, heads and tokens."""
-    at = 0
-    while at < count:
-        token, left = (first + at) % tokens, count - at
-        whole = token == 0 and left >= tokens
-        heads, length = (left // tokens, tokens) if whole else (1, min(left, tokens - token))
-        yield at, heads, length
-        at += heads * length

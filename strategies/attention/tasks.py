@@ -1,12 +1,13 @@
 """Attention's tasks, and the order that balances them over the cores."""
 
+from collections.abc import Iterator
+
 import attrs
 
-from tilecore.plugin import ceil_div, product, unravel
-from tilecore.strategies.attention.record import AttentionFacts, AttentionTilingData
-from tilecore.strategies.cube_unit import banded, extent
-
-Strides = tuple[int, int, int]  # of the batch, the heads and the sequence
+from tilecore.plugin import Grid, ceil_div
+from tilecore.strategies.attention.facts import AttentionFacts
+from tilecore.strategies.attention.record import AttentionTilingData
+from tilecore.strategies.cube_unit import banded
 
 
 @attrs.frozen(eq=False)
@@ -27,50 +28,36 @@ class Task:
     def rows(self) -> int:
         return self.heads * self.tokens
 
-    def query_offset(self, strides: Strides) -> int:
-        return self.batch * strides[0] + self.head * strides[1] + self.token * strides[2]
+    def boxes(self, first: int, count: int) -> Iterator[tuple[int, list[int], tuple[int, int]]]:
+        """Some rows, as the end of a head, whole heads, and the start of a head.
 
-    def key_offset(self, strides: Strides, key: int) -> int:
-        return self.batch * strides[0] + self.kv_head * strides[1] + key * strides[2]
+        Each comes with its place among them, its batch, head and token, and its heads and tokens.
+        """
+        start = min(count, -first % self.tokens)
+        heads, rest = divmod(count - start, self.tokens)
+        for at, shape in (
+            (0, (1, start)),
+            (start, (heads, self.tokens)),
+            (count - rest, (1, rest)),
+        ):
+            if shape[0] * shape[1]:
+                head, token = divmod(first + at, self.tokens)
+                yield at, [self.batch, self.head + head, self.token + token], shape
 
 
 class Tasks:
     """`count` tasks of at most `rows` rows, each in `split_kv` parts."""
 
     def __init__(self, r: AttentionTilingData, facts: AttentionFacts) -> None:
-        self._r, self._causal = r, facts.causal
-        self._grid = (
-            r.batch,
-            r.kv_heads,
-            ceil_div(r.group, r.block_heads),
-            ceil_div(r.value_dim, r.bv),
-            ceil_div(r.q_len, r.block_tokens),
-        )
-        self.count, self.rows = product(self._grid), r.block_heads * r.block_tokens
-
-        def strides(heads: int, length: int, size: int) -> Strides:
-            inner = (length * size, size) if facts.layout == "bnsd" else (size, heads * size)
-            return heads * length * size, *inner
-
-        self.q_strides = strides(r.kv_heads * r.group, r.q_len, r.head_dim)
-        self.k_strides = strides(r.kv_heads, r.kv_len, r.head_dim)
-        self.v_strides = strides(r.kv_heads, r.kv_len, r.value_dim)
-        self.output_strides = strides(r.kv_heads * r.group, r.q_len, r.value_dim)
+        self._r, self._band = r, facts.band
+        shape = (r.batch, r.kv_heads, r.group, r.value_dim, r.q_len)
+        self._grid = Grid(shape, (1, 1, r.block_heads, r.bv, r.block_tokens))
+        self.count, self.rows = self._grid.count, r.block_heads * r.block_tokens
 
     def at(self, number: int) -> Task:
-        r = self._r
-        batch, kv_head, stack, piece, queries = unravel(number, self._grid)
-        return Task(
-            number,
-            batch,
-            kv_head,
-            head=kv_head * r.group + stack * r.block_heads,
-            token=queries * r.block_tokens,
-            column=piece * r.bv,
-            heads=extent(stack, r.block_heads, r.group),
-            tokens=extent(queries, r.block_tokens, r.q_len),
-            width=extent(piece, r.bv, r.value_dim),
-        )
+        (batch, kv_head, head, column, token), shape = self._grid.tile(number)
+        head += kv_head * self._r.group
+        return Task(number, batch, kv_head, head, token, column, shape[2], shape[4], shape[3])
 
     def turns(self, core: int) -> int:
         """How many parts of tasks a core gets."""
@@ -84,21 +71,26 @@ class Tasks:
         together, from their last queries to their first: every wave is then even. The heads that
         are left over are dealt longest first, to and fro.
         """
-        r, columns = self._r, self._grid[-1]
+        r, columns = self._r, self._grid.counts[-1]
         number = wave * r.used_core_num + self._seat(core, wave)
         lines = self.count // columns * r.split_kv
-        _, line, column = banded(number, lines, columns, r.used_core_num if self._causal else 1)
+        together = 1 if self._band.after is None else r.used_core_num
+        _, line, column = banded(number, lines, columns, together)
         head, part = divmod(line, r.split_kv)
         return self.at(head * columns + columns - 1 - column), part
 
     def key_blocks(self, task: Task, part: int) -> tuple[int, int]:
         """The start and the stop of the blocks of keys that a part visits."""
-        r = self._r
-        blocks = ceil_div(r.kv_len, r.bn)
-        if self._causal and blocks:
-            visible = task.token + task.tokens + r.kv_len - r.q_len
-            blocks = ceil_div(max(1, visible), r.bn)  # so that all of Q is read
-        return part * blocks // r.split_kv, (part + 1) * blocks // r.split_kv
+        r, band = self._r, self._band
+        start, stop = 0, ceil_div(r.kv_len, r.bn)
+        position = task.token + band.shift(r.q_len, r.kv_len)
+        if band.after is not None and stop:
+            visible = max(1, position + task.tokens + band.after)  # so that all of Q is read
+            stop = ceil_div(min(visible, r.kv_len), r.bn)
+        if band.before is not None:
+            start = min(max(0, position - band.before) // r.bn, stop)
+        blocks = stop - start
+        return start + part * blocks // r.split_kv, start + (part + 1) * blocks // r.split_kv
 
     def _seat(self, core: int, wave: int) -> int:
         return core + wave % 2 * (self._r.used_core_num - 1 - 2 * core)

@@ -11,7 +11,8 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.cube import cores_of, even_block, l0c_copies, staged_elements
-from tilecore.strategies.matmul.facts import MatmulFacts, vector_room
+from tilecore.strategies.cube_operands import check_strides
+from tilecore.strategies.matmul.facts import MatmulFacts, Product, vector_room
 from tilecore.strategies.matmul.planner import cheapest
 from tilecore.strategies.matmul.pricing import Choice, kept_bytes, longest_slice, square_band
 from tilecore.strategies.matmul.record import (
@@ -94,9 +95,10 @@ def plan_fused(
         offsets.extend(place.offsets)
         strides.extend(place.strides)
     sizes = fused_sizes(Placement(dims[0], offsets, strides), dims, facts, hw)
-    for steps in strides:
-        if min(steps) < 0:
-            raise Decline("the cube's loads and stores cannot walk backward")
+    first = 0
+    for work in facts.products:
+        check_rows(strides[first:], work, sizes, facts, hw)
+        first += len(work.inputs) + len(work.outputs)
     cores = cores_of(facts.rules, hw, config.max_cores)
     best = cheapest(sizes, facts, cores, config)
     tiles = 0
@@ -158,6 +160,20 @@ def fused_sizes(first: Placement, dims: list[list[int]], facts: MatmulFacts, hw:
     splittable = len(dims) == 1 and vector_room(facts, hw) >= facts.lanes
     m = ceil_div(rows, max(1, batch))
     return Sizes(m, n, k, batch, a_batch, b_batch, a_transposed, b_transposed, splittable)
+
+
+def check_rows(
+    strides: list[list[int]], work: Product, sizes: Sizes, facts: MatmulFacts, hw: Hardware
+) -> None:
+    """Decline a product whose tensors, which are the first of `strides`, cannot be moved."""
+    for at in range(len(work.inputs) + len(work.outputs)):
+        row, in_ub = N, not facts.direct
+        if at < work.b_start:
+            row, in_ub = M if sizes.a_transposed else K, work.a.piece > 0
+        elif at < work.extras_start:
+            row, in_ub = K if sizes.b_transposed else N, work.b.piece > 0
+        in_ub = in_ub or not facts.rules.on_cube
+        check_strides(strides[at], row if in_ub else None, at >= len(work.inputs), hw)
 
 
 def _matrices(place: Placement, start: int, stop: int) -> int:

@@ -69,6 +69,8 @@ CALLS = [
     ("matmul.fused", "matmul", [(40, 70), (70, 50)], {"dtype": ["float16", "int8"]}),
     ("matmul.fused_vector", "matmul", [(9, 20), (20, 10)], {"dtype": "int32"}),
     ("attention.flash", "flash_attention", QKV, F16),
+    ("attention.fused", "flash_attention", QKV, F16),
+    ("attention.fused_vector", "flash_attention", QKV, {"hw": "ascend310p"}),
     ("attention.vector", "flash_attention", QKV, {"hw": "ascend310p"}),
     ("window.stencil", "edge", [(40, 50)], {"config": {"tiled_cnt_h": 16, "tiled_cnt_w": 16}}),
     ("window.pool", "max_pool2d", [(2, 3, 20, 31)], POOL),

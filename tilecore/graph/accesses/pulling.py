@@ -358,12 +358,38 @@ class Puller:
             group != [at] if group else walk.live[at] for at, group in zip(places, groups)
         ):
             raise Rearrange(walk, groups, partly=False)
+        walks = {x: whole(self.sizes.shape(x), may_split=False, over=x) for x in node.operands}
+        if node.op.shares:
+            positions, axis = node.op.shares(**node.params)
+            walks |= yield from self._unrepeated(walks, [node.operands[n] for n in positions], axis)
         new = {}
-        for operand in node.operands:
-            shape = self.sizes.shape(operand)
-            pulled = yield operand, whole(shape, may_split=False, over=operand)
-            new[operand] = self.plain.filled(pulled, shape, exactly=True)
+        for operand, own in walks.items():
+            new[operand] = self.plain.filled((yield operand, own), own.extents, exactly=True)
         return self.plain.add(node, new, walk.frame)
+
+    def _unrepeated(
+        self, walks: dict[Node, Walk], operands: Sequence[Node], axis: int
+    ) -> Generator[tuple[Node, Walk], Node, dict[Node, Walk]]:
+        """If all of `operands` repeat along `axis`, walks that visit each run once."""
+        first = walks[operands[0]]
+        try:
+            yield operands[0], first
+        except Split as split:
+            if split.loop is not first.loops[axis]:
+                raise
+            run = split.inner
+        else:
+            return {}
+        shorter, count = {}, self.guards.simplest(first.extents[axis] // run)
+        for operand in operands:
+            walk, rank = walks[operand], operand.rank
+            outer = Loop(count, None, False, operand), step_along(rank, axis, run)
+            inner = Loop(run, None, False, operand), step_along(rank, axis)
+            both = yield operand, walk.with_loops(axis, axis + 1, [outer, inner])
+            if ((1,) * rank + self.plain.shapes[both])[axis - rank] != 1:
+                return {}
+            shorter[operand] = walk.with_loops(axis, axis + 1, [outer])
+        return shorter
 
     def _along(self, walk: Walk, axis: int) -> list[int]:
         """The loops along an axis, from the outermost. None of them may run along another too."""

@@ -1,0 +1,78 @@
+"""Reading attention, with the elementwise work around it, from a graph."""
+
+from collections.abc import Sequence
+from math import lcm
+
+import attrs
+
+from tilecore.operators.attention import ATTENTION, MASKED_ATTENTION, Band, band_of
+from tilecore.plugin import Decline, FusedRegion, Graph, Hardware, Node, fuse, region
+from tilecore.strategies.cube import CubeRules, rules_for
+from tilecore.strategies.cube_operands import Operand, operand_of
+from tilecore.strategies.cube_rates import Rates, rates_of
+from tilecore.strategies.matching import anchor_names
+
+
+@attrs.frozen(kw_only=True)
+class AttentionFacts:
+    node: Node
+    operands: tuple[Operand, ...]  # q, k and v
+    masks: tuple[FusedRegion, ...]  # the bias and then the mask, as far as there are any
+    epilogue: FusedRegion  # a plain transfer, if there is none
+    # The positions of the inputs of each operand, each mask and the epilogue, and of the outputs.
+    uses: tuple[tuple[int, ...], ...]
+    band: Band
+    scale: float | None
+    layout: str
+    rules: CubeRules  # its `ub` is what the prologues leave
+    rates: Rates
+    unit_v: int  # what the columns of V in a task are a multiple of
+    hw: Hardware = attrs.field(repr=False)
+
+
+def attention_node(graph: Graph, fused: bool) -> Node:
+    if len(graph.anchors) != 1 or graph.anchors[0].op not in (ATTENTION, MASKED_ATTENTION):
+        reason = f"it serves one attention, and this graph has {anchor_names(graph)}"
+        raise Decline(reason, kind="unrelated")
+    (node,) = graph.anchors
+    alone = graph.nodes[len(graph.inputs) :] == graph.outputs == (node,)
+    if not fused and not (alone and node.op is ATTENTION):
+        raise Decline(
+            "it serves attention alone, with no mask but the causal one", kind="unrelated"
+        )
+    return node
+
+
+def facts_of(graph: Graph, hw: Hardware, node: Node, on_cube: bool, copies: int) -> AttentionFacts:
+    rules = rules_for(hw, on_cube, node.dtype, node.dtype, "float32", copies=copies)
+    factors, extras = node.operands[:3], sorted(node.operands[3:], key=lambda x: x.dtype == "bool")
+    share = rules.ub // 3 // max(1, sum(each.kind != "input" for each in factors))
+    operands = [operand_of(graph, hw, rules, each, node.dtype, share) for each in factors]
+    masks = [_mask(graph, hw, each) for each in extras]
+    sums = node.dtype if graph.outputs == (node,) else "float32"
+    epilogue = fuse(graph, hw, held={node: sums}, direct=graph.outputs == (node,))
+    if not all(node in region([output])[0] for output in graph.outputs):
+        raise Decline("each output must come from the attention")
+    return AttentionFacts(
+        node=node,
+        operands=tuple(operands),
+        masks=tuple(masks),
+        epilogue=epilogue,
+        uses=(*(each.reads for each in operands), *_reads([*masks, epilogue]), epilogue.stores),
+        band=band_of(**node.params),
+        scale=node.params["scale"],
+        layout=node.params["layout"],
+        rules=attrs.evolve(rules, ub=rules.ub - sum(each.ub_bytes for each in operands)),
+        rates=rates_of(hw, rules),
+        unit_v=lcm(rules.unit_n, epilogue.lanes(hw)),
+        hw=hw,
+    )
+
+
+def _mask(graph: Graph, hw: Hardware, node: Node) -> FusedRegion:
+    dtype = "bool" if node.dtype == "bool" else "float32"
+    return fuse(graph, hw, results={node: dtype}, name=f"{node.name}.", registers=False)
+
+
+def _reads(regions: Sequence[FusedRegion]) -> list[tuple[int, ...]]:
+    return [work.loads + work.scalars for work in regions]
