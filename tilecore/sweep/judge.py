@@ -70,6 +70,9 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
             return Verdict("checked", tiling.strategy, _failures(report.faults))
         report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT), rules.strict)
         failures = [Failure(fault.rule, fault.message) for fault in report.faults]
+        if (trial.config, trial.hw_set) != (space.pinned.config, space.pinned.hw_set):
+            # The sweep's own settings and memories need not leave any scratch.
+            failures = [each for each in failures if each.rule != "instruction"]
         if not failures and rules.idle and not trial.config:
             failures += _idle_cores(log)
         if not failures and _is_quick(tiling, log):

@@ -226,9 +226,11 @@ ROWS: dict[str, list[Row]] = {
             F32,
         )
     ],
-    "hypot": [
+    "hypot": [  # infinity beats NaN
         Row(
-            "Abs(t0, a, n); Abs(t1, b, n); Max(t2, t0, t1, n); Min(t0, t0, t1, n);"
+            f"Abs(t0, a, n); Abs(t1, b, n); {_test('t0', 'EQ', _INFINITY)};"
+            f"{_choose('t1', 't0', 't1')}; {_test('t1', 'EQ', _INFINITY)};"
+            f"{_choose('t0', 't1', 't0')}; Max(t2, t0, t1, n); Min(t0, t0, t1, n);"
             f"Div(t0, t0, t2, n); {_unless_nan('t0', 't0', '0.0f')}; Mul(t0, t0, t0, n);"
             "Adds(t0, t0, 1.0f, n); Sqrt(t0, t0, n); Mul(y, t0, t2, n)",
             F32,
@@ -276,7 +278,7 @@ ROWS: dict[str, list[Row]] = {
     "less_equal": _relation("LE", "Max", "b", negated=False),
     "greater": _relation("GT", "Max", "b", negated=True),
     "greater_equal": _relation("GE", "Max", "a", negated=False),
-    "isnan": [_truth(_test("a", "EQ", "a"), (*FLOATS, *I32), negated=True)],
+    "isnan": [_truth(_test("a", "EQ", "a"), negated=True)],
     "isinf": [_truth(f"Abs(t0, a, n); {_test('t0', 'EQ', _INFINITY)}", F32)],
     "isfinite": [_truth(f"Abs(t0, a, n); {_test('t0', 'LT', _INFINITY)}", F32)],
     "signbit": [
@@ -318,9 +320,17 @@ COPIES = {
     **dict.fromkeys(("floor", "ceil", "trunc"), ("bool", "int")),
     **dict.fromkeys(("absolute", "square"), ("bool",)),
 }
+# Those that have one value for all elements of some kinds.
+CONSTANTS = {
+    "imag": (0, ("bool", "int", "float")),
+    "isnan": (0, ("bool", "int")),
+    "isinf": (0, ("bool", "int")),
+    "isfinite": (1, ("bool", "int")),
+    "signbit": (0, ("bool",)),
+}
 # Those that only pick or compare values, so that a float that holds an integer dtype may stand in.
 PICKING = {
-    *("maximum", "minimum", "fmax", "fmin", "where", "isnan"),
+    *("maximum", "minimum", "fmax", "fmin", "where"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
 }
 # The calls that combine the terms of a fold, with the one that folds a repeat of floats.

@@ -40,6 +40,7 @@ class Recipe:
     sources: tuple[Operand, ...]
     target: str
     condition: str = ""  # the dtype in which the first source is tested, if it is a condition
+    constant: int | None = None  # the result, if no source matters
 
     @cached_property
     def calls(self) -> list[str]:
@@ -139,14 +140,15 @@ def _map_recipe(
     key = name if own is None else own
     chooses = key == WHERE.name
     dtype = _common(sources[chooses:], target)
-    if (takes == "float" or key in ("isinf", "isfinite")) and not is_inexact(dtype):
-        dtype = "float16" if itemsize(dtype) == 1 and takes != "float" else "float32"
+    if takes == "float" and not is_inexact(dtype):
+        dtype = "float32"
     if takes == "bool" and dtype != "bool":
         raise Decline(f"{name} takes bool, not {dtype}")
     if kind_of(dtype) in maps.COPIES.get(key, ()):
         return _cast_recipe(chip, target, sources[0])
-    if key == "imag" and dtype != "complex64":
-        return attrs.evolve(_cast_recipe(chip, target, Operand(target, True)), name="zero")
+    value, kinds = maps.CONSTANTS.get(key, (0, ()))
+    if kind_of(dtype) in kinds:
+        return attrs.evolve(_cast_recipe(chip, target, Operand(target, True)), constant=value)
     if key not in maps.ROWS and own is not None and not re.search(r"\bn\b", own):
         raise Decline(f"`ascendc` of '{name}' must give its calls the count n, or name a numpy map")
     rows = maps.ROWS.get(key, [] if own is None else [Row(own, maps.F32)])

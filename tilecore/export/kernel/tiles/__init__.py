@@ -125,7 +125,7 @@ class Calls:
     def map(self, op: Any, dst: Arg, *srcs: Source) -> str:
         operands = tuple(map(_operand, srcs))
         recipe = self._on_each(recipes.map_recipe, primitive_of(op), dst.dtype, operands)
-        if recipe.name in ("fill", "zero"):
+        if recipe.name == "fill":
             return self._call("map.h", "Fill", self._scratch, dst, _filling(recipe, srcs[0]))
         if recipe.name == "copy":
             return self._call("map.h", "Copy", self._scratch, dst, srcs[0])
@@ -269,8 +269,8 @@ def _argument(name: str, recipe: Recipe, sources: Sequence[Source]) -> Source | 
 
 
 def _filling(recipe: Recipe, value: Source) -> Source | str:
-    if recipe.name == "zero":
-        return 0
+    if recipe.constant is not None:
+        return recipe.constant
     if recipe.target != "bool":
         return value
     return f"tiles::Convert<float>({value.code}) != 0" if isinstance(value, Arg) else bool(value)
