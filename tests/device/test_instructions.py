@@ -1,4 +1,4 @@
-"""Steps that the device accepts and a chip cannot take: notes by default, and faults when strict."""
+"""Steps that a chip cannot take: notes by default, and faults when strict."""
 
 import attrs
 import numpy as np

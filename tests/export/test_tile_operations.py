@@ -1,4 +1,4 @@
-"""Every row of the table of maps and casts, on the emulator, within the bounds that `check` allows."""
+"""Every row of the table of maps and casts, on the emulator, within `check`'s bounds."""
 
 import itertools
 

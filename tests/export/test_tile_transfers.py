@@ -17,7 +17,7 @@ pytestmark = needs_compiler
 F16, BF16, F32 = "float16", "bfloat16", "float32"
 ALL = "PipeBarrier<PIPE_ALL>()"
 START = """InitSocState(); const int64_t* w = (const int64_t*)given[0];
-auto at = [](TPosition where, uint32_t start, uint32_t bytes) {{ return LocalTensor<uint8_t>(where, start, bytes); }};
+using at = LocalTensor<uint8_t>;
 tiles::Scratch scratch_{{}}; {};"""
 
 
@@ -78,13 +78,15 @@ def multiplying(dtype, relu):
         steps = [
             "auto a1 = at(TPosition::A1, 0, 16384), b1 = at(TPosition::B1, 16384, 16384),"
             "row = at(TPosition::C1, 32768, 256), a2 = at(TPosition::A2, 0, 8192),"
-            "b2 = at(TPosition::B2, 0, 8192), l0c = at(TPosition::CO1, 0, 16384), bt = at(TPosition::C2, 0, 256)",
+            "b2 = at(TPosition::B2, 0, 8192), l0c = at(TPosition::CO1, 0, 16384),"
+            "bt = at(TPosition::C2, 0, 256)",
             calls.load(a, tensor(1, dtype), "0", words(7, 2)),
             calls.load(b, tensor(2, dtype), "0", words(9, 2)),
             calls.load(row, tensor(3, F32), "0", None),
             calls.copy(table, row),
             f"if (w[11]) {calls.copy(sums, table)}",
-            f"for (int64_t done = 0; done < {k}; done += 32) {{ int64_t depth = min(32, {k} - done)",
+            f"for (int64_t done = 0; done < {k}; done += 32) {{"
+            f"int64_t depth = min(32, {k} - done)",
             calls.copy(left, view(dtype, "a1", [m, "depth"], words(3, 2), "done * w[4]", "l1")),
             calls.copy(right, view(dtype, "b1", ["depth", n], words(5, 2), "done * w[5]", "l1")),
             calls.mmad(sums, left, right, "!w[11] && !done"),

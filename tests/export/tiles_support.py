@@ -25,23 +25,26 @@ struct Trial {{
     template <typename T, int Rank = {RANK}> tiles::Tile<T, Rank> tile(int k) const {{
         const int64_t* w = words + 1 + k * {_WORDS};
         tiles::Dims<Rank> shape, strides;
-        for (int axis = 0; axis < Rank; ++axis) shape[axis] = w[2 + axis], strides[axis] = w[{2 + RANK} + axis];
+        for (int axis = 0; axis < Rank; ++axis) {{
+            shape[axis] = w[2 + axis], strides[axis] = w[{2 + RANK} + axis];
+        }}
         return tiles::View<T, Rank>(buffers[w[0]], shape, strides, w[1]);
     }}
 }};
 static void trials(void (*step)(const Trial&, tiles::Scratch)) {{
     InitSocState();
     Trial t;
-    for (int k = 0; k < 4; ++k) t.buffers[k] = {{TPosition::VECCALC, k * {BUFFER_BYTES}u, {BUFFER_BYTES}}};
-    LocalTensor<uint8_t> rest(TPosition::VECCALC, {4 * BUFFER_BYTES}, {MOST_SCRATCH});
+    constexpr uint32_t size = {BUFFER_BYTES};
+    for (int k = 0; k < 4; ++k) t.buffers[k] = {{TPosition::VECCALC, k * size, size}};
+    LocalTensor<uint8_t> rest(TPosition::VECCALC, 4 * size, {MOST_SCRATCH});
     const int64_t* words = (const int64_t*)given[0];
     for (int64_t at = 0; at < words[0]; ++at) {{
         t.words = words + 1 + at * {1 + 4 * _WORDS};
-        for (int k = 0; k < 4; ++k) DataCopy(t.buffers[k], gm<uint8_t>(1)[(4 * at + k) * {BUFFER_BYTES}], {BUFFER_BYTES});
+        for (int k = 0; k < 4; ++k) DataCopy(t.buffers[k], gm<uint8_t>(1)[(4 * at + k) * size], size);
         PipeBarrier<PIPE_ALL>();
         step(t, {{rest, t.words[0]}});
         PipeBarrier<PIPE_ALL>();
-        DataCopy(gm<uint8_t>(2)[at * {BUFFER_BYTES}], t.buffers[0], {BUFFER_BYTES});
+        DataCopy(gm<uint8_t>(2)[at * size], t.buffers[0], size);
         PipeBarrier<PIPE_ALL>();
     }}
 }}
