@@ -223,13 +223,15 @@ def _inference_for(graph: Graph) -> _Inference:
     steps: list[tuple[Node, list[int]]] = []
     places = {node: place for place, node in enumerate(graph.inputs)}
     absorbs = [{place} for place in places.values()]  # the shapes that broadcast into each
-    folds: dict[Any, int] = {}
+    known: dict[Any, int] = {}
     for node in graph.nodes[len(graph.inputs) :]:
         operands, new = [places[each] for each in node.operands], len(absorbs)
         if node.op.shape is None:
             place = next((each for each in operands if absorbs[each].issuperset(operands)), new)
+        elif node.op is BROADCAST_LIKE:
+            place = known.setdefault(frozenset(operands), new)
         elif node.kind == "fold":
-            place = folds.setdefault((node.op.shape, *operands, node.params), new)
+            place = known.setdefault((node.op.shape, *operands, node.params), new)
             if node.params["keepdims"]:
                 absorbs[operands[0]].add(place)
         else:
