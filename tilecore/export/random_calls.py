@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from tilecore.export.request import LIMIT
 from tilecore.export.samples import Call
 from tilecore.export.tiler import Tiler
 from tilecore.export.variants.free import FreeAttributes
@@ -117,7 +118,7 @@ def _chip(rng: random.Random, hw: Hardware, tiler: Tiler) -> Hardware:
     }
     if hw.cube_cores:
         choices |= {"cube_cores": rng.randint(1, 40), "l1_bytes": int(2 ** rng.uniform(14, 21))}
-    fixed = " ".join(label for label in tiler.compiled_in if not set("<>=") & set(label))
+    fixed = " ".join(label for label in tiler.compiled_in if not label.startswith(LIMIT))
     changes: dict[str, Any] = {
         name: value
         for name, value in choices.items()

@@ -38,6 +38,7 @@ from tilecore.values.expr import Expr
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Setting, declared
 
+LIMIT = "a condition on"  # begins the label of a guard that leaves some freedom
 _WHOLE = (variables.DTYPES, variables.CHIP, variables.STRATEGY)
 
 
@@ -126,7 +127,9 @@ class Request:
         if term not in self._labels:
             parts = [each for each in expr.walk([term]) if not each.args]
             is_fixed = all(x in _WHOLE or self._is_fixed(kind_of(x), name_of(x)) for x in parts)
-            self._labels[term] = repr(term) if is_fixed else ""
+            names = " and ".join(each.name for each in parts)
+            is_limit = term.op in (expr.LESS, expr.EQUAL)
+            self._labels[term] = (f"{LIMIT} {names}" if is_limit else names) if is_fixed else ""
         return self._labels[term]
 
     def is_number(self, term: Expr, block: Block) -> bool:

@@ -164,7 +164,7 @@ class _Writer:
             request,
             tuple(translated),
             len(tabled),
-            tuple(filter(None, fixed)),
+            tuple(dict.fromkeys(filter(None, fixed))),
             tuple(notes),
             variants,
         )

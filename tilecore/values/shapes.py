@@ -10,7 +10,7 @@ import attrs
 from tilecore.values import limits
 from tilecore.values.arith import dense_strides
 from tilecore.values.errors import InputError, LimitError, brief
-from tilecore.values.watched import WatchedList, WatchedNumber, at_launch
+from tilecore.values.watched import WatchedList, WatchedNumber, at_launch, came_from
 
 Shape = tuple[int, ...]
 _NO_SHAPES = (str, bytes, dict, set)  # though they are iterable
@@ -131,6 +131,8 @@ def normal_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
         axes = [axes]  # type: ignore[list-item]
     if type(axes) is not WatchedList:
         axes = [x if type(x) in (int, WatchedNumber) else whole_number(x, "an axis") for x in axes]
+    elif any(came_from(axes, each, rank) for each in (_rising_axes, _every_axis)):
+        return axes  # type: ignore[return-value]
     return _rising_axes(axes, rank)
 
 
@@ -151,7 +153,12 @@ def _rising_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
             raise AxisError(
                 f"axis {axis} is out of range for rank {rank}: use {-span} to {span - 1}"
             )
-        if named >> axis % span & 1:
-            raise AxisError(f"axes {list(axes)} name axis {axis % span} twice")
-        named |= 1 << axis % span
-    return tuple([axis for axis in range(rank) if named >> axis & 1])
+        place = axis + span if axis < 0 else axis
+        if named >> place & 1:
+            raise AxisError(f"axes {list(axes)} name axis {place} twice")
+        named |= 1 << place
+    found: list[int] = []
+    for axis in range(rank):
+        if named >> axis & 1:
+            found.append(axis)
+    return tuple(found)

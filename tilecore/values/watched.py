@@ -211,6 +211,14 @@ def at_launch(function: F) -> F:
     return cast(F, launched)
 
 
+def came_from(value: object, function: Any, last_argument: object) -> bool:
+    """Whether a watched value is what an `at_launch` function gave, for this last argument."""
+    term = term_of(value)
+    if not isinstance(term, Expr) or not isinstance(term.op, Invocation):
+        return False
+    return term.op.function is function.translated and term.args[-1] == term_of(last_argument)
+
+
 def _guards_of(value: Any) -> Guards:
     if isinstance(value, Watched):
         return value._guards

@@ -155,6 +155,8 @@ class _Run:
         """The numbers in a message do not narrow it. To refuse too much is safe."""
         for term in self.guards.worded:
             self.guards.values.pop(term, None)
+            if term.op is ITEM:
+                self.guards.values.pop(cast(Expr, expr.apply(LENGTH, term.args[0])), None)
         return Variant(self.guards, self._call)
 
     def _learn(self, *terms: Term) -> None:
