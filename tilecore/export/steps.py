@@ -1,6 +1,7 @@
 """For each strategy, the function that gives it its turn: settings, facts, plan and record."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar, cast
@@ -145,7 +146,7 @@ class Steps:
             rows = [f"{row}," for row in self._rows[struct]]
             if len(rows) > _FEW_ROWS:
                 bare = (re.sub(r"/\*\w+=\*/", "", row) for row in rows[1:])
-                rows = [rows[0], *bare]
+                rows = [rows[0], *(line for row in bare for line in _wrapped(row))]
             body = [
                 *cpp.block(f"static const {struct.cpp} rows[] =", rows, "};"),
                 f"{struct.cpp} {variable} = rows[step.{variable}];",
@@ -181,9 +182,13 @@ class Steps:
         assert isinstance(planner.call.type, Struct)
         choices = self._layouts[planner.strategy.name]
         for layouts, number in choices.items():
+            keys: dict[Layout, list[int | None]] = {}
             for key, layout in layouts:
+                keys.setdefault(layout, []).append(key)
+            for layout, own in keys.items():
+                either = " || ".join(f"plan.tiling_key == {key}" for key in own)
                 tests = [f"step.layouts == {number}"] * (len(choices) > 1)
-                tests += [f"plan.tiling_key == {key}"] * (key is not None)
+                tests += [f"({either})" if tests and own[1:] else either] * (None not in own)
                 record = self._records.name(layout)
                 pack = f"{self._packer(planner.call.type.used['data'], layout)}<{record}>"
                 line = f"{pack}(plan.data, {cpp.string(record)}, result);"
@@ -213,6 +218,14 @@ class Steps:
             lines = ["template <class Data>", *cpp.function(f"void {name}", given, body)]
             self._helpers[key] = name, lines
         return self._helpers[key][0]
+
+
+def _wrapped(row: str) -> list[str]:
+    return (
+        [row]
+        if '"' in row
+        else textwrap.wrap(row, cpp.WIDTH - 4, subsequent_indent=" ", break_on_hyphens=False)
+    )
 
 
 def _term(variant: Variant, value: object, kind: Type) -> Expr | None:

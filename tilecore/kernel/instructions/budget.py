@@ -14,6 +14,7 @@ from tilecore.values.arith import align_up
 from tilecore.values.dtypes import number_dtype
 from tilecore.values.errors import Decline
 from tilecore.values.hardware import Hardware
+from tilecore.values.watched import at_launch
 
 # Well over what any step needs, so that the start of each call is a small part of its time.
 PIECES_BYTES = 24576
@@ -48,9 +49,15 @@ def _enough(hw: Hardware, steps: Iterable[Map], staged: bool) -> int:
             least = max(least, recipe.least_scratch(regular=not staged))
             in_pieces |= bool(recipe.conversions or not recipe.instruction)
             selects |= recipe.selects
-    size = max(least, min(PIECES_BYTES, hw.usable_ub_bytes // 8) * in_pieces)
-    size = align_up(size, hw.block_bytes) + select_reserve(hw) * selects
-    return size if 2 * size <= hw.usable_ub_bytes else 0
+    reserve = select_reserve(hw) if selects else 0
+    return _fitted(least, in_pieces, reserve, hw.usable_ub_bytes, hw.block_bytes)
+
+
+@at_launch
+def _fitted(least: int, in_pieces: bool, reserve: int, ub_bytes: int, block_bytes: int) -> int:
+    size = max(least, min(PIECES_BYTES, ub_bytes // 8) * in_pieces)
+    size = align_up(size, block_bytes) + reserve
+    return size if 2 * size <= ub_bytes else 0
 
 
 def _maps_on(ops: Iterable[Any], dtype: str) -> Iterator[Map]:
