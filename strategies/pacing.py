@@ -1,6 +1,6 @@
 """A quick formula that ranks ways to stream data through the vector cores, for `candidates`."""
 
-from tilecore.plugin import Hardware, usable_cores
+from tilecore.plugin import Hardware, ceil_div, usable_cores
 
 _TILES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 
@@ -27,3 +27,8 @@ def promising_splits(moved: int, hw: Hardware, max_cores: int | None) -> list[tu
         min(4, most),
     }
     return sorted(((cores, tiles) for cores in sorted(counts) for tiles in _TILES), key=rough_us)
+
+
+def halves(size: int, steps: int = 3) -> list[int]:
+    """Smaller pieces for `tune` to try."""
+    return [ceil_div(size, 2 << step) for step in range(steps) if size > 1 << step]

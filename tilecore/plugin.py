@@ -16,6 +16,7 @@ from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
 from tilecore.kernel.core import Barrier, Core
 from tilecore.kernel.cuts import (
+    WORTH_A_TILE,
     axis_runs,
     balanced_cut,
     cut_tile,
@@ -78,6 +79,7 @@ __all__ = [
     "FLOATS",
     "INTEGERS",
     "TAKE",
+    "WORTH_A_TILE",
     "Access",
     "Alias",
     "Array",

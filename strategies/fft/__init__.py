@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
-from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes, region
-from tilecore.strategies.agreement import SingleKernel
+from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes
 from tilecore.strategies.fft.invariants import bluestein_contradictions, direct_contradictions
 from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
 from tilecore.strategies.fft.planner import (
@@ -20,34 +19,35 @@ from tilecore.strategies.fft.planner import (
     plan_resident,
     task_of,
 )
-from tilecore.strategies.fft.stages import COMPLEX
-from tilecore.strategies.fusion import work_after, work_before
+from tilecore.strategies.fft.stages import COMPLEX, STAGE_BUFFERS
 from tilecore.strategies.matching import only_anchor
-from tilecore.strategies.pieces import halves
+from tilecore.strategies.matrix_tiles import Fuser, MatrixStrategy
+from tilecore.strategies.pacing import halves
+
+S = TypeVar("S", bound=FftSettings)
 
 
-class Transform(SingleKernel):
+class Transform(MatrixStrategy[FftFacts, S, FftData]):
     record = FftData
 
-    def match(self, graph: Graph, hw: Hardware, config: FftSettings) -> FftFacts:
-        anchor = only_anchor(graph, FFT)
-        before = work_before(graph, anchor.operands[0], COMPLEX, config.compute)
-        after = work_after(graph, anchor, COMPLEX, config.compute)
+    def match(self, graph: Graph, hw: Hardware, config: S) -> FftFacts:
+        anchor, fuser = only_anchor(graph, FFT), Fuser(graph, hw, config.compute)
+        before = fuser.before(anchor.operands[0], COMPLEX, "before")
+        after = fuser.after(anchor, COMPLEX, *STAGE_BUFFERS)
         return FftFacts(
-            sources=tuple(map(graph.inputs.index, region(anchor.operands)[0])),
-            rank=anchor.rank,
             axis=anchor.params["axis"],
             inverse=anchor.params["inverse"],
-            lanes=hw.block_bytes // min(before.narrowest, after.narrowest),
+            lanes=max(before.dense.lanes(hw), after.dense.lanes(hw)),
             before=before,
             after=after,
+            loads=fuser.loads,
         )
 
-    def expected_sizes(self, shapes: Shapes, facts: FftFacts) -> dict[str, int]:
+    def expected_sizes(self, shapes: Shapes, facts: FftFacts) -> dict[str, object]:
         task = task_of(shapes, facts, False)
-        return {"outer": task.outer, "length": task.length, "inner": task.inner}
+        return {key: getattr(task, key) for key in ("outer", "length", "inner", "broadcast_runs")}
 
-    def resolved(self, plan: Plan, facts: FftFacts, config: Any) -> dict[str, int]:
+    def resolved(self, plan: Plan[FftData], facts: FftFacts, config: S) -> dict[str, int]:
         keys = ("tile_points", "n_buffer_num", "passes")
         return {"max_radix": MAX_RADIX} | {key: getattr(plan.data, key) for key in keys}
 
@@ -60,8 +60,8 @@ class Transform(SingleKernel):
         yield f"stages of radix {[radix for radix in r.radices if radix]}"
 
     def candidates(
-        self, shapes: Shapes, facts: FftFacts, hw: Hardware, config: FftSettings
-    ) -> Iterator[dict[str, Any]]:
+        self, shapes: Shapes, facts: FftFacts, hw: Hardware, config: S
+    ) -> Iterator[dict[str, int]]:
         yield {"max_radix": MAX_RADIX}
         with suppress(Decline):
             r = self.plan(shapes, facts, hw, config).data
@@ -71,7 +71,7 @@ class Transform(SingleKernel):
             yield from ({"tile_points": points} for points in halves(r.tile_points))
 
 
-class Resident(Transform):
+class Resident(Transform[FftSettings]):
     """Whole transforms in UB, several to a tile.
 
     for tile of transforms in this core's run:      # the last may be short
@@ -86,7 +86,7 @@ class Resident(Transform):
     contradictions = staticmethod(direct_contradictions)
 
 
-class FourStep(Transform):
+class FourStep(Transform[PassSettings]):
     """Transforms too long for UB, as passes of shorter ones through workspace.
 
     for length in the passes:                       # with a barrier between them
@@ -102,7 +102,7 @@ class FourStep(Transform):
     contradictions = staticmethod(direct_contradictions)
 
 
-class Bluestein(Transform):
+class Bluestein(Transform[PassSettings]):
     """Any length, as a convolution with a chirp at a power of two.
 
     transform the filter

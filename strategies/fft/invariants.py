@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from tilecore.plugin import Plan, padded, product
 from tilecore.strategies.agreement import COPIES, at_least, equal, launched, within
 from tilecore.strategies.fft.passes import passes_of
-from tilecore.strategies.fft.planner import MAX_PASSES, MAX_STAGES, FftFacts
+from tilecore.strategies.fft.planner import MAX_PASSES, MAX_STAGES, FftData, FftFacts
 
 
-def direct_contradictions(plan: Plan, facts: FftFacts) -> Iterator[str]:
+def direct_contradictions(plan: Plan[FftData], facts: FftFacts) -> Iterator[str]:
     yield from equal(plan.data, size=plan.data.length)
     yield from _passes(plan)
 
 
-def bluestein_contradictions(plan: Plan, facts: FftFacts) -> Iterator[str]:
+def bluestein_contradictions(plan: Plan[FftData], facts: FftFacts) -> Iterator[str]:
     yield from at_least(plan.data, length=1, size=2 * plan.data.length - 1)
     yield from _passes(plan)
 
 
-def _passes(plan: Plan) -> Iterator[str]:
+def _passes(plan: Plan[FftData]) -> Iterator[str]:
     r = plan.data
     yield from launched(r, "used_cores", plan.block_dim)
     yield from within(r, n_buffer_num=COPIES, passes=(1, MAX_PASSES))

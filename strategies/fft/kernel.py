@@ -12,7 +12,8 @@ from tilecore.strategies.fft.stages import COMPLEX
 
 
 def direct_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrier]:
-    block = Block(core, r, facts)
+    first, last = r.pass_lengths[0], r.pass_lengths[r.passes - 1]
+    block = Block(core, r, facts, (r.size // first * r.inner, r.size // last * r.inner))
     copies = _copies(core, "data", r.outer * r.size * r.inner, min(2, r.passes - 1))
     route = [INPUTS, *islice(cycle(copies), r.passes - 1), OUTPUTS]
     for step, (source, target) in zip(block.passes, pairwise(route)):
@@ -29,7 +30,7 @@ def bluestein_kernel(core: Core, r: FftData, facts: FftFacts) -> Iterator[Barrie
     The filter is 1 / c from j = 1 - n, so the results are the points from n - 1 of a cyclic
     convolution of `size` points.
     """
-    block = Block(core, r, facts)
+    block = Block(core, r, facts, (r.inner, r.inner))
     if r.passes == 1:
         _convolve_in_ub(block)
     elif r.outer * r.inner:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
-from tilecore.plugin import Core, View, align_up, product, unravel
-from tilecore.strategies.fft.planner import FftData, FftFacts, tile_counts, tile_shape
+from tilecore.plugin import Core, Grid, Tile, View, align_up, product
+from tilecore.strategies.fft.planner import FftData, FftFacts, tile_shape
 from tilecore.strategies.fft.stages import Stages
-from tilecore.strategies.fusion import FusedTiles
-from tilecore.strategies.pieces import dealt, piece_at
+from tilecore.strategies.matrix_tiles import MatrixTiles
 
 INPUTS = OUTPUTS = ""  # in place of a part of workspace: the operator's tensors, with fused work
 
@@ -37,28 +36,29 @@ def passes_of(r: FftData) -> list[Pass]:
 
 
 class Block:
-    """One block's buffers, and the ways in which tiles go through them."""
+    """One block's buffers, and the ways in which tiles go through them.
 
-    def __init__(self, core: Core, r: FftData, facts: FftFacts) -> None:
+    Rows lie `strides` apart in the inputs and in the outputs.
+    """
+
+    def __init__(self, core: Core, r: FftData, facts: FftFacts, strides: tuple[int, int]) -> None:
         self.core, self.r, self.facts = core, r, facts
         self.passes = passes_of(r)
         self.sign = 1 if facts.inverse else -1
         copies = r.n_buffer_num
         odd_radix = max((radix for radix in r.radices if radix % 2), default=0)
-        self.stages = Stages(core, r.tile_points, copies, max(r.pass_lengths), odd_radix)
-        self._before = FusedTiles(core, facts.before, r.tile_points, copies)
-        self._after = FusedTiles(core, facts.after, r.tile_points, copies)
+        self._before = MatrixTiles(core, r, facts.before, strides[0], r.tile_points, copies)
+        self._after = MatrixTiles(core, r, facts.after, strides[1], r.tile_points, copies)
+        self.stages = Stages(core, self._after, r.tile_points, max(r.pass_lengths), odd_radix)
 
-    def tiles(self, grid: Sequence[int], width: int) -> Iterator[tuple[tuple[int, ...], ...]]:
-        """The corner and the shape of each of this block's boxes of `grid`."""
-        shape, counts = tile_shape(grid, width), tile_counts(grid, width)
-        for job in dealt(self.core, product(counts), self.r.used_cores):
-            yield tuple(zip(*map(piece_at, unravel(job, counts), shape, grid)))
+    def tiles(self, shape: Sequence[int], width: int) -> Iterator[Tile]:
+        """This block's boxes of up to `width` cells."""
+        return Grid(shape, tile_shape(shape, width)).tiles(self.core, self.r.used_cores)
 
     def load(self, source: str, offset: int, rows: int, width: int, stride: int) -> View:
         tile = self._padded(self.stages.incoming, rows, width, stride)
         if source == INPUTS:
-            self._before.load(tile, width, offset, stride)
+            self._before.load(Tile(divmod(offset, stride), (rows, width)), tile)
         else:
             self.core.load(tile[:, :width], source, offset, (stride, 1))
         return tile[:, :width]
@@ -73,7 +73,7 @@ class Block:
         else:
             self.core.map(np.multiply, place, result, scale)
         if target == OUTPUTS:
-            self._after.store(tile, width, offset, stride)
+            self._after.store(Tile(divmod(offset, stride), (tile.shape[0], width)), tile)
         else:
             self.core.store(target, offset, tile[:, :width], (stride, 1))
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import attrs
 
 from tilecore.plugin import (
+    WORTH_A_TILE,
     Decline,
     Hardware,
     Plan,
@@ -16,14 +17,17 @@ from tilecore.plugin import (
     VectorSettings,
     align_down,
     align_up,
-    broadcast_shape,
     c_field,
     ceil_div,
+    cut_tile,
+    even_piece,
+    largest_cut,
     padded,
+    pinned,
     product,
     setting,
+    tile_count,
     usable_cores,
-    with_rank,
 )
 from tilecore.strategies.fft.radices import (
     convolution_size,
@@ -31,8 +35,13 @@ from tilecore.strategies.fft.radices import (
     radices_of,
     split_evenly,
 )
-from tilecore.strategies.fusion import Fused, fused_bytes, require_same_size
-from tilecore.strategies.pieces import WORTH_A_TILE, even_piece
+from tilecore.strategies.matrix_tiles import (
+    Fused,
+    MatrixData,
+    broadcast_runs,
+    output_shape,
+    runs_last,
+)
 
 MAX_PASSES = 16
 MAX_STAGES = 48
@@ -43,8 +52,8 @@ CONVOLUTION_COST = 16  # for each of its points, in the units in which an odd st
 POINT_BYTES = 8  # complex64
 
 
-@attrs.frozen
-class FftData:
+@attrs.frozen(field_transformer=runs_last)
+class FftData(MatrixData):
     outer: int = c_field("int64", doc="the product of the axes before the transformed one")
     length: int = c_field("int64", doc="points in a transform")
     inner: int = c_field("int64", doc="the product of the axes after it")
@@ -76,13 +85,12 @@ class PassSettings(FftSettings):
 
 @attrs.frozen
 class FftFacts:
-    sources: tuple[int, ...]  # positions of the inputs that the transformed tensor is made from
-    rank: int
     axis: int
     inverse: bool
     lanes: int  # points that fill whole blocks in every buffer
     before: Fused
-    after: Fused
+    after: Fused  # with the buffers of the stages
+    loads: int
 
 
 @attrs.frozen
@@ -95,13 +103,18 @@ class Task:
     size: int
     lanes: int
     convolves: bool  # by Bluestein's method
+    broadcast_runs: list[list[int]]
 
 
-def plan_resident(shapes: Shapes, facts: FftFacts, hw: Hardware, config: FftSettings) -> Plan:
+def plan_resident(
+    shapes: Shapes, facts: FftFacts, hw: Hardware, config: FftSettings
+) -> Plan[FftData]:
     return plan_passes(task_of(shapes, facts, False), 1, 1, facts, hw, config)
 
 
-def plan_four_step(shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSettings) -> Plan:
+def plan_four_step(
+    shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSettings
+) -> Plan[FftData]:
     task = task_of(shapes, facts, False)
     if config.passes is None:
         return plan_passes(task, 2, MAX_PASSES, facts, hw, config)
@@ -110,18 +123,18 @@ def plan_four_step(shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSe
     return plan_passes(task, config.passes, config.passes, facts, hw, config)
 
 
-def plan_bluestein(shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSettings) -> Plan:
+def plan_bluestein(
+    shapes: Shapes, facts: FftFacts, hw: Hardware, config: PassSettings
+) -> Plan[FftData]:
     task = task_of(shapes, facts, True)
-    if config.passes is None:
-        return plan_passes(task, 1, MAX_PASSES, facts, hw, config)
-    return plan_passes(task, config.passes, config.passes, facts, hw, config)
+    fewest, most = pinned(config.passes, 1), pinned(config.passes, MAX_PASSES)
+    return plan_passes(task, fewest, most, facts, hw, config)
 
 
 def task_of(shapes: Shapes, facts: FftFacts, convolves: bool) -> Task:
-    sources = [shapes.inputs[position] for position in facts.sources]
-    shape = with_rank(broadcast_shape(sources), facts.rank)
-    require_same_size(shapes, facts.before, product(shape))
-    require_same_size(shapes, facts.after, product(shape))
+    shape = facts.before.shape(shapes)
+    fulls = [shape, output_shape(shapes, product(shape))]
+    runs = broadcast_runs(shapes, [facts.before, facts.after], fulls)
     outer, inner = product(shape[: facts.axis]), product(shape[facts.axis + 1 :])
     length = size = shape[facts.axis]
     if convolves:
@@ -130,12 +143,12 @@ def task_of(shapes: Shapes, facts: FftFacts, convolves: bool) -> Task:
         size = convolution_size(length)
     if (outer * inner + 1) * size > MAX_ELEMENTS:
         raise Decline(f"{outer * inner} transforms of {size} points overflow the workspace's size")
-    return Task(outer, length, inner, size, facts.lanes, convolves)
+    return Task(outer, length, inner, size, facts.lanes, convolves, runs)
 
 
 def plan_passes(
     task: Task, fewest: int, most: int, facts: FftFacts, hw: Hardware, config: FftSettings
-) -> Plan:
+) -> Plan[FftData]:
     """The first count of passes that fits, with two copies of the buffers if they do."""
     primes = prime_factors(task.size, largest_radix(config))
     if product(primes) != task.size:
@@ -151,7 +164,7 @@ def plan_passes(
         for copies in range(2, 0, -1):
             if config.n_buffer_num is None or config.n_buffer_num == copies:
                 room = room_for_points(task, lengths, primes, copies, facts, hw)
-                wanted = least if config.tile_points is None else config.tile_points
+                wanted = pinned(config.tile_points, least)
                 if least <= wanted <= room:
                     return plan_tiles(task, lengths, copies, room, hw, config)
     if config.tile_points is not None and least <= room:
@@ -163,7 +176,7 @@ def plan_passes(
 
 
 def largest_radix(config: FftSettings) -> int:
-    return MAX_RADIX if config.max_radix is None else config.max_radix
+    return pinned(config.max_radix, MAX_RADIX)
 
 
 def require_cheap_stages(length: int, primes: Sequence[int], hw: Hardware) -> None:
@@ -202,14 +215,14 @@ def room_for_points(
     if task.convolves and len(lengths) == 1:
         tables += align_up(task.length * POINT_BYTES, block)
         tables += align_up(task.size * POINT_BYTES, block)
-    fused = fused_bytes(facts.before, copies) + fused_bytes(facts.after, copies)
-    point_bytes = (2 * copies + 1) * POINT_BYTES + fused
-    return align_down(max(0, hw.usable_ub_bytes - tables) // point_bytes, task.lanes)
+    broadcasts = len(task.broadcast_runs) > 0
+    before, after = facts.before.region(broadcasts), facts.after.region(broadcasts)
+    return align_down(after.capacity(hw, copies, tables, before), task.lanes)
 
 
 def plan_tiles(
     task: Task, lengths: Sequence[int], copies: int, room: int, hw: Hardware, config: FftSettings
-) -> Plan:
+) -> Plan[FftData]:
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if config.tile_points is None:
         points = least_points(task, lengths)
@@ -228,11 +241,12 @@ def plan_tiles(
         for radix in radices_of(length, largest_radix(config)):
             radices.append(radix)
         grid = [task.outer, rest // length, task.size // rest * task.inner]
-        tiles = max(tiles, product(tile_counts(grid, width)))
+        tiles = max(tiles, tile_count(grid, tile_shape(grid, width)))
         rest //= length
     if len(radices) > MAX_STAGES:
         raise Decline(f"{task.size} points take {len(radices)} stages; it holds {MAX_STAGES}")
     record = FftData(
+        broadcast_runs=task.broadcast_runs,
         outer=task.outer,
         length=task.length,
         inner=task.inner,
@@ -252,6 +266,7 @@ def plan_tiles(
     return Plan(
         record,
         block_dim=record.used_cores,
+        tiling_key=min(1, len(task.broadcast_runs)),
         workspace_bytes=workspace * POINT_BYTES,
         schedule_mode=1 if len(lengths) > 1 else 0,
     )
@@ -269,13 +284,5 @@ def pass_width(task: Task, length: int, points: int, cores: int) -> int:
 
 def tile_shape(grid: Sequence[int], width: int) -> list[int]:
     """The box of up to `width` cells that is filled from the last axis of `grid`."""
-    shape = [1] * len(grid)
-    for axis in range(len(grid) - 1, -1, -1):
-        shape[axis] = max(1, min(grid[axis], width))
-        width //= max(1, grid[axis])
-    return shape
-
-
-def tile_counts(grid: Sequence[int], width: int) -> list[int]:
-    shape = tile_shape(grid, width)
-    return [ceil_div(grid[axis], shape[axis]) for axis in range(len(grid))]
+    split, factor = largest_cut(grid, width)
+    return cut_tile(grid, split, factor)

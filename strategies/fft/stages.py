@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from tilecore.plugin import Array, Core, Primitive, View
+from tilecore.strategies.fft.planner import POINT_BYTES
+from tilecore.strategies.matrix_tiles import MatrixTiles
 
 COMPLEX = "complex64"
+STAGE_BUFFERS = (
+    ("incoming", POINT_BYTES, True),
+    ("outgoing", POINT_BYTES, True),
+    ("work", POINT_BYTES, False),
+)
 
 
 def _phasor(turns: Array) -> Any:
@@ -26,11 +33,13 @@ class Stages:
     copied there.
     """
 
-    def __init__(self, core: Core, points: int, copies: int, longest: int, odd_radix: int) -> None:
+    def __init__(
+        self, core: Core, tiles: MatrixTiles, points: int, longest: int, odd_radix: int
+    ) -> None:
         self._core = core
-        self.incoming = core.alloc("incoming", "ub", (points,), COMPLEX, copies)
-        self.outgoing = core.alloc("outgoing", "ub", (points,), COMPLEX, copies)
-        self.work = core.alloc("work", "ub", (points,), COMPLEX)
+        self.incoming, self.outgoing, self.work = (
+            tiles.carve(name, (points,)) for name, _, _ in STAGE_BUFFERS
+        )
         self._table = self._roots = core.alloc("roots", "ub", (longest,), COMPLEX)
         if odd_radix:
             self._column = core.alloc("dft column", "ub", (odd_radix,), COMPLEX)

@@ -1,7 +1,8 @@
 """Graphs whose addresses are data. A tiling never sees index values, so it holds for any."""
 
 from tilecore.strategies.gather.csr import SparseRows
-from tilecore.strategies.gather.lookup import ResidentTable, RowTransfers
+from tilecore.strategies.gather.resident import ResidentTable
+from tilecore.strategies.gather.rows import RowTransfers
 from tilecore.strategies.gather.scatter import ScatterAdd
 
 STRATEGIES = (ResidentTable(), RowTransfers(), ScatterAdd(), SparseRows())

@@ -1,89 +1,122 @@
-"""Tiles of rows that each have an index: the settings and the budget that the family shares."""
+"""`np.take` from a table that stays in GM."""
+
+from collections.abc import Iterator
 
 import attrs
 
 from tilecore.plugin import (
-    Decline,
+    WORTH_A_TILE,
+    Core,
+    Grid,
     Hardware,
-    VectorSettings,
-    align_down,
+    Plan,
+    Shapes,
+    Tile,
     align_up,
+    c_field,
     ceil_div,
-    setting,
+    even_piece,
+    usable_cores,
+)
+from tilecore.strategies.agreement import equal
+from tilecore.strategies.gather.lookup import (
+    Lookup,
+    LookupData,
+    LookupFacts,
+    lookup_budget,
+    lookup_sizes,
+)
+from tilecore.strategies.gather.tiles import (
+    LONG_ROW,
+    TRANSFER_COST,
+    RowSettings,
+    index_block,
+    most_indices,
+    require_fit,
+    strip_contradictions,
+    strip_width,
+)
+from tilecore.strategies.matrix_tiles import (
+    MatrixTiles,
+    runs_last,
 )
 
-LONG_ROW = 2048  # bytes; a transfer of this much runs near full speed
-TRANSFER_COST = 512  # bytes that could move in the time that one transfer takes to start
+
+@attrs.frozen(field_transformer=runs_last)
+class GatherRowsData(LookupData):
+    tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
+    tiles: int = c_field("int64", doc="tiles in all")
 
 
-@attrs.frozen
-class IndexedSettings(VectorSettings):
-    tile_indices: int | None = setting(None, "indices in a tile")
-    n_buffer_num: int = setting(2, "copies of each buffer that is loaded or stored", high=2)
+def plan_rows(
+    shapes: Shapes, facts: LookupFacts, hw: Hardware, config: RowSettings
+) -> Plan[GatherRowsData]:
+    sizes = lookup_sizes(shapes, facts)
+    outer, rows, inner, count = sizes.outer, sizes.rows, sizes.inner, sizes.count
+    cores = usable_cores(hw.vector_cores, config.max_cores)
+    budget = lookup_budget(sizes, facts, hw, config.n_buffer_num, 0)
 
+    # With fewer indices than cores, long rows are shared out too.
+    wanted = min(cores // max(1, outer * count), inner * facts.element_bytes // LONG_ROW)
+    width = strip_width(budget, inner, max(1, wanted), config)
+    strips = ceil_div(inner, width)
+    packs_rows = hw.dma.compact_rows and hw.dma.nddma_axes > 0 and width == inner
+    pitch = width if packs_rows else align_up(width, budget.lanes)
 
-@attrs.frozen
-class RowSettings(IndexedSettings):
-    tile_columns: int | None = setting(None, "elements of a row in a tile")
-
-
-@attrs.frozen
-class Budget:
-    """What a tile costs in UB, with every copy of every buffer."""
-
-    ub_bytes: int
-    lanes: int  # elements that fill whole blocks in every buffer of rows
-    element_bytes: int
-    index_lanes: int  # the same two for the buffers that have an entry for each index
-    index_bytes: int
-    fixed_bytes: int
-
-
-def lanes_of(hw: Hardware, element_bytes: int) -> int:
-    return max(1, hw.block_bytes // element_bytes)
-
-
-def tile_bytes(budget: Budget, indices: int, elements: int) -> int:
-    return (
-        align_up(elements, budget.lanes) * budget.element_bytes
-        + align_up(indices, budget.index_lanes) * budget.index_bytes
-        + budget.fixed_bytes
+    if config.tile_indices is None:
+        least = WORTH_A_TILE // (width * facts.element_bytes + TRANSFER_COST)
+        most = max(1, min(most_indices(budget, pitch), hw.dma.max_rows))
+        indices = even_piece(count, most, least, outer * strips, cores)
+    else:
+        indices = config.tile_indices
+    require_fit(budget, indices, pitch)
+    tiles = outer * ceil_div(count, indices) * strips
+    record = GatherRowsData(
+        broadcast_runs=sizes.broadcast_runs,
+        outer=outer,
+        rows=rows,
+        inner=inner,
+        count=count,
+        used_cores=max(1, min(cores, tiles)),
+        n_buffer_num=config.n_buffer_num,
+        tile_indices=indices,
+        pitch=pitch,
+        tile_columns=width,
+        tiles=tiles,
     )
+    return Plan(record, record.used_cores, tiling_key=min(1, len(sizes.broadcast_runs)))
 
 
-def most_elements(budget: Budget, indices: int) -> int:
-    """How many elements fit beside these indices, in whole blocks."""
-    spare = max(0, budget.ub_bytes - tile_bytes(budget, indices, 0))
-    return align_down(spare // budget.element_bytes, budget.lanes)
+class RowTransfers(Lookup[RowSettings, GatherRowsData]):
+    """One transfer for each index, from a table of any size.
 
+    for table, block of indices, strip of columns in this core's run:   # last ones may be short
+        load the indices; load the strip of each one's row; store
+    """
 
-def most_indices(budget: Budget, pitch: int) -> int:
-    """How many indices fit, each with a row of `pitch` elements."""
-    spare = max(0, budget.ub_bytes - budget.fixed_bytes)
-    indices = spare // (pitch * budget.element_bytes + budget.index_bytes)
-    while indices > 0 and tile_bytes(budget, indices, indices * pitch) > budget.ub_bytes:
-        indices -= 1
-    return indices
+    name = "gather.rows"
+    record = GatherRowsData
+    settings = RowSettings
+    plan = staticmethod(plan_rows)
 
+    def kernel(self, core: Core, r: GatherRowsData, facts: LookupFacts) -> None:
+        copies, elements = r.n_buffer_num, r.tile_indices * r.pitch
+        indices = MatrixTiles(core, r, facts.indices, r.count, r.tile_indices, copies)
+        tables = MatrixTiles(core, r, facts.table, r.inner, elements, copies)
+        after = MatrixTiles(core, r, facts.after, r.inner, elements, copies)
+        grid = Grid((r.outer, r.count, r.inner), (1, r.tile_indices, r.tile_columns))
+        for (table, first, column), (_, count, width) in grid.tiles(core, r.used_cores):
+            block = index_block(indices, first, count)
+            picked = tables.carve("picked rows", (count, r.pitch))
+            tables.gather(picked, width, block, r.rows, table * r.rows * r.inner + column)
+            after.store(Tile((table * r.count + first, column), (count, width)), picked)
 
-def strip_width(budget: Budget, columns: int, strips: int, config: RowSettings) -> int:
-    """The width that cuts `columns` evenly into `strips`, or into more if a tile would not fit."""
-    if config.tile_columns is not None:
-        return config.tile_columns
-    indices = 1 if config.tile_indices is None else config.tile_indices
-    widest = max(budget.lanes, align_down(most_elements(budget, indices) // indices, budget.lanes))
-    pieces = align_up(max(1, ceil_div(columns, widest)), strips)
-    return max(1, min(columns, align_up(ceil_div(columns, pieces), budget.lanes)))
+    def contradictions(self, plan: Plan[GatherRowsData], facts: LookupFacts) -> Iterator[str]:
+        r = plan.data
+        yield from strip_contradictions(plan)
+        blocks, strips = ceil_div(r.count, r.tile_indices), ceil_div(r.inner, r.tile_columns)
+        yield from equal(r, tiles=r.outer * blocks * strips)
 
-
-def require_fit(budget: Budget, indices: int, pitch: int) -> None:
-    if indices > most_indices(budget, pitch):
-        if most_indices(budget, pitch) > 0:
-            raise Decline(
-                f"tile_indices is {indices}, but with rows of {pitch} elements the most that fit "
-                f"{budget.ub_bytes} bytes of UB is {most_indices(budget, pitch)}"
-            )
-        raise Decline(
-            f"one row of {pitch} elements needs {tile_bytes(budget, 1, pitch)} bytes of UB, but "
-            f"there are {budget.ub_bytes}; the longest that fits has {most_elements(budget, 1)}"
-        )
+    def describe(self, r: GatherRowsData, facts: LookupFacts) -> Iterator[str]:
+        yield from super().describe(r, facts)
+        yield f"{r.tiles} tiles of {r.tile_indices} indices by {r.tile_columns} columns"

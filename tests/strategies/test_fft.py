@@ -169,5 +169,16 @@ def test_work_around_a_users_own_transform_is_fused(length):
 
     hw = TINY | {"ub_bytes": 12000}
     assert_right(tc.tile(power, [(5, length)] * 3 + [()], "float32", hw))
-    with pytest.raises(tc.TilecoreError, match=f"but input 1 has {length}"):
-        tc.tile(power, [(5, length), (length,), (5, length), ()], "float32", hw)
+    assert_right(tc.tile(power, [(5, length), (length,), (5, length), ()], "float32", hw))
+
+
+@pytest.mark.parametrize("shape", [(3, 60), (2, 2048), (3, 59), (2, 307), (2, 512, 3)])
+@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+def test_a_window_and_a_gain_broadcast(shape, chip):
+    @tc.operator
+    def spectrum(x, window, gain):
+        return np.fft.fft(x * window, axis=1) * gain
+
+    units = (1,) * (len(shape) - 2)
+    shapes = [shape, (shape[1], *units), (shape[0], 1, *units)]
+    assert_right(tc.tile(spectrum, shapes, "float32", tc.hardware(chip, ub_bytes=32768)))

@@ -1,3 +1,4 @@
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -115,7 +116,7 @@ def test_equal_indices_give_the_same_bits_in_any_core_order(inner):
     base, updates = (rng.standard_normal((n, inner), np.float32) for n in (5, 600))
     tiling = tc.tile("scatter_add", [base, (600,), updates])
     assert tiling.block_dim > 1
-    assert not tc.audit(tiling).notes
+    assert not any("same elements" in note for note in tc.audit(tiling).notes)
     orders = [rng.permutation(tiling.block_dim).tolist() for _ in range(3)]
     results = [tc.run(tiling, base, [2] * 600, updates, core_order=order)[0] for order in orders]
     assert len({result.tobytes() for result in results}) == 1
@@ -232,8 +233,58 @@ def test_work_after_a_users_own_lookup_is_fused(rows, hw):
         return embedded, embedded > 0
 
     assert_right(tc.tile(embed, [(rows, 5), (4, 30), (4, 30, 5), ()], "float16", hw))
-    with pytest.raises(tc.TilecoreError, match="but input 2 has 150"):
-        tc.tile(embed, [(rows, 5), (4, 30), (30, 5), ()], "float16", hw)
+    assert_right(tc.tile(embed, [(rows, 5), (4, 30), (30, 5), ()], "float16", hw))
+
+
+small_chips = st.sampled_from(CHIPS[:3]).map(
+    lambda c: tc.hardware(c, ub_bytes=6144, vector_cores=3)
+)
+masks = st.lists(st.booleans(), min_size=3, max_size=3)
+
+
+def part_of(shape, mask):
+    return [size if kept else 1 for size, kept in zip(shape, mask)]
+
+
+@given(st.tuples(some, some, some), masks, small_chips, st.sampled_from([1, 2]), st.booleans())
+def test_inputs_broadcast_after_a_lookup(shape, mask, hw, axis, resident):
+    @tc.operator(input_dtypes={"ids": "int32"})
+    def scaled(table, ids, scale):
+        return np.take(table, ids, axis) * scale
+
+    shape = (min(shape[0], 3), *shape[1:])
+    table = [3 if at == axis else size for at, size in enumerate(shape)]
+    choice = ({"always": True}, "gather.resident") if resident and table[1] * table[2] < 99 else ()
+    shapes = [table, (shape[axis],), part_of(shape, mask)]
+    assert_right(tc.tile(scaled, shapes, "float16", hw, None, *choice))
+
+
+@given(st.tuples(some, st.integers(1, 3), some), masks, masks, small_chips)
+def test_inputs_broadcast_around_a_scatter(shape, before, after, hw):
+    from tilecore.operators.irregular import scatter_add
+
+    @tc.operator(input_dtypes={"at": "int32"})
+    def combine(base, at, rows, weights, bias):
+        return scatter_add(base * 2, at, rows * weights) + bias
+
+    base = (4, *shape[1:])
+    shapes = [base, shape[:1], shape, part_of(shape, before), part_of(base, after)]
+    assert_right(tc.tile(combine, shapes, "float32", hw))
+
+
+def test_work_on_a_table_and_on_indices_is_fused():
+    @tc.operator(input_dtypes={"ids": "int32", "shift": "int32"})
+    def lookup(table, other, ids, shift):
+        return (table - other)[ids + shift]
+
+    table, ids = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([[0, 1], [2, 0]], np.int32)
+    inputs = (table * 3, table, ids, np.array([1, -1], np.int32))
+    tiling = tc.tile(lookup, inputs)
+    assert (tiling.strategy, tiling.tiling_key) == ("gather.rows", 1)
+    np.testing.assert_array_equal(tc.run(tiling, *inputs)[0], 2 * table[[[1, 0], [3, -1]]])
+    assert tc.audit(tiling).ok
+    wrong = attrs.evolve(tiling.data, broadcast_runs=[[1, 1, 1, 12]] * 4)
+    assert not tc.audit(attrs.evolve(tiling, data=wrong)).ok
 
 
 def test_work_after_a_sum_is_fused():

@@ -1,20 +1,37 @@
 """A sparse matrix in compressed rows, times a dense one."""
 
 from collections.abc import Iterator
-from typing import Any
+
+import attrs
 
 from tilecore.operators.irregular import CSR_MATMUL
-from tilecore.plugin import Decline, Graph, Hardware, Plan, Shapes
-from tilecore.strategies.agreement import SingleKernel
+from tilecore.plugin import (
+    Decline,
+    Graph,
+    Hardware,
+    Plan,
+    Shapes,
+    ceil_div,
+    itemsize,
+    widened,
+)
+from tilecore.strategies.agreement import at_least, equal, within
 from tilecore.strategies.gather.csr.kernel import csr_kernel
-from tilecore.strategies.gather.csr.planner import CsrMatmulData, csr_sizes, plan_csr
-from tilecore.strategies.gather.invariants import csr_contradictions
-from tilecore.strategies.gather.rows import RowSettings
-from tilecore.strategies.gather.search import smaller_tiles
-from tilecore.strategies.gather.sums import SumFacts, match_sums
+from tilecore.strategies.gather.csr.path import PATH_BUFFERS
+from tilecore.strategies.gather.csr.planner import CsrFacts, CsrMatmulData, csr_sizes, plan_csr
+from tilecore.strategies.gather.sums import fuse_sums
+from tilecore.strategies.gather.tiles import (
+    Indexed,
+    RowSettings,
+    indexed_anchor,
+    strip_contradictions,
+)
+from tilecore.strategies.matrix_tiles import (
+    Fuser,
+)
 
 
-class SparseRows(SingleKernel):
+class SparseRows(Indexed[CsrFacts, RowSettings, CsrMatmulData]):
     """Equal shares of nonzeros and row ends, so empty and very long rows cost no balance.
 
     validate the offsets; clear the sums
@@ -30,34 +47,51 @@ class SparseRows(SingleKernel):
     """
 
     name = "gather.csr"
-    priority = 30
     record = CsrMatmulData
     settings = RowSettings
     plan = staticmethod(plan_csr)
     kernel = staticmethod(csr_kernel)
-    contradictions = staticmethod(csr_contradictions)
 
-    def match(self, graph: Graph, hw: Hardware, config: RowSettings) -> SumFacts:
-        facts = match_sums(graph, CSR_MATMUL, config.compute)
-        if (dtype := facts.operands[2].dtype) not in ("int32", "int64"):
-            raise Decline(f"offsets must be int32 or int64, not {dtype}")
-        return facts
+    def match(self, graph: Graph, hw: Hardware, config: RowSettings) -> CsrFacts:
+        anchor, fuser = indexed_anchor(graph, CSR_MATMUL), Fuser(graph, hw, config.compute)
+        values, columns, offsets, dense = anchor.operands
+        if offsets.kind != "input":
+            raise Decline(f"the offsets must be an input, not the result of {offsets.op.name}")
+        if offsets.dtype not in ("int32", "int64"):
+            raise Decline(f"offsets must be int32 or int64, not {offsets.dtype}")
+        size, sum_bytes = itemsize(anchor.dtype), itemsize(widened(anchor.dtype))
+        of_steps = [
+            ("column block", itemsize(columns.dtype), True),
+            ("weights", sum_bytes, False),
+            *((name, itemsize(offsets.dtype), False) for name in PATH_BUFFERS),
+        ]
+        return CsrFacts(
+            values=fuser.before(values, values.dtype, "value", ("value block", size, True)),
+            columns=fuser.before(columns, columns.dtype, "column", *of_steps),
+            dense=fuser.before(dense, dense.dtype, "dense"),
+            after=fuse_sums(fuser, anchor),
+            loads=fuser.loads,
+            offsets=offsets,
+            offsets_at=graph.inputs.index(offsets),
+            offset_bytes=itemsize(offsets.dtype),
+            element_bytes=size,
+            sum_bytes=sum_bytes,
+        )
 
-    def expected_sizes(self, shapes: Shapes, facts: SumFacts) -> dict[str, int]:
-        return dict(zip(("rows", "nonzeros", "dense_rows", "inner"), csr_sizes(shapes, facts)))
+    def contradictions(self, plan: Plan[CsrMatmulData], facts: CsrFacts) -> Iterator[str]:
+        r = plan.data
+        yield from strip_contradictions(plan)
+        yield from at_least(r, flat_run=1)
+        yield from equal(r, tiles=ceil_div(r.rows + r.nonzeros, r.tile_indices))
+        yield from within(r, path_cores=(min(1, r.tiles), min(r.tiles, r.used_cores)))
 
-    def resolved(self, plan: Plan, facts: SumFacts, config: Any) -> dict[str, int]:
-        return {"tile_indices": plan.data.tile_indices, "tile_columns": plan.data.tile_columns}
+    def expected_sizes(self, shapes: Shapes, facts: CsrFacts) -> dict[str, object]:
+        return attrs.asdict(csr_sizes(shapes, facts))
 
-    def describe(self, r: CsrMatmulData, facts: SumFacts) -> Iterator[str]:
+    def describe(self, r: CsrMatmulData, facts: CsrFacts) -> Iterator[str]:
         yield (
             f"{r.nonzeros} nonzeros and {r.rows} row ends make {r.tiles} tiles of "
             f"{r.tile_indices} steps, on {r.path_cores} cores"
         )
         yield f"dense rows of {r.inner} are taken in strips of {r.tile_columns}"
-        yield f"workspace holds the {facts.sum_dtype} sums, and a carry for each core"
-
-    def candidates(
-        self, shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings
-    ) -> Iterator[dict[str, Any]]:
-        return smaller_tiles(self, shapes, facts, hw, config, "tile_indices", "tile_columns")
+        yield "workspace holds the sums, and a carry for each core"

@@ -4,24 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilecore.plugin import Barrier, Core, ceil_div, share
+from tilecore.plugin import (
+    Barrier,
+    Core,
+    Grid,
+    Tile,
+    share,
+    widened,
+)
 from tilecore.strategies.gather.csr.path import Path
-from tilecore.strategies.gather.csr.planner import CsrMatmulData
-from tilecore.strategies.gather.sums import SumFacts, SumTiles
-from tilecore.strategies.pieces import dealt, piece_at
+from tilecore.strategies.gather.csr.planner import CsrFacts, CsrMatmulData
+from tilecore.strategies.gather.sums import SumTiles
+from tilecore.strategies.matrix_tiles import MatrixTiles
 
 
-def csr_kernel(core: Core, r: CsrMatmulData, facts: SumFacts) -> Iterator[Barrier]:
+def csr_kernel(core: Core, r: CsrMatmulData, facts: CsrFacts) -> Iterator[Barrier]:
     block = _Block(core, r, facts)
     block.path.validate()
-    block.tiles.clear(block.sums, 0, (r.rows + r.path_cores) * r.inner, r.flat_run, r.used_cores)
+    block.tiles.clear(block.sums, 0, (r.rows + r.path_cores) * r.inner)
     yield core.barrier()
     if core.index < r.path_cores:
         block.walk()
     yield core.barrier()
     block.add_carries()
     yield core.barrier()
-    block.tiles.finish(block.sums, 1, r.rows * r.inner, r.flat_run, r.used_cores)
+    block.tiles.finish(block.sums, 1, r.rows * r.inner)
 
 
 class _Block:
@@ -30,18 +37,19 @@ class _Block:
     The carries follow the rows in `sums`. Every other row has one core that adds to it.
     """
 
-    def __init__(self, core: Core, r: CsrMatmulData, facts: SumFacts) -> None:
-        self.core, self.r, self.facts = core, r, facts
-        values, columns, offsets, _ = facts.operands
-        copies, shape = r.n_buffer_num, (r.tile_indices,)
-        self.strips = ceil_div(r.inner, r.tile_columns)
-        self.values = core.alloc("value block", "ub", shape, values.dtype, copies)
-        self.columns = core.alloc("column block", "ub", shape, columns.dtype, copies)
-        self.weights = core.alloc("weights", "ub", shape, facts.sum_dtype)
-        self.path = Path(core, r, offsets)
-        self.tiles = SumTiles(core, facts, max(r.flat_run, r.tile_indices * r.pitch), copies)
-        self.sums = core.workspace("row sums", (r.rows + r.path_cores) * r.inner, facts.sum_dtype)
-        self.carried = core.workspace("carried rows", r.path_cores, offsets.dtype)
+    def __init__(self, core: Core, r: CsrMatmulData, facts: CsrFacts) -> None:
+        self.core, self.r, dtype = core, r, facts.after.node.dtype
+        copies, elements = r.n_buffer_num, max(r.flat_run, r.tile_indices * r.pitch)
+        self.strips = Grid((r.inner,), (r.tile_columns,))
+        self.values = MatrixTiles(core, r, facts.values, r.nonzeros, r.tile_indices, copies)
+        self.columns = MatrixTiles(core, r, facts.columns, r.nonzeros, r.tile_indices + 1, copies)
+        self.path = Path(core, r, facts.offsets, self.columns)
+        self.dense = MatrixTiles(core, r, facts.dense, r.inner, elements, copies)
+        after = MatrixTiles(core, r, facts.after, r.rows * r.inner, elements, copies)
+        self.tiles = SumTiles(core, after, dtype, r.flat_run, r.used_cores)
+        self.weights = self.columns.carve("weights", (r.tile_indices,), widened(dtype))
+        self.sums = core.workspace("row sums", (r.rows + r.path_cores) * r.inner, widened(dtype))
+        self.carried = core.workspace("carried rows", r.path_cores, facts.offsets.dtype)
 
     def walk(self) -> None:
         core, r, path = self.core, self.r, self.path
@@ -49,34 +57,35 @@ class _Block:
         first_row = path.seek(first * r.tile_indices)
         core.fill(path.row_ids[:1], first_row)
         core.store(self.carried, core.index, path.row_ids[:1])
-        for tile in core.loop(first, last):
-            start, count = path.advance(*piece_at(tile, r.tile_indices, r.rows + r.nonzeros))
+        grid = Grid((r.rows + r.nonzeros,), (r.tile_indices,))
+        for number in core.loop(first, last):
+            (step,), (steps,) = grid.tile(number)
+            start, count = path.advance(step, steps)
             if count:
                 path.redirect(count, first_row, r.rows + core.index)
                 self._add_products(start, count)
 
     def _add_products(self, start: int, count: int) -> None:
-        core, r, tiles = self.core, self.r, self.tiles
-        values, columns, _, dense = (operand.name for operand in self.facts.operands)
-        core.load(self.values[:count], values, start)
-        core.load(self.columns[:count], columns, start)
-        core.copy(self.weights[:count], self.values[:count])
-        for strip in core.loop(0, self.strips):
-            column, width = piece_at(strip, r.tile_columns, r.inner)
-            tile, products = tiles.arrival((count, r.pitch)), tiles.sums.carve((count, r.pitch))
-            core.gather(tile[:, :width], dense, self.columns[:count], r.dense_rows, r.inner, column)
+        core, r, tiles, nonzeros = self.core, self.r, self.tiles, Tile((0, start), (count,))
+        values = self.values.load(nonzeros, self.values.carve("value block", (count,)))
+        columns = self.columns.load(nonzeros, self.columns.carve("column block", (count,)))
+        core.copy(self.weights[:count], values)
+        for strip in core.loop(0, self.strips.count):
+            (column,), (width,) = self.strips.tile(strip)
+            tile, products = tiles.arrival((count, r.pitch)), tiles.sums((count, r.pitch))
+            self.dense.gather(tile, width, columns, r.dense_rows, column)
             core.map(np.multiply, products, tiles.widen(tile), self.weights[:count, None])
             rows, ids = r.rows + r.path_cores, self.path.row_ids[:count]
             core.scatter(self.sums, ids, products[:, :width], rows, r.inner, column)
 
     def add_carries(self) -> None:
         core, r = self.core, self.r
-        for strip in dealt(core, self.strips, r.used_cores):
-            column, width = piece_at(strip, r.tile_columns, r.inner)
-            for number in core.loop(0, ceil_div(r.path_cores, r.tile_indices)):
-                first, count = piece_at(number, r.tile_indices, r.path_cores)
+        blocks = Grid((r.path_cores,), (r.tile_indices,))
+        for (column,), (width,) in self.strips.tiles(core, r.used_cores):
+            for number in core.loop(0, blocks.count):
+                (first,), (count,) = blocks.tile(number)
                 ids = self.path.row_ids[:count]
-                carries = self.tiles.sums.carve((count, r.pitch))[:, :width]
+                carries = self.tiles.sums((count, r.pitch))[:, :width]
                 core.load(ids, self.carried, first)
                 core.load(carries, self.sums, (r.rows + first) * r.inner + column, (r.inner, 1))
                 core.scatter(self.sums, ids, carries, r.rows, r.inner, column)

@@ -6,20 +6,20 @@ is done after `offsets[i] + i` steps. So any T steps touch at most T nonzeros an
 
 import numpy as np
 
-from tilecore.plugin import Core, Node, View, ceil_div
+from tilecore.plugin import Core, Grid, Node, View
 from tilecore.strategies.gather.csr.planner import CsrMatmulData
-from tilecore.strategies.pieces import dealt, piece_at
+from tilecore.strategies.matrix_tiles import MatrixTiles
+
+PATH_BUFFERS = ("offset window", "row ids", "places", "probes", "found")
 
 
 class Path:
     """One block's walk. Its place is kept in UB: the number of nonzeros behind it."""
 
-    def __init__(self, core: Core, r: CsrMatmulData, offsets: Node) -> None:
+    def __init__(self, core: Core, r: CsrMatmulData, offsets: Node, tiles: MatrixTiles) -> None:
         self._core, self._r, self._offsets = core, r, offsets
-        self._window = core.alloc("offset window", "ub", (r.tile_indices + 1,), offsets.dtype)
-        self.row_ids, self._places, self._probes, self._found = (
-            core.alloc(name, "ub", (r.tile_indices,), offsets.dtype)
-            for name in ("row ids", "places", "probes", "found")
+        self._window, self.row_ids, self._places, self._probes, self._found = (
+            tiles.carve(name, (r.tile_indices + 1,), offsets.dtype) for name in PATH_BUFFERS
         )
         self._cursor = core.alloc("cursor", "ub", (1,), offsets.dtype)
         # Their names are what a user reads if the offsets are unsound.
@@ -34,10 +34,9 @@ class Path:
         if core.index == 0:
             self._offset(self._first, 0, 0, 0)
             self._offset(self._last, r.rows, r.nonzeros, r.nonzeros)
-        for number in dealt(core, ceil_div(r.rows, r.tile_indices), r.used_cores):
-            row, count = piece_at(number, r.tile_indices, r.rows)
+        for (row,), (count,) in Grid((r.rows,), (r.tile_indices,)).tiles(core, r.used_cores):
             window, lengths = self._window[: count + 1], self._found[:count]
-            core.load(window, self._offsets.name, row)
+            core.load(window, self._offsets.tensor, row)
             core.map(np.subtract, lengths, window[1:], window[:count])
             core.map(np.minimum, lengths, lengths, window[1:])  # in case the difference wrapped
             core.fold(np.minimum, self._cursor, lengths, 0)
@@ -64,7 +63,7 @@ class Path:
         span = min(r.tile_indices, r.rows)
         row = min(step - start, r.rows - span)
         window, ended = self._window[: span + 1], self._found[:span]
-        core.load(window, self._offsets.name, row)
+        core.load(window, self._offsets.tensor, row)
         core.iota(ended, step + steps - row - 1, -1)
         core.map(np.less_equal, ended, window[1:], ended)
         core.fold(np.add, self._cursor, ended, 0)
@@ -97,5 +96,5 @@ class Path:
         core.map(np.add, ids, ids, row)
 
     def _offset(self, register: View, row: int, low: int, high: int) -> int:
-        self._core.load(register, self._offsets.name, row)
+        self._core.load(register, self._offsets.tensor, row)
         return self._core.read(register, low, high)

@@ -3,37 +3,45 @@
 import attrs
 
 from tilecore.plugin import (
+    WORTH_A_TILE,
     Decline,
     Hardware,
+    Node,
     Plan,
     Shapes,
     align_up,
     c_field,
     ceil_div,
+    even_piece,
     product,
     usable_cores,
 )
-from tilecore.strategies.fusion import require_same_size
-from tilecore.strategies.gather.rows import (
+from tilecore.strategies.gather.sums import flat_run
+from tilecore.strategies.gather.tiles import (
     LONG_ROW,
     TRANSFER_COST,
     Budget,
     RowSettings,
-    lanes_of,
+    budget_of,
     most_elements,
     most_indices,
     require_fit,
+    require_whole,
     strip_width,
 )
-from tilecore.strategies.gather.sums import SumFacts, flat_run, sum_tile_bytes
-from tilecore.strategies.pieces import WORTH_A_TILE, even_piece
+from tilecore.strategies.matrix_tiles import (
+    Fused,
+    MatrixData,
+    broadcast_runs,
+    output_shape,
+    runs_last,
+)
 
 INT32_MAX = 2**31 - 1
-SEARCH_BUFFERS = 4  # of offsets' dtype, beside the window
 
 
-@attrs.frozen
-class CsrMatmulData:
+@attrs.frozen(field_transformer=runs_last)
+class CsrMatmulData(MatrixData):
     rows: int = c_field("int64", doc="rows of the sparse matrix")
     nonzeros: int = c_field("int64")
     dense_rows: int = c_field("int64", doc="columns of the sparse matrix")
@@ -48,38 +56,68 @@ class CsrMatmulData:
     flat_run: int = c_field("uint32", doc="elements in a tile of the first and the last phase")
 
 
-def csr_sizes(shapes: Shapes, facts: SumFacts) -> tuple[int, int, int, int]:
-    """rows, nonzeros, dense_rows and inner"""
-    dense = shapes.inputs[facts.positions[3]]
-    nonzeros, rows = shapes.inputs[facts.positions[0]][0], shapes.inputs[facts.positions[2]][0] - 1
-    return rows, nonzeros, dense[0], product(dense[1:])
+@attrs.frozen
+class CsrFacts:
+    values: Fused
+    columns: Fused  # with the buffers of the path
+    dense: Fused
+    after: Fused
+    loads: int
+    offsets: Node
+    offsets_at: int  # among the inputs
+    offset_bytes: int
+    element_bytes: int
+    sum_bytes: int  # 16-bit floats are added as float32
 
 
-def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings) -> Plan:
-    rows, nonzeros, dense_rows, inner = csr_sizes(shapes, facts)
-    steps = rows + nonzeros
-    require_same_size(shapes, facts.after, rows * inner)
+@attrs.frozen
+class CsrSizes:
+    rows: int
+    nonzeros: int
+    dense_rows: int
+    inner: int
+    broadcast_runs: list[list[int]]
+
+
+def csr_sizes(shapes: Shapes, facts: CsrFacts) -> CsrSizes:
+    values, dense = facts.values.shape(shapes), facts.dense.shape(shapes)
+    rows, inner = shapes.inputs[facts.offsets_at][0] - 1, product(dense[1:])
+    require_whole(shapes, facts.dense, dense[0] * inner)
+    fulls = [values, values, dense, output_shape(shapes, rows * inner)]
+    runs = broadcast_runs(shapes, [facts.values, facts.columns, facts.dense, facts.after], fulls)
+    return CsrSizes(rows, values[0], dense[0], inner, runs)
+
+
+def plan_csr(
+    shapes: Shapes, facts: CsrFacts, hw: Hardware, config: RowSettings
+) -> Plan[CsrMatmulData]:
+    sizes = csr_sizes(shapes, facts)
+    rows, nonzeros, inner = sizes.rows, sizes.nonzeros, sizes.inner
+    steps, key = rows + nonzeros, min(1, len(sizes.broadcast_runs))
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    if facts.sizes[2] == 4 and steps + cores > INT32_MAX:
+    if facts.offset_bytes == 4 and steps + cores > INT32_MAX:
         raise Decline(f"{rows} rows and {nonzeros} values together need int64 offsets")
-    budget = csr_budget(facts, hw, config.n_buffer_num)
+    budget = csr_budget(facts, hw, key > 0, config.n_buffer_num)
 
     # Strips of a long row leave room for more steps, which share one search for their rows.
-    width = strip_width(budget, inner, max(1, inner * facts.sizes[3] // LONG_ROW), config)
+    width = strip_width(budget, inner, max(1, inner * facts.element_bytes // LONG_ROW), config)
     pitch = align_up(width, budget.lanes)
     if config.tile_indices is None:
-        least = WORTH_A_TILE // (inner * facts.sizes[3] + TRANSFER_COST)
+        least = WORTH_A_TILE // (inner * facts.element_bytes + TRANSFER_COST)
         indices = even_piece(steps, max(1, most_indices(budget, pitch)), least, 1, cores)
     else:
         indices = config.tile_indices
     require_fit(budget, indices, pitch)
 
-    run = flat_run(rows * inner, most_elements(budget, indices), budget.lanes, cores, facts)
+    run = flat_run(
+        rows * inner, most_elements(budget, indices), budget.lanes, cores, facts.sum_bytes
+    )
     tiles = ceil_div(steps, indices)
     record = CsrMatmulData(
+        broadcast_runs=sizes.broadcast_runs,
         rows=rows,
         nonzeros=nonzeros,
-        dense_rows=dense_rows,
+        dense_rows=sizes.dense_rows,
         inner=inner,
         tiles=tiles,
         used_cores=max(1, min(cores, max(tiles, ceil_div(rows * inner, run)))),
@@ -91,18 +129,16 @@ def plan_csr(shapes: Shapes, facts: SumFacts, hw: Hardware, config: RowSettings)
         flat_run=run,
     )
     sums = (rows + record.path_cores) * inner * facts.sum_bytes
-    workspace = sums + record.path_cores * facts.sizes[2]
-    return Plan(record, record.used_cores, workspace_bytes=workspace, schedule_mode=1)
+    workspace = sums + record.path_cores * facts.offset_bytes
+    return Plan(record, record.used_cores, key, workspace_bytes=workspace, schedule_mode=1)
 
 
-def csr_budget(facts: SumFacts, hw: Hardware, copies: int) -> Budget:
-    offset_bytes = facts.sizes[2]
-    loaded = copies * (facts.sizes[0] + facts.sizes[1])
-    return Budget(
-        ub_bytes=hw.usable_ub_bytes,
-        lanes=lanes_of(hw, facts.after.narrowest),
-        element_bytes=sum_tile_bytes(facts, copies),
-        index_lanes=1,
-        index_bytes=loaded + facts.sum_bytes + (1 + SEARCH_BUFFERS) * offset_bytes,
-        fixed_bytes=(2 * copies + SEARCH_BUFFERS + 3) * hw.block_bytes,  # padding, and the cursor
-    )
+def csr_budget(facts: CsrFacts, hw: Hardware, broadcasts: bool, copies: int) -> Budget:
+    """Buffers of steps hold one entry more, and are padded: that is at most a block for each."""
+    of_steps, blocks = [facts.values, facts.columns], 1  # the cursor
+    for fused in of_steps:
+        for buffer in fused.region(broadcasts).buffers:
+            blocks += copies if buffer.moved else 1
+    of_rows = [facts.dense, facts.after]
+    budget = budget_of(hw, of_rows, of_steps, broadcasts, copies, blocks * hw.block_bytes)
+    return attrs.evolve(budget, index_unit=1)

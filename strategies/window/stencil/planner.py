@@ -12,12 +12,12 @@ from tilecore.plugin import (
     align_up,
     c_field,
     ceil_div,
+    even_piece,
     product,
     setting,
     usable_cores,
     with_rank,
 )
-from tilecore.strategies.pieces import even_piece
 from tilecore.strategies.window.stencil.stages import Stage
 
 UINT32_MAX = 2**32 - 1

@@ -1,59 +1,55 @@
-"""The records and planners of `gather.rows` and `gather.resident`.
+"""`np.take` from tables that are loaded whole."""
 
-Both see the table as (outer, rows, inner), and the output as (outer, count, inner).
-"""
+from collections.abc import Iterator
 
 import attrs
 
 from tilecore.plugin import (
+    WORTH_A_TILE,
+    Core,
     Decline,
+    Graph,
+    Grid,
     Hardware,
     Plan,
     Shapes,
+    Tile,
     align_up,
     c_field,
     ceil_div,
-    product,
+    even_piece,
     setting,
+    share,
     usable_cores,
 )
-from tilecore.strategies.fusion import Fused, fused_bytes, require_same_size
-from tilecore.strategies.gather.rows import (
+from tilecore.strategies.agreement import COPIES, at_least, equal, within
+from tilecore.strategies.gather.lookup import (
+    Lookup,
+    LookupData,
+    LookupFacts,
+    lookup_budget,
+    lookup_sizes,
+)
+from tilecore.strategies.gather.tiles import (
     LONG_ROW,
     TRANSFER_COST,
     Budget,
     IndexedSettings,
-    RowSettings,
-    lanes_of,
+    block_contradictions,
+    index_block,
     most_indices,
     require_fit,
-    strip_width,
     tile_bytes,
 )
-from tilecore.strategies.pieces import WORTH_A_TILE, even_piece
+from tilecore.strategies.matrix_tiles import (
+    MatrixTiles,
+    runs_last,
+)
 
 NARROW_ROWS = 65535  # the chip gathers 8- and 16-bit elements by 16-bit offsets
 
 
-@attrs.frozen
-class LookupData:
-    outer: int = c_field("int64", doc="tables: the product of the axes before the indexed one")
-    rows: int = c_field("int64", doc="rows of a table")
-    inner: int = c_field("int64", doc="elements in a row")
-    count: int = c_field("int64", doc="indices")
-    used_cores: int = c_field("uint32")
-    n_buffer_num: int = c_field("uint32", doc="copies of each buffer that is loaded or stored")
-    tile_indices: int = c_field("uint32", doc="indices in a tile")
-    pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
-
-
-@attrs.frozen
-class GatherRowsData(LookupData):
-    tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
-    tiles: int = c_field("int64", doc="tiles in all")
-
-
-@attrs.frozen
+@attrs.frozen(field_transformer=runs_last)
 class GatherResidentData(LookupData):
     tile_tables: int = c_field("uint32", doc="tables that are in UB together")
     table_copies: int = c_field("uint32", doc="copies of their buffer")
@@ -67,78 +63,11 @@ class ResidentSettings(IndexedSettings):
     always: bool = setting(False, "serve any table that fits, even if `gather.rows` looks quicker")
 
 
-@attrs.frozen
-class LookupFacts:
-    table: str
-    indices: str
-    index_dtype: str
-    positions: tuple[int, ...]  # of those two among the inputs
-    start: int  # the table's indexed axes are [start, stop)
-    stop: int
-    element_bytes: int
-    index_bytes: int
-    after: Fused
-
-
-def lookup_sizes(shapes: Shapes, facts: LookupFacts) -> tuple[int, int, int, int]:
-    """outer, rows, inner and count"""
-    table = shapes.inputs[facts.positions[0]]
-    outer, inner = product(table[: facts.start]), product(table[facts.stop :])
-    count = product(shapes.inputs[facts.positions[1]])
-    require_same_size(shapes, facts.after, outer * count * inner)
-    return outer, product(table[facts.start : facts.stop]), inner, count
-
-
-def lookup_budget(facts: LookupFacts, hw: Hardware, copies: int, fixed_bytes: int) -> Budget:
-    return Budget(
-        ub_bytes=hw.usable_ub_bytes,
-        lanes=lanes_of(hw, facts.after.narrowest),
-        element_bytes=copies * facts.element_bytes + fused_bytes(facts.after, copies),
-        index_lanes=lanes_of(hw, facts.index_bytes),
-        index_bytes=copies * facts.index_bytes,
-        fixed_bytes=fixed_bytes,
-    )
-
-
-def plan_rows(shapes: Shapes, facts: LookupFacts, hw: Hardware, config: RowSettings) -> Plan:
-    outer, rows, inner, count = lookup_sizes(shapes, facts)
-    cores = usable_cores(hw.vector_cores, config.max_cores)
-    budget = lookup_budget(facts, hw, config.n_buffer_num, 0)
-
-    # With fewer indices than cores, long rows are shared out too.
-    wanted = min(cores // max(1, outer * count), inner * facts.element_bytes // LONG_ROW)
-    width = strip_width(budget, inner, max(1, wanted), config)
-    strips = ceil_div(inner, width)
-    packs_rows = hw.dma.compact_rows and hw.dma.nddma_axes > 0 and width == inner
-    pitch = width if packs_rows else align_up(width, budget.lanes)
-
-    if config.tile_indices is None:
-        least = WORTH_A_TILE // (width * facts.element_bytes + TRANSFER_COST)
-        most = max(1, min(most_indices(budget, pitch), hw.dma.max_rows))
-        indices = even_piece(count, most, least, outer * strips, cores)
-    else:
-        indices = config.tile_indices
-    require_fit(budget, indices, pitch)
-    tiles = outer * ceil_div(count, indices) * strips
-    record = GatherRowsData(
-        outer=outer,
-        rows=rows,
-        inner=inner,
-        count=count,
-        used_cores=max(1, min(cores, tiles)),
-        n_buffer_num=config.n_buffer_num,
-        tile_indices=indices,
-        pitch=pitch,
-        tile_columns=width,
-        tiles=tiles,
-    )
-    return Plan(record, block_dim=record.used_cores)
-
-
 def plan_resident(
     shapes: Shapes, facts: LookupFacts, hw: Hardware, config: ResidentSettings
-) -> Plan:
-    outer, rows, inner, count = lookup_sizes(shapes, facts)
+) -> Plan[GatherResidentData]:
+    sizes = lookup_sizes(shapes, facts)
+    outer, rows, inner, count = sizes.outer, sizes.rows, sizes.inner, sizes.count
     cores = usable_cores(hw.vector_cores, config.max_cores)
     row_bytes = inner * facts.element_bytes
     if outer * count * inner == 0:
@@ -155,7 +84,7 @@ def plan_resident(
     reloads = outer > cores and 4 * table_bytes <= hw.usable_ub_bytes
     table_copies = config.n_buffer_num if reloads else 1
     held = table_copies * align_up(table_bytes, hw.block_bytes)
-    budget = lookup_budget(facts, hw, config.n_buffer_num, held)
+    budget = lookup_budget(sizes, facts, hw, config.n_buffer_num, held)
     fitting = most_indices(budget, inner)
     if fitting < 1:
         raise Decline(
@@ -184,6 +113,7 @@ def plan_resident(
     groups, blocks = ceil_div(outer, tables), ceil_div(count, indices)
     parts = max(1, min(cores // groups, blocks))
     record = GatherResidentData(
+        broadcast_runs=sizes.broadcast_runs,
         outer=outer,
         rows=rows,
         inner=inner,
@@ -197,7 +127,7 @@ def plan_resident(
         index_parts=parts,
         tiles=groups * blocks,
     )
-    return Plan(record, block_dim=record.used_cores)
+    return Plan(record, record.used_cores, tiling_key=min(1, len(sizes.broadcast_runs)))
 
 
 def require_worthwhile(table_bytes: int, row_bytes: int, served: int) -> None:
@@ -227,3 +157,65 @@ def most_tables(
     ):
         tables -= 1
     return tables
+
+
+class ResidentTable(Lookup[ResidentSettings, GatherResidentData]):
+    """Tables that stay in UB while the indices stream past.
+
+    for group of tables, part of the indices in this core's run:
+        load the tables
+        for block of indices in the part:       # the last may be short
+            load the indices; pick the rows within UB; store
+    """
+
+    name = "gather.resident"
+    priority = 31
+    record = GatherResidentData
+    settings = ResidentSettings
+    plan = staticmethod(plan_resident)
+    tile_sizes = ("tile_indices", "tile_tables")
+
+    def match(self, graph: Graph, hw: Hardware, config: ResidentSettings) -> LookupFacts:
+        facts = super().match(graph, hw, config)
+        if facts.table.node.kind != "input":
+            raise Decline("it keeps an input in UB, and this table is computed")
+        return facts
+
+    def kernel(self, core: Core, r: GatherResidentData, facts: LookupFacts) -> None:
+        source, copies, elements = facts.table.node, r.n_buffer_num, r.tile_tables * r.pitch
+        shape = (r.tile_tables, r.rows, r.inner)
+        resident = core.alloc(source.name, "ub", shape, source.dtype, r.table_copies)
+        indices = MatrixTiles(core, r, facts.indices, r.count, r.tile_indices, copies)
+        results = MatrixTiles(core, r, facts.table, r.inner, elements, copies)
+        after = MatrixTiles(core, r, facts.after, r.count * r.inner, elements, copies)
+        groups = Grid((r.outer, r.index_parts), (r.tile_tables, 1))
+        blocks = Grid((r.count,), (r.tile_indices,))
+        for (table, part), (tables, _) in groups.tiles(core, r.used_cores):
+            core.load(resident[:tables], source.tensor, table * r.rows * r.inner)
+            rows = resident[:tables].transpose(1, 0, 2)
+            for number in core.loop(*share(blocks.count, r.index_parts, part)):
+                (first,), (count,) = blocks.tile(number)
+                block = index_block(indices, first, count)
+                room, width = results.carve("picked rows", (tables, r.pitch)), count * r.inner
+                picked = room[:, :width].reshape(tables, count, r.inner)
+                core.take(picked.transpose(1, 0, 2), rows, block)
+                after.store(Tile((table, first * r.inner), (tables, width)), room)
+
+    def contradictions(self, plan: Plan[GatherResidentData], facts: LookupFacts) -> Iterator[str]:
+        r = plan.data
+        yield from block_contradictions(plan)
+        yield from at_least(r, tile_tables=1, pitch=min(r.tile_indices, r.count) * r.inner)
+        groups, blocks = ceil_div(r.outer, r.tile_tables), ceil_div(r.count, r.tile_indices)
+        yield from within(r, table_copies=COPIES, index_parts=(1, blocks))
+        yield from equal(r, tiles=groups * blocks)
+
+    def describe(self, r: GatherResidentData, facts: LookupFacts) -> Iterator[str]:
+        yield from super().describe(r, facts)
+        yield f"UB holds {[r.tile_tables, r.rows, r.inner]} of it, on {r.index_parts} cores at once"
+        yield f"{r.tiles} tiles of {r.tile_indices} indices"
+
+    def candidates(
+        self, shapes: Shapes, facts: LookupFacts, hw: Hardware, config: ResidentSettings
+    ) -> Iterator[dict[str, int]]:
+        yield {"always": True}
+        yield from super().candidates(shapes, facts, hw, config)

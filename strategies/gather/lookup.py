@@ -1,0 +1,105 @@
+"""What both strategies for `np.take` share.
+
+They see the table as (outer, rows, inner), and the output as (outer, count, inner).
+"""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import attrs
+
+from tilecore.plugin import (
+    TAKE,
+    Graph,
+    Hardware,
+    Shapes,
+    c_field,
+    itemsize,
+    product,
+)
+from tilecore.strategies.gather.tiles import (
+    Budget,
+    Indexed,
+    IndexedSettings,
+    budget_of,
+    fuse_indices,
+    indexed_anchor,
+    require_whole,
+)
+from tilecore.strategies.matrix_tiles import Fused, Fuser, MatrixData, broadcast_runs, output_shape
+
+
+@attrs.frozen
+class LookupData(MatrixData):
+    outer: int = c_field("int64", doc="tables: the product of the axes before the indexed one")
+    rows: int = c_field("int64", doc="rows of a table")
+    inner: int = c_field("int64", doc="elements in a row")
+    count: int = c_field("int64", doc="indices")
+    used_cores: int = c_field("uint32")
+    n_buffer_num: int = c_field("uint32", doc="copies of each buffer that is loaded or stored")
+    tile_indices: int = c_field("uint32", doc="indices in a tile")
+    pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
+
+
+@attrs.frozen
+class LookupFacts:
+    table: Fused
+    indices: Fused
+    after: Fused
+    loads: int
+    start: int  # the table's indexed axes are [start, stop)
+    stop: int
+    element_bytes: int
+
+
+@attrs.frozen
+class LookupSizes:
+    outer: int
+    rows: int
+    inner: int
+    count: int
+    broadcast_runs: list[list[int]]
+
+
+def lookup_sizes(shapes: Shapes, facts: LookupFacts) -> LookupSizes:
+    table, indices = facts.table.shape(shapes), facts.indices.shape(shapes)
+    outer, inner = product(table[: facts.start]), product(table[facts.stop :])
+    rows, count = product(table[facts.start : facts.stop]), product(indices)
+    require_whole(shapes, facts.table, outer * rows * inner)
+    fulls = [table, indices, output_shape(shapes, outer * count * inner)]
+    runs = broadcast_runs(shapes, [facts.table, facts.indices, facts.after], fulls)
+    return LookupSizes(outer, rows, inner, count, runs)
+
+
+def lookup_budget(
+    sizes: LookupSizes, facts: LookupFacts, hw: Hardware, copies: int, fixed_bytes: int
+) -> Budget:
+    broadcasts = len(sizes.broadcast_runs) > 0
+    of_rows = [facts.table, facts.after]
+    return budget_of(hw, of_rows, [facts.indices], broadcasts, copies, fixed_bytes)
+
+
+S = TypeVar("S", bound=IndexedSettings)
+R = TypeVar("R", bound=LookupData)
+
+
+class Lookup(Indexed[LookupFacts, S, R]):
+    def match(self, graph: Graph, hw: Hardware, config: S) -> LookupFacts:
+        anchor, fuser = indexed_anchor(graph, TAKE), Fuser(graph, hw, config.compute)
+        table, indices = anchor.operands
+        size = itemsize(table.dtype)
+        return LookupFacts(
+            table=fuser.before(table, table.dtype, "table", ("picked rows", size, True)),
+            indices=fuse_indices(fuser, indices),
+            after=fuser.after(anchor, anchor.dtype),
+            loads=fuser.loads,
+            start=anchor.params["start"],
+            stop=anchor.params["stop"],
+            element_bytes=size,
+        )
+
+    def expected_sizes(self, shapes: Shapes, facts: LookupFacts) -> dict[str, object]:
+        return attrs.asdict(lookup_sizes(shapes, facts))
+
+    def describe(self, r: R, facts: LookupFacts) -> Iterator[str]:
+        yield f"{r.count} indices pick from a table of {[r.outer, r.rows, r.inner]}, along axis 1"

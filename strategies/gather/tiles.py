@@ -1,0 +1,206 @@
+"""What the family shares: tiles of rows that each have an index, their settings and budget."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import ClassVar, TypeVar
+
+import attrs
+
+from tilecore.plugin import (
+    Decline,
+    Graph,
+    Hardware,
+    Node,
+    Plan,
+    Primitive,
+    Shapes,
+    Tile,
+    VectorSettings,
+    View,
+    align_down,
+    align_up,
+    ceil_div,
+    itemsize,
+    product,
+    region,
+    setting,
+)
+from tilecore.strategies.agreement import COPIES, at_least, launched, within
+from tilecore.strategies.matching import only_anchor
+from tilecore.strategies.matrix_tiles import (
+    Fused,
+    Fuser,
+    MatrixData,
+    MatrixFacts,
+    MatrixStrategy,
+    MatrixTiles,
+)
+from tilecore.strategies.pacing import halves
+
+LONG_ROW = 2048  # bytes; a transfer of this much runs near full speed
+TRANSFER_COST = 512  # bytes that could move in the time that one transfer takes to start
+
+
+@attrs.frozen
+class IndexedSettings(VectorSettings):
+    tile_indices: int | None = setting(None, "indices in a tile")
+    n_buffer_num: int = setting(2, "copies of each buffer that is loaded or stored", high=2)
+
+
+@attrs.frozen
+class RowSettings(IndexedSettings):
+    tile_columns: int | None = setting(None, "elements of a row in a tile")
+
+
+@attrs.frozen
+class Budget:
+    """What a tile costs in UB, with every copy of every buffer."""
+
+    ub_bytes: int
+    lanes: int  # rows are padded to a multiple of this
+    unit: int  # elements that fill whole blocks in every buffer of rows
+    element_bytes: int
+    index_unit: int  # the same two for the buffers that have an entry for each index
+    index_bytes: int
+    fixed_bytes: int
+
+
+def budget_of(
+    hw: Hardware,
+    of_rows: Sequence[Fused],
+    of_indices: Sequence[Fused],
+    broadcasts: bool,
+    copies: int,
+    fixed_bytes: int,
+) -> Budget:
+    """From the regions whose buffers hold a tile's rows, and those with an entry for each index."""
+    element_bytes, narrowest, thinnest = 0, hw.block_bytes, hw.block_bytes
+    for fused in of_rows:
+        each = fused.region(broadcasts)
+        element_bytes += each.element_bytes(copies)
+        narrowest = min(narrowest, each.narrowest)
+        thinnest = min(thinnest, narrowest, each.thinnest)
+    index_bytes, thinnest_index = 0, hw.block_bytes
+    for fused in of_indices:
+        each = fused.region(broadcasts)
+        index_bytes += each.element_bytes(copies)
+        thinnest_index = min(thinnest_index, each.thinnest)
+    return Budget(
+        ub_bytes=hw.usable_ub_bytes,
+        lanes=hw.block_bytes // narrowest,
+        unit=hw.block_bytes // thinnest,
+        element_bytes=element_bytes,
+        index_unit=hw.block_bytes // thinnest_index,
+        index_bytes=index_bytes,
+        fixed_bytes=fixed_bytes,
+    )
+
+
+def tile_bytes(budget: Budget, indices: int, elements: int) -> int:
+    return (
+        align_up(elements, budget.unit) * budget.element_bytes
+        + align_up(indices, budget.index_unit) * budget.index_bytes
+        + budget.fixed_bytes
+    )
+
+
+def most_elements(budget: Budget, indices: int) -> int:
+    """How many elements fit beside these indices, in whole blocks."""
+    spare = max(0, budget.ub_bytes - tile_bytes(budget, indices, 0))
+    return align_down(spare // budget.element_bytes, budget.unit)
+
+
+def most_indices(budget: Budget, pitch: int) -> int:
+    """How many indices fit, each with a row of `pitch` elements."""
+    spare = max(0, budget.ub_bytes - budget.fixed_bytes)
+    indices = spare // (pitch * budget.element_bytes + budget.index_bytes)
+    while indices > 0 and tile_bytes(budget, indices, indices * pitch) > budget.ub_bytes:
+        indices -= 1
+    return indices
+
+
+def strip_width(budget: Budget, columns: int, strips: int, config: RowSettings) -> int:
+    """The width that cuts `columns` evenly into `strips`, or into more if a tile would not fit."""
+    if config.tile_columns is not None:
+        return config.tile_columns
+    indices = 1 if config.tile_indices is None else config.tile_indices
+    widest = max(budget.lanes, align_down(most_elements(budget, indices) // indices, budget.lanes))
+    pieces = align_up(max(1, ceil_div(columns, widest)), strips)
+    return max(1, min(columns, align_up(ceil_div(columns, pieces), budget.lanes)))
+
+
+def require_fit(budget: Budget, indices: int, pitch: int) -> None:
+    if indices > most_indices(budget, pitch):
+        if most_indices(budget, pitch) > 0:
+            raise Decline(
+                f"tile_indices is {indices}, but with rows of {pitch} elements the most that fit "
+                f"{budget.ub_bytes} bytes of UB is {most_indices(budget, pitch)}"
+            )
+        raise Decline(
+            f"one row of {pitch} elements needs {tile_bytes(budget, 1, pitch)} bytes of UB, but "
+            f"there are {budget.ub_bytes}; the longest that fits has {most_elements(budget, 1)}"
+        )
+
+
+def require_whole(shapes: Shapes, table: Fused, elements: int) -> None:
+    """Work on a table is done on the rows that are picked, so its inputs must have those rows."""
+    for position in table.loads:
+        if product(shapes.inputs[position]) != elements:
+            raise Decline(
+                f"a table of {elements} elements is made from inputs of as many, or of one, "
+                f"but input {position} has {product(shapes.inputs[position])}"
+            )
+
+
+def indexed_anchor(graph: Graph, op: Primitive) -> Node:
+    """The shapes of its operands must follow from those of the inputs."""
+    anchor = only_anchor(graph, op)
+    for node in region(anchor.operands)[1]:
+        if "shape" in node.params:
+            raise Decline(f"it fuses no {node.op.name} before {op.name}")
+    return anchor
+
+
+def fuse_indices(fuser: Fuser, indices: Node) -> Fused:
+    block = ("index block", itemsize(indices.dtype), True)
+    return fuser.before(indices, indices.dtype, "index", block)
+
+
+def index_block(tiles: MatrixTiles, first: int, count: int) -> View:
+    """Load or compute some indices, with the region that `fuse_indices` made."""
+    return tiles.load(Tile((0, first), (count,)), tiles.carve("index block", (count,)))
+
+
+F = TypeVar("F", bound=MatrixFacts)
+S = TypeVar("S", bound=IndexedSettings)
+R = TypeVar("R", bound=MatrixData)
+
+
+class Indexed(MatrixStrategy[F, S, R]):
+    priority = 30
+    tile_sizes: ClassVar[tuple[str, ...]] = ("tile_indices", "tile_columns")  # settings and fields
+
+    def resolved(self, plan: Plan[R], facts: F, config: S) -> dict[str, int]:
+        return {key: getattr(plan.data, key) for key in self.tile_sizes}
+
+    def candidates(
+        self, shapes: Shapes, facts: F, hw: Hardware, config: S
+    ) -> Iterator[dict[str, int]]:
+        """Planners fill UB, but more and smaller tiles can overlap better."""
+        with suppress(Decline):
+            record = self.plan(shapes, facts, hw, config).data
+            for key in self.tile_sizes:
+                yield from ({key: size} for size in halves(getattr(record, key)))
+        yield {"n_buffer_num": 3 - config.n_buffer_num}
+
+
+def block_contradictions(plan: Plan) -> Iterator[str]:
+    yield from launched(plan.data, "used_cores", plan.block_dim)
+    yield from within(plan.data, n_buffer_num=COPIES)
+    yield from at_least(plan.data, rows=0, inner=0, tile_indices=1)
+
+
+def strip_contradictions(plan: Plan) -> Iterator[str]:
+    r = plan.data
+    yield from block_contradictions(plan)
+    yield from at_least(r, tile_columns=1, pitch=max(1, min(r.tile_columns, r.inner)))
