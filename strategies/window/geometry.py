@@ -12,6 +12,7 @@ from tilecore.plugin import (
     Decline,
     Shapes,
     align_up,
+    broadcast_shape,
     c_field,
     ceil_div,
     product,
@@ -35,7 +36,7 @@ class WindowTilingData:
     kernel_shape: tuple[int, ...] = c_field("int64", 2, doc="taps down and across a window")
     tile_shape: tuple[int, ...] = c_field("int64", 5, doc="a full tile of the output")
     operand_shapes: Sequence[Sequence[int]] = c_field(
-        "int64", "operands", 4, doc="NCHW, for each tensor of the epilogue", when="operands"
+        "int64", "operands", 4, doc="NCHW, for each tensor that is fused", when="operands"
     )
     input_cnt: int = c_field("int64", doc="elements in the input")
     taps: int = c_field("int64", doc="taps in a window")
@@ -48,9 +49,10 @@ class WindowTilingData:
 class Geometry:
     """An operator's attributes, and the positions of its tensors among the inputs."""
 
-    image: int
+    images: tuple[int, ...]  # what the image is made from
     weights: int  # -1 for pooling
     operands: tuple[int, ...]  # of the epilogue
+    image_operands: tuple[int, ...]  # of a prologue that reads several tensors
     kernel: tuple[int, ...]  # of pooling; weights bring their own
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
@@ -115,7 +117,7 @@ def sizes_from(
 
 def sizes_of(shapes: Shapes, geometry: Geometry) -> Sizes:
     """Raises `Decline` if the epilogue broadcasts the windows' results to a larger shape."""
-    image = as_nchw(shapes.inputs[geometry.image])
+    image = as_nchw(broadcast_shape([shapes.inputs[position] for position in geometry.images]))
     kernel = list(geometry.kernel)
     groups = image[1]
     channels = 1
@@ -146,14 +148,11 @@ def as_nchw(shape: Sequence[int]) -> list[int]:
 
 def operand_shapes(shapes: Shapes, geometry: Geometry, sizes: Sizes) -> list[list[int]]:
     found = [as_nchw(shapes.inputs[position]) for position in geometry.operands]
+    found += [as_nchw(shapes.inputs[position]) for position in geometry.image_operands]
     for shape in found:
         if shape[0] != 1 and shape[0] != sizes.result[BATCH]:
             raise Decline("before the last three axes, an operand broadcasts along all or none")
     return found
-
-
-def tile_count(sizes: Sizes, tile: Sequence[int]) -> int:
-    return product([ceil_div(sizes.result[axis], tile[axis]) for axis in range(5)])
 
 
 def clipped(tile: Sequence[int], sizes: Sizes) -> list[int]:

@@ -1,9 +1,8 @@
 """What holds for any sound record of pooling, filtering or convolution."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from tilecore.plugin import Plan, Shapes, product
+from tilecore.plugin import Plan, Shapes, product, tile_count
 from tilecore.strategies.agreement import COPIES, at_least, broadcasting, equal, launched, within
 from tilecore.strategies.window.geometry import (
     BATCH,
@@ -13,12 +12,11 @@ from tilecore.strategies.window.geometry import (
     Geometry,
     operand_shapes,
     sizes_of,
-    tile_count,
 )
 from tilecore.strategies.window.tiles import sizes_in
 
 
-def window_sizes(shapes: Shapes, geometry: Geometry) -> dict[str, Any]:
+def window_sizes(shapes: Shapes, geometry: Geometry) -> dict[str, object]:
     sizes = sizes_of(shapes, geometry)
     return {
         "input_shape": sizes.source,
@@ -40,8 +38,12 @@ def window_contradictions(plan: Plan, geometry: Geometry) -> Iterator[str]:
         kernel_shape=geometry.kernel if geometry.weights < 0 else r.kernel_shape,
         input_cnt=product(r.input_shape),
         taps=product(r.kernel_shape),
-        total_tiles=tile_count(sizes, r.tile_shape),
+        total_tiles=tile_count(sizes.result, r.tile_shape),
     )
-    result = sizes.result
-    full = [result[BATCH], result[GROUPS] * result[FILTERS], *result[HEIGHT:]]
-    yield from broadcasting("operand_shapes", r.operand_shapes, full)
+    after = len(geometry.operands)
+    yield from broadcasting("operand_shapes", r.operand_shapes[:after], _nchw(sizes.result))
+    yield from broadcasting("operand_shapes", r.operand_shapes[after:], _nchw(sizes.source))
+
+
+def _nchw(shape: Sequence[int]) -> list[int]:
+    return [shape[BATCH], shape[GROUPS] * shape[FILTERS], *shape[HEIGHT:]]

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from operator import index as as_int
-from typing import NoReturn
 
 import attrs
 import numpy as np
 
 from tilecore.plugin import (
     Core,
+    FusedTiles,
     Node,
-    Runner,
+    Tile,
     View,
     align_up,
     broadcast_strides,
@@ -18,7 +18,7 @@ from tilecore.plugin import (
     dense_strides,
     offset_of,
 )
-from tilecore.strategies.window.fusion import Fusion
+from tilecore.strategies.window.facts import Fusion
 from tilecore.strategies.window.geometry import (
     FILTERS,
     GROUPS,
@@ -31,14 +31,6 @@ from tilecore.strategies.window.geometry import (
     sizes_from,
     span,
 )
-
-
-@attrs.frozen(eq=False)
-class Tile:
-    """A box of the output's five axes."""
-
-    corner: Sequence[int]
-    shape: Sequence[int]
 
 
 @attrs.frozen(eq=False)
@@ -57,16 +49,6 @@ class Patch:
 def sizes_in(r: WindowTilingData, geometry: Geometry) -> Sizes:
     filters = r.output_shape[FILTERS] if geometry.groups else 1
     return sizes_from(r.input_shape, filters, r.kernel_shape, geometry)
-
-
-def grid_of(r: WindowTilingData) -> list[int]:
-    return list(map(ceil_div, r.output_shape, r.tile_shape))
-
-
-def tile_at(place: Sequence[int], r: WindowTilingData) -> Tile:
-    """The tile at this place in the grid. Those at the far ends are short."""
-    corner = [index * size for index, size in zip(place, r.tile_shape)]
-    return Tile(corner, list(map(piece, corner, r.tile_shape, r.output_shape)))
 
 
 def piece(start: int, most: int, total: int) -> int:
@@ -106,13 +88,16 @@ def loaded(
 ) -> View:
     """A box of a tensor, brought to the start of a flat buffer in the longest rows there are."""
     view = buffer.strided(shape, pitches_of(shape, strides, lanes))
-    core.load(view, tensor.name, at, strides)
+    core.load(view, tensor.tensor, at, strides)
     return view
 
 
-def all_held(leaf: Node, view: View, spare: View | None) -> NoReturn:
-    """The `load` of a program that holds every leaf."""
-    raise AssertionError(f"{leaf} should be held")
+def operand_strides(
+    positions: Sequence[int], shapes: Sequence[Sequence[int]], in_group: int
+) -> dict[int, list[int]]:
+    """The strides of NCHW tensors on the five axes, where a group has `in_group` channels."""
+    strides = [broadcast_strides(shape) for shape in shapes]
+    return {at: [by[0], by[1] * in_group, *by[1:]] for at, by in zip(positions, strides)}
 
 
 def described(r: WindowTilingData) -> Iterator[str]:
@@ -137,33 +122,15 @@ class Finisher:
         self._core, self._fusion, self._filters = core, fusion, r.output_shape[FILTERS]
         self._strides = dense_strides(r.output_shape)
         room, copies = room_for(largest, self._strides, fusion.lanes), r.n_buffer_num
-        self._results = core.alloc("results", "ub", (room,), fusion.accumulator, 1, unit)
-        buffers = [
-            core.alloc(
-                f"buffer{index}",
-                "ub",
-                (room, buffer.element_bytes),
-                "uint8",
-                copies if buffer.transferred else 1,
-                unit,
-            )
-            for index, buffer in enumerate(fusion.program.buffers)
-        ]
-        self._runner = Runner(core, fusion.program, buffers)
+        buffers = fusion.after.allocate(core, room, copies, unit)
+        self._results = buffers[-1].carve((room,), fusion.accumulator)
         if fusion.bias is not None:
             size = largest[GROUPS] * align_up(largest[FILTERS], fusion.lanes)
             self._bias = core.alloc("bias", "ub", (size,), fusion.bias.dtype, copies, unit)
             self._wide_bias = core.alloc("wide bias", "ub", (size,), fusion.accumulator, 1, unit)
-        self._operand_strides = {
-            leaf: [batch, channel * self._filters, channel, *image]
-            for leaf, (batch, channel, *image) in zip(
-                fusion.tensors, map(broadcast_strides, r.operand_shapes)
-            )
-        }
-        self._scalars = {}
-        for leaf, dtype in fusion.scalars:
-            self._scalars[leaf] = core.alloc(leaf.name, "reg", (), dtype, 1, unit)
-            core.load(self._scalars[leaf], leaf.name, 0)
+        inputs = operand_strides(fusion.after.loads, r.operand_shapes, self._filters)
+        outputs = [self._strides] * len(fusion.after.stores)
+        self._after = FusedTiles(core, fusion.after, buffers, inputs, outputs, unit=unit)
 
     def pitches(self, tile: Tile) -> list[int]:
         return pitches_of(tile.shape, self._strides, self._fusion.lanes)
@@ -173,32 +140,17 @@ class Finisher:
         return self._results.strided(tile.shape, self.pitches(tile))
 
     def finish(self, tile: Tile) -> None:
-        core, fusion, pitches = self._core, self._fusion, self.pitches(tile)
+        fusion = self._fusion
         if fusion.bias is not None:
             self._add_bias(fusion.bias, tile)
-
-        def load(leaf: Node, view: View, spare: View | None) -> None:
-            assert spare is not None
-            strides, target = self._operand_strides[leaf], view.strided(tile.shape, pitches)
-            at = offset_of(tile.corner, strides)
-            shape = [size if stride else 1 for size, stride in zip(tile.shape, strides)]
-            if shape == tile.shape and pitches_of(shape, strides, fusion.lanes) == pitches:
-                core.load(target, leaf.name, at, strides)
-            else:
-                core.copy(target, loaded(core, spare, leaf, at, shape, strides, fusion.lanes))
-
-        def store(port: int, view: View) -> None:
-            at = offset_of(tile.corner, self._strides)
-            core.store(fusion.outputs[port], at, view.strided(tile.shape, pitches), self._strides)
-
-        # The program runs over the gaps between rows too, so each step is one instruction.
+        # The steps run over the gaps between rows too, so each is one instruction.
         size = room_for(tile.shape, self._strides, fusion.lanes)
-        held = {fusion.window: self._results[:size], **self._scalars}
-        self._runner.run((size,), load, store, held)
+        held = {fusion.window: self._results[:size]}
+        self._after.run(tile, held, room=(size,), pitches=self.pitches(tile))
 
     def _add_bias(self, bias: Node, tile: Tile) -> None:
         core, shape, strides = self._core, tile.shape[1:3], (self._filters, 1)
-        at = offset_of(tile.corner[1:3], strides)
+        at = offset_of(tile.origin[1:3], strides)
         values = loaded(core, self._bias, bias, at, shape, strides, self._fusion.lanes)
         wide, results = self._wide_bias.carve(shape), self.results(tile)
         core.copy(wide, values)

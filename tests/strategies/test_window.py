@@ -200,3 +200,23 @@ def test_huge_sizes_are_audited(op, shapes, values):
     tiling = tc.tile(op, shapes, attrs=values, dtype="float16", hw="ascend910b")
     assert tiling.block_dim >= 24
     assert tc.audit(tiling).ok
+
+
+@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+def test_inputs_broadcast_before_a_window(chip):
+    from tilecore.operators.window import conv2d, max_pool2d
+
+    @tc.operator
+    def normed_pool(scale, x, shift, gain):
+        return (
+            max_pool2d(np.maximum(x * scale + shift, 0), kernel_shape=3, strides=2, pads=1) * gain
+        )
+
+    @tc.operator
+    def scaled_conv(x, scale, w):
+        return conv2d(x * scale, w, pads=1, group=2)
+
+    hw = tc.hardware(chip, ub_bytes=8192, vector_cores=3)
+    assert_right(tc.tile(normed_pool, [(3, 1, 1), (2, 3, 13, 21), (), (11,)], "float16", hw))
+    assert_right(tc.tile(scaled_conv, [(2, 4, 9, 11), (4, 1, 11), (6, 2, 3, 3)], "float32", hw))
+    assert_right(tc.tile(scaled_conv, [(2, 4, 9, 11), (), (6, 2, 3, 3)], "float32", hw))

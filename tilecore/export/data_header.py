@@ -22,6 +22,7 @@ class Records:
             keys.setdefault(_shape(layout), set()).add(key)
             self._layouts[_shape(layout)] = layout
         self._names: dict[Shape, str] = {}
+        self._aliases: list[list[str]] = []
         for record in dict.fromkeys(record for record, _ in keys):
             own = sorted((x for x in keys if x[0] is record), key=lambda x: self._layouts[x].size)
             firsts = [min(key or 0 for key in keys[shape]) for shape in own]
@@ -30,6 +31,11 @@ class Records:
                 self._names[shape] = names.take(
                     cpp.camel(record.__name__) + suffix * (len(own) > 1)
                 )
+            # Where other keys only add fields at the end, the plain name is that of key 0.
+            common = own[0][1]
+            if len(own) > 1 and not firsts[0] and all(x[1][: len(common)] == common for x in own):
+                plain = names.take(cpp.camel(record.__name__))
+                self._aliases.append([f"using {plain} = {self._names[own[0]]};"])
 
     def name(self, layout: Layout) -> str:
         return self._names[_shape(layout)]
@@ -39,7 +45,8 @@ class Records:
         return max([1, *(layout.size for layout in self._layouts.values())])
 
     def definitions(self) -> list[list[str]]:
-        return [_struct(name, self._layouts[shape]) for shape, name in self._names.items()]
+        structs = [_struct(name, self._layouts[shape]) for shape, name in self._names.items()]
+        return structs + self._aliases
 
 
 def _shape(layout: Layout) -> Shape:

@@ -1,7 +1,6 @@
 """Convolution on the cube."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tilecore.plugin import Hardware, Layout, Plan, Shapes, ceil_div, layout_of
 from tilecore.strategies.agreement import SingleKernel
@@ -20,7 +19,7 @@ from tilecore.strategies.window.invariants import window_sizes
 from tilecore.strategies.window.tiles import described
 
 
-class CubeConv(SingleKernel):
+class CubeConv(SingleKernel[ConvFacts, ConvSettings, ConvTilingData]):
     """A convolution as weights times windows, which are expanded only on their way into L0.
 
     for block of a group's filters in this core's run:
@@ -44,12 +43,14 @@ class CubeConv(SingleKernel):
     contradictions = staticmethod(conv_contradictions)
 
     def layout(self, facts: ConvFacts, tiling_key: int) -> Layout:
-        return layout_of(self.record, operands=len(facts.fusion.tensors))
+        return layout_of(self.record, operands=len(facts.geometry.operands))
 
-    def expected_sizes(self, shapes: Shapes, facts: ConvFacts) -> dict[str, Any]:
+    def expected_sizes(self, shapes: Shapes, facts: ConvFacts) -> dict[str, object]:
         return window_sizes(shapes, facts.geometry)
 
-    def resolved(self, plan: Plan, facts: ConvFacts, config: Any) -> dict[str, Any]:
+    def resolved(
+        self, plan: Plan[ConvTilingData], facts: ConvFacts, config: ConvSettings
+    ) -> dict[str, int]:
         return {**plan.data.choice, "use_double_buffer": plan.data.n_buffer_num > 1}
 
     def describe(self, r: ConvTilingData, facts: ConvFacts) -> Iterator[str]:

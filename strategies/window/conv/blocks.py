@@ -16,7 +16,7 @@ from tilecore.strategies.cube import (
     overflow_of,
 )
 from tilecore.strategies.window.conv.facts import KEYS, Choice, ConvFacts
-from tilecore.strategies.window.fusion import finishing_bytes
+from tilecore.strategies.window.facts import finishing_bytes
 from tilecore.strategies.window.geometry import (
     BATCH,
     FILTERS,

@@ -8,7 +8,7 @@ from tilecore.operators.window import CONV
 from tilecore.plugin import Decline, Graph, Hardware, Settings, c_field, setting
 from tilecore.strategies.cube import CubeRules, cube_rules
 from tilecore.strategies.cube_rates import Rates, rates_of
-from tilecore.strategies.window.fusion import Fusion, fused, geometry_of, lanes_of, window_of
+from tilecore.strategies.window.facts import Fusion, fused, geometry_of, lanes_of, window_of
 from tilecore.strategies.window.geometry import Geometry, WindowTilingData
 
 Choice = Mapping[str, int]  # block sizes by their settings' names; the least for any that is absent

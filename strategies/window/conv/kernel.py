@@ -6,6 +6,8 @@ import attrs
 
 from tilecore.plugin import (
     Core,
+    Grid,
+    Tile,
     View,
     ceil_div,
     dense_strides,
@@ -20,13 +22,10 @@ from tilecore.strategies.window.conv.facts import ConvFacts, ConvTilingData
 from tilecore.strategies.window.geometry import BATCH, FILTERS, GROUPS, HEIGHT, WIDTH, clipped
 from tilecore.strategies.window.tiles import (
     Finisher,
-    Tile,
     fill_pads,
-    grid_of,
     patch_under,
     piece,
     sizes_in,
-    tile_at,
 )
 
 
@@ -37,22 +36,27 @@ def conv_kernel(core: Core, r: ConvTilingData, facts: ConvFacts) -> None:
     problem = Product(sizes_in(r, facts.geometry), facts, rules)
     cube = _Cube(core, r, problem)
     vectors = None if facts.direct else _Vectors(core, r, problem)
-    images, _, filter_blocks, *image_grid = grid_of(r)
-    patches = images * product(image_grid)
+    # A block of filters passes over all images, so the batch is numbered after the filters.
+    order = (GROUPS, FILTERS, BATCH, HEIGHT, WIDTH)
+    grid = Grid([r.output_shape[axis] for axis in order], [r.tile_shape[axis] for axis in order])
+    filter_blocks, patches = grid.counts[1], product(grid.counts[2:])
     first, stop = share(r.total_tiles, r.block_num, core.index)
     for block in core.loop(first // patches, ceil_div(stop, patches)):
         group, filter_block = divmod(block, filter_blocks)
         cube.choose_filters(group, filter_block * r.tile_shape[FILTERS])
         for number in core.loop(max(first, block * patches), min(stop, (block + 1) * patches)):
-            image, *place = unravel(number % patches, [images, *image_grid])
-            tile = tile_at([image, group, filter_block, *place], r)
+            origin, shape = grid.tile(number)
+            places = [order.index(axis) for axis in range(5)]
+            tile = Tile([origin[at] for at in places], tuple([shape[at] for at in places]))
             sums = cube.sums(tile)
             if vectors:
                 vectors.finish(tile, sums, number - first)
             else:
                 strides = dense_strides(r.output_shape)
-                at = offset_of(tile.corner, strides)
-                core.store(facts.fusion.outputs[0], at, _as_tile(sums, tile.shape), strides)
+                at = offset_of(tile.origin, strides)
+                core.store(
+                    facts.fusion.after.output_names[0], at, _as_tile(sums, tile.shape), strides
+                )
 
 
 def _as_tile(sums: View, shape: Sequence[int]) -> View:
@@ -120,7 +124,7 @@ class _Cube:
             channels = piece(channel, r.l1_channels, self.channels)
             if self.loads > 1:
                 self.load_weights(
-                    tile.corner[GROUPS], tile.corner[FILTERS], filters, channel, channels
+                    tile.origin[GROUPS], tile.origin[FILTERS], filters, channel, channels
                 )
             windows, depth = self.windows(tile, channel, channels), channels * r.taps
             for start in range(0, depth, r.base_k):
@@ -144,7 +148,7 @@ class _Cube:
             tile.shape[BATCH],
         )
         down, across = (
-            patch_under(slide, tile.corner[axis], tile.shape[axis], 0, slide.taps)
+            patch_under(slide, tile.origin[axis], tile.shape[axis], 0, slide.taps)
             for slide, axis in ((problem.down, HEIGHT), (sizes.across, WIDTH))
         )
         shape, flat = [images, channels, down.length, across.length], self.l1["patch"]
@@ -153,9 +157,11 @@ class _Cube:
         patch, strides = flat.strided(shape, pitches, shift), dense_strides(sizes.source)
         strides[HEIGHT] *= problem.row_step
         fill_pads(core, patch, down, across, 0)
-        at = offset_of([*tile.corner[:FILTERS], channel, down.first, across.first], strides)
+        at = offset_of([*tile.origin[:FILTERS], channel, down.first, across.first], strides)
         inside = patch[..., down.inside, across.inside]
-        core.load(inside, self.fusion.image.name, at, [strides[BATCH], *strides[FILTERS:]])
+        core.load(
+            inside, self.fusion.window.operands[0].tensor, at, [strides[BATCH], *strides[FILTERS:]]
+        )
         taps = [plane, row * sizes.down.dilation, sizes.across.dilation]
         pixels = [image, row * problem.down.stride, sizes.across.stride]
         shape = [channels, *self.r.kernel_shape, images, *tile.shape[HEIGHT:]]
@@ -197,12 +203,12 @@ class _Vectors:
         fetch = self.handover.send(sums, turn)
         for unit, first, count in rows_by_unit(tile.shape[FILTERS], core.vectors):
             for at in range(first, first + count, most):
-                corner, shape = list(tile.corner), list(tile.shape)
+                corner, shape = list(tile.origin), list(tile.shape)
                 corner[FILTERS], shape[FILTERS] = (
                     corner[FILTERS] + at,
                     min(most, first + count - at),
                 )
-                part, finisher = Tile(corner, shape), self.finishers[unit]
+                part, finisher = Tile(corner, tuple(shape)), self.finishers[unit]
                 incoming = self.incoming[unit][: shape[FILTERS], : sums.shape[1]]
                 fetch(incoming, at, 0)
                 core.copy(finisher.results(part), _as_tile(incoming, shape))

@@ -13,6 +13,7 @@ from tilecore.plugin import (
     align_up,
     ceil_div,
     product,
+    tile_count,
     usable_cores,
 )
 from tilecore.strategies.cube import (
@@ -38,7 +39,6 @@ from tilecore.strategies.window.geometry import (
     clipped,
     operand_shapes,
     sizes_of,
-    tile_count,
 )
 
 LARGEST_KERNEL_SIDE = 511
@@ -47,11 +47,13 @@ _PIXELS = (1024, 512, 256, 128, 64, 32, 16, 4, 1)
 _L1_STEPS = 8  # L0 steps that make a load into L1 long enough
 
 
-def plan_conv(shapes: Shapes, facts: ConvFacts, hw: Hardware, config: ConvSettings) -> Plan:
+def plan_conv(
+    shapes: Shapes, facts: ConvFacts, hw: Hardware, config: ConvSettings
+) -> Plan[ConvTilingData]:
     problem, cores = product_of(shapes, facts, config), cores_for(hw, config)
     choice = ranked(problem, config, cores)[0]
     sizes, rules, blocks = problem.sizes, problem.rules, problem.blocks(choice)
-    tiles = tile_count(sizes, problem.tile(choice))
+    tiles = tile_count(sizes.result, problem.tile(choice))
     block_num = max(1, min(cores, tiles))
     ub_filters = staged = 0
     if not facts.direct:
@@ -145,7 +147,7 @@ def _cycles(problem: Product, choice: Choice, cores: int) -> float:
     """The busiest core's: its slowest pipe, the stores, and the first load."""
     rules, rates, blocks = problem.rules, problem.facts.rates, problem.blocks(choice)
     tile, bm, bn, width = problem.tile(choice), blocks.bm, blocks.bn, rules.element_bytes
-    tiles = tile_count(problem.sizes, tile)
+    tiles = tile_count(problem.sizes.result, tile)
     load_rate = min(rates.load, rates.l2 / max(1, min(cores, tiles)))
     images, channels, rows, columns = problem.patch(choice)
     loads = ceil_div(problem.channels, channels)

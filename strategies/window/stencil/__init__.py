@@ -1,7 +1,6 @@
 """Neighbourhood functions that are written with `np.pad` and shifted slices."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tilecore.plugin import Hardware, Plan, Shapes, align_up, ceil_div
 from tilecore.strategies.agreement import SingleKernel
@@ -17,7 +16,7 @@ from tilecore.strategies.window.stencil.planner import (
 )
 
 
-class Stencil(SingleKernel):
+class Stencil(SingleKernel[StencilFacts, StencilSettings, PoolParam]):
     """Tiles of an image, each loaded with the halo that its neighbourhoods need.
 
     for tile in this core's run:        # numbered row by row; those at the far edges are short
@@ -39,12 +38,14 @@ class Stencil(SingleKernel):
         *_, height, width = image_shape(shapes, facts)
         return {"height": height, "width": width}
 
-    def resolved(self, plan: Plan, facts: StencilFacts, config: Any) -> dict[str, int]:
+    def resolved(
+        self, plan: Plan[PoolParam], facts: StencilFacts, config: StencilSettings
+    ) -> dict[str, int]:
         r = plan.data
         return {
             "tiled_cnt_h": r.tiled_cnt_h,
             "tiled_cnt_w": r.tiled_cnt_w,
-            "temp_bytes": facts.temp_bytes,
+            "temp_bytes": facts.windows.kept_bytes,
         }
 
     def describe(self, r: PoolParam, facts: StencilFacts) -> Iterator[str]:

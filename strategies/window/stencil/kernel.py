@@ -1,37 +1,29 @@
 """The kernel of `window.stencil`."""
 
 from collections.abc import Iterator
-from functools import partial
 from operator import index as as_int
-
-import numpy as np
 
 from tilecore.plugin import (
     Core,
+    FusedTiles,
+    Grid,
     Node,
-    Runner,
+    Tile,
     View,
     align_up,
-    ceil_div,
     on_chip,
-    share,
-    unravel,
 )
 from tilecore.strategies.window.stencil.planner import PoolParam, StencilFacts
 from tilecore.strategies.window.stencil.stages import AXES, Border, Reach, Stage
-from tilecore.strategies.window.tiles import all_held
 
 
 def stencil_kernel(core: Core, r: PoolParam, facts: StencilFacts) -> None:
     if core.index >= r.block_num:
         return
-    tiles = r.num_per_block * r.block_num + r.tail_block_cnt
-    images = r.total_cnt // (r.height * r.width)
-    grid = [images, ceil_div(r.height, r.tiled_cnt_h), ceil_div(r.width, r.tiled_cnt_w)]
+    shape = (r.total_cnt // (r.height * r.width), r.height, r.width)
     walk = _Walk(core, r, facts)
-    for number in core.loop(*share(tiles, r.block_num, core.index)):
-        image, row, column = unravel(number, grid)
-        walk.tile(image, (row * r.tiled_cnt_h, column * r.tiled_cnt_w))
+    for tile in Grid(shape, (1, r.tiled_cnt_h, r.tiled_cnt_w)).tiles(core, r.block_num):
+        walk.tile(tile)
 
 
 class _Walk:
@@ -40,19 +32,11 @@ class _Walk:
     def __init__(self, core: Core, r: PoolParam, facts: StencilFacts) -> None:
         self.core, self.r, self.facts = core, r, facts
         cells = (r.tiled_cnt_h + facts.halo_rows) * (r.tiled_cnt_w + facts.halo_columns)
-        windows = [
-            core.alloc(
-                each.name,
-                "ub",
-                (cells * each.cell_bytes,),
-                "uint8",
-                r.n_buffer_num if each.transferred else 1,
-            )
-            for each in facts.windows
-        ]
+        windows = facts.windows.allocate(core, cells, r.n_buffer_num)
         self.buffers = [[windows[index] for index in own] for own in facts.stage_windows]
-        self.runners = [
-            None if stage.program is None else Runner(core, stage.program, buffers)
+        strides = [(r.height * r.width, r.width, 1)] * len(facts.windows.stores)
+        self.work = [
+            stage.work and FusedTiles(core, stage.work, buffers, output_strides=strides)
             for stage, buffers in zip(facts.stages, self.buffers)
         ]
         self.registers: dict[Node, View] = {}
@@ -62,36 +46,27 @@ class _Walk:
             core.load(register, tensor.name, leaf.params.get("at", 0))
             self.registers[leaf] = register
 
-    def tile(self, image: int, corner: tuple[int, int]) -> None:
-        r = self.r
-        rows = as_int(min(r.tiled_cnt_h, r.height - corner[0]))
-        columns = as_int(min(r.tiled_cnt_w, r.width - corner[1]))
+    def tile(self, tile: Tile) -> None:
+        (image, top, left), (_, rows, columns) = tile
         filled: dict[tuple[Node, Border | None], tuple[View, Stage]] = {}
-
-        def store(port: int, view: View) -> None:
-            at = (image * r.height + corner[0]) * r.width + corner[1]
-            self.core.store(self.facts.outputs[port], at, view[:, :columns], (r.width, 1))
-
-        def keep(stage: Stage, port: int, view: View) -> None:
-            if stage.border is not None:
-                self.continue_past_ends(view, stage, stage.border, corner)
-            filled[stage.nodes[0], stage.border] = view, stage
-
-        for stage, runner, buffers in zip(self.facts.stages, self.runners, self.buffers):
+        for stage, work, buffers in zip(self.facts.stages, self.work, self.buffers):
             down, across = stage.reach
             # Whole blocks to a row, so that the transfers are aligned.
-            width = align_up(columns, self.facts.unit) + across.high - across.low
-            shape = (rows + down.high - down.low, width)
-            if runner is None:
-                keep(stage, 0, self.load(stage, buffers, shape, image, corner))
-                continue
-            held = dict(self.registers)
-            for tap in stage.taps:
-                window, source = filled[tap.source, tap.border]
-                y, x = (stage.reach[a].low + tap.shift[a] - source.reach[a].low for a in AXES)
-                held[tap.leaf] = window[y : y + shape[0], x : x + shape[1]]
-            done = store if stage is self.facts.stages[-1] else partial(keep, stage)
-            runner.run(shape, all_held, done, held)
+            width = align_up(as_int(columns), self.facts.unit) + across.high - across.low
+            shape = (as_int(rows) + down.high - down.low, width)
+            if work is None:
+                results = [self.load(stage, buffers, shape, image, (top, left))]
+            else:
+                held = dict(self.registers)
+                for tap in stage.taps:
+                    window, source = filled[tap.source, tap.border]
+                    y, x = (stage.reach[a].low + tap.shift[a] - source.reach[a].low for a in AXES)
+                    held[tap.leaf] = window[y : y + shape[0], x : x + shape[1]]
+                results = work.run(Tile(tile.origin, (rows, columns)), held, room=shape)
+            for window in results:  # the last stage stores its own
+                if stage.border is not None:
+                    self.continue_past_ends(window, stage, stage.border, (top, left))
+                filled[stage.nodes[0], stage.border] = window, stage
 
     def load(
         self,
@@ -105,12 +80,9 @@ class _Walk:
         core, (node,) = self.core, stage.nodes
         window = buffers[0].carve(shape, node.dtype)
         height, width = self.extent(stage)
-        down, across = (
-            list(_pieces(corner[a] + stage.reach[a].low, shape[a], size, a in self.facts.periodic))
-            for a, size in enumerate((height, width))
-        )
-        for y, row, rows in down:
-            for x, column, columns in across:
+        top, left = (corner[axis] + stage.reach[axis].low for axis in AXES)
+        for y, row, rows in _pieces(top, shape[0], height, 0 in self.facts.periodic):
+            for x, column, columns in _pieces(left, shape[1], width, 1 in self.facts.periodic):
                 part = landing = window[y : y + rows, x : x + columns]
                 if x % self.facts.unit:  # a wrapped piece that no transfer can reach
                     landing = buffers[1].carve(shape, node.dtype)[:rows, :columns]
@@ -138,14 +110,24 @@ class _Walk:
                 for outside in (lines[:before], lines[count - after :]):
                     if outside.size:
                         self.core.fill(outside, border.value)
-            elif before or after:
-                inside = np.arange(before, count - after)
-                origins = np.pad(inside, (before, after), border.mode).tolist()  # type: ignore[call-overload]
-                for line in (*range(before), *range(count - after, count)):
-                    self.core.copy(lines[line], lines[origins[line]])
+            else:
+                for number in range(before + after):
+                    line = number if number < before else count - after + number - before
+                    origin = _origin(line - before, count - after - before, border.mode)
+                    self.core.copy(lines[line], lines[before + origin])
 
     def extent(self, stage: Stage) -> tuple[int, int]:
         return self.r.height + stage.reach[0].extra, self.r.width + stage.reach[1].extra
+
+
+def _origin(line: int, size: int, mode: str) -> int:
+    """Which of `size` lines `np.pad` repeats at a place outside them."""
+    if mode == "edge":
+        return 0 if line < 0 else size - 1
+    repeated = int(mode == "symmetric")  # whether the line at each end comes twice
+    period = max(1, 2 * (size - 1 + repeated))
+    place = line % period
+    return place if place < size else period - repeated - place
 
 
 def _outside(corner: int, reach: Reach, count: int, size: int) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import attrs
 
 from tilecore.plugin import (
     Decline,
+    FusedRegion,
     Hardware,
     Plan,
     Shapes,
@@ -51,21 +52,11 @@ class StencilSettings(VectorSettings):
 
 
 @attrs.frozen
-class Window:
-    """A buffer as large as a tile with its halo."""
-
-    name: str
-    cell_bytes: int
-    transferred: bool
-
-
-@attrs.frozen
 class StencilFacts:
     stages: tuple[Stage, ...]
-    outputs: tuple[str, ...]
     periodic: tuple[int, ...]  # the axes that wrap around
     compute: str
-    windows: tuple[Window, ...]
+    windows: FusedRegion  # the buffers of all stages, each as large as a tile with its halo
     stage_windows: tuple[tuple[int, ...], ...]  # for each stage, the windows that it works in
     images: tuple[int, ...]  # positions of the inputs that are loaded
     extra_rows: tuple[int, ...]  # how much larger than the outputs each of them is
@@ -73,13 +64,11 @@ class StencilFacts:
     unit: int  # columns that make whole blocks in every transfer
     halo_rows: int  # up + down
     halo_columns: int  # left + right, each in whole units
-    io_bytes: int  # for each cell, over all inputs and outputs
-    temp_bytes: int
 
 
 def plan_stencil(
     shapes: Shapes, facts: StencilFacts, hw: Hardware, config: StencilSettings
-) -> Plan:
+) -> Plan[PoolParam]:
     shape = image_shape(shapes, facts)
     height = shape[len(shape) - 2]
     width = shape[len(shape) - 1]
@@ -142,7 +131,7 @@ def choose_tile(
     config: StencilSettings,
 ) -> tuple[int, int]:
     """The tile that leaves the busiest core the least work, halos included."""
-    cell_bytes = facts.io_bytes * config.n_buffer_num + facts.temp_bytes
+    cell_bytes = facts.windows.element_bytes(config.n_buffer_num)
     least_h = 1 if config.tiled_cnt_h is None else config.tiled_cnt_h
     least_w = facts.unit if config.tiled_cnt_w is None else config.tiled_cnt_w
     require_fit(least_h, least_w, cell_bytes, facts, hw)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Decline, Graph, Node, Program, on_chip, region, schedule
+from tilecore.plugin import Decline, FusedRegion, Graph, Hardware, Node, fuse, on_chip, region
 from tilecore.strategies.matching import anchor_names
 
 Pair = tuple[int, int]
@@ -66,17 +66,17 @@ class Tap:
 
 @attrs.frozen
 class Stage:
-    """`nodes` over `reach`: an input that is loaded, or what `program` computes from `taps`."""
+    """`nodes` over `reach`: an input that is loaded, or what `work` computes from `taps`."""
 
     nodes: tuple[Node, ...]
     border: Border | None
     reach: tuple[Reach, ...]
-    program: Program | None = None
+    work: FusedRegion | None = None
     taps: tuple[Tap, ...] = ()
     scalars: tuple[Node, ...] = ()  # single elements, which are kept in registers
 
 
-def stages_of(graph: Graph, compute: str) -> list[Stage]:
+def stages_of(graph: Graph, hw: Hardware, compute: str) -> list[Stage]:
     """The stages in the order that they run. The last one computes the outputs."""
     if not graph.anchors or any(n.op.name not in ("pad", "crop", "element") for n in graph.anchors):
         raise Decline(
@@ -103,10 +103,10 @@ def stages_of(graph: Graph, compute: str) -> list[Stage]:
         if not own:
             raise Decline(f"{nodes[0]} is a single element, and it cannot broadcast that")
         held = {leaf: on_chip(leaf.dtype, compute) for leaf in leaves}
-        dtypes = [on_chip(node.dtype, compute) for node in nodes] if stages else None
-        program = schedule(nodes, compute=compute, dtypes=dtypes, held=held)
+        results = {node: on_chip(node.dtype, compute) for node in nodes} if stages else None
+        work = fuse(graph, hw, compute, results=results, held=held)
         used = tuple(leaf for leaf in leaves if leaf in scalars)
-        return Stage(tuple(nodes), border, tuple(reach), program, tuple(own), used)
+        return Stage(tuple(nodes), border, tuple(reach), work, tuple(own), used)
 
     stages: list[Stage] = []
     stages.append(computed(graph.outputs, None, [Reach(0, 0, 0)] * 2))
@@ -137,7 +137,7 @@ def periodic_axes(graph: Graph, stages: Sequence[Stage]) -> tuple[int, ...]:
                 raise Decline("it cannot both wrap an axis around and pad it in another mode")
             extras = _extras(graph, axis)
             periods = {extras[node.operands[0]] for node in along}
-            periods |= {stage.reach[axis].extra for stage in stages if stage.program is None}
+            periods |= {stage.reach[axis].extra for stage in stages if stage.work is None}
             if len(periods) > 1:
                 raise Decline("it wraps around only values that are as long as the inputs")
             found.append(axis)

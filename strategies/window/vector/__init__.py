@@ -1,7 +1,7 @@
 """Windows that slide on the vector cores: pooling, filtering, and convolution without the cube."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tilecore.operators.window import AVG_POOL, CONV, FIR, MAX_POOL
 from tilecore.plugin import (
@@ -12,30 +12,29 @@ from tilecore.plugin import (
     Primitive,
     Shapes,
     ceil_div,
+    fuse,
     itemsize,
     layout_of,
     on_chip,
-    schedule,
+    region,
 )
-from tilecore.strategies.agreement import SingleKernel
-from tilecore.strategies.window.fusion import fused, geometry_of, lanes_of, window_of
+from tilecore.strategies.agreement import SingleKernel, at_least
+from tilecore.strategies.window.facts import fused, geometry_of, lanes_of, window_of
 from tilecore.strategies.window.geometry import WIDTH
-from tilecore.strategies.window.invariants import window_sizes
+from tilecore.strategies.window.invariants import window_contradictions, window_sizes
 from tilecore.strategies.window.tiles import described
 from tilecore.strategies.window.vector.buffers import VectorFacts
-from tilecore.strategies.window.vector.invariants import slide_contradictions
 from tilecore.strategies.window.vector.kernel import slide_kernel
 from tilecore.strategies.window.vector.planner import SlideSettings, SlideTilingData, plan_slide
 
 _TILE_KEYS = ("tile_n", "tile_c", "tile_f", "tile_h", "tile_w")
 
 
-class _OnVectors(SingleKernel):
+class _OnVectors(SingleKernel[VectorFacts, SlideSettings, SlideTilingData]):
     record = SlideTilingData
     settings = SlideSettings
     plan = staticmethod(plan_slide)
     kernel = staticmethod(slide_kernel)
-    contradictions = staticmethod(slide_contradictions)
     serves: ClassVar[tuple[Primitive, ...]]
 
     def match(self, graph: Graph, hw: Hardware, config: SlideSettings) -> VectorFacts:
@@ -43,34 +42,47 @@ class _OnVectors(SingleKernel):
         # Sums are kept in float32 even where the arithmetic after them is native.
         accumulator = on_chip(window.dtype, config.compute if window.op is MAX_POOL else "float32")
         fusion = fused(graph, window, accumulator, hw, config.compute)
-        geometry = geometry_of(graph, fusion)
-        prologue, first = None, window.operands[0]
-        if first is not fusion.image:
-            held, dtype = {fusion.image: fusion.image.dtype}, on_chip(first.dtype, config.compute)
-            prologue = schedule([first], compute=config.compute, dtypes=[dtype], held=held)
-        dtypes = ["int32", fusion.image.dtype, *(operand.dtype for operand in window.operands)]
+        first = window.operands[0]
+        leaves = region([first])[0]
+        tensors = [leaf for leaf in leaves if not leaf.single] or leaves[:1]
+        image = tensors[0] if len(tensors) == 1 else None
+        if first is image:
+            before = fuse(graph, hw, results={first: first.dtype}, direct=True)
+        else:
+            results = {first: on_chip(first.dtype, config.compute)}
+            held = {image: image.dtype} if image else {}
+            before = fuse(graph, hw, config.compute, results=results, held=held, name="prologue")
+        geometry = geometry_of(graph, fusion, () if image else before.loads)
+        dtypes = ["int32", *(node.dtype for node in (*tensors, *window.operands))]
         padded = any(geometry.pads) or geometry.ceil_mode or geometry.causal
         return VectorFacts(
             fusion=fusion,
             geometry=geometry,
             depthwise=isinstance(self, Depthwise),
-            prologue=prologue,
-            prologue_bytes=sum(each.element_bytes for each in prologue.buffers) if prologue else 0,
-            stages=padded or prologue is not None or fusion.image.dtype != accumulator,
+            image=image,
+            before=before,
+            stages=padded or first is not image or first.dtype != accumulator,
             counts_taps=padded and window.op is AVG_POOL,
             lanes=max(lanes_of(dtype, hw) for dtype in dtypes),
             block_bytes=hw.block_bytes,
-            input_bytes=itemsize(fusion.image.dtype),
-            weight_bytes=itemsize((fusion.weights or fusion.image).dtype),
+            input_bytes=itemsize(image.dtype) if image else 0,
+            weight_bytes=itemsize((fusion.weights or first).dtype),
         )
 
     def layout(self, facts: VectorFacts, tiling_key: int) -> Layout:
-        return layout_of(self.record, operands=len(facts.fusion.tensors))
+        geometry = facts.geometry
+        return layout_of(self.record, operands=len(geometry.operands + geometry.image_operands))
 
-    def expected_sizes(self, shapes: Shapes, facts: VectorFacts) -> dict[str, Any]:
+    def contradictions(self, plan: Plan[SlideTilingData], facts: VectorFacts) -> Iterator[str]:
+        yield from window_contradictions(plan, facts.geometry)
+        yield from at_least(plan.data, part_shape=1)
+
+    def expected_sizes(self, shapes: Shapes, facts: VectorFacts) -> dict[str, object]:
         return window_sizes(shapes, facts.geometry)
 
-    def resolved(self, plan: Plan, facts: VectorFacts, config: Any) -> dict[str, int]:
+    def resolved(
+        self, plan: Plan[SlideTilingData], facts: VectorFacts, config: SlideSettings
+    ) -> dict[str, int]:
         r = plan.data
         keys = (*_TILE_KEYS, "part_h", "part_w", "n_buffer_num")
         return dict(zip(keys, (*r.tile_shape, *r.part_shape, r.n_buffer_num)))

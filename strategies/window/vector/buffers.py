@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from tilecore.plugin import Program, align_up, product
-from tilecore.strategies.window.fusion import Fusion, finishing_bytes
+from tilecore.plugin import FusedRegion, Node, align_up, product
+from tilecore.strategies.window.facts import Fusion, finishing_bytes
 from tilecore.strategies.window.geometry import (
     BATCH,
     FILTERS,
@@ -26,8 +26,8 @@ class VectorFacts:
     fusion: Fusion
     geometry: Geometry
     depthwise: bool  # it serves no other convolution
-    prologue: Program | None  # elementwise work on the input, before it is padded
-    prologue_bytes: int  # for each element, over its buffers
+    image: Node | None  # the one tensor that the image is made from; `before` loads several
+    before: FusedRegion  # elementwise work on the image, before it is padded
     stages: bool  # the input is copied after loading, for the prologue or to be padded or widened
     counts_taps: bool  # an average whose divisor varies
     lanes: int  # elements that make whole blocks in every buffer
@@ -85,6 +85,6 @@ def ub_bytes(
     moved = rooms.input * facts.input_bytes + rooms.weights * facts.weight_bytes
     wide = rooms.patch + rooms.weights + rooms.flipped + rooms.columns + rooms.partial
     own = copies * moved + wide * facts.fusion.accumulator_bytes
-    own += align_up(rooms.input, facts.block_bytes) * facts.prologue_bytes
+    own += align_up(rooms.input, facts.block_bytes) * facts.before.element_bytes(copies)
     own += 4 * (rooms.flipped + 3 * rooms.counts)
     return own + finishing_bytes(sizes, tile, copies, facts.fusion)

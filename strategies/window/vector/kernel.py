@@ -7,18 +7,17 @@ import numpy as np
 from tilecore.operators.window import AVG_POOL, MAX_POOL
 from tilecore.plugin import (
     Core,
+    FusedTiles,
+    Grid,
     Node,
     Primitive,
-    Runner,
+    Tile,
     View,
     align_up,
-    ceil_div,
     dense_strides,
     neutral,
     offset_of,
     product,
-    share,
-    unravel,
 )
 from tilecore.strategies.window.geometry import (
     BATCH,
@@ -35,15 +34,11 @@ from tilecore.strategies.window.geometry import (
 from tilecore.strategies.window.tiles import (
     Finisher,
     Patch,
-    Tile,
-    all_held,
     fill_pads,
-    grid_of,
     loaded,
+    operand_strides,
     patch_under,
-    piece,
     sizes_in,
-    tile_at,
 )
 from tilecore.strategies.window.vector.buffers import FEW_WEIGHTS, VectorFacts, in_parts, rooms_for
 from tilecore.strategies.window.vector.planner import SlideTilingData
@@ -53,10 +48,9 @@ FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fol
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
-    sizes = sizes_in(r, facts.geometry)
-    slider, grid = _Slider(core, r, facts, sizes), grid_of(r)
-    for number in core.loop(*share(r.total_tiles, r.block_num, core.index)):
-        slider.compute(tile_at(unravel(number, grid), r))
+    slider = _Slider(core, r, facts, sizes_in(r, facts.geometry))
+    for tile in Grid(r.output_shape, r.tile_shape).tiles(core, r.block_num):
+        slider.compute(tile)
 
 
 class _Slider:
@@ -70,11 +64,12 @@ class _Slider:
         self.combine = np.maximum if fusion.window.op is MAX_POOL else np.add
         self.neutral = neutral(self.combine, fusion.accumulator)
         rooms, copies = rooms_for(sizes, largest, self.part, facts), r.n_buffer_num
-        weight_dtype = (fusion.weights or fusion.image).dtype
+        image = facts.image or fusion.window
+        weight_dtype = (fusion.weights or image).dtype
         self.buffers = {
             name: core.alloc(name, "ub", (room,), dtype, count)
             for name, room, dtype, count in (
-                ("input", rooms.input, fusion.image.dtype, copies),
+                ("input", rooms.input if facts.image else 0, image.dtype, copies),
                 ("patch", rooms.patch, fusion.accumulator, 1),
                 ("weights", rooms.weights, weight_dtype, copies),
                 ("wide weights", rooms.weights, fusion.accumulator, 1),
@@ -88,27 +83,21 @@ class _Slider:
             )
             if room
         }
-        self.prologue = None
-        if facts.prologue:
-            room = align_up(rooms.input, facts.block_bytes)
-            own = [
-                core.alloc(f"prologue{index}", "ub", (room, buffer.element_bytes), "uint8")
-                for index, buffer in enumerate(facts.prologue.buffers)
-            ]
-            self.prologue = Runner(core, facts.prologue, own)
+        buffers = facts.before.allocate(core, align_up(rooms.input, facts.block_bytes), copies)
+        shapes = r.operand_shapes[len(facts.geometry.operands) :]
+        strides = operand_strides(facts.geometry.image_operands, shapes, r.input_shape[FILTERS])
+        self.before = FusedTiles(core, facts.before, buffers, strides)
         self.finisher = Finisher(core, r, fusion, largest)
 
     def compute(self, tile: Tile) -> None:
         core, r, sizes, weights = self.core, self.r, self.sizes, self.facts.fusion.weights
         results = self.finisher.results(tile)
         core.fill(results, self.neutral)
-        parts = [r.input_shape[FILTERS], *map(ceil_div, r.kernel_shape, self.part)]
-        for number in core.loop(0, product(parts)):
-            channel, i, j = unravel(number, parts)
-            first = (i * self.part[0], j * self.part[1])
-            taps = list(map(piece, first, self.part, r.kernel_shape))
+        parts = Grid([r.input_shape[FILTERS], *r.kernel_shape], [1, *self.part])
+        for number in core.loop(0, parts.count):
+            (channel, *first), (_, *taps) = parts.tile(number)
             down, across = (
-                patch_under(slide, tile.corner[axis], tile.shape[axis], tap, count)
+                patch_under(slide, tile.origin[axis], tile.shape[axis], tap, count)
                 for slide, axis, tap, count in zip(
                     (sizes.down, sizes.across), (HEIGHT, WIDTH), first, taps
                 )
@@ -126,25 +115,24 @@ class _Slider:
 
     def patch(self, tile: Tile, channel: int, down: Patch, across: Patch) -> tuple[View, list[int]]:
         """Load and pad the input under a tile. Returns its flat buffer, and its strides there."""
-        core, strides = self.core, dense_strides(self.r.input_shape)
-        image, planes = self.facts.fusion.image, [tile.shape[BATCH], tile.shape[GROUPS], 1]
-        at = offset_of([*tile.corner[:FILTERS], channel, down.first, across.first], strides)
-        flat, shape = self.buffers["input"], [*planes, down.count, across.count]
-        inside = loaded(core, flat, image, at, shape, strides, self.facts.lanes)
-        pitches = pitches_of(shape, strides, self.facts.lanes)
-        whole = [*planes, down.length, across.length]
-        if self.prologue or shape != whole or image.dtype != self.facts.fusion.accumulator:
-            flat, pitches = self.buffers["patch"], dense_strides(whole)
-            patch = flat.carve(whole)
-            fill_pads(core, patch, down, across, self.neutral)
-            target = patch[..., down.inside, across.inside]
-            if self.prologue:
-                self.prologue.run(
-                    shape, all_held, lambda _, y: core.copy(target, y), {image: inside}
-                )
-            else:
-                core.copy(target, inside)
-        return flat, pitches
+        core, facts, strides = self.core, self.facts, dense_strides(self.r.input_shape)
+        image, planes = facts.image, (tile.shape[BATCH], tile.shape[GROUPS], 1)
+        origin = [*tile.origin[:FILTERS], channel, down.first, across.first]
+        shape, whole = (*planes, down.count, across.count), (*planes, down.length, across.length)
+        if image is None:
+            room = (*shape[:WIDTH], align_up(across.count, facts.lanes))
+            inside = self.before.run(Tile(origin, shape), room=room)[0][..., : across.count]
+        else:
+            flat, at = self.buffers["input"], offset_of(origin, strides)
+            inside = loaded(core, flat, image, at, shape, strides, facts.lanes)
+            if facts.before.program:
+                (inside,) = self.before.run(Tile(origin, shape), {image: inside})
+            elif shape == whole and image.dtype == facts.fusion.accumulator:
+                return flat, pitches_of(shape, strides, facts.lanes)
+        patch = self.buffers["patch"].carve(whole)
+        fill_pads(core, patch, down, across, self.neutral)
+        core.copy(patch[..., down.inside, across.inside], inside)
+        return self.buffers["patch"], dense_strides(whole)
 
     def pool(
         self, results: View, patch: View, pitches: Sequence[int], rows: int, taps: int
@@ -182,7 +170,7 @@ class _Slider:
         else:
             shape, each = [*tile.shape[1:3], *taps], r.input_shape[FILTERS] * r.taps
             strides = [r.output_shape[FILTERS] * each, each, r.kernel_shape[1], 1]
-            at = offset_of([*tile.corner[1:3], *first], strides) + channel * r.taps
+            at = offset_of([*tile.origin[1:3], *first], strides) + channel * r.taps
         view = loaded(core, self.buffers["weights"], tensor, at, shape, strides, self.facts.lanes)
         wide = self.buffers["wide weights"].carve(shape)
         core.copy(wide, view)
@@ -202,8 +190,9 @@ class _Slider:
         if product(taps) > FEW_WEIGHTS:
             self.fold(results, windows, (-2, -1), factors)
             return
-        for i, j in np.ndindex(*taps):
-            self.core.map(AXPY, results, windows[..., i, j], factors[..., i, j], results)
+        for i in range(taps[0]):
+            for j in range(taps[1]):
+                self.core.map(AXPY, results, windows[..., i, j], factors[..., i, j], results)
 
     def average(self, results: View, tile: Tile) -> None:
         """Divide by the taps that count: never the overhang, and the pads only if asked."""
@@ -211,7 +200,7 @@ class _Slider:
         for axis, slide in ((HEIGHT, self.sizes.down), (WIDTH, self.sizes.across)):
             low = -slide.before if with_pads else 0
             high = slide.size + slide.after if with_pads else slide.size
-            start, outputs = tile.corner[axis] * slide.stride - slide.before, tile.shape[axis]
+            start, outputs = tile.origin[axis] * slide.stride - slide.before, tile.shape[axis]
             last = start + (outputs - 1) * slide.stride + (slide.taps - 1) * slide.dilation
             if low <= start and last < high:
                 constant *= slide.taps

@@ -16,6 +16,7 @@ from tilecore.plugin import (
     pinned,
     product,
     setting,
+    tile_count,
     usable_cores,
 )
 from tilecore.strategies.window.geometry import (
@@ -30,7 +31,6 @@ from tilecore.strategies.window.geometry import (
     operand_shapes,
     sizes_of,
     span,
-    tile_count,
     times,
 )
 from tilecore.strategies.window.vector.buffers import VectorFacts, ub_bytes
@@ -70,7 +70,9 @@ class Budget:
     room: int
 
 
-def plan_slide(shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSettings) -> Plan:
+def plan_slide(
+    shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSettings
+) -> Plan[SlideTilingData]:
     sizes = sizes_of(shapes, facts.geometry)
     if facts.depthwise and (sizes.source[FILTERS] != 1 or sizes.source[GROUPS] == 1):
         raise Decline(
@@ -91,7 +93,7 @@ def plan_slide(shapes: Shapes, facts: VectorFacts, hw: Hardware, config: SlideSe
     budget = budget_for(sizes, pins, facts, hw, config)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     tile = choose_tile(pins, cores, budget, facts)
-    tiles = tile_count(sizes, tile)
+    tiles = tile_count(sizes.result, tile)
     block_num = max(1, min(cores, tiles))
     record = SlideTilingData(
         input_shape=sizes.source,
@@ -181,7 +183,7 @@ def choose_tile(pins: Sequence[int], cores: int, budget: Budget, facts: VectorFa
     for _ in range(4):
         outputs = max(ceil_div(total, cores * turns), ceil_div(SMALLEST_TILE, terms))
         tile = grown(pins, outputs, budget, facts)
-        waves = ceil_div(tile_count(sizes, tile), cores)
+        waves = ceil_div(tile_count(sizes.result, tile), cores)
         patch = span(sizes.down, tile[HEIGHT], budget.part[0])
         patch *= span(sizes.across, tile[WIDTH], budget.part[1]) * tile[BATCH] * tile[GROUPS]
         cost = waves * 1.0 * (product(tile) * taps + patch + TILE_COST) + 2 * patch
