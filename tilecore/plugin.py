@@ -29,6 +29,7 @@ from tilecore.kernel.cuts import (
 from tilecore.kernel.fused import FusedTiles
 from tilecore.kernel.grid import Grid, Tile, dealt
 from tilecore.kernel.instructions.budget import scratch_bytes
+from tilecore.kernel.instructions.sets import instruction_set
 from tilecore.kernel.region import FusedRegion, TileBuffer, fuse
 from tilecore.kernel.runner import Runner
 from tilecore.kernel.staging import Staging, staging_bytes
@@ -135,6 +136,7 @@ __all__ = [
     "float32",
     "fuse",
     "hookimpl",
+    "instruction_set",
     "itemsize",
     "joined",
     "joined_strides",

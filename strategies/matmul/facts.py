@@ -5,6 +5,7 @@ from functools import partial
 from math import lcm
 
 import attrs
+import numpy as np
 
 from tilecore.plugin import (
     ConfigError,
@@ -13,9 +14,11 @@ from tilecore.plugin import (
     Graph,
     Hardware,
     Node,
+    align_up,
     at_launch,
     ceil_div,
     fuse,
+    instruction_set,
     itemsize,
     kind_of,
     region,
@@ -27,6 +30,7 @@ from tilecore.strategies.cube import (
     accumulator_of,
     buffer_copies,
     check_pins,
+    l0_room,
     overflow,
     overflow_of,
     rules_for,
@@ -72,6 +76,9 @@ class MatmulFacts:
     a_transposed: bool  # as written. With accesses, the strides tell.
     b_transposed: bool
     direct: bool  # L0C can be stored as the output, with no vector work
+    relu: bool  # if that store applies a ReLU
+    bias_by_product: bool  # the bias table lacks its dtype, so a column of ones multiplies it
+    l1: int  # the bytes that a kernel gets. `rules.l1` is what the planner may fill with operands.
     rules: CubeRules  # its `ub` is what the prologues leave
     rates: Rates
     lanes: int  # columns that keep the rows of every vector buffer aligned
@@ -103,10 +110,26 @@ def match_matmul(
 
     if fused and on_cube and not obstacle and not _converts(hw, nodes[0]):
         raise Decline("it serves views, prologues and several products", kind="unrelated")
-    copies = buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), hw, {}))
+    copies = buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
     facts = facts_with(copies)
-    _check_pins(facts, hw, config)
-    return facts
+    _check_pins(facts, config)
+    return _leaving_l1(facts, config)
+
+
+def _leaving_l1(facts: MatmulFacts, config: MatmulSettings) -> MatmulFacts:
+    """Keep the planner out of the L1 that is not the operands', unless pins need it."""
+    rules, room = facts.rules, facts.l1
+    if facts.bias_by_product:
+        tallest = l0_room(rules, rules.l0a) // rules.unit_k
+        room -= bias_product_bytes(rules, tallest, rules.bias // rules.column_bytes)
+    smaller = attrs.evolve(facts, rules=attrs.evolve(rules, l1=room))
+    pins = {name: size for name in ("bm", "bn", "bk", "bk0") if (size := getattr(config, name))}
+    return facts if len(pins) == 4 or _fault(smaller, pins) else smaller
+
+
+def bias_product_bytes(rules: CubeRules, bm: int, bn: int) -> int:
+    """The L1 of the ones and the bias, as matrices of one fractal's depth."""
+    return (bm + rules.copies * align_up(bn, rules.unit_k)) * rules.unit_k * rules.element_bytes
 
 
 def _resident(products: Sequence[Product], config: MatmulSettings) -> int:
@@ -209,6 +232,7 @@ def _facts(
         raise Decline("only elementwise work may follow a product")
     held = {source: accumulator}
     work = fuse(graph, hw, outputs=stores, held=held, expand=True)
+    work = work.with_scratch(hw, np.add, np.multiply, staged=not on_cube)
     epilogue = work.with_buffer("incoming", itemsize(accumulator), moved=True, first=True)
     steps = work.program.instructions if work.program else ()
     widths = [itemsize(accumulator), *(itemsize(step.slot.dtype) for step in steps)]
@@ -235,11 +259,17 @@ def _facts(
         extras_stop=len(inputs) + len(work.loads),
     )
     outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes
+    chip, relu = instruction_set(hw), _stored_with_relu(outputs, source)
     return MatmulFacts(
         products=(product,),
         a_transposed=a_transposed,
         b_transposed=b_transposed,
-        direct=rules.stores_sums and _only_narrows(outputs, source),
+        direct=rules.stores_sums and relu is not None,
+        relu=bool(relu),
+        bias_by_product=bool(
+            chip and bias and bias.dtype == rules.operand and bias.dtype not in chip.bias_dtypes
+        ),
+        l1=rules.l1 - (chip.l1_reserved_bytes if chip and on_cube else 0),
         rules=attrs.evolve(rules, ub=rules.ub - taken) if taken else rules,
         rates=rates_of(hw, rules),
         lanes=lcm(*(ceil_div(hw.block_bytes, width) for width in widths)),
@@ -261,7 +291,14 @@ def _buffers(facts: MatmulFacts) -> object:
     """What the products of one kernel share."""
     (product,) = facts.products
     epilogue = [(each.element_bytes, each.moved) for each in product.epilogue.buffers]
-    layout = facts.a_transposed, facts.b_transposed, facts.direct, facts.lanes, facts.rules
+    layout = (
+        facts.a_transposed,
+        facts.b_transposed,
+        facts.direct,
+        facts.relu,
+        facts.lanes,
+        facts.rules,
+    )
     bias = product.bias and product.bias.dtype
     return product.a.buffers, product.b.buffers, product.grouped, bias, epilogue, layout
 
@@ -279,36 +316,45 @@ def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:
     return product, None
 
 
-def _only_narrows(outputs: Sequence[Node], source: Node) -> bool:
-    """Whether the one output is the sums, or a float cast of them that the store can make."""
-    output = outputs[0]
-    if output.op.name == "cast" and kind_of(output.dtype) == kind_of(source.dtype) == "float":
-        output = output.operands[0]
-    return len(outputs) == 1 and output is source
+def _stored_with_relu(outputs: Sequence[Node], source: Node) -> bool | None:
+    """None, unless Fixpipe can make the one output from the sums, by a float cast and a ReLU."""
+    node, casts, relus = outputs[0], 0, 0
+    while node is not source and node.operands:
+        if node.op.name == "cast" and kind_of(node.dtype) == kind_of(source.dtype) == "float":
+            casts += 1
+        elif node.op.name == "maximum" and 0 in node.args and node.dtype == node.operands[0].dtype:
+            relus += 1
+        else:
+            return None
+        node = node.operands[0]
+    return relus > 0 if len(outputs) == 1 and node is source and casts < 2 else None
 
 
 def vector_room(facts: MatmulFacts, hw: Hardware) -> int:
     """The sums that a vector core can work on at a time."""
-    reserved = hw.usable_ub_bytes - facts.rules.ub
-    return facts.products[0].summing.capacity(hw, facts.rules.copies, reserved)
+    work, reserved = facts.products[0].summing, hw.usable_ub_bytes - facts.rules.ub
+    room = work.capacity(hw, facts.rules.copies, reserved)
+    if room < facts.lanes:  # a tiling that leaves no scratch is better than none
+        return work.capacity(hw, facts.rules.copies, reserved - work.scratch_bytes)
+    return room
 
 
-def _fault(facts: MatmulFacts, hw: Hardware, sizes: Mapping[str, int]) -> str | None:
+def _fault(facts: MatmulFacts, sizes: Mapping[str, int]) -> str | None:
     """What overflows with these block sizes, and the least for the others."""
     rules = facts.rules
     bk0 = sizes.get("bk0", rules.unit_k)
     bm, bn = sizes.get("bm", rules.unit_m), sizes.get("bn", rules.unit_n)
-    row = 0 if facts.direct else facts.products[0].summing.ub_bytes(hw, facts.lanes, rules.copies)
+    row = 0 if facts.direct else facts.lanes * facts.products[0].summing.element_bytes(rules.copies)
     return overflow(rules, Blocks(bm, bn, max(bk0, sizes.get("bk", 0)), bk0)) or overflow_of(
         rules, "ub", {f"{facts.lanes} columns of the epilogue:": row}
     )
 
 
-def _check_pins(facts: MatmulFacts, hw: Hardware, config: MatmulSettings) -> None:
+def _check_pins(facts: MatmulFacts, config: MatmulSettings) -> None:
     rules = facts.rules
     units = {"bm": rules.unit_m, "bn": rules.unit_n, "bk": rules.unit_k, "bk0": rules.unit_k}
     pins = {name: getattr(config, name) for name in units}
-    check_pins(pins, units, partial(_fault, facts, hw))
+    check_pins(pins, units, partial(_fault, facts))
     if config.bk and config.bk0 and config.bk0 > config.bk:
         raise ConfigError(
             f"bk0 = {config.bk0} exceeds bk = {config.bk}; "

@@ -33,7 +33,9 @@ def _of_blocks(r: AnyRecord, block_dim: int, facts: MatmulFacts) -> Iterator[str
     yield from multiples(r, baseM=rules.unit_m, baseN=rules.unit_n, baseK=unit_k, l1K=unit_k)
     yield from within(r, baseK=(1, r.l1K), splitK=(1, MOST_SLICES), swizzle=(0, WIDEST_BAND))
     yield from within(r, iterateOrder=(0, 1), dbL0C=COPIES, resident=(0, 2))
-    on_vectors = r.splitK > 1 or not facts.direct
+    biased = int(facts.products[0].bias is not None)
+    yield from within(r, isBias=(biased, biased + facts.bias_by_product))
+    on_vectors = r.splitK > 1 or not facts.direct or (facts.relu and r.ubM != 0)
     yield from at_least(r, ubM=1, ubN=1) if on_vectors else equal(r, ubM=0, ubN=0)
 
 
@@ -67,7 +69,6 @@ def matmul_contradictions(plan: Plan[MatmulTilingData], facts: MatmulFacts) -> I
         depthB1=blocks_in_l1(b_lines, r.Ka, r.l1K, r.baseK, rules.copies),
         stepKa=ceil_div(r.l1K, r.baseK),
         stepKb=ceil_div(r.l1K, r.baseK),
-        isBias=int(facts.products[0].bias is not None),
         dbL0A=rules.copies,
         dbL0B=rules.copies,
     )

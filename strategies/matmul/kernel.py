@@ -17,6 +17,7 @@ from tilecore.plugin import (
 from tilecore.strategies.cube import Blocks
 from tilecore.strategies.cube_operands import Feeder, Operand
 from tilecore.strategies.cube_unit import Handover, Multiplier, banded
+from tilecore.strategies.matmul.bias import BiasProduct, BiasTable
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, vector_buffers
 from tilecore.strategies.matmul.facts import MatmulFacts, Product
 from tilecore.strategies.matmul.pricing import slice_grain
@@ -62,7 +63,7 @@ def matmul_kernel(
             else:
                 name, strides = work.epilogue.output_names[work.outputs[0].position], place.strides
                 start = place.offsets[-1] + offset_of(tile.origin, strides[-1])
-                core.store(name, start, sums, strides[-1][M:G])
+                core.store(name, start, sums, strides[-1][M:G], relu=facts.relu)
         done += items
         if finisher and r.splitK > 1:
             yield core.barrier()
@@ -138,6 +139,10 @@ class _Side:
         shape = (lines, *own) if self._along_k else (*own, lines)
         self._feeder.prepare(Tile(self._ordered(origin, inner.origin), shape), turn)
 
+    def zeros(self, lines: int) -> View:
+        self._core.fill(self._buffer, 0)
+        return self._buffer[:lines, :1]
+
     def block(self, tile: Tile, inner: Tile, turn: int) -> View:
         """The lines of `tile`, over a box of G and K."""
         first, lines = tile.origin[self._axis], tile.shape[self._axis - M]
@@ -179,9 +184,10 @@ class _Cube:
         self._multiplier = multiplier = Multiplier(core, rules, blocks, r.dbL0C)
         self._a = _Side(core, multiplier, r, facts, dims, M, not transposed[0])
         self._b = _Side(core, multiplier, r, facts, dims, N, transposed[1])
-        if bias := facts.products[0].bias:
-            self._row = multiplier.operand("bias", (r.baseN,), bias.dtype, rules.copies)
-            self._table = core.alloc("table", "bias", (r.baseN,), rules.accumulator)
+        bias = facts.products[0].bias
+        self._biasing = bias and (BiasTable, BiasProduct)[r.isBias - 1](
+            core, multiplier, r, rules, bias.dtype
+        )
 
     def begin(self, work: Product, place: Placement) -> None:
         self._bias, self._grouped, self._k = work.bias, work.grouped, place.dims[K]
@@ -198,14 +204,11 @@ class _Cube:
         core, r, multiplier, (rows, columns) = self._core, self._r, self._multiplier, tile.shape
         sums, (start, stop) = multiplier.sums[:rows, :columns], self._slice(part)
         biased = False
-        if self._bias and part == 0:
-            row, table, biased = self._row[:columns], self._table[:columns], True
-            at = self._bias_offset + tile.origin[N] * self._bias_stride
-            core.load(row, self._bias.tensor, at, (self._bias_stride,))
-            core.copy(table, row)
-            core.copy(sums, table)
-        elif start == stop:
-            core.fill(sums, 0)
+        if self._bias and self._biasing and part == 0:
+            at, biased = self._bias_offset + tile.origin[N] * self._bias_stride, True
+            self._biasing.start(sums, self._bias.tensor, at, self._bias_stride)
+        if start == stop:
+            self._add_nothing(sums, not biased)
         steps = ceil_div(stop - start, 1 if self._grouped else r.l1K)
         ahead = int(self._a.prepares or self._b.prepares)
         for step in core.loop(-ahead, steps):
@@ -218,6 +221,14 @@ class _Cube:
             a, b = self._a.block(tile, inner, step), self._b.block(tile, inner, step)
             multiplier.multiply(sums, a, b.T, not biased and bool(step == 0))
         return sums
+
+    def _add_nothing(self, sums: View, init: bool) -> None:
+        """An empty slice of K. On the chip only Mmad writes to L0C, so it multiplies zeros."""
+        if self._rules.on_cube and not self._r.resident:
+            rows, columns = sums.shape
+            self._multiplier.multiply(sums, self._a.zeros(rows), self._b.zeros(columns).T, init)
+        elif init:
+            self._core.fill(sums, 0)
 
     def _inner(self, start: int, stop: int, step: int) -> Tile:
         """The box of G and K that one load of a slice holds."""

@@ -163,7 +163,7 @@ def residents(sizes: Sizes, facts: MatmulFacts, bm: int, bn: int, reused: bool) 
     """An operand is worth keeping in L1 if it is small, and cores take several tiles each."""
     if facts.resident >= 0:
         return [facts.resident]
-    found = [NEITHER]
+    found, reused = [NEITHER], reused and sizes.k > 0
     if reused and sizes.m <= 2 * bm and kept_bytes(sizes, facts, A_RESIDENT) < facts.rules.l1:
         found.append(A_RESIDENT)
     if reused and sizes.n <= 2 * bn and kept_bytes(sizes, facts, B_RESIDENT) < facts.rules.l1:

@@ -12,12 +12,15 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.cube import cores_of, even_block, l0c_copies, staged_elements
 from tilecore.strategies.cube_operands import check_strides
-from tilecore.strategies.matmul.facts import MatmulFacts, Product, vector_room
+from tilecore.strategies.matmul.facts import MatmulFacts, Product, bias_product_bytes, vector_room
 from tilecore.strategies.matmul.planner import cheapest
 from tilecore.strategies.matmul.pricing import Choice, kept_bytes, longest_slice, square_band
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
     B_RESIDENT,
+    BY_PRODUCT,
+    BY_TABLE,
+    NO_BIAS,
     FusedMatmulTilingData,
     MatmulSettings,
     MatmulTilingData,
@@ -65,7 +68,7 @@ def plan_matmul(
         depthB1=blocks_in_l1(b_lines, sizes.k, best.bk, best.bk0, rules.copies),
         stepKa=steps,
         stepKb=steps,
-        isBias=1 if rules.column_bytes > 0 else 0,
+        isBias=bias_path(sizes, facts, best),
         iterateOrder=0 if sizes.m > sizes.n else 1,
         dbL0A=rules.copies,
         dbL0B=rules.copies,
@@ -120,6 +123,7 @@ def plan_fused(
         iterateOrder=0 if sizes.m > sizes.n else 1,
         swizzle=pinned(config.swizzle, square_band(used)),
         resident=best.resident,
+        isBias=bias_path(sizes, facts, best),
         transA=int(sizes.a_transposed),
         transB=int(sizes.b_transposed),
         ubM=ub_m,
@@ -185,6 +189,24 @@ def _matrices(place: Placement, start: int, stop: int) -> int:
     return count
 
 
+def bias_path(sizes: Sizes, facts: MatmulFacts, best: Choice) -> int:
+    """Pins may leave no room for the product, and then the table stands in."""
+    if facts.rules.column_bytes == 0:
+        return NO_BIAS
+    used = bias_product_bytes(facts.rules, best.bm, best.bn)
+    for side in range(A_RESIDENT, B_RESIDENT + 1):
+        copies = 1 if best.resident == side else facts.rules.copies
+        used += copies * one_copy_bytes(sizes, facts, best, side)
+    return BY_PRODUCT if facts.bias_by_product and used <= facts.l1 else BY_TABLE
+
+
+def one_copy_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, side: int) -> int:
+    """Of A's or B's buffer in L1."""
+    if best.resident == side:
+        return kept_bytes(sizes, facts, side)
+    return (best.bm if side == A_RESIDENT else best.bn) * best.bk * facts.rules.element_bytes
+
+
 def workspace_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> int:
     outputs, sums = sizes.batch * sizes.m * sizes.n, 0
     if outputs == 0:
@@ -193,13 +215,11 @@ def workspace_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -
         sums = best.split * outputs
     elif not facts.direct:
         sums = staged_elements(facts.rules, used, best.bm * best.bn)
-    staged, size = 0, facts.rules.element_bytes
+    staged = 0
     if facts.products[0].a.staged:
-        kept = best.resident == A_RESIDENT
-        staged += kept_bytes(sizes, facts, A_RESIDENT) if kept else best.bm * best.bk * size
+        staged += one_copy_bytes(sizes, facts, best, A_RESIDENT)
     if facts.products[0].b.staged:
-        kept = best.resident == B_RESIDENT
-        staged += kept_bytes(sizes, facts, B_RESIDENT) if kept else best.bn * best.bk * size
+        staged += one_copy_bytes(sizes, facts, best, B_RESIDENT)
     return sums * facts.rules.accumulator_bytes + staged_elements(facts.rules, used, staged)
 
 
@@ -218,7 +238,7 @@ def vector_pass(
         return 0, 0
     rules, lanes, room = facts.rules, facts.lanes, vector_room(facts, hw)
     if room < lanes:
-        needed = facts.products[0].summing.ub_bytes(hw, lanes, rules.copies)
+        needed = lanes * facts.products[0].summing.element_bytes(rules.copies)
         raise Decline(
             f"summing slices needs {needed} bytes of ub, which has "
             f"{rules.ub}; the nearest valid setting is split_k = 1"

@@ -10,6 +10,7 @@ BATCH_AXES = 6
 MOST_SLICES = 4096
 WIDEST_BAND = 65535
 RESIDENTS = ("none", "a", "b")
+NO_BIAS, BY_TABLE, BY_PRODUCT = range(3)
 NEITHER, A_RESIDENT, B_RESIDENT = range(3)
 
 
@@ -38,7 +39,7 @@ class MatmulTilingData:
     depthB1: int = c_field("int32", doc="L0 blocks of B that L1 holds, in all copies")
     stepKa: int = c_field("int32", doc="L0 blocks in one load of A; the last may be short")
     stepKb: int = c_field("int32", doc="L0 blocks in one load of B")
-    isBias: int = c_field("int32", doc="1 if a bias starts the sums, through the bias table")
+    isBias: int = c_field("int32", doc="a bias starts the sums: 1 by the table, 2 by a product")
     iterateOrder: int = c_field("int32", doc="0: bands of rows, along M first; 1: of columns")
     dbL0A: int = c_field("int32", doc="copies of the buffer in L0A")
     dbL0B: int = c_field("int32", doc="copies of the buffer in L0B")
@@ -81,6 +82,7 @@ class FusedMatmulTilingData:
     iterateOrder: int = c_field("int32", doc="0: bands of rows, along M first; 1: of columns")
     swizzle: int = c_field("int32", doc="tiles across a band")
     resident: int = c_field("int32", doc="what stays in L1 whole: 0 neither, 1 A, 2 B")
+    isBias: int = c_field("int32", doc="a bias starts the sums: 1 by the table, 2 by a product")
     transA: int = c_field("int32", doc="1 if A is loaded along M")
     transB: int = c_field("int32", doc="1 if B is loaded along K")
     ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")

@@ -244,3 +244,27 @@ def test_an_epilogue_may_be_wider_than_a_product_on_the_vector_cores(hw, inner):
     tiling = tc.tile(widening, [(inner, 1), (inner, 1), (50, 70)], "int32", hw)
     assert tiling.strategy == "matmul.vector"
     assert_right(tiling)
+
+
+@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("inner", [0, 72])
+def test_a_bias_and_a_relu_need_no_vector_core(hw, dtype, inner):
+    tiling = matmul(
+        (37, inner), (inner, 40), (40,), dtype=dtype, hw=hw, attrs={"activation": "relu"}
+    )
+    assert (tiling.data.ubM, tiling.workspace_bytes) == (0, 0)
+    assert tiling.data.isBias == (2 if (hw, dtype) == ("ascend910b", "bfloat16") else 1)
+    assert tc.check(tiling, strict=True).faults == ()
+
+
+def test_a_record_may_leave_the_relu_to_the_vector_cores():
+    tiling = matmul((37, 72), (72, 40), hw="ascend950", attrs={"activation": "relu"})
+    assert_right(edited(tiling, ubM=8, ubN=48))
+
+
+def test_only_pins_take_the_reserved_end_of_l1():
+    inputs = (64, 4096), (4096, 64)
+    pinned = matmul(*inputs, bm=64, bn=64, bk=1024, resident="none")
+    assert rules(tc.audit(pinned, strict=True)) == {"instruction"}
+    assert tc.audit(matmul((64, 65536), (65536, 64), bm=64, bn=64, split_k=1), strict=True).ok

@@ -79,11 +79,14 @@ class DryCore(Core):
         *,
         accumulate: bool = False,
         split: bool = True,
+        relu: bool = False,
     ) -> None:
         if view.size:
             region = region_of(view)
             mode: dma.Mode = "accumulate" if accumulate else "write"
             pipe, transfer = self._transfer(view, region, tensor, mode, strides, split)
+            if relu and pipe != "FIX":
+                raise RuleBroken("dma", f"only a store from l0c applies a ReLU, not one of {view}")
             self._need_defined(view, f"stores to '{tensor}' at {offset}")
             self._log("store", pipe, (view,), transfer=transfer, offset=offset)
 

@@ -107,10 +107,12 @@ class RunningCore(Core):
         *,
         accumulate: bool = False,
         split: bool = True,
+        relu: bool = False,
     ) -> None:
         array = view._array
         if array.size:
             window = self._window(tensor, offset, array, strides)
+            array = np.maximum(array, 0) if relu else array
             window[...] = window + array if accumulate else array
 
     def gather(

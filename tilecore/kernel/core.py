@@ -118,8 +118,12 @@ class Core(ABC):
         *,
         accumulate: bool = False,
         split: bool = True,
+        relu: bool = False,
     ) -> None:
-        """Write a view of UB or L0C to a tensor, or add it there. Only L0C converts its dtype."""
+        """Write a view of UB or L0C to a tensor, or add it there.
+
+        Only a store from L0C converts its dtype, or applies a `relu` on the way, as Fixpipe does.
+        """
 
     @abstractmethod
     def gather(

@@ -105,9 +105,10 @@ class StagedCore(Core):
         *,
         accumulate: bool = False,
         split: bool = True,
+        relu: bool = False,
     ) -> None:
         src, target = self._operand(view), self._global(tensor)
-        args = target, _integer(offset), src, _strides(strides), bool(accumulate)
+        args = target, _integer(offset), src, _strides(strides), bool(accumulate), bool(relu)
         pipe = self._pipe(view.memory, dma.GLOBAL)
         self._step("store", pipe, args, target, src).anew = not accumulate
 

@@ -176,6 +176,8 @@ class Calls:
             dst.memory == "l0c"
         ):  # a kernel has this for an empty product, which a strict audit names
             return "AscendC::Trap()"
+        if dst.memory == "l1":
+            return self._call("cube.h", "FillL1", dst, value)
         if dst.memory != "ub":
             raise Decline(f"no tile function fills {dst.memory}")
         return self.map(CAST, dst, value)

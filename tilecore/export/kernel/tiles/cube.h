@@ -62,9 +62,33 @@ __aicore__ inline void LoadL1(const Tile<T, 1>& tile, const GlobalTensor<T>& ten
 }
 
 template <typename T>
+__aicore__ inline void LoadL1(const Tile<T, 1>& tile, const GlobalTensor<T>& tensor, int64_t offset, const Dims<1>& strides)
+{
+    if (strides[0] != 1 && tile.shape[0] > 1) {
+        AscendC::Trap();
+    }
+    LoadL1(tile, tensor, offset);
+}
+
+template <typename T>
 __aicore__ inline void LoadL1(const Tile<T, 2>& tile, const GlobalTensor<T>& tensor, int64_t offset)
 {
     LoadL1(tile, tensor, offset, DenseStrides(tile.shape));
+}
+
+// `tile` is a whole buffer. Bytes can only be set to 0.
+template <typename T, typename V>
+__aicore__ inline void FillL1(const Tile<T, 2>& tile, V value)
+{
+    if (tile.shape[0] * tile.shape[1] != tile.buffer.GetSize() || (sizeof(T) == 1 && value != 0)) {
+        AscendC::Trap();
+    }
+    const uint16_t blocks = static_cast<uint16_t>(tile.buffer.GetSize() / kBlockLanes<T>);
+    if constexpr (sizeof(T) == 1) {
+        AscendC::Fill(tile.buffer.template ReinterpretCast<uint16_t>(), AscendC::InitConstValueParams<uint16_t>(1, blocks, 0, 0));
+    } else {
+        AscendC::Fill(tile.buffer, AscendC::InitConstValueParams<T>(1, blocks, 0, Convert<T>(value)));
+    }
 }
 
 // Both operands go to L0 as `lines` rows of `depth`, the inner axis. If `turns`, L1 has the transpose.
