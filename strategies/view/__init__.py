@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import attrs
+
 from tilecore.plugin import (
     Decline,
     Graph,
@@ -67,49 +69,42 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
             tensor = tensors.index(tensors[position + is_output * len(graph.inputs)])
             return Operand(position, tensor, dtype, itemsize(dtype), is_output, is_scalar)
 
-        sections, first = [], 0
+        sections: list[Section] = []
+        operands: list[Operand] = []
         for outputs in graph.sections:
             work = fuse(graph, hw, config.compute, outputs=outputs, expand=False)
-            operands = (
-                *(operand(position) for position in work.loads),
-                *(operand(position, is_scalar=True) for position in work.scalars),
-                *(operand(position, is_output=True) for position in work.stores),
-            )
-            sections.append(Section(work, operands, first))
-            first += len(operands)
+            start = len(operands)
+            operands += [operand(position) for position in work.loads]
+            operands += [operand(position, is_scalar=True) for position in work.scalars]
+            operands += [operand(position, is_output=True) for position in work.stores]
+            sections.append(Section(work, start, len(operands)))
         shared = sections[0].region.widened_for([section.region for section in sections])
-        return ViewFacts(tuple(sections), shared, hw.block_bytes)
+        return ViewFacts(tuple(sections), tuple(operands), shared, hw.block_bytes)
 
     def layout(self, facts: ViewFacts, tiling_key: int) -> Layout:
         if not 0 <= tiling_key < len(RANKS):
             raise Decline(f"the tiling key is 0 to {len(RANKS) - 1}, not {tiling_key}")
-        last = facts.sections[-1]
         return layout_of(
             self.record,
             axes=RANKS[tiling_key],
             sections=len(facts.sections),
-            accesses=last.first + len(last.operands),
+            accesses=len(facts.operands),
         )
 
     def expected_key(self, r: ViewTilingData, facts: ViewFacts) -> int:
         return key_of(len(r.shapes[0]))
 
     def expected_sizes(self, shapes: Shapes, facts: ViewFacts) -> Mapping[str, Any]:
-        spaces = spaces_of(shapes, facts)
-        return {
-            "shapes": [space.shape for space in spaces],
-            "offsets": [offset for space in spaces for offset in space.offsets],
-            "strides": [strides for space in spaces for strides in space.strides],
-        }
+        return attrs.asdict(spaces_of(shapes, facts))
 
     def candidates(
         self, shapes: Shapes, facts: ViewFacts, hw: Hardware, config: ViewSettings
     ) -> Iterator[dict[str, int]]:
-        sizes = [product(space.shape) for space in spaces_of(shapes, facts)]
+        sizes = [product(shape) for shape in spaces_of(shapes, facts).shapes]
         moved = sum(
             size * operand.element_bytes
             for size, section in zip(sizes, facts.sections)
-            for operand in section.operands
+            for operand in facts.operands_of(section)
         )
         most = facts.shared.capacity(hw, 2)
         yield {"n_buffer_num": 1}
@@ -126,7 +121,7 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
     def describe(self, r: ViewTilingData, facts: ViewFacts) -> Iterator[str]:
         for section, shape, tile in zip(facts.sections, r.shapes, r.tiles):
             axis = next((at for at, size in enumerate(shape) if size != 1), len(shape) - 1)
-            widths = r.widths[section.first : section.first + len(section.operands)]
+            widths = r.widths[section.start : section.stop]
             yield (
                 f"{list(shape[axis:])} is cut into {tile_count(shape, tile)} tiles of "
                 f"{list(tile[axis:])}; {sum(map(bool, widths))} of its {len(widths)} accesses "

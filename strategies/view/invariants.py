@@ -23,13 +23,15 @@ def view_contradictions(plan: Plan[ViewTilingData], facts: ViewFacts) -> Iterato
             yield f"row_axes has {r.row_axes[number]}, but there are {len(tile)} axes"
         if not 0 <= r.first_cores[number] < r.used_cores:
             yield f"first_cores has {r.first_cores[number]}, but used_cores is {r.used_cores}"
-        yield from _windows(r, section, tile, facts.block_bytes)
+        yield from _windows(r, facts, section, tile)
 
 
-def _windows(r: ViewTilingData, section: Section, tile: list[int], block: int) -> Iterator[str]:
+def _windows(
+    r: ViewTilingData, facts: ViewFacts, section: Section, tile: list[int]
+) -> Iterator[str]:
     """Accesses that share a window agree about it, one of them moves it, and windows lie apart."""
     spans, followers = {}, {}
-    for at, operand in enumerate(section.operands, section.first):
+    for at, operand in enumerate(facts.operands_of(section), section.start):
         width, lead, run_stride, place = r.widths[at], r.leads[at], r.run_strides[at], r.places[at]
         if operand.is_scalar or not width:
             if width or lead or run_stride or place or any(r.pitches[at]):
@@ -38,7 +40,8 @@ def _windows(r: ViewTilingData, section: Section, tile: list[int], block: int) -
         if lead >= width:
             yield f"leads has {lead} for access {at}, but widths has {width}"
         size, strides = operand.element_bytes, r.strides[at]
-        pitches, count = window_pitches(tile, strides, width, run_stride, ceil_div(block, size))
+        lanes = ceil_div(facts.block_bytes, size)
+        pitches, count = window_pitches(tile, strides, width, run_stride, lanes)
         if list(r.pitches[at]) != pitches:
             yield f"pitches has {list(r.pitches[at])} for access {at}, but the rest imply {pitches}"
         window = (operand.tensor, r.offsets[at] - lead, strides, width, run_stride, place)

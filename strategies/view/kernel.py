@@ -12,7 +12,7 @@ from tilecore.plugin import (
     ceil_div,
     offset_of,
 )
-from tilecore.strategies.view.record import Section, ViewFacts, ViewTilingData
+from tilecore.strategies.view.record import ViewFacts, ViewTilingData
 from tilecore.strategies.view.windows import row_pitches
 
 
@@ -74,25 +74,26 @@ def view_kernel(core: Core, r: ViewTilingData, facts: ViewFacts) -> None:
     loaded = core.alloc("loaded", "ub", (r.in_bytes,), "uint8", r.n_buffer_num)
     stored = core.alloc("stored", "ub", (r.out_bytes,), "uint8", r.n_buffer_num)
     registers: dict[Node, View] = {}
-    for number, section in enumerate(facts.sections):
-        _run_section(core, r, number, section, buffers, loaded, stored, registers)
+    for number in range(len(facts.sections)):
+        _run_section(core, r, facts, number, buffers, loaded, stored, registers)
 
 
 def _run_section(
     core: Core,
     r: ViewTilingData,
+    facts: ViewFacts,
     number: int,
-    section: Section,
     buffers: Sequence[View],
     loaded: View,
     stored: View,
     registers: dict[Node, View],
 ) -> None:
+    section = facts.sections[number]
     region = section.region
     loads: dict[Node, Route] = {}
     stores: list[Route] = []
     scalars: dict[int, int] = {}
-    for at, operand in enumerate(section.operands, section.first):
+    for at, operand in enumerate(facts.operands_of(section), section.start):
         if operand.is_scalar:
             scalars[operand.position] = r.offsets[at]
         elif operand.is_output:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from tilecore.plugin import (
     Access,
     Decline,
@@ -21,7 +23,7 @@ from tilecore.plugin import (
     usable_cores,
     with_rank,
 )
-from tilecore.strategies.view.record import RANKS, Section, ViewFacts, ViewSettings, ViewTilingData
+from tilecore.strategies.view.record import RANKS, Operand, ViewFacts, ViewSettings, ViewTilingData
 from tilecore.strategies.view.windows import (
     Space,
     Window,
@@ -33,6 +35,15 @@ from tilecore.strategies.view.windows import (
 
 SMALL_TILE = 4096  # bytes; no tile is made smaller only to occupy more cores
 LARGE_TILE = 16384  # nor smaller than this, once all cores have work
+
+
+@attrs.frozen
+class Spaces:
+    """The fields of the record that follow from the call alone."""
+
+    shapes: list[list[int]]
+    offsets: list[int]
+    strides: list[list[int]]
 
 
 def plan_view(
@@ -65,26 +76,31 @@ def key_of(rank: int) -> int:
     raise Decline(f"{rank} axes remain, and its record holds {RANKS[-1]}")
 
 
-def spaces_of(shapes: Shapes, facts: ViewFacts) -> list[Space]:
+def spaces_of(shapes: Shapes, facts: ViewFacts) -> Spaces:
     """Each section on as few axes as its accesses allow, after unit axes that fill the record."""
-    inputs, outputs = shapes.input_accesses, shapes.output_accesses
-    merged = [_merged(section, inputs, outputs) for section in facts.sections]
-    rank = RANKS[key_of(max([len(space.shape) for space in merged]))]
-    return [
-        Space(
-            with_rank(space.shape, rank),
-            space.offsets,
-            [[0] * (rank - len(strides)) + strides for strides in space.strides],
-        )
-        for space in merged
-    ]
-
-
-def _merged(section: Section, inputs: Sequence[Access], outputs: Sequence[Access]) -> Space:
-    shape = [1, *outputs[section.operands[-1].position].shape]
+    sizes: list[list[int]] = []
     offsets: list[int] = []
     strides: list[list[int]] = []
-    for operand in section.operands:
+    for section in facts.sections:
+        space = _merged(facts.operands_of(section), shapes.input_accesses, shapes.output_accesses)
+        sizes.append(space.shape)
+        offsets.extend(space.offsets)
+        strides.extend(space.strides)
+    rank = RANKS[key_of(max([len(shape) for shape in sizes]))]
+    return Spaces(
+        [with_rank(shape, rank) for shape in sizes],
+        offsets,
+        [[0] * (rank - len(steps)) + steps for steps in strides],
+    )
+
+
+def _merged(
+    operands: Sequence[Operand], inputs: Sequence[Access], outputs: Sequence[Access]
+) -> Space:
+    shape = [1, *outputs[operands[-1].position].shape]
+    offsets: list[int] = []
+    strides: list[list[int]] = []
+    for operand in operands:
         access = outputs[operand.position] if operand.is_output else inputs[operand.position]
         if operand.is_scalar and product(access.shape) != 1:
             raise Decline(f"input {operand.position} is in a register, so it must have one element")
@@ -103,35 +119,32 @@ def _merged(section: Section, inputs: Sequence[Access], outputs: Sequence[Access
 
 
 def _record(
-    spaces: Sequence[Space], facts: ViewFacts, hw: Hardware, most: int, cores: int, copies: int
+    spaces: Spaces, facts: ViewFacts, hw: Hardware, most: int, cores: int, copies: int
 ) -> ViewTilingData:
-    share = ceil_div(sum([product(space.shape) for space in spaces]), cores)
+    share = ceil_div(sum([product(shape) for shape in spaces.shapes]), cores)
     tiles: list[list[int]] = []
-    strides: list[list[int]] = []
     windows: list[Window] = []
-    offsets: list[int] = []
     row_axes: list[int] = []
-    starts: list[int] = []
+    first_cores: list[int] = []
     count, elements, in_bytes, out_bytes = 0, 1, 0, 0
-    for at in range(len(spaces)):
-        space, section = spaces[at], facts.sections[at]
+    for shape, section in zip(spaces.shapes, facts.sections):
+        start, stop, operands = section.start, section.stop, facts.operands_of(section)
+        space = Space(shape, spaces.offsets[start:stop], spaces.strides[start:stop])
         narrowest, lanes = section.region.narrowest, section.region.lanes(hw)
-        widest = max([operand.element_bytes for operand in section.operands])
+        widest = max([operand.element_bytes for operand in operands])
         least = max(SMALL_TILE // widest, min(share, LARGE_TILE // widest))
         line = ceil_div(hw.costs.line_bytes, narrowest)
         tile = _tile(space, min(most, max(least, 2 * share)), least, cores, line)
-        first = row_axis(space.shape, tile, narrowest, lanes)
-        own, loaded, stored = placed_windows(space, tile, first, section.operands, hw.block_bytes)
+        first = row_axis(shape, tile, narrowest, lanes)
+        own, loaded, stored = placed_windows(space, tile, first, operands, hw.block_bytes)
         _, room = row_pitches(tile, first, lanes)
         elements = max(elements, room)
         in_bytes, out_bytes = max(in_bytes, loaded), max(out_bytes, stored)
         tiles.append(tile)
         row_axes.append(first)
-        starts.append(count % cores)
-        offsets.extend(space.offsets)
-        strides.extend(space.strides)
+        first_cores.append(count % cores)
         windows.extend(own)
-        count += tile_count(space.shape, tile)
+        count += tile_count(shape, tile)
     used = max(1, min(cores, count))
     return ViewTilingData(
         used_cores=used,
@@ -139,12 +152,12 @@ def _record(
         buffer_elements=elements,
         in_bytes=in_bytes,
         out_bytes=out_bytes,
-        shapes=[space.shape for space in spaces],
+        shapes=spaces.shapes,
         tiles=tiles,
         row_axes=row_axes,
-        first_cores=[start % used for start in starts],
-        offsets=offsets,
-        strides=strides,
+        first_cores=[core % used for core in first_cores],
+        offsets=spaces.offsets,
+        strides=spaces.strides,
         widths=[window.width for window in windows],
         leads=[window.lead for window in windows],
         run_strides=[window.run_stride for window in windows],

@@ -64,12 +64,16 @@ class Section:
     """Outputs of one shape, and the work that ends in them."""
 
     region: FusedRegion
-    operands: tuple[Operand, ...]
-    first: int  # the place of its operands in the record
+    start: int  # its part of `ViewFacts.operands`, and of the record's accesses
+    stop: int
 
 
 @attrs.frozen
 class ViewFacts:
     sections: tuple[Section, ...]
+    operands: tuple[Operand, ...]
     shared: FusedRegion  # has buffers that are enough for any section
     block_bytes: int
+
+    def operands_of(self, section: Section) -> tuple[Operand, ...]:
+        return self.operands[section.start : section.stop]
