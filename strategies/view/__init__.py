@@ -73,6 +73,7 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
         operands: list[Operand] = []
         for outputs in graph.sections:
             work = fuse(graph, hw, config.compute, outputs=outputs, expand=False)
+            work = work.with_scratch(hw, staged=True)
             start = len(operands)
             operands += [operand(position) for position in work.loads]
             operands += [operand(position, is_scalar=True) for position in work.scalars]

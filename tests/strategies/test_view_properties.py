@@ -61,6 +61,8 @@ def test_random_views(seed):
     tiling = tc.tile(tc.operator(function), shapes, dtype, hw, config=config, strategy="view")
     arrays = [rng.integers(-60, 60, shape).astype(dtype) for shape in shapes]
     assert_right(tiling, arrays)
+    if dtype not in ("int8", "int64"):  # on which the chips lack arithmetic
+        assert tc.audit(tiling, strict=True).ok
     wanted = function(*arrays)
     for got, want in zip(tc.run(tiling, *arrays), wanted if type(wanted) is tuple else [wanted]):
         np.testing.assert_array_equal(got, want, strict=True)
