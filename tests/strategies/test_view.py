@@ -87,6 +87,16 @@ def test_gm_is_moved_in_long_rows(function, shapes, hw):
         assert sum(n * size for n, size in rows) >= 256 * sum(n for n, _ in rows)
 
 
+@pytest.mark.parametrize("hw", BIG_CHIPS)
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "bfloat16", "float32", "int32"])
+def test_the_chip_can_take_every_step(dtype, hw):
+    def moved(x):
+        return np.stack([x[::-1, ::-3], x[:, ::3]], -1), np.pad(x, 1, constant_values=1).T
+
+    assert tc.audit(tiled(moved, [(3000, 5170)], dtype, hw), strict=True).faults == ()
+    assert_right(tiled(moved, [(9, 20)], dtype, hw))
+
+
 def test_even_and_odd_elements_share_one_load():
     moved = transfers(tiled(rope_interleaved, [(64, 8, 128), (64, 64), (64, 64)]))
     loaded = sum(n * each.rows * each.row_bytes for each, n in moved if each.tensor == "x")

@@ -5,11 +5,16 @@ from functools import partial
 from string import Template
 
 import attrs
+import numpy as np
 
 from tilecore.graph.graph import Node, Number, region
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.primitive import Primitive
+from tilecore.graph.shifts import FULL_LIKE
 from tilecore.values.dtypes import widened
+
+# `np.full_like` on chip, with its value as an operand. `Runner` takes it as `core.fill`.
+FILL = Primitive("full_like", lambda x, value: np.full(np.shape(x), value), exact=True)
 
 
 @attrs.frozen(eq=False)
@@ -82,7 +87,9 @@ def lower(
                 for arg, dtype in zip(node.args, wanted)
             ]
             op = node.op
-            if node.params:
+            if op is FULL_LIKE:
+                op, args = FILL, [*args, op.reference(0, **node.params).item()]
+            elif node.params:
                 calls = op.ascendc and Template(op.ascendc).safe_substitute(node.params)
                 reference = partial(op.reference, **node.params)
                 op = attrs.evolve(op, reference=reference, ascendc=calls)

@@ -5,6 +5,7 @@ from operator import index as as_int
 from typing import Any
 
 from tilecore.graph.graph import Node
+from tilecore.graph.lowering import FILL
 from tilecore.graph.maps import CAST
 from tilecore.graph.schedule import Instruction, Program, Slot
 from tilecore.kernel.core import Core
@@ -46,6 +47,8 @@ class Runner:
                 load(step.leaf, view, args[0])
             elif step.op is None:
                 store(step.port, view)
+            elif step.op is FILL:
+                core.fill(view, args[-1])
             else:
                 if held:
                     args = [held[arg] if type(arg) is Node else arg for arg in args]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from tilecore.graph.maps import MAPS, WHERE, primitive_of
+from tilecore.graph.lowering import FILL
+from tilecore.graph.maps import CAST, MAPS, WHERE, primitive_of
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.schedule import Program, Slot
 from tilecore.kernel.instructions.recipes import Operand, map_recipe
@@ -69,7 +70,9 @@ def _maps_on(ops: Iterable[Any], dtype: str) -> Iterator[Map]:
 
 def _maps_of(program: Program) -> Iterator[Map]:
     for step in program.instructions:
-        if step.op is not None:
+        if step.op is FILL:
+            yield CAST, step.slot.dtype, (_operand(step.args[-1]),)
+        elif step.op is not None:
             yield step.op, step.slot.dtype, tuple(map(_operand, step.args))
 
 
