@@ -180,6 +180,7 @@ def _tile(space: Space, most: int, least: int, cores: int, line: int) -> list[in
             finest = min([abs(strides[axis]) or line for strides in space.strides])
             unit = min(ceil_div(line, finest), 1 << max(1, largest).bit_length() - 1)
             largest = max(1, largest if largest == shape[axis] else align_down(largest, unit))
+            smallest = min(smallest, even_piece(shape[axis], largest, 1, 1, 1))
             piece = even_piece(shape[axis], largest, smallest, tile_count(shape, tile), cores)
             tile[axis] = min(largest, align_up(piece, unit))
             break
