@@ -58,8 +58,11 @@ public:
     __aicore__ inline int64_t Init(AscendC::TPipe& pipe, int64_t bytes, int64_t copies = 1)
     {
         constexpr bool inL0 = position == TPosition::A2 || position == TPosition::B2 || position == TPosition::CO1;
-        // The bias table is filled by 64 bytes of the source, which may widen to twice that.
-        constexpr int64_t unit = inL0 ? 512 : position == TPosition::C2 ? 128 : tiles::kBlockBytes;
+        // The bias table is filled from L1 in units of 64 bytes, which may widen to twice that.
+        constexpr int64_t unit = inL0                        ? 512
+                                 : position == TPosition::C2 ? 128
+                                 : position == TPosition::A1 ? 64
+                                                             : tiles::kBlockBytes;
         bytes_ = tiles::RoundUp(bytes, unit);
         copies_ = copies < kMostCopies ? copies : kMostCopies;
         if (bytes_ > 0) {
@@ -295,7 +298,8 @@ private:
         return use.buffer != nullptr ? use.buffer->usages_[use.buffer->copy_] : *use.usage;
     }
 
-    // A buffer turns when a step that does not read it writes over what another pipe has read.
+    // A buffer turns when a step that does not read it writes over what another pipe has read. That is certain
+    // where both begin at the same byte. To miss a turn costs time, but never a value.
     template <pipe_t pipe, Mode mode, Mode... modes>
     __aicore__ inline void MayTurn(const Use<mode>& use, const Use<modes>&... all)
     {

@@ -14,6 +14,7 @@ from tilecore.export.kernel.staging.values import (
     Runtime,
     Unstageable,
     is_float,
+    same,
     term_of,
 )
 from tilecore.export.kernel.staging.view import StagedView
@@ -216,4 +217,6 @@ def _integer(value: Any) -> ir.Integer:
 
 
 def _strides(strides: Sequence[Any] | None) -> list[ir.Integer] | None:
-    return None if strides is None else [ir.Integer(terms.dims([*map(term_of, strides)]))]
+    if strides is None or same(tuple(strides), (1,)):
+        return None
+    return [ir.Integer(terms.dims([*map(term_of, strides)]))]

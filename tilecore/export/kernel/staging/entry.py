@@ -13,7 +13,7 @@ from tilecore.export.kernel.staging.values import Generator, Pin, Runtime, Unsta
 from tilecore.kernel.launch import Launch
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values import expr
-from tilecore.values.errors import Decline, PluginError
+from tilecore.values.errors import Decline, PluginError, brief
 from tilecore.values.expr import Expr, Term
 from tilecore.values.record import Layout
 
@@ -65,10 +65,10 @@ def stage(
                 stager.each(result, lambda barrier: None)
         except Pin as pin:
             term = _cause(pin.term, pins)
-            if term in pins or len(pins) == _MOST_GUARDS:
-                reason = f"it needs too many values of the record, such as {term}"
-                raise NotStaged(f"the kernel of {strategy.name}: {reason}") from None
             plain = terms.for_host(term, stager.arrays.meanings)
+            if term in pins or len(pins) == _MOST_GUARDS:
+                reason = f"it needs too many values of the record, such as {brief(plain)}"
+                raise NotStaged(f"the kernel of {strategy.name}: {reason}") from None
             value = pins[term] = expr.evaluate(plain, values)
             if terms.kind_of(term) == "bool":
                 guards.append(plain if value else expr.negation(plain))

@@ -29,6 +29,13 @@ from tilecore.values import expr
 from tilecore.values.expr import Expr, Term
 
 
+_LOGIC: dict[expr.Op, Callable[..., Term]] = {
+    expr.NOT: expr.negation,
+    expr.AND: expr.all_of,
+    expr.OR: expr.any_of,
+}
+
+
 class Raised(Exception):
     """The kernel has a `raise` here."""
 
@@ -48,6 +55,7 @@ class Flow(Journal):
         self.allocated = Scope()  # how many buffers of each name there are
         self._pins = pins
         self._known: dict[Term, bool] = {}
+        self._decided: dict[Expr, Term] = {}  # under those
         for term, value in pins.items():
             if terms.kind_of(term) == "bool":
                 self._assume(term, bool(value))
@@ -70,12 +78,10 @@ class Flow(Journal):
             return bool(test)
         if test in self._known:
             return self._known[test]
-        if test.op is expr.NOT:
-            return expr.negation(self.decided(test.args[0]))
-        if test.op in (expr.AND, expr.OR):
-            join = expr.all_of if test.op is expr.AND else expr.any_of
-            return join(*map(self.decided, test.args))
-        return test
+        if test.op in _LOGIC and test not in self._decided:
+            parts = tuple(map(self.decided, test.args))
+            self._decided[test] = test if parts == test.args else _LOGIC[test.op](*parts)
+        return self._decided.get(test, test)
 
     def resolved(self, value: Any) -> Any:
         """A value that is about to be read, as the known conditions make it."""
@@ -99,14 +105,21 @@ class Flow(Journal):
         inner = terms.bare(term)
         return self._pins.get(inner, term) if isinstance(inner, Expr) else term
 
+    def _settled_if(self, test: Term, term: Term) -> Term:
+        if not isinstance(term, Expr):
+            return term
+        with self._assuming(test):
+            return self._settled(term)
+
     @contextmanager
     def _assuming(self, test: Term) -> Iterator[None]:
-        saved, self._known = self._known, dict(self._known)
+        saved = self._known, self._decided
+        self._known, self._decided = dict(self._known), {}
         self._assume(test, True)
         try:
             yield
         finally:
-            self._known = saved
+            self._known, self._decided = saved
 
     @contextmanager
     def inside(self) -> Iterator[ir.Block]:
@@ -131,7 +144,7 @@ class Flow(Journal):
         # Of `a or b`, one may now be all that is left.
         for clause, holds in list(self._known.items()):
             if isinstance(clause, Expr) and clause.op is (expr.OR if holds else expr.AND):
-                left = [x for x in clause.args if self.decided(x) is not (not holds)]
+                left = [x for x in clause.args if self._known.get(x, holds) == holds]
                 if len(left) == 1:
                     self._assume(left[0], holds)
 
@@ -192,10 +205,8 @@ class Flow(Journal):
                 return Either(test, x, y)
             if is_float(x) or is_float(y):
                 x, y = as_float(x), as_float(y)
-            with self._assuming(test):
-                first = self._settled(term_of(x))
-            with self._assuming(expr.negation(test)):
-                second = self._settled(term_of(y))
+            first = self._settled_if(test, term_of(x))
+            second = self._settled_if(expr.negation(test), term_of(y))
             return value_of(terms.chosen(test, first, second))
 
         if a is MISSING or b is MISSING:

@@ -202,7 +202,13 @@ class Library:
         return self._product(*map(_range, sizes[0] if is_packed else sizes))
 
     def _offset_of(self, position: Any, strides: Any) -> Any:
-        return sum(map(operator.mul, *map(self._staging.plain, (position, strides))))
+        staging = self._staging
+
+        def add(total: Any, pair: tuple[Any, Any]) -> Any:
+            axis, at = map(staging.resolved, pair)
+            return total + at * staging.resolved(staging.item(strides, axis))
+
+        return self._reduce(add, self._enumerate(position), 0)
 
 
 def _arms(yes: Any, no: Any) -> tuple[Callable[[], Any], Callable[[], Any]]:

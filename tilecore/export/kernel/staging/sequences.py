@@ -179,8 +179,9 @@ class Sequences(Flow):
 
     def key(self, owner: Any, key: Any) -> Any:
         """A key for a dict. Only a cache can tell run-time numbers apart, by their form."""
-        key = self.plain(key)
-        if not self.is_cache(owner) and (number := holds_runtime(key)) is not None:
+        if self.is_cache(owner):
+            return key
+        if (number := holds_runtime(key := self.plain(key))) is not None:
             raise NeedValue(number.term)
         return key
 

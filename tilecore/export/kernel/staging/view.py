@@ -15,7 +15,7 @@ _WHOLE = slice(None)
 class StagedView(View):
     """It checks no bounds: that is the audit's work. `home` is the buffer, as a run-time value."""
 
-    __slots__ = ("home", "memory", "offset", "room", "sizes", "strides")
+    __slots__ = ("_strides", "home", "memory", "offset", "room", "sizes")
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class StagedView(View):
     ) -> None:
         """`room` is a dense shape whose strides these may still be. It only shortens the C++."""
         self.memory, self.dtype, self.home, self.offset = memory, dtype, home, offset
-        self.sizes, self.strides = tuple(sizes), tuple(strides)
+        self.sizes, self._strides = tuple(sizes), tuple(strides)
         is_useful = len(room) == len(self.sizes) > 2 and _is_dense(room, strides, 1)
         self.room = tuple(room) if is_useful else self.sizes
 
@@ -53,6 +53,10 @@ class StagedView(View):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.sizes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._strides
 
     @property
     def size(self) -> int:
