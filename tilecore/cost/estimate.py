@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import attrs
@@ -89,6 +90,32 @@ def estimate_of(model: Model, bound_us: float) -> Estimate:
     )
     alone = _pipes(model, counts, [phase.prices for phase in phases])
     return attrs.evolve(found, limit=_limit(found, phases, alone, model))
+
+
+def in_sequence(parts: Sequence[Estimate], bound_us: float) -> Estimate:
+    """Launches that follow one another. Each reads its inputs as if nothing had run before it."""
+    time_us, launch_us = sum(x.time_us for x in parts), sum(x.launch_us for x in parts)
+    core_us = tuple(map(sum, zip_longest(*(each.core_us for each in parts), fillvalue=0.0)))
+    used = sum(each.core_efficiency * (each.time_us - each.launch_us) for each in parts)
+    pipes = [pipe for pipe in PIPES if any(pipe in each.pipes for each in parts)]
+    index, longest = max(enumerate(parts), key=lambda pair: pair[1].time_us)
+    limit = f"Part {index} takes {longest.time_us:.3g} us, the most. {longest.limit}"
+    if 2 * launch_us >= time_us:
+        limit = f"Its {len(parts)} launches take {launch_us:.3g} of the {time_us:.3g} us."
+    return Estimate(
+        time_us=time_us,
+        bound_us=bound_us,
+        launch_us=launch_us,
+        pipes=FrozenMap({pipe: sum(each.pipes.get(pipe, 0) for each in parts) for pipe in pipes}),
+        busiest_core=core_us.index(max(core_us)),
+        core_us=core_us,
+        core_efficiency=used / (time_us - launch_us) if time_us > launch_us else 0.0,
+        read_bytes=sum(each.read_bytes for each in parts),
+        written_bytes=sum(each.written_bytes for each in parts),
+        hbm_bytes=sum(each.hbm_bytes for each in parts),
+        limit=limit,
+        basis=longest.basis,
+    )
 
 
 def _pipes(

@@ -36,6 +36,12 @@ def bound_us(
     return hw.costs.launch_us + hw.costs.block_us + max(moving, cycles / hw.clock_mhz)
 
 
+def launch_us(moved: int, operations: int, hw: Hardware) -> float:
+    """A first estimate of a launch that is not planned yet, from its bytes and its vector work."""
+    cycles = operations / _lanes(4, hw)
+    return hw.costs.launch_us + memory_us(moved, moved, hw) + cycles / (hw.clock_mhz or math.inf)
+
+
 def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> Iterator[tuple[str, int]]:
     """Each table, with the elements that its indices pick."""
     for node in graph.anchors:

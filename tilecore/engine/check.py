@@ -10,8 +10,10 @@ from tilecore.device.log import Log
 from tilecore.engine import execution
 from tilecore.engine.accuracy import mismatch, vendor_measure
 from tilecore.engine.function import against_function, outdated
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.pipeline_runs import faults_of_part, of_parts, through_parts, workspace_report
 from tilecore.engine.samples import sample_inputs, small_integers, sums_exactly
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.tiling import Tiling, origin_of, problem_of
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import Evaluation, Inexact
 from tilecore.values import limits
@@ -27,6 +29,8 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) 
         raise InputError(f"the seed must not be negative, but is {seed}")
     check_reference_size(tiling)
     inputs = None if given is None else execution.arrays_for(tiling, given)
+    if isinstance(tiling, Pipeline):
+        return _check_pipeline(tiling, inputs, seed, strict)
     if origin_of(tiling).source:
         from tilecore.engine.source_check import check_source
 
@@ -41,11 +45,11 @@ def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) 
 
 def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int) -> Report:
     """Run a tiling that has passed its audit, on `inputs` or on random data."""
-    problem, rng = origin_of(tiling).problem, np.random.default_rng(seed)
+    problem, rng = problem_of(tiling), np.random.default_rng(seed)
     if not (stale := outdated(problem)).ok:
         return stale
     inputs = sample_inputs(tiling, rng) if inputs is None else inputs
-    graph, compute = problem.traced, tiling.config.get("compute", "float32")
+    graph, compute = problem.traced, _compute(tiling)
     try:
         outputs = execution.outputs_of(
             tiling, inputs, order=rng.permutation(tiling.block_dim).tolist()
@@ -62,9 +66,64 @@ def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int)
     return combined(traced, Report(faults, notes))
 
 
+def _check_pipeline(
+    pipeline: Pipeline, inputs: Sequence[Array] | None, seed: int, strict: bool
+) -> Report:
+    audits = [execution.audited(part, strict) for part in pipeline.parts]
+    report = combined(workspace_report(pipeline), of_parts([report for report, _ in audits]))
+    if not report.ok:
+        return report
+    logs = [log for _, log in audits if log]
+    for log in logs:
+        execution.check_steps(log)
+    return combined(report, compare_parts(pipeline, logs, inputs, seed))
+
+
+def compare_parts(
+    pipeline: Pipeline, logs: Sequence[Log], inputs: Sequence[Array] | None, seed: int
+) -> Report:
+    """Compare each part on the data that reaches it, and the outputs with the whole function.
+
+    Bounds widen from part to part, so the first is the sharper test, and the second tests the cut.
+    """
+    problem, rng = problem_of(pipeline), np.random.default_rng(seed)
+    if not (stale := outdated(problem)).ok:
+        return stale
+    inputs = sample_inputs(pipeline, rng) if inputs is None else inputs
+
+    def run_part(index: int, part: Tiling, arrays: list[Array]) -> Sequence[Array]:
+        with faults_of_part(index):
+            order, compute = rng.permutation(part.block_dim).tolist(), _compute(part)
+            outputs = execution.outputs_of(part, arrays, order=order)
+            expected = Evaluation(compute).outputs(problem_of(part).traced, arrays)
+            faults = tuple(_mismatches(part, logs[index], outputs, expected, ""))
+            if faults := faults or tuple(_on_integers(part, logs[index], arrays, compute, rng)):
+                raise DeviceError(*faults)
+        return outputs
+
+    try:
+        outputs = through_parts(pipeline, inputs, run_part)
+    except DeviceError as error:
+        return Report(error.faults)
+    graph, whole = problem.traced, pipeline.launches.whole
+    cut = pipeline.launches.cut
+    narrow = {whole.places[x] for part in cut for x in part.reads if x not in part.wide}
+    stored = frozenset(node for at, node in enumerate(graph.nodes) if at in narrow)
+    compute = "native" if "native" in map(_compute, pipeline.parts) else "float32"
+    expected = Evaluation(compute, stored=stored).outputs(graph, inputs)
+    wrong = map(mismatch, graph.output_names, outputs, expected)
+    faults = tuple(Fault("numeric", each[1]) for each in wrong if each)
+    notes = tuple(_notes(graph.output_names, outputs, expected))
+    return combined(against_function(problem, inputs, expected), Report(faults, notes))
+
+
+def _compute(tiling: Tiling) -> str:
+    return str(tiling.config.get("compute", "float32"))
+
+
 def check_reference_size(tiling: Tiling) -> None:
     execution.check_size(tiling)
-    problem = origin_of(tiling).problem
+    problem = problem_of(tiling)
     shapes = problem.traced_shapes
     largest = max((product(s) for node, s in shapes.items() if node.kind != "input"), default=0)
     if largest > limits.REFERENCE_ELEMENTS:
@@ -76,7 +135,7 @@ def _on_integers(
     tiling: Tiling, log: Log, inputs: Sequence[Array], compute: str, rng: np.random.Generator
 ) -> Iterator[Fault]:
     """No tolerance notices one dropped term in a million, but an exact sum does."""
-    graph = origin_of(tiling).problem.traced
+    graph = problem_of(tiling).traced
     if not sums_exactly(graph):
         return
     integers = small_integers(rng, inputs)
@@ -91,7 +150,7 @@ def _on_integers(
 def _mismatches(
     tiling: Tiling, log: Log, outputs: Sequence[Array], expected: Sequence[Bounded], data: str
 ) -> Iterator[Fault]:
-    names = origin_of(tiling).problem.traced.output_names
+    names = problem_of(tiling).traced.output_names
     for name, got, want in zip(names, outputs, expected):
         if found := mismatch(name, got, want, data):
             yield Fault("numeric", found[1] + _writer(log, name, found[0]))

@@ -1,21 +1,18 @@
 """The engine: plugins, a project's settings, and the verbs that users call."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from tilecore.engine.config import operator_layers
-from tilecore.engine.problem import Problem, Problems
+from tilecore.engine.problem import Problem
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
-from tilecore.engine.selection import Field, contenders, is_final, of_both_forms
+from tilecore.engine.selection import Contenders, Request, Selector, Unserved, is_final
 from tilecore.engine.tiling import Tiling, origin_by, tiling_from
-from tilecore.graph.keys import exact_key
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
-from tilecore.values.errors import NoTilingError
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
 from tilecore.values.report import Report
@@ -23,13 +20,13 @@ from tilecore.values.report import Report
 # The device and the cost model are imported by the verbs that use them, so `tile` starts quickly.
 if TYPE_CHECKING:
     from tilecore.cost.estimate import Estimate
+    from tilecore.engine.cutting import Cutter
+    from tilecore.engine.pipeline import Pipeline
     from tilecore.engine.search import Search
 
 Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
 Source = str | os.PathLike[str] | Mapping[str, Any]  # a table has `path`, `include` and `define`
 DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
-_REMEMBERED = 4096
-T = TypeVar("T")
 
 
 class Engine:
@@ -49,8 +46,8 @@ class Engine:
     ) -> None:
         self._registry = Registry([plugins] if isinstance(plugins, str) else plugins, installed)
         self._project = None if config_file is None else Project(Path(config_file), self._registry)
-        self._problems = Problems()
-        self._fields: dict[tuple[Any, ...], Field] = {}
+        self._selector = Selector(self._registry, self._project)
+        self._problems = self._selector.problems
 
     @property
     def plugin_errors(self) -> tuple[str, ...]:
@@ -72,7 +69,7 @@ class Engine:
         strategy: str | None = None,
         source: Source | None = None,
     ) -> Tiling:
-        """Tile `op` with the first strategy that serves.
+        """Tile `op` with the first strategy that serves, or else as several launches.
 
         An input is a shape, anything with `.shape` and `.dtype`, or None if it is absent.
         `dtype` is one name, or one for each input. `strategy` is a full name or a family.
@@ -87,7 +84,12 @@ class Engine:
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
         problem = self._pose(op, inputs, dtype, attrs)
-        return tiling_from(self._served(origin_by, problem, chip, strategy, config))
+        request = Request(chip, strategy, config)
+        try:
+            return tiling_from(self._selector.served(origin_by, problem, request))
+        except Unserved as error:
+            why = error
+        return next(self._pipelines(problem, request, why))
 
     def run(
         self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None
@@ -114,9 +116,9 @@ class Engine:
 
         `strict` makes faults of the findings that are otherwise only notes.
         """
-        from tilecore.engine.execution import audited
+        from tilecore.engine.execution import audit
 
-        return audited(tiling, strict)[0]
+        return audit(tiling, strict)
 
     def estimate(self, tiling: Tiling) -> "Estimate":
         """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule."""
@@ -153,47 +155,35 @@ class Engine:
         strategy: str | None = None,
         budget: int = TUNING_BUDGET,
     ) -> "Search":
-        from tilecore.engine.search import search
+        from tilecore.engine.search import search, search_pipelines
 
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
-        problem = self._pose(op, inputs, dtype, attrs)
-        return self._served(partial(search, budget=budget), problem, chip, strategy, config)
+        problem, request = self._pose(op, inputs, dtype, attrs), Request(chip, strategy, config)
+        try:
+            return self._selector.served(partial(search, budget=budget), problem, request)
+        except Unserved as error:
+            why = error
+        pipelines = self._pipelines(problem, request, why)
+        return search_pipelines(self._selector, pipelines, request, budget)
 
-    def _served(
-        self,
-        attempt: Callable[[Problem, Hardware, Field], T],
-        problem: Problem,
-        hw: Hardware,
-        strategy: str | None,
-        config: Any,
-    ) -> T:
-        """What `attempt` gives for the first form of the problem that some strategy serves."""
-        field = self._contenders(problem, hw, strategy, config)
-        try:
-            return attempt(problem, hw, field)
-        except NoTilingError as error:
-            if is_final(problem, field) or not (other := self._problems.other_form(problem)):
-                raise
-            first = (error, problem, field)
-        field = self._contenders(other, hw, strategy, config)
-        try:
-            return attempt(other, hw, field)
-        except NoTilingError as error:
-            raise of_both_forms(first, (error, other, field)) from None
+    def _pipelines(self, problem: Problem, request: Request, why: Unserved) -> Iterator["Pipeline"]:
+        """The call as several launches, unless it asks for what one kernel cannot give."""
+        is_limited = any(each.stage == "plan" for each in why.refusals) and bool(request.config)
+        contenders = self._selector.contenders(problem, request)
+        if request.strategy is not None or is_limited or is_final(problem, contenders):
+            raise why
+        return self._cutter.pipelines(problem, request, why)
+
+    @cached_property
+    def _cutter(self) -> "Cutter":
+        from tilecore.engine.cutting import Cutter  # which imports networkx
+
+        return Cutter(self._selector)
 
     def _pose(self, op: Any, inputs: Any, dtype: Any, attrs: Any) -> Problem:
         return self._problems.pose(self._registry.operator(op), inputs, dtype, attrs)
 
     def _contenders(
         self, problem: Problem, hw: Hardware, strategy: str | None, config: Any
-    ) -> Field:
-        project = self._project.layers(problem, hw) if self._project else ()
-        key = (problem.signature, hw, project, exact_key(strategy), exact_key(config))
-        field = self._fields.get(key)
-        if field is None:
-            layers = [*operator_layers(problem.signature.operator, hw, self._registry), *project]
-            field = contenders(self._registry, problem.signature, hw, layers, strategy, config)
-            if len(self._fields) >= _REMEMBERED:
-                self._fields.clear()
-            self._fields[key] = field
-        return field
+    ) -> Contenders:
+        return self._selector.contenders(problem, Request(hw, strategy, config))

@@ -9,13 +9,21 @@ from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
 from tilecore.device.running import execute
 from tilecore.engine.invariants import wrong_sizes
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.pipeline_runs import (
+    faults_of_part,
+    of_parts,
+    require_placed,
+    through_parts,
+    workspace_report,
+)
 from tilecore.engine.samples import checked_inputs
-from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of
+from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of, problem_of
 from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError, LimitError
-from tilecore.values.report import DeviceError, Fault, Report, SourceError
+from tilecore.values.report import DeviceError, Fault, Report, SourceError, combined
 
 
 def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
@@ -33,8 +41,15 @@ def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
     return Report(faults, report.notes), log
 
 
+def audit(tiling: Tiling, strict: bool = False) -> Report:
+    if isinstance(tiling, Pipeline):
+        reports = [audited(part, strict)[0] for part in tiling.parts]
+        return combined(workspace_report(tiling), of_parts(reports))
+    return audited(tiling, strict)[0]
+
+
 def size_faults(tiling: Tiling) -> tuple[Fault, ...]:
-    match, shapes = origin_of(tiling).match, origin_of(tiling).problem.shapes
+    match, shapes = origin_of(tiling).match, problem_of(tiling).shapes
     wrong = wrong_sizes(match.strategy, tiling.data, match.facts, shapes)
     return tuple(Fault("record", message) for message in wrong)
 
@@ -54,8 +69,11 @@ def refusal(tiling: Tiling, report: Report) -> DeviceError:
 def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tuple[Array, ...]:
     check_size(tiling)
     inputs = arrays_for(tiling, given)
-    if order is not None and sorted(order) != list(range(tiling.block_dim)):
-        raise InputError(f"core_order must hold each of 0 to {tiling.block_dim - 1} once")
+    blocks = max(part.block_dim for part in tiling.parts)
+    if order is not None and sorted(order) != list(range(blocks)):
+        raise InputError(f"core_order must hold each of 0 to {blocks - 1} once")
+    if isinstance(tiling, Pipeline):
+        return _run_parts(tiling, inputs, order)
     if origin_of(tiling).source:
         from tilecore.engine.emulated import run_source
 
@@ -66,22 +84,34 @@ def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tu
     return outputs_of(tiling, inputs, order=order)
 
 
+def _run_parts(
+    pipeline: Pipeline, inputs: Sequence[Array], order: Sequence[int] | None
+) -> tuple[Array, ...]:
+    def run_part(index: int, part: Tiling, arrays: list[Array]) -> Sequence[Array]:
+        own = None if order is None else [core for core in order if core < part.block_dim]
+        with faults_of_part(index):
+            return run(part, arrays, own)
+
+    require_placed(pipeline)
+    return through_parts(pipeline, inputs, run_part)
+
+
 def outputs_of(tiling: Tiling, inputs: Sequence[Array], **options: Any) -> tuple[Array, ...]:
     """Run an audited tiling. The options are those of `execute`."""
-    graph = origin_of(tiling).problem.traced
+    graph = problem_of(tiling).traced
     named = {node.name: array for node, array in zip(graph.inputs, inputs)}
     flat = execute(launch_of(tiling), named, **options)
     return tuple(flat[n].reshape(shape) for n, shape in zip(graph.output_names, tiling.outputs))
 
 
 def arrays_for(tiling: Tiling, given: Sequence[Any]) -> list[Array]:
-    return checked_inputs(origin_of(tiling).problem, given)
+    return checked_inputs(problem_of(tiling), given)
 
 
 def check_size(tiling: Tiling) -> None:
-    shapes = origin_of(tiling).problem.present + tiling.outputs
+    shapes = problem_of(tiling).present + tiling.outputs
     elements = sum(map(product, shapes)) + tiling.workspace_bytes // 4
-    if elements > limits.DATA_ELEMENTS and origin_of(tiling).source:
+    if elements > limits.DATA_ELEMENTS and origin_of(tiling.parts[0]).source:
         raise LimitError(
             f"the tensors hold {elements} elements; Ascend C runs only with data, "
             f"for which the limit is {limits.DATA_ELEMENTS}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from tilecore.engine.invariants import declared_keys
-from tilecore.engine.selection import Match
+from tilecore.engine.selection import Match, Request
 from tilecore.engine.tiling import Origin, Tiling, layout_for, origin_by, origin_of, tiling_from
 from tilecore.kernel.strategy import Plan
 from tilecore.values.errors import Decline, InputError, NoTilingError, unknown
@@ -41,7 +41,7 @@ def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
     problem = engine._pose(call["op"], call["inputs"], call.get("dtype"), call.get("attrs"))
     choice = (chip, call.get("strategy"), call.get("config"))
     try:
-        return engine._served(origin_by, problem, *choice)
+        return engine._selector.served(origin_by, problem, Request(*choice))
     except NoTilingError:
         field = engine._contenders(problem, *choice)
         matches = [each.outcome for each in field if isinstance(each.outcome, Match)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilecore.engine.problem import Problem
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.tiling import Tiling, problem_of
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.primitive import Spec
 from tilecore.graph.shifts import CROP, ELEMENT
@@ -51,7 +51,7 @@ def checked_inputs(problem: Problem, given: Sequence[Any]) -> list[Array]:
 
 
 def sample_inputs(tiling: Tiling, rng: np.random.Generator) -> list[Array]:
-    return inputs_for(origin_of(tiling).problem, rng)
+    return inputs_for(problem_of(tiling), rng)
 
 
 def inputs_for(problem: Problem, rng: np.random.Generator) -> list[Array]:

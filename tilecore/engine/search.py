@@ -11,10 +11,19 @@ import attrs
 from tilecore.cost.model import Model
 from tilecore.device.dry import record
 from tilecore.engine.execution import audited
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.problem import Problem
-from tilecore.engine.selection import Contender, Match, crashed, match
-from tilecore.engine.tiling import Origin, Tiling, launch_of, origin_by, origin_of, tiling_from
-from tilecore.engine.timing import model_of
+from tilecore.engine.selection import Contender, Match, Request, Selector, crashed, match
+from tilecore.engine.tiling import (
+    Origin,
+    Tiling,
+    launch_of,
+    origin_by,
+    origin_of,
+    problem_of,
+    tiling_from,
+)
+from tilecore.engine.timing import estimate, model_of
 from tilecore.values.errors import (
     ConfigError,
     Decline,
@@ -75,6 +84,24 @@ def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: i
     if refusal and not trials:
         raise refusal
     return Search(default, tuple(trials))
+
+
+def search_pipelines(
+    selector: Selector, pipelines: Iterable[Pipeline], request: Request, budget: int
+) -> Search:
+    """Estimate each cut. The parts of the best one are then tuned, each with the whole budget."""
+    cuts = [(estimate(each).time_us, each) for each in islice(pipelines, budget + 1)]
+    trials = [Trial(pipeline, time_us) for time_us, pipeline in cuts]
+    best = min(cuts, key=lambda pair: pair[0])[1]
+    whole, tuned = problem_of(best), []
+    for part in best.parts:
+        problem, own = problem_of(part), selector.for_parts(whole, request)
+        found = search(problem, request.hw, selector.contenders(problem, own), budget).best
+        origin = attrs.evolve(origin_of(found.tiling), whole=whole)
+        tuned.append(Trial(tiling_from(origin), found.time_us))
+    if (pipeline := best.with_parts([each.tiling for each in tuned])) != best:
+        trials.append(Trial(pipeline, sum(each.time_us for each in tuned)))
+    return Search(trials[0], tuple(sorted(trials, key=lambda each: each.time_us)))
 
 
 def _streams(

@@ -1,17 +1,20 @@
 """Choosing a strategy: each in turn may decline, and every reason is kept."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import attrs
 
-from tilecore.engine.config import Layer, flat_settings, in_order, strategies_named
-from tilecore.engine.problem import Problem, Signature
+from tilecore.engine.config import Layer, flat_settings, in_order, operator_layers, strategies_named
+from tilecore.engine.problem import Problem, Problems, Signature
+from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
-from tilecore.graph.graph import Graph
+from tilecore.graph.graph import Graph, Node
+from tilecore.graph.keys import exact_key
+from tilecore.graph.operator import Operator
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values.errors import (
     ConfigError,
@@ -27,6 +30,10 @@ from tilecore.values.errors import (
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Settings, keys_of, parse_settings
 from tilecore.values.shapes import Shapes
+
+_REMEMBERED = 4096
+T = TypeVar("T")
+Attempt = Callable[[Problem, Hardware, Iterable["Contender"]], T]
 
 
 @attrs.frozen(eq=False)
@@ -109,8 +116,8 @@ class Contender:
         return found
 
 
-class Field:
-    """Contenders in order. Each is made when it is first reached, since that may import it."""
+class Contenders:
+    """In order. Each is made when it is first reached, since that may import it."""
 
     def __init__(self, coming: Iterator[Contender]) -> None:
         self._made: list[Contender] = []
@@ -131,31 +138,93 @@ class Field:
             return place < len(self._made)
 
 
-def contenders(
-    registry: Registry,
-    signature: Signature,
-    hw: Hardware,
-    layers: Sequence[Layer],
-    strategy: str | None,
-    config: Mapping[str, Any] | None,
-) -> Field:
-    """The strategies to try, in order."""
-    for node in signature.graph.nodes:
-        if node.dtype not in hw.dtypes:
-            raise HardwareError(f"{hw.name} has no {node.dtype}; it has {', '.join(hw.dtypes)}")
-    allowed: Iterable[Strategy] = registry.catalogue
-    if strategy is not None:
-        allowed = strategies_named(strategy, registry)
-    call = flat_settings({} if config is None else config, allowed, "config")
-    return Field(
-        Contender(
-            each,
-            signature.graph,
-            hw,
-            (*(section for layer in layers for section in layer.settings_for(each)), call),
-        )
-        for each in in_order(allowed, layers, registry)
-    )
+class Request(NamedTuple):
+    """What a call asks for, beside its problem."""
+
+    hw: Hardware
+    strategy: str | None = None
+    config: Mapping[str, Any] | None = None
+    # For a part: the whole function, whose settings it takes, and the project's entries for that.
+    whole: Operator | None = None
+    entries: tuple[Layer, ...] = ()
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.hw, exact_key(self.strategy), exact_key(self.config), self.whole, self.entries
+
+
+class Unserved(NoTilingError):
+    """Its message has the one reason that matters, and its notes the others."""
+
+    refusals: tuple[Refusal, ...] = ()
+
+
+class Selector:
+    """Poses problems, and remembers which strategies match them."""
+
+    def __init__(self, registry: Registry, project: Project | None) -> None:
+        self.problems = Problems()
+        self._registry, self._project = registry, project
+        self._known: dict[tuple[Any, ...], Contenders] = {}
+
+    def apart(self) -> "Selector":
+        """One for trials, which leave no trace in this one."""
+        return Selector(self._registry, self._project)
+
+    def for_parts(self, problem: Problem, request: Request) -> Request:
+        entries = self._project.layers(problem, request.hw) if self._project else ()
+        return request._replace(whole=problem.signature.operator, entries=entries)
+
+    def served(self, attempt: Attempt[T], problem: Problem, request: Request) -> T:
+        """What `attempt` gives for the first form of the problem that some strategy serves."""
+        contenders = self.contenders(problem, request)
+        try:
+            return attempt(problem, request.hw, contenders)
+        except Unserved as error:
+            if is_final(problem, contenders) or not (other := self.problems.other_form(problem)):
+                raise
+            first = error.refusals
+        try:
+            return attempt(other, request.hw, self.contenders(other, request))
+        except Unserved as error:
+            both = (
+                error.refusals + first if other.signature.form.is_plain else first + error.refusals
+            )
+            raise refusal_of(problem, request.hw, both) from None
+
+    def contenders(self, problem: Problem, request: Request) -> Contenders:
+        """The strategies to try, in order."""
+        hw, strategy, config, whole, entries = request
+        if whole is None and self._project:
+            entries = self._project.layers(problem, hw)
+        key = (problem.signature, hw, entries, exact_key(strategy), exact_key(config))
+        if (found := self._known.get(key)) is None:
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            found = self._known[key] = self._contenders(problem.signature, request, entries)
+        return found
+
+    def _contenders(
+        self, signature: Signature, request: Request, entries: Sequence[Layer]
+    ) -> Contenders:
+        hw, registry = request.hw, self._registry
+        layers = [*operator_layers(request.whole or signature.operator, hw, registry), *entries]
+        for node in signature.graph.nodes:
+            if node.dtype not in hw.dtypes:
+                raise HardwareError(f"{hw.name} has no {node.dtype}; it has {', '.join(hw.dtypes)}")
+        allowed: Iterable[Strategy] = registry.catalogue
+        if request.strategy is not None:
+            allowed = strategies_named(request.strategy, registry)
+        call = flat_settings({} if request.config is None else request.config, allowed, "config")
+
+        def contender(strategy: Strategy) -> Contender:
+            sections = (section for layer in layers for section in layer.settings_for(strategy))
+            own = call
+            if request.whole:
+                own = {key: call[key] for key in call if key in keys_of(strategy.settings)}
+            return Contender(strategy, signature.graph, hw, (*sections, own))
+
+        return Contenders(map(contender, in_order(allowed, layers, registry)))
 
 
 def choose(
@@ -163,7 +232,7 @@ def choose(
 ) -> tuple[Match, Plan, tuple[Refusal, ...]]:
     """The first strategy that serves, its plan, and why those before it did not."""
     if obstacle := problem.signature.form.obstacle:
-        raise NoTilingError(f"{_head(problem, hw)}\n  {obstacle}")
+        raise refusal_of(problem, hw, [Refusal("", str(obstacle), "graph")], obstacle.view)
     refusals = []
     for contender in field:
         outcome = contender.outcome
@@ -174,7 +243,10 @@ def choose(
             return outcome, outcome.plan(problem.shapes), tuple(refusals)
         except Decline as reason:
             refusals.append(Refusal(outcome.strategy.name, str(reason), "plan", reason.kind))
-    raise _no_tiling(problem, hw, refusals)
+    for refusal in refusals:
+        if refusal.stage == "settings":
+            raise ConfigError(f"{refusal.strategy}: {refusal.reason}")
+    raise refusal_of(problem, hw, refusals)
 
 
 def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
@@ -183,33 +255,27 @@ def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
     return is_built_in and any(isinstance(each.outcome, Match) for each in field)
 
 
-def of_both_forms(*failures: tuple[NoTilingError, Problem, Iterable[Contender]]) -> NoTilingError:
-    """The reasons for a form as written count only if some strategy was meant for it."""
-    lines = [
-        line
-        for error, problem, field in failures
-        if problem.signature.form.is_plain or any(_is_meant(each.outcome) for each in field)
-        for line in str(error).split("\n")
-    ]
-    return NoTilingError("\n".join(dict.fromkeys(lines)))
-
-
-def _is_meant(outcome: Match | Refusal) -> bool:
-    return isinstance(outcome, Match) or outcome.kind != "unrelated"
-
-
-def _no_tiling(problem: Problem, hw: Hardware, refusals: Sequence[Refusal]) -> TilecoreError:
-    for refusal in refusals:
-        if refusal.stage == "settings":
-            return ConfigError(f"{refusal.strategy}: {refusal.reason}")
-    by_reason: dict[str, list[str]] = {}
-    # Those that came nearest go first.
-    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
-        by_reason.setdefault(refusal.reason, []).append(refusal.strategy)
-    lines = [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
-    return NoTilingError("\n".join([_head(problem, hw), *lines]))
-
-
-def _head(problem: Problem, hw: Hardware) -> str:
+def refusal_of(
+    problem: Problem, hw: Hardware, refusals: Sequence[Refusal], step: Node | None = None
+) -> Unserved:
+    """With the reason of the strategy that came nearest. `step` is where the function is stuck."""
+    operator = problem.signature.operator
     shapes = ", ".join(str(list(shape)) for shape in problem.present)
-    return f"no strategy can tile {problem.signature.operator.name} of {shapes} on {hw.name}:"
+    lines = reasons(refusals) or ["there are no strategies"]
+    others = lines[1:]
+    if step and all(each.kind == "unrelated" for each in refusals):
+        lines, others = [f"none serves {step.op.name}"], lines
+    place = (step and step._line) or operator._place()
+    error = Unserved(
+        f"no strategy can tile {operator.name} of {shapes} on {hw.name}:\n  {lines[0]}{place}"
+    )
+    error.refusals, error.__notes__ = tuple(refusals), [f"  {line}" for line in others]
+    return error
+
+
+def reasons(refusals: Iterable[Refusal]) -> list[str]:
+    """A line for each reason, with the strategies that give it. The nearest go first."""
+    by_reason: dict[str, dict[str, None]] = {}
+    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
+        by_reason.setdefault(refusal.reason, {})[refusal.strategy] = None
+    return [f"{', '.join(names)}: {reason}".lstrip(": ") for reason, names in by_reason.items()]

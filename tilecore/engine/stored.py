@@ -1,18 +1,23 @@
 """Reading a stored tiling back, from its dict or from a pickle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from tilecore.engine.config import flat_settings, strategies_named
 from tilecore.engine.fingerprint import fingerprint, require_same
 from tilecore.engine.foreign import LAUNCH, read_record
+from tilecore.engine.pipeline import STRATEGY, Pipeline
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.selection import Match, Refusal, match
-from tilecore.engine.tiling import Origin, Tiling, origin_of, tiling_from
+from tilecore.engine.tiling import Origin, Tiling, origin_of, part_entries, tiling_from
 from tilecore.graph.operator import Operator
 from tilecore.kernel.strategy import Plan, Strategy
+from tilecore.values import limits
 from tilecore.values.errors import ConfigError, InputError, NoTilingError, brief, unknown
 from tilecore.values.files import check_format, lower_keys
+from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
 from tilecore.values.pickling import Module
 from tilecore.values.settings import declared
@@ -25,25 +30,74 @@ if TYPE_CHECKING:
 _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
 _OPTIONAL = ("format", "fingerprint", "dtype", "attrs", "config", "outputs", "buffers", "source")
+_OF_A_PIPELINE = ("workspace_bytes", "workspace")
 _REMARKS = ("id", "note", "expect", "time_us", "mismatches", "estimates")
 
 
 def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     stored = lower_keys(given, "a tiling", InputError)
     check_format(stored.get("format", FORMAT), "the tiling", InputError)
-    if missing := [key for key in _REQUIRED if key not in stored]:
+    if "parts" in stored or stored.get("strategy") == STRATEGY:
+        return _pipeline(stored, engine)
+    return _kernel(stored, engine)
+
+
+def _require_keys(
+    stored: Mapping[str, Any], required: Sequence[str], others: Sequence[str]
+) -> None:
+    if missing := [key for key in required if key not in stored]:
         raise InputError(f"the tiling lacks {', '.join(missing)}")
-    known = {*_REQUIRED, *LAUNCH, *_OPTIONAL, *_REMARKS}
+    known = {*required, *others, *_OPTIONAL, *_REMARKS}
     for stray in sorted(stored.keys() - known):
         raise InputError(unknown("key of a tiling", stray, known))
+
+
+def _posed(call: Mapping[str, Any], engine: "Engine") -> Problem:
+    problem = engine._pose(call.get("op"), call.get("inputs"), call.get("dtype"), call.get("attrs"))
+    require_same(call.get("fingerprint"), problem)
+    return problem
+
+
+def _pipeline(stored: Mapping[str, Any], engine: "Engine") -> Tiling:
+    from tilecore.engine.stored_parts import pipeline_from
+
+    _require_keys(stored, ("op", "inputs", "hw", "strategy", "parts"), _OF_A_PIPELINE)
+    if (
+        not isinstance(listed := stored["parts"], list | tuple)
+        or not 0 < len(listed) <= limits.PARTS
+    ):
+        raise InputError(f"a pipeline's parts are 1 to {limits.PARTS} tilings, not {brief(listed)}")
+    problem, hw = _posed(stored, engine), engine.hardware(stored["hw"])
+    parts = []
+    for index, each in enumerate(listed):
+        try:
+            parts.append(_kernel(lower_keys(each, "a tiling", InputError), engine, problem))
+        except (InputError, ConfigError, NoTilingError) as error:
+            raise InputError(f"part {index}: {error}") from error
+        if parts[-1].hw != hw:
+            raise InputError(f"part {index} is for another profile than its pipeline's {hw.name}")
+    return pipeline_from(problem, parts, stored.get("workspace"), stored.get("workspace_bytes"))
+
+
+def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None = None) -> Tiling:
+    _require_keys(stored, _REQUIRED + ("part_of",) * bool(whole), (*LAUNCH, "part_of"))
     if not isinstance(data := stored["data"], Mapping | bytes | str):
         raise InputError(f"a tiling's data is a table of fields, or words, not {brief(data)}")
     launch = [whole_number(stored.get(name, 0), name) for name in LAUNCH]
     if stored.get("source") is not None:
         operator, hw = engine._registry.operator(stored["op"]), engine.hardware(stored["hw"])
         return _of_source(engine._problems, operator, hw, stored, data, launch)
-    problem = engine._pose(stored["op"], stored["inputs"], stored.get("dtype"), stored.get("attrs"))
-    require_same(stored.get("fingerprint"), problem)
+    if "part_of" in stored:
+        from tilecore.engine.stored_parts import part_posed
+
+        part_of = lower_keys(stored["part_of"], "a tiling's part_of", InputError)
+        whole = whole or _posed(part_of, engine)
+        problem = part_posed(engine._problems, whole, stored["op"], part_of)
+        if plain(problem.inputs) != plain(stored["inputs"]):
+            shapes = f"{brief(stored['inputs'])}, but the call gives it {plain(problem.inputs)}"
+            raise InputError(f"the inputs of {stored['op']} are {shapes}")
+    else:
+        problem = _posed(stored, engine)
     strategies = strategies_named(stored["strategy"], engine._registry)
     if len(strategies) > 1:
         names = ", ".join(each.name for each in strategies)
@@ -54,7 +108,7 @@ def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:
     block_dim, key, workspace, mode = launch
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
-    return tiling_from(Origin(problem, found, plan))
+    return tiling_from(Origin(problem, found, plan, whole=whole))
 
 
 def _of_source(
@@ -89,6 +143,9 @@ def _matched(
 
 def pickled(tiling: Tiling) -> tuple[Any, ...]:
     """Graphs and facts hold closures, so a pickle has what it takes to make them again."""
+    if isinstance(tiling, Pipeline):
+        refusals = tiling.launches.refusals
+        return _unpickled_pipeline, (tiling.parts, refusals, tiling.slots, tiling.workspace_bytes)
     origin = origin_of(tiling)
     if origin.source:
         operator = getattr(origin.problem.signature.operator.function, "_of", None)
@@ -96,21 +153,38 @@ def pickled(tiling: Tiling) -> tuple[Any, ...]:
         launch = [getattr(tiling, name) for name in LAUNCH]
         return _of_source, (Problems(), *call, tiling.pack(), launch)
     strategy, settings = origin.match.strategy, origin.match.settings
+    called = origin.whole or origin.problem
     return _unpickled, (
         [Module(type(each).__module__) for each in (strategy, tiling.data)],
-        (origin.problem.signature.operator, tiling.inputs, tiling.dtype, tiling.attrs),
-        fingerprint(origin.problem),
+        (called.signature.operator, called.inputs, called.dtype, called.signature.attrs),
+        fingerprint(called),
         (strategy, tiling.hw, {name: getattr(settings, name) for name in declared(type(settings))}),
         (origin.plan, origin.refusals),
         (tiling.data, *(getattr(tiling, name) for name in LAUNCH)),
+        origin.whole and (tiling.op, part_entries(origin)),
     )
 
 
-def _unpickled(modules: Any, call: Any, own: Any, served: Any, planned: Any, launch: Any) -> Tiling:
-    problems = Problems()
+def _unpickled_pipeline(parts: Sequence[Tiling], refusals: Any, slots: Any, room: int) -> Tiling:
+    from tilecore.engine.stored_parts import launches_of
+
+    problem = origin_of(parts[0]).whole
+    assert problem is not None
+    return Pipeline(attrs.evolve(launches_of(problem, parts), refusals=refusals), slots, room)
+
+
+def _unpickled(
+    modules: Any, call: Any, own: Any, served: Any, planned: Any, launch: Any, part: Any = None
+) -> Tiling:
+    problems, whole = Problems(), None
     problem = problems.pose(*call)
     require_same(own, problem)
+    if part:
+        from tilecore.engine.stored_parts import part_posed
+
+        whole, problem = problem, part_posed(problems, problem, *part)
     strategy, hw, config = served
-    origin = Origin(*_matched(strategy, problems, problem, hw, config), *planned)
+    plan, refusals = planned
+    origin = Origin(*_matched(strategy, problems, problem, hw, config), plan, refusals, None, whole)
     data, block_dim, key, workspace, mode = launch
     return Tiling(data, block_dim, key, workspace, mode, origin)

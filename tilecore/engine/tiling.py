@@ -37,6 +37,7 @@ class Origin:
     plan: Plan
     refusals: tuple[Refusal, ...] = ()
     source: Mapping[str, Any] | None = None  # the user's Ascend C, as `tile` takes it
+    whole: Problem | None = None  # the call that this is a part of
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -52,20 +53,29 @@ class Tiling:
     _passed: set[str] = attrs.field(factory=set, init=False)  # checks that need not be repeated
 
     @property
+    def _problem(self) -> Problem:
+        return self._origin.problem
+
+    @property
+    def parts(self) -> tuple["Tiling", ...]:
+        """One tiling for each launch, in order."""
+        return (self,)
+
+    @property
     def op(self) -> str:
-        return self._origin.problem.signature.operator.name
+        return self._problem.signature.operator.name
 
     @property
     def inputs(self) -> tuple[Shape | None, ...]:
-        return self._origin.problem.inputs
+        return self._problem.inputs
 
     @property
     def outputs(self) -> tuple[Shape, ...]:
-        return self._origin.problem.outputs
+        return self._problem.outputs
 
     @property
     def dtype(self) -> str | tuple[str | None, ...]:
-        return self._origin.problem.dtype
+        return self._problem.dtype
 
     @property
     def hw(self) -> Hardware:
@@ -106,17 +116,9 @@ class Tiling:
 
     def to_dict(self) -> dict[str, Any]:
         """What `tilecore tile --json` prints."""
-        own = fingerprint(self._origin.problem)
         return {
-            "format": FORMAT,
-            "op": self.op,
-            **({"fingerprint": own} if own else {}),
-            "inputs": plain(self.inputs),
-            "outputs": plain(self.outputs),
-            "dtype": plain(self.dtype),
-            "attrs": plain(self.attrs),
-            "hw": self.hw.to_dict(),
-            "strategy": self.strategy,
+            **call_entries(self),
+            **({"part_of": part_entries(self._origin)} if self._origin.whole else {}),
             **({"source": plain(self._origin.source)} if self._origin.source else {}),
             "config": plain(self.config),
             "block_dim": self.block_dim,
@@ -147,7 +149,7 @@ class Tiling:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tiling) or self._identity() != other._identity():
             return False
-        ours, theirs = self._origin.problem.traced, other._origin.problem.traced
+        ours, theirs = self._problem.traced, other._problem.traced
         return ours is theirs or graph_digest(ours) == graph_digest(theirs)
 
     def __hash__(self) -> int:
@@ -172,7 +174,48 @@ class Tiling:
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        return self._origin.problem.signature.attrs
+        return self._problem.signature.attrs
+
+
+def call_entries(tiling: Tiling) -> dict[str, Any]:
+    """What every tiling's dict begins with."""
+    problem = tiling._problem
+    return {
+        "format": FORMAT,
+        **_problem_entries(problem),
+        "hw": tiling.hw.to_dict(),
+        "strategy": tiling.strategy,
+    }
+
+
+def _problem_entries(problem: Problem) -> dict[str, Any]:
+    own = fingerprint(problem)
+    return {
+        "op": problem.signature.operator.name,
+        **({"fingerprint": own} if own else {}),
+        "inputs": plain(problem.inputs),
+        "outputs": plain(problem.outputs),
+        "dtype": plain(problem.dtype),
+        "attrs": plain(problem.signature.attrs),
+    }
+
+
+def part_entries(origin: Origin) -> dict[str, Any]:
+    """The whole call, and the tensors of it that this part reads and writes."""
+    assert origin.whole is not None
+    operator, graph = origin.problem.signature.operator, origin.problem.traced
+    return {
+        **_problem_entries(origin.whole),
+        "reads": {node.name: node.dtype for node in graph.inputs},
+        "writes": {name: node.dtype for name, node in zip(operator.outputs, graph.outputs)},
+    }
+
+
+def one_kernel_only(tiling: Tiling, what: str) -> InputError:
+    return InputError(
+        f"{tiling.op} is a pipeline of {len(tiling.parts)} launches, and only one kernel has a "
+        f"{what}; take it from each of its `parts`"
+    )
 
 
 def origin_by(problem: Problem, hw: Hardware, field: Iterable[Contender]) -> Origin:
@@ -187,9 +230,18 @@ def tiling_from(origin: Origin) -> Tiling:
 
 
 def origin_of(tiling: Tiling) -> Origin:
+    """Raises InputError for a pipeline."""
+    return _checked(tiling)._origin
+
+
+def problem_of(tiling: Tiling) -> Problem:
+    return _checked(tiling)._problem
+
+
+def _checked(tiling: Tiling) -> Tiling:
     if not isinstance(tiling, Tiling):
         raise InputError(f"expected a Tiling, as tile() returns, not a {type(tiling).__name__}")
-    return tiling._origin
+    return tiling
 
 
 def layout_for(tiling: Tiling) -> Layout:

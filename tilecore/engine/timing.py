@@ -1,11 +1,13 @@
 """A tiling's estimated time, and its timeline."""
 
-from tilecore.cost.estimate import Estimate, estimate_of
+from tilecore.cost.estimate import Estimate, estimate_of, in_sequence
 from tilecore.cost.model import Model, require_clock
 from tilecore.cost.roofline import bound_us
 from tilecore.cost.timeline import Timeline, timeline_of
 from tilecore.engine.execution import sound_log
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.pipeline_runs import faults_of_part, require_placed
+from tilecore.engine.tiling import Tiling, problem_of, tensors_of
 from tilecore.graph.accesses.touched import elements_read
 from tilecore.values.errors import InputError
 
@@ -17,11 +19,27 @@ def model_of(tiling: Tiling) -> Model:
 
 
 def estimate(tiling: Tiling) -> Estimate:
-    model, problem = model_of(tiling), origin_of(tiling).problem
-    shapes = problem.graph.shapes(problem.shapes.inputs)
-    tensors = model.log.launch.tensors.values()
-    read = elements_read(problem.graph, problem.shapes)
-    return estimate_of(model, bound_us(problem.graph, shapes, tensors, read, tiling.hw))
+    if isinstance(tiling, Pipeline):
+        require_placed(tiling)
+        estimates = []
+        for index, part in enumerate(tiling.parts):
+            with faults_of_part(index):
+                estimates.append(estimate(part))
+        return in_sequence(estimates, _bound_us(tiling))
+    return estimate_of(model_of(tiling), _bound_us(tiling))
+
+
+def _bound_us(tiling: Tiling) -> float:
+    """A pipeline's is that of the function: what passes between its parts might be avoided."""
+    problem = problem_of(tiling)
+    if problem.signature.form.obstacle:
+        graph, shapes = problem.traced, problem.traced_shapes
+    else:
+        graph, shapes = problem.graph, problem.graph.shapes(problem.shapes.inputs)
+    read = elements_read(graph, problem.shapes)
+    bound = bound_us(graph, shapes, tensors_of(problem).values(), read, tiling.hw)
+    # Views may pick from a value or repeat it, so that the graph as written overstates the work.
+    return min(bound, sum(map(_bound_us, tiling.parts))) if isinstance(tiling, Pipeline) else bound
 
 
 def timeline(tiling: Tiling, core: int = 0, max_steps: int = 2000) -> Timeline:

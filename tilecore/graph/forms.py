@@ -110,13 +110,15 @@ class Form:
     def shapes(self, present: tuple[Shape, ...]) -> tuple[Shapes, tuple[Shape, ...]]:
         """What a planner gets, and the shapes of the function's outputs."""
         graph = self.graph
-        if not self.accesses:
+        if not self.is_plain:
             if graph.unit_axes:
                 present = tuple(map(with_units, present, graph.unit_axes))
             outputs = graph.output_shapes(present)
             return Shapes(present, outputs, graph._tensors), outputs
         values = iter(self._values(*[size for shape in present for size in shape]))
         outputs = tuple([tuple(islice(values, len(shape))) for shape in self.outputs])
+        if self.obstacle:
+            return Shapes(present, outputs, graph._tensors), outputs
         accesses = [
             Access(
                 each.tensor,
@@ -175,9 +177,8 @@ def plain_form(trace: Trace) -> Form:
     own = attrs.evolve(trace, sizes=trace.sizes.copy(trace.sizes.guards.example))
     plain, guards = plain_graph(trace.graph, own.sizes), own.sizes.guards
     if isinstance(plain, NotAffine):
-        for variable in guards.example:
-            guards.number(variable)
-        return Form(own.with_numbers(), trace, tuple(guards.conditions), obstacle=plain)
+        outputs = tuple(map(own.sizes.shape, trace.graph.outputs))
+        return Form(trace.graph, trace, tuple(guards.conditions), (), outputs, plain)
     outputs = tuple(map(own.sizes.shape, trace.graph.outputs))
     return Form(plain.graph, trace, tuple(guards.conditions), plain.inputs + plain.outputs, outputs)
 

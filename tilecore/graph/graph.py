@@ -37,6 +37,7 @@ class Node:
     params: FrozenMap[Any] = attrs.Factory(FrozenMap)
     operand_dtype: str | None = None  # what a map's or a fold's operands are converted to
     single: bool = False  # an input with exactly one element
+    _line: str = ""  # of the user's function, in brackets, for a refusal to name
 
     @cached_property
     def tensor(self) -> str:

@@ -28,6 +28,13 @@ class Inexact(Exception):
     """An evaluation that was asked to be exact would round inside a sum."""
 
 
+def may_round(node: Node) -> bool:
+    """Whether its result may need more digits than its operands have."""
+    if node.kind == "map" and node.op.shape is None:
+        return node.op.name not in _NEVER_ROUND
+    return node.kind != "input" and node.op.rounding != "select"
+
+
 def unit_roundoff(dtype: str) -> float:
     """The largest relative error of one rounding to a float dtype."""
     return 2.0 ** -DTYPES[dtype].precision
@@ -58,6 +65,7 @@ class Evaluation:
 
     compute: str = "float32"
     exact: bool = False
+    stored: frozenset[Node] = frozenset()  # rounded to their dtypes on the way between two launches
 
     def outputs(self, graph: Graph, inputs: Sequence[Array]) -> list[Bounded]:
         """Each output before it is narrowed to its dtype."""
@@ -72,6 +80,8 @@ class Evaluation:
                 if node.kind == "map" and node.op.shape is not None:
                     evaluate = _broadcast
                 values[node] = evaluate(node, self._converted(node, args))
+                if node in self.stored and values[node].error is not None:
+                    values[node] = rounded(values[node], node.dtype)
                 uses.subtract(node.operands)
                 for operand in node.operands:
                     if not uses[operand]:

@@ -1,9 +1,10 @@
 """Every refusal, and the wording that they share."""
 
 import difflib
+import os
 from collections.abc import Iterable
-from pathlib import Path
 from traceback import walk_tb
+from types import FrameType
 from typing import ClassVar, Literal
 
 DeclineKind = Literal["unfit", "unrelated"]
@@ -83,11 +84,26 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
 def users_line(error: BaseException) -> str:
     """The innermost line of the user's own code that led to `error`, in brackets, if any did."""
     places = [
-        f" ({Path(frame.f_code.co_filename).name}:{line})"
-        for frame, line in walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_USERS
+        _line(frame, line) for frame, line in walk_tb(error.__traceback__) if _is_users(frame)
     ]
     return places[-1] if places else ""
+
+
+def calling_line(frame: FrameType | None, stop: str) -> str:
+    """As `users_line`, for the calls that led to `frame` since the module `stop`."""
+    while frame is not None and frame.f_globals.get("__name__") != stop:
+        if _is_users(frame):
+            return _line(frame, frame.f_lineno)
+        frame = frame.f_back
+    return ""
+
+
+def _is_users(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_USERS
+
+
+def _line(frame: FrameType, number: int) -> str:
+    return f" ({os.path.basename(frame.f_code.co_filename)}:{number})"  # noqa: PTH119 (quicker)
 
 
 def crash_text(error: BaseException) -> str:

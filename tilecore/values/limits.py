@@ -4,6 +4,7 @@ RANK = 32
 ELEMENTS = 2**59  # of one tensor, so that its size in bytes fits int64
 GRAPH_NODES = 1024
 PIECES = 256  # that concatenations and pads cut the outputs of one kernel into
+PARTS = 256  # launches of one function
 FILE_BYTES = 16 * 2**20  # of a file that is read whole, or of one line of a case file
 MEMORY_BYTES = 2**30  # of one on-chip memory in a profile
 BLOCKS = 65535
@@ -34,6 +35,7 @@ LISTED_LINE = 2000  # characters
 LISTED_COPIES = 64  # of one buffer, or passes that one flag skips
 HAZARD_WORK = 3_000_000  # statements that the hazard checker follows, over all paths
 
+PEERS = 4  # independent parts that each part tries to share a launch with
 SCHEDULE_STATES = 20_000  # beyond this the scheduler keeps the best order that it has found
 
 EXPLAINED_CASES = 100  # in one document or trace

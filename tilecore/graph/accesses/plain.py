@@ -51,10 +51,7 @@ class NotAffine:
     def __str__(self) -> str:
         if self.too_many_pieces:
             return f"its {self.view.op.name} makes more than {limits.PIECES} pieces, the limit"
-        return (
-            f"no strides express its {self.view.op.name} within one kernel; return the result of "
-            f"{self.stored.op.name} as an output, and do the rest in a second operator"
-        )
+        return f"no strides express its {self.view.op.name} within one kernel"
 
 
 def plain_graph(traced: Graph, sizes: Sizes) -> Plain | NotAffine:

@@ -1,6 +1,7 @@
 """Adding nodes to a graph: the dtype rules, and the rewrites that change no result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from inspect import currentframe
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from tilecore.graph.structural import EXPAND
 from tilecore.graph.trace.promotion import operand_dtype, with_constants_in
 from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
-from tilecore.values.errors import InputError, LimitError
+from tilecore.values.errors import InputError, LimitError, calling_line
 from tilecore.values.expr import Expr
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.guards import Guards
@@ -156,7 +157,8 @@ class Builder:
         shape = result_shape(op, [self.shapes[operand] for operand in operands], numbers)
         if len(shape) > limits.RANK:
             raise LimitError(f"a value has rank {len(shape)}; the limit is {limits.RANK}")
-        node = Node(f"%{len(self.shapes)}", op, dtype, len(shape), args, params, common)
+        line = calling_line(currentframe(), "tilecore.graph.operator")
+        node = Node(f"%{len(self.shapes)}", op, dtype, len(shape), args, params, common, line=line)
         self.shapes[node] = shape
         return node
 

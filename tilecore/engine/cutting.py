@@ -1,0 +1,129 @@
+"""Tiling a call that no one strategy serves, as several launches."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+import attrs
+
+from tilecore.cost.roofline import launch_us
+from tilecore.engine.pipeline import Launches, Pipeline
+from tilecore.engine.problem import Problem
+from tilecore.engine.selection import Request, Selector, Unserved, refusal_of
+from tilecore.engine.steps import Step, sizes_of, step_of
+from tilecore.engine.tiling import Origin, Tiling, origin_by, origin_of, tiling_from
+from tilecore.graph.parts.partition import Cores, Cut, Stuck, cuts_of
+from tilecore.graph.parts.whole import Part, Whole
+from tilecore.values import expr
+from tilecore.values.errors import ConfigError, HardwareError, LimitError, NoTilingError
+from tilecore.values.settings import keys_of
+
+_REMEMBERED = 256
+_TESTED = 16  # sets of cuts of one call, whose guards are tested
+
+
+class Cuts:
+    """The cuts of a trace. They serve the calls whose sizes keep its guards."""
+
+    def __init__(self, whole: Whole, cuts: Sequence[Cut], op: str) -> None:
+        self.whole = whole
+        self.holds = expr.compiled(whole.variables, whole.guards)
+        steps = {
+            x: step_of(whole, x[1], f"{op}_part{x[0]}") for cut in cuts for x in enumerate(cut)
+        }
+        self._cuts = [tuple(steps[each] for each in enumerate(cut)) for cut in dict.fromkeys(cuts)]
+        parts = [step.part for cut in self._cuts for step in cut if len(self._cuts) > 1]
+        terms = [load(part) for part in parts for load in (whole.moved, whole.operations)]
+        self._loads = expr.compiled(whole.variables, terms)
+
+    def best_first(self, sizes: Sequence[int], request: Request) -> list[tuple[Step, ...]]:
+        loads = iter(self._loads(*sizes))
+        times = (
+            launch_us(moved, operations, request.hw) for moved, operations in zip(loads, loads)
+        )
+        return sorted(self._cuts, key=lambda cut: sum(islice(times, len(cut))))
+
+
+class Cutter:
+    """Cuts calls into parts. A new shape pays for no search, unless it breaks a guard."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._known: dict[Hashable, tuple[Cuts, ...]] = {}
+
+    def pipelines(self, problem: Problem, request: Request, why: Unserved) -> Iterator[Pipeline]:
+        """The call with each cut that serves it, the most promising first. Raises if none does."""
+        sizes, trace = sizes_of(problem.present), problem.signature.form.trace
+        request = self._selector.for_parts(problem, request)
+        known = self._known.get(key := (trace, request.key), ())
+        is_served = False
+        for cuts in known:
+            if all(cuts.holds(*sizes)):
+                for pipeline in self._planned(cuts, problem, request, why):
+                    is_served = True
+                    yield pipeline
+                if is_served:
+                    return
+        cuts = self._searched(problem, request, why)
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        self._known[key] = (*known[1 - _TESTED :], cuts)
+        for pipeline in self._planned(cuts, problem, request, why):
+            is_served = True
+            yield pipeline
+        if not is_served:
+            raise why
+
+    def _planned(
+        self, cuts: Cuts, problem: Problem, request: Request, why: Unserved
+    ) -> Iterator[Pipeline]:
+        sizes, selector = sizes_of(problem.present), self._selector
+        for steps in cuts.best_first(sizes, request):
+            try:
+                origins = [
+                    selector.served(origin_by, step.posed(selector.problems, sizes), request)
+                    for step in steps
+                ]
+            except NoTilingError:
+                continue
+            tilings = tuple(tiling_from(attrs.evolve(x, whole=problem)) for x in origins)
+            _require_settings(tilings, request)
+            cut = tuple(step.part for step in steps)
+            yield Pipeline(Launches(problem, cuts.whole, cut, tilings, why.refusals))
+
+    def _searched(self, problem: Problem, request: Request, why: Unserved) -> Cuts:
+        whole = Whole(problem.signature.form.trace, problem.present)
+        name, sizes = problem.signature.operator.name, sizes_of(problem.present)
+        selector = self._selector.apart()
+
+        def origin(part: Part) -> Origin:
+            posed = step_of(whole, part, name).posed(selector.problems, sizes)
+            return selector.served(origin_by, posed, request)
+
+        def cores(part: Part) -> Cores:
+            try:
+                return "cube" if origin(part).match.strategy.uses_cube else "vector"
+            except (NoTilingError, HardwareError, LimitError):
+                return None
+
+        try:
+            return Cuts(whole, cuts_of(whole, cores, partial(launch_us, hw=request.hw)), name)
+        except LimitError as error:
+            raise LimitError(f"{name}: {error}") from None
+        except Stuck as stuck:
+            part = stuck.part
+        if any(each.stage == "plan" for each in why.refusals):
+            raise why
+        try:
+            origin(part)
+        except Unserved as error:
+            raise refusal_of(problem, request.hw, error.refusals, part.writes[-1]) from None
+        raise why
+
+
+def _require_settings(tilings: Sequence[Tiling], request: Request) -> None:
+    """A part takes those of the call's settings that it has. One that none has is a slip."""
+    for key in request.config or ():
+        if not any(key.lower() in keys_of(origin_of(x).match.strategy.settings) for x in tilings):
+            names = ", ".join(dict.fromkeys(each.strategy for each in tilings))
+            raise ConfigError(f"no part has the setting {key}; their strategies are {names}")

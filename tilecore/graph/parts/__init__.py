@@ -1,0 +1,1 @@
+"""Cutting a traced graph into parts, each of which is one launch."""
