@@ -45,6 +45,7 @@ from tilecore.values import expr
 from tilecore.values.expr import Expr
 
 _STAGED_TYPES = (Runtime, StagedView, Core, Closure, Either, Maybe, Range, Generator, Replayed)
+_MUTABLE = (list, dict, set)
 _CHANGERS = {
     *("append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear"),
     *("update", "setdefault", "popitem", "add", "discard"),
@@ -103,7 +104,7 @@ class Calls(Sequences, ABC):
             return all(map(self._is_static, value))
         if isinstance(value, MethodType):
             return self._is_static(value.__self__)
-        return not isinstance(value, _STAGED_TYPES) and not self.is_made_here(value)
+        return not isinstance(value, (*_STAGED_TYPES, *_MUTABLE)) and not self.is_made_here(value)
 
     def _native(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
         owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")

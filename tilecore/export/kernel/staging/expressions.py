@@ -223,7 +223,7 @@ class Expressions(Calls):
         if isinstance(a, StagedView) and isinstance(b, StagedView):
             if a is b or a.term is b.term:
                 return True
-            for each in expr.walk([a.home.term, b.home.term]):
+            for each in (a.home.term, b.home.term):
                 if each.op is expr.CHOICE and isinstance(each.args[0], expr.Expr):
                     raise Split(each.args[0])
             if same(a.home, b.home) or a.home.term.args or b.home.term.args:

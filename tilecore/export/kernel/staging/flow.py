@@ -28,7 +28,6 @@ from tilecore.export.kernel.staging.view import StagedView
 from tilecore.values import expr
 from tilecore.values.expr import Expr, Term
 
-
 _LOGIC: dict[expr.Op, Callable[..., Term]] = {
     expr.NOT: expr.negation,
     expr.AND: expr.all_of,
