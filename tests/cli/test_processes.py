@@ -15,7 +15,7 @@ import pytest
 import tilecore as tc
 from tests.support import ROOT
 from tilecore.export.folder import MANIFEST, write_files
-from tilecore.tuning.saving import entry_for, save_entries
+from tilecore.tuning.saving import entries_for, save_entries
 
 PLUGIN = """
 import os, pathlib, signal, sys, time
@@ -178,7 +178,7 @@ def test_a_name_of_another_format_is_written_with_a_warning(cli, line):
 def test_saves_at_once_all_stay(tmp_path):
     engine, path = tc.Engine(), tmp_path / "project.toml"
     path.write_text("".join(f'[[entry]]\nop = "relu"\ninputs = [[{n}]]\n' for n in range(30)))
-    entries = [[entry_for(engine.tile("exp", [(n,)]))] for n in range(1, 13)]
+    entries = [entries_for(engine.tile("exp", [(n,)])) for n in range(1, 13)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda each: save_entries(path, each, engine._registry), entries))
     assert len(tomllib.loads(path.read_text())["entry"]) == 42

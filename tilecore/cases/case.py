@@ -94,7 +94,7 @@ class Defaults:
 def case_from(given: Any, defaults: Defaults) -> Case:
     """A case from its JSON object."""
     table = lower_keys(given, "a case", InputError)
-    if "data" in table and "block_dim" in table:
+    if table.keys() >= {"data", "block_dim"} or "parts" in table:
         raise InputError("this is a tiling, not a case: give its file as --tiling")
     if "format" in table:
         check_format(table.pop("format"), "the case", InputError)

@@ -10,7 +10,7 @@ from tilecore.cli.options import Common, Strict, with_common
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
-from tilecore.report.text import headline, problem_columns, report_text
+from tilecore.report.text import problem_columns, report_text, title_of
 from tilecore.values.report import Report
 
 
@@ -37,8 +37,7 @@ def noted(report: Report, notes: Sequence[str]) -> Report:
 
 def verdict(tiling: Tiling, report: Report, when_ok: str) -> Answer:
     def to_text() -> str:
-        title = f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}"
-        return f"{title}\n{report_text(report, when_ok)}"
+        return f"{title_of(tiling)}\n{report_text(report, when_ok)}"
 
     return Answer(
         report.to_dict,

@@ -16,7 +16,9 @@ from tilecore.cli.runner import run_cases
 from tilecore.cli.trace import Request, Trace, steps_from
 from tilecore.engine.engine import Engine
 from tilecore.engine.execution import arrays_for
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.samples import sample_inputs
+from tilecore.engine.tiling import one_kernel_only
 from tilecore.report.text import shapes_text
 from tilecore.values.destinations import require_folder
 from tilecore.values.dtypes import Array
@@ -70,6 +72,8 @@ def _check(
 ) -> Answer:
     found, given = own.launched(engine, case), [read_array(path) for path in files]
     tiling, when_ok = found.tiling, "it keeps the device's rules, and matches the reference"
+    if request and isinstance(tiling, Pipeline):
+        raise one_kernel_only(tiling, "trace")
     report = engine.check(tiling, given or None, seed, strict)
     report = noted(report, found.notes_after(report.ok))
     if request is None:

@@ -14,7 +14,7 @@ from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import PIPES, Estimate
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
-from tilecore.report.text import cell_text, headline, printable, problem_columns, table
+from tilecore.report.text import cell_text, printable, problem_columns, table, title_of
 
 
 @with_common()
@@ -41,7 +41,7 @@ def _estimate(own: records.Own, engine: Engine, case: Case) -> Answer:
 
 
 def _lines(tiling: Tiling, found: Estimate, measured_us: float | None) -> Iterator[str]:
-    yield f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}\n"
+    yield f"{title_of(tiling)}\n"
     moved = f"{found.read_bytes:,} bytes read, {found.written_bytes:,} written"
     yield table(
         [

@@ -15,8 +15,8 @@ from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import answer_all
 from tilecore.engine.engine import Engine
 from tilecore.report import writing
-from tilecore.report.chapters import chapter_of, short_form, side_by_side
-from tilecore.report.chrome_trace import Event, trace_events, write_trace
+from tilecore.report.chapters import chapters_of, short_form, side_by_side
+from tilecore.report.chrome_trace import Event, traces_of, write_trace
 from tilecore.report.document import Chapter
 from tilecore.report.study import Study
 from tilecore.report.text import call_text, printable, problem_columns, table
@@ -79,13 +79,16 @@ def _explain(
 ) -> Answer:
     attempts = [(chip.name, _attempt(engine, case, chip)) for chip in chips]
     studies = [each for _, each in attempts if isinstance(each, Study)]
-    studies = studies or [Study(engine, own.launched(engine, case).tiling)]
+    try:
+        studies = studies or [Study(engine, own.launched(engine, case).tiling)]
+    except NoTilingError as error:  # with every strategy's reason
+        raise NoTilingError("\n".join([str(error), *getattr(error, "__notes__", ())])) from None
     refusals = [f"{name}: {each}" for name, each in attempts if not isinstance(each, Study)]
     title = call_text(studies[0].tiling)
     compared = side_by_side([(n, e if isinstance(e, Study) else None) for n, e in attempts])
     chapters = [Chapter(title, (compared, *refusals))] if chips else []
-    chapters += [chapter_of(study, writing.pictures_of(study)) for study in studies if writes]
-    events = [list(trace_events(study)) for study in studies if traces and study.report.ok]
+    chapters += [x for study in studies if writes for x in chapters_of(study, writing.pictures_of)]
+    events = [x for study in studies if traces and study.report.ok for x in traces_of(study)]
 
     def to_text() -> str:
         if not chips:
@@ -115,7 +118,7 @@ def _result(study: Study | TilecoreError) -> dict[str, Any]:
         return error_object(study)
     return {
         "tiling": study.tiling.to_dict(),
-        "declined": {each.strategy: each.reason for each in study.origin.refusals},
+        "declined": {each.strategy: each.reason for each in study.refusals},
         "audit": study.report.to_dict(),
         "estimate": study.estimate.to_dict() if study.is_timed else None,
     }

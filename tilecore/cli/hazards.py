@@ -14,6 +14,8 @@ from tilecore.cli.options import Common, Strict, option, recipe_for, with_common
 from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.tiling import Tiling
 from tilecore.report.text import headline, printable, problem_columns
 from tilecore.sync import parse, verdict
 from tilecore.sync.kernels import inspected
@@ -66,6 +68,21 @@ def _check_file(name: str, common: Common, strict: bool) -> int:
 
 def _derive(own: Own, locks: bool, strict: bool, engine: Engine, case: Case) -> Answer:
     tiling = own.launched(engine, case).tiling
+    answers = [_inspected(part, locks, strict) for part in tiling.parts]
+    if not isinstance(tiling, Pipeline):
+        return answers[0]
+    problems = tuple(f"part {at}: {x}" for at, each in enumerate(answers) for x in each.problems)
+    flags = sum(each.columns()["flags"] for each in answers)
+    totals = {"flags": flags, "ok": not problems}
+    return Answer(
+        lambda: totals | {"parts": [each.to_dict() for each in answers]},
+        lambda: "\n\n".join(each.to_text() for each in answers),
+        lambda: problem_columns(tiling) | totals,
+        problems,
+    )
+
+
+def _inspected(tiling: Tiling, locks: bool, strict: bool) -> Answer:
     listing, found = inspected(tiling, locks, strict)
     comments = [f"{headline(tiling)}: {tiling.strategy}", *str(found).splitlines()]
     return Answer(

@@ -11,7 +11,8 @@ from tilecore.cases.case import Case
 from tilecore.cli.options import Common
 from tilecore.engine.engine import Engine
 from tilecore.engine.foreign import LAUNCH, Adopted, adopt, origin_for
-from tilecore.engine.tiling import origin_of
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.tiling import one_kernel_only, origin_of
 from tilecore.values.encoding import decoded
 from tilecore.values.errors import InputError, brief
 from tilecore.values.files import read_bytes
@@ -28,7 +29,9 @@ class Own:
     def adopted(self, engine: Engine, case: Case) -> Adopted:
         if self.record is None:
             tiling = case.tiling(engine)
-            return Adopted(attrs.evolve(tiling, **self.launch), None, ())
+            if isinstance(tiling, Pipeline) and self.launch:
+                raise one_kernel_only(tiling, next(iter(self.launch)))
+            return Adopted(attrs.evolve(tiling, **self.launch) if self.launch else tiling, None, ())
         stored = case.stored is not None
         origin = origin_of(case.tiling(engine)) if stored else origin_for(engine, case.call)
         return adopt(origin, self.record, self.launch)
@@ -37,7 +40,7 @@ class Own:
         """The same, for a command that runs it."""
         found = self.adopted(engine, case)
         tiling, ours = found.tiling, found.ours
-        if source := origin_of(tiling).source:
+        if source := origin_of(tiling.parts[0]).source:
             is_alone = Path(source["path"]).is_file()
             if is_alone and not tiling.block_dim and "block_dim" not in self.launch:
                 raise InputError("a kernel alone has no host to launch it, so give --block-dim")

@@ -9,8 +9,9 @@ from tilecore.cli.options import Common, with_common
 from tilecore.cli.records import Own, own_from
 from tilecore.cli.runner import run_cases
 from tilecore.engine.engine import Engine
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.tiling import Tiling
-from tilecore.report.text import problem_columns, tiling_text, used_bytes
+from tilecore.report.text import most_blocks, problem_columns, tiling_text, used_bytes
 
 
 @with_common()
@@ -32,8 +33,8 @@ def _tile(own: Own, engine: Engine, case: Case) -> Answer:
 
 def tiling_columns(tiling: Tiling) -> dict[str, Any]:
     return problem_columns(tiling) | {
-        "block_dim": tiling.block_dim,
-        "tiling_key": tiling.tiling_key,
+        "block_dim": most_blocks(tiling),
+        "tiling_key": None if isinstance(tiling, Pipeline) else tiling.tiling_key,
         "ub_bytes": used_bytes(tiling, "ub"),
         "workspace_bytes": tiling.workspace_bytes,
     }

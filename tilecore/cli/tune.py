@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,19 +16,22 @@ from tilecore.cli.runner import answer_all
 from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import basis_of
 from tilecore.engine.engine import DEFAULT_CHIP, Engine
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.search import Search, Trial
 from tilecore.engine.tiling import Tiling
 from tilecore.report.text import (
+    changes_text,
     headline,
+    most_blocks,
     printable,
     problem_columns,
-    settings_text,
     table,
     tiling_text,
 )
-from tilecore.tuning.saving import entry_for, save_entries
+from tilecore.tuning.saving import entries_for, save_entries
 from tilecore.values.destinations import require_writable, warn_of_suffix
 from tilecore.values.errors import InputError
+from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
 
@@ -52,19 +56,18 @@ def command(
             recipe_for(common.plugin, save)
         else:
             warn_of_suffix(save, "--save", ".toml")
-    entries: list[dict[str, Any]] = []
+    entries: list[list[dict[str, Any]]] = []  # for each case
     totals = Totals()
 
     def collect(payload: Any) -> None:
-        times, entry = payload
+        times, own = payload
         totals.add(times)
-        if entry is not None:
-            entries.append(entry)
+        entries.extend([own] if own else [])
 
     status = answer_all(common, partial(_tune, budget, save is not None), collect)
     totals.say(common)
     if save and entries:
-        save_entries(save, entries, recipe_for(common.plugin).engine()._registry)
+        save_entries(save, chain(*entries), recipe_for(common.plugin).engine()._registry)
         print(f"saved {len(entries)} to {save}; use it with --config-file", file=sys.stderr)
     raise typer.Exit(status)
 
@@ -74,7 +77,7 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
     if call.pop("source", None):
         raise InputError("a source has only the tiling that its host gives, so it cannot be tuned")
     if case.stored is not None:  # its settings are one tiling's, and would pin every candidate
-        del call["strategy"], call["config"]
+        call = {key: value for key, value in call.items() if key not in ("strategy", "config")}
     if saves:
         _require_own_name(engine, engine.hardware(call.get("hw") or DEFAULT_CHIP))
     found = engine._search(**call, budget=budget)
@@ -90,7 +93,7 @@ def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
         lambda: best.tiling.to_dict() | {"estimates": tuning},
         lambda: printable("\n".join(_lines(found))),
         lambda: problem_columns(best.tiling) | times | {"changes": _changes(best.tiling, found)},
-        payload=(times, entry_for(best.tiling) if saves else None),
+        payload=(times, entries_for(best.tiling) if saves else None),
     )
 
 
@@ -103,8 +106,17 @@ def _require_own_name(engine: Engine, hw: Hardware) -> None:
 
 
 def _summary(trial: Trial) -> dict[str, Any]:
-    stored = trial.tiling.to_dict()
-    return {"time_us": trial.time_us, **{k: stored[k] for k in ("strategy", "block_dim", "config")}}
+    return {"time_us": trial.time_us, **_served(trial.tiling)}
+
+
+def _served(tiling: Tiling) -> dict[str, Any]:
+    if isinstance(tiling, Pipeline):
+        return {"strategy": tiling.strategy, "parts": [*map(_served, tiling.parts)]}
+    return {
+        "strategy": tiling.strategy,
+        "block_dim": tiling.block_dim,
+        "config": plain(tiling.config),
+    }
 
 
 def _lines(found: Search) -> Iterator[str]:
@@ -119,7 +131,7 @@ def _lines(found: Search) -> Iterator[str]:
             trial.time_us,
             f"{default.time_us / trial.time_us:.2f}x" if default else "",
             trial.tiling.strategy,
-            trial.tiling.block_dim,
+            most_blocks(trial.tiling),
             _changes(trial.tiling, found),
         )
         for name, trial in named
@@ -132,5 +144,4 @@ def _lines(found: Search) -> Iterator[str]:
 
 
 def _changes(tiling: Tiling, found: Search) -> str:
-    before = found.default.tiling.config if found.default else {}
-    return settings_text({k: v for k, v in tiling.config.items() if v not in (None, before.get(k))})
+    return changes_text(tiling, found.default.tiling if found.default else None)

@@ -11,7 +11,11 @@ from tilecore.engine import execution
 from tilecore.engine.accuracy import mismatch, vendor_measure
 from tilecore.engine.function import against_function, outdated
 from tilecore.engine.pipeline import Pipeline
-from tilecore.engine.pipeline_runs import faults_of_part, of_parts, through_parts, workspace_report
+from tilecore.engine.pipeline_runs import (
+    faults_of_part,
+    pipeline_report,
+    through_parts,
+)
 from tilecore.engine.samples import sample_inputs, small_integers, sums_exactly
 from tilecore.engine.tiling import Tiling, origin_of, problem_of
 from tilecore.graph.primitive import Bounded
@@ -70,7 +74,7 @@ def _check_pipeline(
     pipeline: Pipeline, inputs: Sequence[Array] | None, seed: int, strict: bool
 ) -> Report:
     audits = [execution.audited(part, strict) for part in pipeline.parts]
-    report = combined(workspace_report(pipeline), of_parts([report for report, _ in audits]))
+    report = pipeline_report(pipeline, [report for report, _ in audits])
     if not report.ok:
         return report
     logs = [log for _, log in audits if log]

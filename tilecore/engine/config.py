@@ -20,6 +20,8 @@ class Layer:
 
     prefer: tuple[str, ...]
     sections: Mapping[str, Mapping[str, Any]]
+    part: int | None = None  # of a pipeline, if it is for that one alone
+    cut: int | None = None  # which of a pipeline's cuts to take, from the most promising
 
     def settings_for(self, strategy: Strategy) -> list[Mapping[str, Any]]:
         names = dict.fromkeys((strategy.family, strategy.name))

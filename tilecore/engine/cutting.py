@@ -78,18 +78,22 @@ class Cutter:
         self, cuts: Cuts, problem: Problem, request: Request, why: Unserved
     ) -> Iterator[Pipeline]:
         sizes, selector = sizes_of(problem.present), self._selector
-        for steps in cuts.best_first(sizes, request):
+        asked = [each.cut for each in request.entries if each.cut is not None][-1:]
+        ranked = enumerate(cuts.best_first(sizes, request))
+        for rank, steps in sorted(ranked, key=lambda pair: pair[0] not in asked):
             try:
                 origins = [
-                    selector.served(origin_by, step.posed(selector.problems, sizes), request)
-                    for step in steps
+                    selector.served(
+                        origin_by, step.posed(selector.problems, sizes), request._replace(part=at)
+                    )
+                    for at, step in enumerate(steps)
                 ]
             except NoTilingError:
                 continue
             tilings = tuple(tiling_from(attrs.evolve(x, whole=problem)) for x in origins)
             _require_settings(tilings, request)
             cut = tuple(step.part for step in steps)
-            yield Pipeline(Launches(problem, cuts.whole, cut, tilings, why.refusals))
+            yield Pipeline(Launches(problem, cuts.whole, cut, tilings, why.refusals, rank))
 
     def _searched(self, problem: Problem, request: Request, why: Unserved) -> Cuts:
         whole = Whole(problem.signature.form.trace, problem.present)

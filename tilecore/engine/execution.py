@@ -12,10 +12,9 @@ from tilecore.engine.invariants import wrong_sizes
 from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.pipeline_runs import (
     faults_of_part,
-    of_parts,
+    pipeline_report,
     require_placed,
     through_parts,
-    workspace_report,
 )
 from tilecore.engine.samples import checked_inputs
 from tilecore.engine.tiling import Tiling, launch_of, layout_for, origin_of, problem_of
@@ -23,7 +22,7 @@ from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError, LimitError
-from tilecore.values.report import DeviceError, Fault, Report, SourceError, combined
+from tilecore.values.report import DeviceError, Fault, Report, SourceError
 
 
 def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
@@ -44,7 +43,7 @@ def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
 def audit(tiling: Tiling, strict: bool = False) -> Report:
     if isinstance(tiling, Pipeline):
         reports = [audited(part, strict)[0] for part in tiling.parts]
-        return combined(workspace_report(tiling), of_parts(reports))
+        return pipeline_report(tiling, reports)
     return audited(tiling, strict)[0]
 
 

@@ -46,7 +46,7 @@ def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
         field = engine._contenders(problem, *choice)
         matches = [each.outcome for each in field if isinstance(each.outcome, Match)]
         if not matches:
-            raise
+            return origin_of(engine.tile(**call))  # which refuses, be it a pipeline or not
     if len(matches) > 1:
         names = ", ".join(each.strategy.name for each in matches)
         raise InputError(f"name the strategy whose record this is: one of {names}")

@@ -27,6 +27,7 @@ class Launches:
     cut: tuple[Part, ...]
     tilings: tuple[Tiling, ...]
     refusals: tuple[Refusal, ...] = ()  # of the call as one kernel
+    rank: int = 0  # of its cut, from the most promising
 
     def slots(self) -> Iterator[Slot]:
         """What needs workspace, not yet placed."""

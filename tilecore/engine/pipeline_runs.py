@@ -10,18 +10,27 @@ from tilecore.engine.pipeline import Pipeline, tensor_names
 from tilecore.engine.tiling import Tiling
 from tilecore.engine.workspace import misplaced
 from tilecore.values.dtypes import Array
-from tilecore.values.report import DeviceError, Fault, Report, combined
+from tilecore.values.report import DeviceError, Fault, Report
 
 RunPart = Callable[[int, Tiling, list[Array]], Sequence[Array]]
 
 
-def workspace_report(pipeline: Pipeline) -> Report:
+def pipeline_report(pipeline: Pipeline, reports: Sequence[Report] = ()) -> Report:
+    """The faults of its workspace, and its parts' `reports`. Each finding names its part."""
     found = misplaced(pipeline.slots, pipeline.workspace_bytes, pipeline.hw.block_bytes)
-    return Report(tuple(Fault("workspace", message) for message in found))
+    own = Report(tuple(Fault("workspace", message) for message in found))
+    notes: dict[str, list[str]] = {}
+    for index, report in enumerate(reports):
+        for note in report.notes:
+            notes.setdefault(note, []).append(str(index))
+    return Report(
+        own.faults + tuple(x for at, each in enumerate(reports) for x in _named(at, each.faults)),
+        tuple(f"{note} (part{'s' * bool(at[1:])} {', '.join(at)})" for note, at in notes.items()),
+    )
 
 
 def require_placed(pipeline: Pipeline) -> None:
-    if faults := workspace_report(pipeline).faults:
+    if faults := pipeline_report(pipeline).faults:
         raise DeviceError(*faults)
 
 
@@ -30,17 +39,11 @@ def faults_of_part(index: int) -> Iterator[None]:
     try:
         yield
     except DeviceError as error:
-        raise DeviceError(*of_part(index, Report(error.faults)).faults) from error
+        raise DeviceError(*_named(index, error.faults)) from error
 
 
-def of_parts(reports: Sequence[Report]) -> Report:
-    """One report, in which each finding names its part."""
-    return combined(*(of_part(index, report) for index, report in enumerate(reports)))
-
-
-def of_part(index: int, report: Report) -> Report:
-    faults = tuple(Fault(each.rule, f"part {index}: {each.message}") for each in report.faults)
-    return Report(faults, tuple(f"{note} (part {index})" for note in report.notes))
+def _named(index: int, faults: Sequence[Fault]) -> list[Fault]:
+    return [Fault(each.rule, f"part {index}: {each.message}") for each in faults]
 
 
 def through_parts(pipeline: Pipeline, inputs: Sequence[Array], run: RunPart) -> tuple[Array, ...]:

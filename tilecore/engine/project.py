@@ -15,10 +15,10 @@ from tilecore.values.dtypes import dtype_name
 from tilecore.values.errors import ConfigError, InputError, brief, unknown
 from tilecore.values.files import check_format, lower_keys, read_toml
 from tilecore.values.hardware import Hardware
-from tilecore.values.shapes import Shape, as_shape
+from tilecore.values.shapes import Shape, as_shape, whole_number
 from tilecore.values.version import FORMAT
 
-SELECTORS = ("op", "hw", "inputs", "dtype", "attrs")
+SELECTORS = ("op", "hw", "inputs", "dtype", "attrs", "part")
 NO_VALUE = "none"  # TOML has no None
 _ALIKE = 0.85
 
@@ -47,7 +47,8 @@ class Entry:
 
     @property
     def specificity(self) -> tuple[bool, ...]:
-        return self.inputs is not None, bool(self.attrs), self.dtype is not None, bool(self.hw)
+        given = self.inputs is not None, bool(self.attrs), self.dtype is not None, bool(self.hw)
+        return *given, self.layer.part is not None
 
     def fits(self, problem: Problem) -> bool:
         signature = problem.signature
@@ -100,7 +101,7 @@ class Project:
 
 def read_entry(given: Any, source: str, registry: Registry) -> Entry:
     table = lower_keys(given, source, ConfigError)
-    op, hw, inputs, dtype, values = (table.pop(key, None) for key in SELECTORS)
+    op, hw, inputs, dtype, values, part, cut = (table.pop(key, None) for key in (*SELECTORS, "cut"))
     try:
         if op is None:
             raise InputError("it names no op")
@@ -110,6 +111,9 @@ def read_entry(given: Any, source: str, registry: Registry) -> Entry:
         for name in values or ():
             if not operator.takes(name):
                 raise InputError(unknown(f"attribute of {operator.name}", name, operator.defaults))
+        for name, number in (("part", part), ("cut", cut)):
+            if number is not None and whole_number(number, name) < 0:
+                raise InputError(f"{name} counts from 0, but is {number}")
         shapes = None if inputs is None else tuple(map(as_shape, inputs))
         names = dtype if isinstance(dtype, list) else [dtype]
         dtypes = None if dtype is None else tuple(map(dtype_name, names))
@@ -117,6 +121,5 @@ def read_entry(given: Any, source: str, registry: Registry) -> Entry:
         raise ConfigError(f"{source}: {error}") from error
     chip = None if hw is None else str(hw).strip().lower()
     attributes = {name: frozen(value) for name, value in (values or {}).items()}
-    return Entry(
-        operator.name, chip, shapes, dtypes, attributes, read_layer(table, source, registry)
-    )
+    layer = attrs.evolve(read_layer(table, source, registry), part=part, cut=cut)
+    return Entry(operator.name, chip, shapes, dtypes, attributes, layer)

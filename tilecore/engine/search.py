@@ -94,8 +94,8 @@ def search_pipelines(
     trials = [Trial(pipeline, time_us) for time_us, pipeline in cuts]
     best = min(cuts, key=lambda pair: pair[0])[1]
     whole, tuned = problem_of(best), []
-    for part in best.parts:
-        problem, own = problem_of(part), selector.for_parts(whole, request)
+    for index, part in enumerate(best.parts):
+        problem, own = problem_of(part), selector.for_parts(whole, request)._replace(part=index)
         found = search(problem, request.hw, selector.contenders(problem, own), budget).best
         origin = attrs.evolve(origin_of(found.tiling), whole=whole)
         tuned.append(Trial(tiling_from(origin), found.time_us))

@@ -147,10 +147,13 @@ class Request(NamedTuple):
     # For a part: the whole function, whose settings it takes, and the project's entries for that.
     whole: Operator | None = None
     entries: tuple[Layer, ...] = ()
+    part: int | None = None
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return self.hw, exact_key(self.strategy), exact_key(self.config), self.whole, self.entries
+        """What a search for cuts depends on."""
+        shared = tuple(x for x in self.entries if x.part is None and (x.prefer or x.sections))
+        return self.hw, exact_key(self.config), self.whole, shared
 
 
 class Unserved(NoTilingError):
@@ -194,9 +197,10 @@ class Selector:
 
     def contenders(self, problem: Problem, request: Request) -> Contenders:
         """The strategies to try, in order."""
-        hw, strategy, config, whole, entries = request
+        hw, strategy, config, whole, entries, part = request
         if whole is None and self._project:
             entries = self._project.layers(problem, hw)
+        entries = entries and tuple(each for each in entries if each.part in (None, part))
         key = (problem.signature, hw, entries, exact_key(strategy), exact_key(config))
         if (found := self._known.get(key)) is None:
             if len(self._known) >= _REMEMBERED:

@@ -3,10 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tilecore.report import plan_sections, run_sections
+from tilecore.engine.pipeline import Pipeline
+from tilecore.report import pipelines, plan_sections, run_sections
 from tilecore.report.document import Block, Chapter, Picture, Section, Table
 from tilecore.report.study import Study
-from tilecore.report.text import headline, labelled, shapes_text, split_lines, used_bytes
+from tilecore.report.text import (
+    headline,
+    labelled,
+    most_blocks,
+    shapes_text,
+    split_lines,
+    used_bytes,
+)
 from tilecore.values.hardware import MEMORIES
 
 Writer = Callable[[Study], Iterable[Block]]
@@ -51,8 +59,18 @@ def _title(study: Study) -> str:
 
 
 def short_form(study: Study) -> str:
+    if isinstance(study.tiling, Pipeline):
+        return "\n".join([_title(study), "", *pipelines.short_form(study, study.tiling)])
     lines = [line for label, each in _summary(study) for line in labelled(label, each)]
     return "\n".join([_title(study), "", *lines])
+
+
+def chapters_of(study: Study, draw: Callable[[Study], Sequence[Picture]]) -> list[Chapter]:
+    """One for each launch, after one on the whole if that is a pipeline."""
+    chapters = [chapter_of(part, draw(part)) for part in study.parts]
+    if isinstance(study.tiling, Pipeline):
+        chapters.insert(0, pipelines.chapter(_title(study), study, study.tiling))
+    return chapters
 
 
 def chapter_of(study: Study, pictures: Sequence[Picture]) -> Chapter:
@@ -79,7 +97,7 @@ def side_by_side(studies: Sequence[tuple[str, Study | None]]) -> Table:
 
 def _figures(study: Study) -> Mapping[str, Any]:
     tiling = study.tiling
-    figures: dict[str, Any] = {"strategy": tiling.strategy, "block_dim": tiling.block_dim}
+    figures: dict[str, Any] = {"strategy": tiling.strategy, "block_dim": most_blocks(tiling)}
     for memory in MEMORIES:
         if used := used_bytes(tiling, memory):
             figures[f"{memory.upper()} bytes"] = f"{used} of {tiling.hw.capacity(memory)}"
@@ -89,5 +107,5 @@ def _figures(study: Study) -> Mapping[str, Any]:
         found = study.estimate
         figures["estimate (us)"], figures["roofline (us)"] = found.time_us, found.bound_us
         figures["cores in use"] = f"{found.core_efficiency:.0%}"
-    data = tiling.to_dict()["data"]
+    data = tiling.to_dict().get("data", {"launches": len(tiling.parts)})
     return figures | {name: value for name, value in data.items() if not isinstance(value, list)}

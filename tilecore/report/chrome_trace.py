@@ -15,6 +15,14 @@ _OTHER_STEPS = 30_000  # shared among the other cores
 Event = dict[str, Any]
 
 
+def traces_of(study: Study) -> Iterator[list[Event]]:
+    """One for each launch, which starts when the one before it ends."""
+    start = 0.0
+    for part in study.parts:
+        yield [x | {"ts": start + x["ts"]} if "ts" in x else x for x in trace_events(part)]
+        start += part.estimate.time_us
+
+
 def trace_events(study: Study) -> Iterator[Event]:
     """A process for each core, with a thread for each pipe."""
     model, found = Model(study.log), study.estimate

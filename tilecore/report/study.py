@@ -13,7 +13,10 @@ from tilecore.device.log import Log
 from tilecore.engine import timing
 from tilecore.engine.engine import Engine
 from tilecore.engine.execution import audited
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.pipeline_runs import pipeline_report
 from tilecore.engine.search import Trial
+from tilecore.engine.selection import Refusal
 from tilecore.engine.tiling import Origin, Tiling, origin_of
 from tilecore.graph.graph import Node
 from tilecore.graph.schedule import Program
@@ -35,6 +38,18 @@ class Study:
         return origin_of(self.tiling)
 
     @cached_property
+    def parts(self) -> tuple["Study", ...]:
+        """One for each launch. All but the report and the estimate are for those only."""
+        if not isinstance(self.tiling, Pipeline):
+            return (self,)
+        return tuple(Study(self.engine, part) for part in self.tiling.parts)
+
+    @property
+    def refusals(self) -> tuple[Refusal, ...]:
+        tiling = self.tiling
+        return tiling.launches.refusals if isinstance(tiling, Pipeline) else self.origin.refusals
+
+    @cached_property
     def shapes(self) -> Mapping[Node, Shape]:
         problem = self.origin.problem
         return problem.graph.shapes(problem.shapes.inputs)
@@ -43,8 +58,10 @@ class Study:
     def _audited(self) -> tuple[Report, Log | None]:
         return audited(self.tiling)
 
-    @property
+    @cached_property
     def report(self) -> Report:
+        if isinstance(self.tiling, Pipeline):
+            return pipeline_report(self.tiling, [part.report for part in self.parts])
         return self._audited[0]
 
     @property

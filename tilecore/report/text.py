@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tilecore.engine.pipeline import Pipeline, tensor_names
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.values.hardware import MEMORIES
 from tilecore.values.report import Report
@@ -78,6 +79,30 @@ def headline(tiling: Tiling) -> str:
     return f"{call_text(tiling)} on {printable(tiling.hw.name)}"
 
 
+def title_of(tiling: Tiling) -> str:
+    """The call, and how it is launched."""
+    if isinstance(tiling, Pipeline):
+        return f"{headline(tiling)}: {tiling.strategy} of {len(tiling.parts)} launches"
+    return f"{headline(tiling)}: {tiling.strategy}, block_dim {tiling.block_dim}"
+
+
+def most_blocks(tiling: Tiling) -> int:
+    return max(part.block_dim for part in tiling.parts)
+
+
+def changes_text(tiling: Tiling, before: Tiling | None) -> str:
+    """The settings in which a tiling departs from another of the same call."""
+    if not isinstance(tiling, Pipeline):
+        old = before.config if before else {}
+        return settings_text(
+            {k: v for k, v in tiling.config.items() if v not in (None, old.get(k))}
+        )
+    if not isinstance(before, Pipeline) or before.launches.cut != tiling.launches.cut:
+        return f"another cut, of {len(tiling.parts)} launches"
+    changes = enumerate(map(changes_text, tiling.parts, before.parts))
+    return "; ".join(f"part {index}: {each}" for index, each in changes if each)
+
+
 def report_text(report: Report, when_ok: str) -> str:
     count = len(report.faults)
     lines = [
@@ -100,7 +125,11 @@ def problem_columns(tiling: Tiling) -> dict[str, Any]:
 
 
 def used_bytes(tiling: Tiling, memory: str) -> int:
-    return sum(each.bytes * each.count for each in tiling.buffers if each.memory == memory)
+    """The most that any of its launches uses."""
+    return max(
+        sum(each.bytes * each.count for each in part.buffers if each.memory == memory)
+        for part in tiling.parts
+    )
 
 
 def split_lines(tiling: Tiling) -> list[str]:
@@ -112,7 +141,30 @@ def split_lines(tiling: Tiling) -> list[str]:
 
 
 def tiling_text(tiling: Tiling) -> str:
-    return "\n".join(_tiling_lines(tiling))
+    if not isinstance(tiling, Pipeline):
+        return "\n".join(_tiling_lines(tiling))
+    parts = (f"part {index}: {tiling_text(part)}" for index, part in enumerate(tiling.parts))
+    head = [f"{headline(tiling)} -> {shapes_text(tiling.outputs)}", pipeline_summary(tiling)]
+    tables = [table(rows, "  ") for rows in (part_rows(tiling), slot_rows(tiling)) if rows[1:]]
+    return "\n\n".join([*head, *tables, *parts])
+
+
+def pipeline_summary(pipeline: Pipeline) -> str:
+    count, room = len(pipeline.parts), pipeline.workspace_bytes
+    return f"A pipeline of {count} launches, which share {room} bytes of workspace."
+
+
+def part_rows(pipeline: Pipeline) -> list[tuple[Any, ...]]:
+    rows = [
+        (index, part.strategy, part.block_dim, *map(", ".join, tensor_names(part)))
+        for index, part in enumerate(pipeline.parts)
+    ]
+    return [("part", "strategy", "block_dim", "reads", "writes"), *rows]
+
+
+def slot_rows(pipeline: Pipeline) -> list[tuple[Any, ...]]:
+    rows = [(x.name, x.offset, x.bytes, f"{x.first} to {x.last}") for x in pipeline.slots]
+    return [("workspace", "offset", "bytes", "parts"), *rows]
 
 
 def _tiling_lines(tiling: Tiling) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Trying one case: `check` where that is quick, else `audit`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import attrs
@@ -9,10 +9,12 @@ import numpy as np
 
 from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
-from tilecore.engine.check import compare
+from tilecore.engine.check import compare, compare_parts
 from tilecore.engine.execution import outputs_of
+from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.pipeline_runs import pipeline_report
 from tilecore.engine.samples import sample_inputs
-from tilecore.engine.tiling import Tiling, launch_of, origin_of
+from tilecore.engine.tiling import Tiling, launch_of, origin_of, problem_of
 from tilecore.sweep.trial import Space, Trial
 from tilecore.values.arith import product
 from tilecore.values.errors import InputError, LimitError, TilecoreError, Unsupported
@@ -68,18 +70,17 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
 
             report = check_source(tiling, None, seed, rules.strict, _THRIFT)
             return Verdict("checked", tiling.strategy, _failures(report.faults))
-        report, log = audit_launch(attrs.evolve(launch_of(tiling), thrift=_THRIFT), rules.strict)
+        launches = [attrs.evolve(launch_of(part), thrift=_THRIFT) for part in tiling.parts]
+        reports, logs = zip(*(audit_launch(launch, rules.strict) for launch in launches))
+        report = pipeline_report(tiling, reports) if isinstance(tiling, Pipeline) else reports[0]
         failures = [Failure(fault.rule, fault.message) for fault in report.faults]
         if (trial.config, trial.hw_set) != (space.pinned.config, space.pinned.hw_set):
             # The sweep's own settings and memories need not leave any scratch.
             failures = [each for each in failures if each.rule != "instruction"]
         if not failures and rules.idle and not trial.config:
-            failures += _idle_cores(log)
-        if not failures and _is_quick(tiling, log):
-            depth = "checked"
-            faults = compare(tiling, log, None, seed).faults
-            failures = [Failure(fault.rule, fault.message) for fault in faults]
-            failures = failures or _order_matters(tiling, log, seed)
+            failures += [each for log in logs for each in _idle_cores(log)]
+        if not failures and _is_quick(tiling, logs):
+            depth, failures = "checked", _wrong_numbers(tiling, logs, seed)
     except LimitError:
         return Verdict("skipped", tiling.strategy)
     except Unsupported:
@@ -91,6 +92,13 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
     return Verdict(depth, tiling.strategy, tuple(failures))
 
 
+def _wrong_numbers(tiling: Tiling, logs: Sequence[Log], seed: int) -> list[Failure]:
+    if isinstance(tiling, Pipeline):
+        return list(_failures(compare_parts(tiling, logs, None, seed).faults))
+    failures = _failures(compare(tiling, logs[0], None, seed).faults)
+    return list(failures) or _order_matters(tiling, logs[0], seed)
+
+
 def _failures(faults: Iterable[Fault]) -> tuple[Failure, ...]:
     return tuple(Failure(fault.rule, fault.message) for fault in faults)
 
@@ -100,11 +108,11 @@ def _crash(error: BaseException) -> Failure:
     return Failure("crash", f"{name}{error}")
 
 
-def _is_quick(tiling: Tiling, log: Log) -> bool:
-    problem = origin_of(tiling).problem
+def _is_quick(tiling: Tiling, logs: Sequence[Log]) -> bool:
+    problem = problem_of(tiling)
     largest = max(map(product, problem.traced_shapes.values()))
     steps = touched = 0
-    for step, batch, _ in log.steps():
+    for step, batch, _ in (each for log in logs for each in log.steps()):
         steps += len(batch.cores)
         touched += len(batch.cores) * sum(product(region.shape) for region in step.reads)
     largest = max(largest, tiling.workspace_bytes // 16)

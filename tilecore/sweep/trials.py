@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from tilecore.engine.engine import Chip
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.sweep.forms import Forms
 from tilecore.sweep.judge import CHECKED_ELEMENTS
@@ -51,7 +52,7 @@ class Trials:
         self._changer = Forms(space, self._forms[0], rng)
         self._richness = len(ties_of(space, self._forms[0]))
         # By strategy and key, so that rare ones are followed up as often as common ones.
-        self._seen: dict[tuple[str, int], list[_Seen]] = {}
+        self._seen: dict[tuple[Any, ...], list[_Seen]] = {}
         self._novel: list[_Seen] = []  # the first of each kind, until its brinks are tried
 
     def __iter__(self) -> Iterator[Trial]:
@@ -73,8 +74,7 @@ class Trials:
             waited = 0
             tiling = self._space.outcome(trial)
             if isinstance(tiling, Tiling) and ties and self._is_worth_following(trial):
-                kind = (tiling.strategy, tiling.tiling_key)
-                seen = self._seen.setdefault(kind, [])
+                seen = self._seen.setdefault(_kind(tiling), [])
                 seen.append(_Seen(trial, ties, tiling))
                 if len(seen) == 1:
                     self._novel.append(seen[0])
@@ -197,7 +197,7 @@ class Trials:
     def _with_another_strategy(self, trial: Trial) -> Trial:
         """One that a higher priority hides."""
         space, tiling = self._space, self._space.outcome(trial)
-        if not isinstance(tiling, Tiling):
+        if not isinstance(tiling, Tiling) or isinstance(tiling, Pipeline):
             return trial
         problem, hw = origin_of(tiling).problem, space.engine.hardware(trial.chip)
         field = space.engine._contenders(problem, hw, trial.strategy, trial.config)
@@ -208,9 +208,8 @@ class Trials:
         """Sizes on and beside the tiles and the cores' shares that a record names."""
         rng, tiling = self._rng, seen.tiling
         numbers = [n for n in _numbers(tiling) if 1 < n < 2**24] or [2]
-        unit = rng.choice(numbers) * rng.choice(
-            [1, 1, 2, 3, tiling.block_dim, tiling.block_dim + 1]
-        )
+        blocks = max(part.block_dim for part in tiling.parts)
+        unit = rng.choice(numbers) * rng.choice([1, 1, 2, 3, blocks, blocks + 1])
         tie = rng.choice(seen.ties)
         for n in rng.sample([unit - 1, unit, unit + 1], 2):
             yield with_tie(self._space, seen.trial, tie, n)
@@ -225,8 +224,8 @@ class Trials:
             tiling = space.outcome(trial) if space.accepts(trial) else None
             if not isinstance(tiling, Tiling):
                 return None
-            watched = _numbers(tiling)[field : field + 1] or tiling.block_dim
-            return tiling.strategy, tiling.tiling_key, watched
+            watched = _numbers(tiling)[field : field + 1] or [x.block_dim for x in tiling.parts]
+            return _kind(tiling), watched
 
         now = max(1, tie.value(space.sizes(seen.trial)))
         far = rng.choice([1, awkward(rng, now * 2 ** rng.randint(1, 6))])
@@ -247,7 +246,9 @@ class Trials:
 
     def _other_settings(self, seen: _Seen) -> Iterator[Trial]:
         """A tuning candidate, a few settings at random, or the largest that is not refused."""
-        space, rng, origin = self._space, self._rng, origin_of(seen.tiling)
+        space, rng, is_cut = self._space, self._rng, isinstance(seen.tiling, Pipeline)
+        tiling = rng.choice(seen.tiling.parts) if is_cut else seen.tiling
+        origin = origin_of(tiling)
         match, pinned = origin.match, space.pinned.config
         taken = {keys_of(type(match.settings)).get(key.lower()) for key in pinned}
         free = {k: v for k, v in declared(type(match.settings)).items() if k not in taken}
@@ -256,16 +257,18 @@ class Trials:
 
         def with_settings(changes: Any) -> Trial:
             config = FrozenMap({k: v for k, v in changes.items() if k in free} | pinned)
-            return attrs.evolve(seen.trial, config=config, strategy=seen.tiling.strategy)
+            return attrs.evolve(
+                seen.trial, config=config, strategy=None if is_cut else tiling.strategy
+            )
 
         names = rng.sample(list(free), rng.randint(1, min(3, len(free))))
-        yield with_settings({name: self._setting(free[name], seen.tiling, name) for name in names})
+        yield with_settings({name: self._setting(free[name], tiling, name) for name in names})
         offered = match.strategy.candidates(
             origin.problem.shapes, match.facts, match.hw, match.settings
         )
         if candidates := list(islice(offered, 20)):
             yield with_settings(rng.choice(candidates))
-        name, now = names[0], seen.tiling.config[names[0]]
+        name, now = names[0], tiling.config[names[0]]
         if type(now) is int and not free[name].choices:
             edge = _flip(lambda n: space.is_refused(with_settings({name: n})), now, 64 * now + 1)
             yield from (with_settings({name: n}) for n in edge[:1])
@@ -284,10 +287,14 @@ class Trials:
         return rng.choice([n for n in (*_NUMBERS, *nearby) if spec.low <= n <= spec.high] or [now])
 
 
+def _kind(tiling: Tiling) -> tuple[Any, ...]:
+    return tuple((part.strategy, part.tiling_key) for part in tiling.parts)
+
+
 def _numbers(tiling: Tiling) -> list[int]:
-    """The whole numbers of a record, in order."""
-    fields = layout_for(tiling).fields
-    items = (item for field in fields for item in field.items(getattr(tiling.data, field.name)))
+    """The whole numbers of its records, in order."""
+    fields = [(field, part.data) for part in tiling.parts for field in layout_for(part).fields]
+    items = (item for field, data in fields for item in field.items(getattr(data, field.name)))
     return [item for item in items if type(item) is int]
 
 

@@ -9,9 +9,10 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT
 
+from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.project import SELECTORS, Project, comparable, read_entry, selector
 from tilecore.engine.registry import Registry
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.tiling import Tiling, problem_of
 from tilecore.values.costs import Costs
 from tilecore.values.destinations import locked
 from tilecore.values.errors import ConfigError, HardwareError
@@ -22,19 +23,19 @@ from tilecore.values.settings import keys_of
 from tilecore.values.version import FORMAT
 
 
-def entry_for(tiling: Tiling) -> dict[str, Any]:
-    """The entry of a project file under which `tile` gives this tiling for its problem."""
-    entry = {
+def entries_for(tiling: Tiling) -> list[dict[str, Any]]:
+    """The entries of a project file under which `tile` gives this tiling for its problem."""
+    call = {
         "op": tiling.op,
         "hw": tiling.hw.name,
-        "inputs": origin_of(tiling).problem.present,
+        "inputs": problem_of(tiling).present,
         "dtype": tiling.dtype if isinstance(tiling.dtype, str) else [*filter(None, tiling.dtype)],
         "attrs": {name: selector(value) for name, value in tiling.attrs.items()} or None,
-        "prefer": [tiling.strategy],
-        tiling.strategy: _without_none(tiling.config),
     }
-    found: dict[str, Any] = plain(_without_none(entry))
-    return found
+    own = [{"prefer": [x.strategy], x.strategy: _without_none(x.config)} for x in tiling.parts]
+    if isinstance(tiling, Pipeline):
+        own = [{"cut": tiling.launches.rank}, *({"part": at, **x} for at, x in enumerate(own))]
+    return [plain(_without_none(call | each)) for each in own]
 
 
 def save_entries(path: Path, entries: Iterable[Mapping[str, Any]], registry: Registry) -> None:
@@ -131,6 +132,7 @@ def _selection(table: Mapping[str, Any], registry: Registry) -> tuple[Any, ...]:
         chip.name if chip else entry.hw,
         entry.inputs,
         dtypes,
+        entry.layer.part,
         *sorted((name, comparable(value)) for name, value in entry.attrs.items()),
     )
 

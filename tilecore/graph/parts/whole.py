@@ -41,6 +41,8 @@ class Whole:
         sizes = trace.at(present).sizes
         for node in graph.nodes:
             sizes.shape(node)
+        for rule, nodes in graph.rules:
+            sizes.apply(rule, nodes)
         self.shapes: Mapping[Node, Terms] = {node: sizes.shape(node) for node in graph.nodes}
         self.guards = tuple(sizes.guards.conditions)
         self.variables = variables_of(graph.inputs)
