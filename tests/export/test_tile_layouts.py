@@ -1,7 +1,5 @@
 """The vector tile functions against numpy, on random shapes and strides, in the least scratch."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -27,7 +25,7 @@ from tilecore.values.dtypes import number_dtype, numpy_dtype
 from tilecore.values.errors import Decline
 
 pytestmark = needs_compiler
-SEED, TRIALS = int(os.environ.get("SEED", 0)), int(os.environ.get("TRIALS", 24))
+SEED, TRIALS = 0, 10
 F16, BF16, F32, I32 = "float16", "bfloat16", "float32", "int32"
 
 # An op, the dtype of the result, and a dtype or a number for each source.

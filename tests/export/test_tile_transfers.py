@@ -85,8 +85,7 @@ def multiplying(dtype, relu):
             calls.load(row, tensor(3, F32), "0", None),
             calls.copy(table, row),
             f"if (w[11]) {calls.copy(sums, table)}",
-            f"for (int64_t done = 0; done < {k}; done += 32) {{"
-            f"int64_t depth = min(32, {k} - done)",
+            f"for (int64_t done = 0; done < {k}; done += 32) {{int64_t depth = min(32, {k} - done)",
             calls.copy(left, view(dtype, "a1", [m, "depth"], words(3, 2), "done * w[4]", "l1")),
             calls.copy(right, view(dtype, "b1", ["depth", n], words(5, 2), "done * w[5]", "l1")),
             calls.mmad(sums, left, right, "!w[11] && !done"),

@@ -40,7 +40,9 @@ static void trials(void (*step)(const Trial&, tiles::Scratch)) {{
     const int64_t* words = (const int64_t*)given[0];
     for (int64_t at = 0; at < words[0]; ++at) {{
         t.words = words + 1 + at * {1 + 4 * _WORDS};
-        for (int k = 0; k < 4; ++k) DataCopy(t.buffers[k], gm<uint8_t>(1)[(4 * at + k) * size], size);
+        for (int k = 0; k < 4; ++k) {{
+            DataCopy(t.buffers[k], gm<uint8_t>(1)[(4 * at + k) * size], size);
+        }}
         PipeBarrier<PIPE_ALL>();
         step(t, {{rest, t.words[0]}});
         PipeBarrier<PIPE_ALL>();

@@ -166,6 +166,9 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
     repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in regions)
     op = step.op if step.kind == "map" else None
     issues, vectors = issues * step.repeats, vectors * step.repeats
+    if any(size > 1 and not stride for size, stride in zip(target.shape, target.strides)):
+        return Compute(op, issues, vectors, "fold", int64=int64)  # its repeats add into one result
+    repeats &= step.kind != "take" or len(target.shape) > 1  # Gather is as slow from any table
     return Compute(op, issues, vectors, "broadcast" if repeats else "plain", int64=int64)
 
 
@@ -211,7 +214,8 @@ def _loop_nest(regions: Sequence[Region]) -> list[int]:
         + [step if size > 1 else 0 for size, step in zip(each.shape, each.strides)]
         for each in regions
     ]
-    axes = sorted((steps, size) for size, *steps in zip(shape, *strides) if size > 1)
+    axes = [(steps, size) for size, *steps in zip(shape, *strides) if size > 1]
+    axes.sort(key=lambda axis: (not axis[0][0], axis))
     sizes = [1]
     following = [min(abs(step), 1) for step in axes[0][0]] if axes else []
     for steps, size in axes:

@@ -198,7 +198,7 @@ UNARY(Tan, PLAIN, OR_WHOLE, __builtin_tanf(x), "tan", 10, 4, InPlace::FORBIDDEN,
 UNARY(Asin, PLAIN, OR_WHOLE, __builtin_asinf(x), "arcsin", 6, 2)
 UNARY(Acos, PLAIN, OR_WHOLE, __builtin_acosf(x), "arccos", 6, 2)
 UNARY(Atan, AtanConfig, OR_WHOLE, __builtin_atanf(x), "arctan", 12, 5)
-UNARY(Erf, ErfConfig, OR_WHOLE, __builtin_erff(x), 24, 8, 3)
+UNARY(Erf, ErfConfig, OR_WHOLE, __builtin_erff(x), "erf", 8, 3)
 UNARY(Erfc, PLAIN, OR_WHOLE, __builtin_erfcf(x), 40, 16, 7)
 UNARY(Lgamma, PLAIN, COUNTED, __builtin_lgammaf(x), 80, 13, 8, InPlace::FORBIDDEN, ANY_SIZE, true)
 UNARY(Sigmoid, PLAIN, OR_WHOLE, logistic(x), 7, 1, 1)

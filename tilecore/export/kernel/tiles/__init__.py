@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 import attrs
+import numpy as np
 
 from tilecore.export.kernel.tiles.operations import c_type, struct, struct_arguments, struct_name
 from tilecore.graph.folds import neutral
@@ -145,7 +146,7 @@ class Calls:
         parameters = [self._operation(recipe), f"0b{sum(1 << axis for axis in axes):b}"]
         if weights is not None:
             terms = (Operand(recipe.dtype),) * 2
-            product = self._on_each(recipes.map_recipe, _MULTIPLY, recipe.dtype, terms)
+            product = self._on_each(recipes.map_recipe, MAPS[np.multiply], recipe.dtype, terms)
             parameters.append(self._operation(product))
         empty = neutral(primitive_of(op).reference, dst.dtype)  # type: ignore[arg-type]
         name = f"Fold<{', '.join(parameters)}>"
@@ -230,9 +231,6 @@ class Calls:
         value = f"TILES_950 ? {sizes[True]} : {sizes[False]}" if len(sizes) > 1 else size
         why = " Select keeps the end of the 910B's." if self._selects and False in sizes else ""
         return f"// The UB for buffers and scratch.{why}\nconstexpr int64_t kUbBytes = {value};\n"
-
-
-_MULTIPLY = next(each for each in MAPS.values() if each.name == "multiply")
 
 
 @cache

@@ -34,7 +34,8 @@ struct Nz {
 
 // Rows that are further apart than one copy can skip are copied one by one.
 template <typename T>
-__aicore__ inline void LoadL1(const Tile<T, 2>& tile, const GlobalTensor<T>& tensor, int64_t offset, const Dims<2>& strides)
+__aicore__ inline void LoadL1(const Tile<T, 2>& tile, const GlobalTensor<T>& tensor, int64_t offset,
+                              const Dims<2>& strides)
 {
     const Nz<T> nz(tile);
     const int64_t stride = strides[nz.isTransposed];
@@ -164,7 +165,8 @@ template <typename T, typename S>
 __aicore__ inline void LoadBias(const Tile<T, 1>& dst, const Tile<S, 1>& src)
 {
     const int64_t length = Parts(src.shape[0] * sizeof(S), 2 * kBlockBytes) * (TILES_950 ? 2 : 1);
-    AscendC::DataCopy(dst.buffer[dst.offset], src.buffer[src.offset], AscendC::DataCopyParams{1, static_cast<uint16_t>(length), 0, 0});
+    AscendC::DataCopy(dst.buffer[dst.offset], src.buffer[src.offset],
+                      AscendC::DataCopyParams{1, static_cast<uint16_t>(length), 0, 0});
 }
 
 // Nothing but Mmad writes to L0C, so the next Mmad starts from the bias.
@@ -176,7 +178,8 @@ __aicore__ inline void StartFromBias(Scratch& scratch, const Tile<T, 1>& bias)
 }
 
 template <typename Sum, typename T>
-__aicore__ inline void Mmad(Scratch& scratch, const Tile<Sum, 2>& sums, const Tile<T, 2>& a, const Tile<T, 2>& b, bool init)
+__aicore__ inline void Mmad(Scratch& scratch, const Tile<Sum, 2>& sums, const Tile<T, 2>& a, const Tile<T, 2>& b,
+                            bool init)
 {
     if (sums.offset != 0 || a.offset != 0 || b.offset != 0) {
         AscendC::Trap();
@@ -201,7 +204,8 @@ __aicore__ inline void Mmad(Scratch& scratch, const Tile<Sum, 2>& sums, const Ti
 
 // `sums` is a whole product, and the tensor's rows are dense.
 template <bool kRelu = false, typename T, typename Sum>
-__aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& tensor, int64_t offset, const Tile<Sum, 2>& sums,
+__aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& tensor, int64_t offset,
+                                const Tile<Sum, 2>& sums,
                                 const Dims<2>& strides)
 {
     if (sums.offset != 0 || scratch.hasBias) {
@@ -219,7 +223,8 @@ __aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& t
 }
 
 template <bool kRelu = false, typename T, typename Sum>
-__aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& tensor, int64_t offset, const Tile<Sum, 2>& sums)
+__aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& tensor, int64_t offset,
+                                const Tile<Sum, 2>& sums)
 {
     StoreL0C<kRelu>(scratch, tensor, offset, sums, DenseStrides(sums.shape));
 }

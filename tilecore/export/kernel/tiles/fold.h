@@ -11,7 +11,8 @@ namespace tiles {
 template <typename Op, typename Product, typename D, typename S, typename W>
 class Folder {
 public:
-    __aicore__ inline Folder(const Scratch& scratch, const LocalTensor<D>& dst, const LocalTensor<S>& src, const W& weights)
+    __aicore__ inline Folder(const Scratch& scratch, const LocalTensor<D>& dst, const LocalTensor<S>& src,
+                             const W& weights)
         : scratch_(scratch), dst_(dst), src_(src), weights_(weights) {}
 
     __aicore__ inline void Run(Nest kept, Nest folded)

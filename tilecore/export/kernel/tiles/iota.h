@@ -38,7 +38,8 @@ __aicore__ inline void Iota(Scratch scratch, const Tile<D, 1>& dst, Start start,
     for (int64_t first = 0; first < count; first += values.GetSize()) {
         const int64_t size = Least(values.GetSize(), count - first);
         Count(values, first, Convert<T>(start), Convert<T>(step), size);
-        Copy(scratch, Tile<D, 1>{dst.buffer, dst.offset + first * stride, {size}, {stride}}, Tile<T, 1>{values, 0, {size}, {1}});
+        Copy(scratch, Tile<D, 1>{dst.buffer, dst.offset + first * stride, {size}, {stride}},
+             Tile<T, 1>{values, 0, {size}, {1}});
     }
 }
 

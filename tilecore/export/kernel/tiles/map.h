@@ -60,7 +60,9 @@ private:
             needs.holdsPieces = needs.holdsPieces || hasResult || !Op::kRepeats;
             Cut(needs, slotLanes, isAligned ? 0 : kBlockBytes);
             const int64_t used = Least(mostRows_, rows_.size) * RoundUp(mostColumns_ + kBlockBytes, kGrain);
-            a_.Reserve(scratch, slotLanes, used), b_.Reserve(scratch, slotLanes, used), c_.Reserve(scratch, slotLanes, used);
+            a_.Reserve(scratch, slotLanes, used);
+            b_.Reserve(scratch, slotLanes, used);
+            c_.Reserve(scratch, slotLanes, used);
             spare_ = needs.hasSpare ? Carve<float>(scratch, slotLanes) : spare_;
             result_ = hasResult ? Carve<float>(scratch, slotLanes).template ReinterpretCast<Out>() : result_;
         }
@@ -80,12 +82,16 @@ private:
             const int64_t width = RoundUp(Least(head, kLanes - 1) + mostColumns_, kGrain);
             rows = all_.isFlat ? (slotLanes - head) / columns : Least(slotLanes / width, rows);
         }
-        const bool isByRow = (!Op::kRepeats && columns >= kLongRow) || (!all_.isFlat && all_.down.strides[0] % kLanes != 0);
+        const bool isByRow =
+            (!Op::kRepeats && columns >= kLongRow) || (!all_.isFlat && all_.down.strides[0] % kLanes != 0);
         mostRows_ = isByRow ? 1 : Whole(Least(rows, needs.mostRows), kLanes);
     }
 
     // A multiple of `unit` if it can be, so that the next piece starts as this one does.
-    __aicore__ static inline int64_t Whole(int64_t size, int64_t unit) { return size > unit ? RoundDown(size, unit) : size; }
+    __aicore__ static inline int64_t Whole(int64_t size, int64_t unit)
+    {
+        return size > unit ? RoundDown(size, unit) : size;
+    }
 
     __aicore__ inline void RunRows(const Offsets& start, int64_t rows)
     {
@@ -129,7 +135,8 @@ private:
         if constexpr (Op::kRepeats) {
             Issue<Op>(piece.Extent(), y, a, b);
         } else {
-            Op::Run(rest_, Lane(y, 0, 0), Lane(a, 0, 0), Lane(b, 0, 0), Lane(c, 0, 0), static_cast<int32_t>(piece.Lanes()));
+            Op::Run(rest_, Lane(y, 0, 0), Lane(a, 0, 0), Lane(b, 0, 0), Lane(c, 0, 0),
+                    static_cast<int32_t>(piece.Lanes()));
         }
     }
 
@@ -149,7 +156,8 @@ private:
 
 // Sources are whole buffers, in which `nest` places them, or scalars.
 template <typename Op, typename D, typename A, typename B = None, typename C = None>
-__aicore__ inline void MapNest(const Scratch& scratch, Nest nest, const LocalTensor<D>& dst, const A& a, const B& b = {},
+__aicore__ inline void MapNest(const Scratch& scratch, Nest nest, const LocalTensor<D>& dst, const A& a,
+                               const B& b = {},
                                const C& c = {})
 {
     if (nest.Count() > 0) {
@@ -199,7 +207,8 @@ __aicore__ inline void Fill(const Scratch& scratch, const Tile<D, Rank>& dst, Sc
     if constexpr (sizeof(D) == 1) {
         Map<Move<D, half>>(scratch, dst, Convert<D>(value));
     } else if constexpr (sizeof(D) == 8) {  // each half of every element
-        Tile<int32_t, Rank> words = {dst.buffer.template ReinterpretCast<int32_t>(), 2 * dst.offset, dst.shape, dst.strides};
+        Tile<int32_t, Rank> words =
+            {dst.buffer.template ReinterpretCast<int32_t>(), 2 * dst.offset, dst.shape, dst.strides};
         for (int axis = 0; axis < Rank; ++axis) {
             words.strides[axis] *= 2;
         }

@@ -12,7 +12,8 @@ constexpr int64_t kMostGapBytes = TILES_950 ? (1LL << 40) - 1 : UINT32_MAX;
 
 // The bits of T, as a type that every chip copies.
 template <typename T>
-using Copied = std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, uint8_t, T>>;
+using Copied =
+    std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, uint8_t, T>>;
 
 template <typename T>
 class Transfer {
@@ -79,7 +80,8 @@ private:
         const GlobalTensor<T> global = global_[static_cast<uint64_t>(start.of[1])];
 #if TILES_950
         if (isCompact && kLoads) {
-            AscendC::DataCopyPad<T, AscendC::PaddingMode::Compact>(local, global, params, AscendC::DataCopyPadExtParams<T>{});
+            AscendC::DataCopyPad<T, AscendC::PaddingMode::Compact>(local, global, params,
+                                                                   AscendC::DataCopyPadExtParams<T>{});
             return;
         }
         if (isCompact) {
@@ -140,7 +142,8 @@ private:
 };
 
 template <typename T, int Rank>
-__aicore__ inline void Load(const Tile<T, Rank>& tile, const GlobalTensor<T>& tensor, int64_t offset, const Dims<Rank>& strides)
+__aicore__ inline void Load(const Tile<T, Rank>& tile, const GlobalTensor<T>& tensor, int64_t offset,
+                            const Dims<Rank>& strides)
 {
     Transfer<Copied<T>>(tile, tensor, offset, strides).Load();
 }
@@ -152,7 +155,8 @@ __aicore__ inline void Load(const Tile<T, Rank>& tile, const GlobalTensor<T>& te
 }
 
 template <typename T, int Rank>
-__aicore__ inline void Store(const GlobalTensor<T>& tensor, int64_t offset, const Tile<T, Rank>& tile, const Dims<Rank>& strides)
+__aicore__ inline void Store(const GlobalTensor<T>& tensor, int64_t offset, const Tile<T, Rank>& tile,
+                             const Dims<Rank>& strides)
 {
     Transfer<Copied<T>>(tile, tensor, offset, strides).Store();
 }
@@ -164,7 +168,8 @@ __aicore__ inline void Store(const GlobalTensor<T>& tensor, int64_t offset, cons
 }
 
 template <typename T, int Rank>
-__aicore__ inline void StoreAdd(const GlobalTensor<T>& tensor, int64_t offset, const Tile<T, Rank>& tile, const Dims<Rank>& strides)
+__aicore__ inline void StoreAdd(const GlobalTensor<T>& tensor, int64_t offset, const Tile<T, Rank>& tile,
+                                const Dims<Rank>& strides)
 {
     AscendC::SetAtomicAdd<T>();
     Store(tensor, offset, tile, strides);
