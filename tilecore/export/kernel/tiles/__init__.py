@@ -98,7 +98,7 @@ class Calls:
         relu: bool = False,
     ) -> str:
         """Only a store from L0C has a `relu`."""
-        given = (tensor, offset, view, *_braced(strides))
+        given: list[Arg | str] = [tensor, offset, view, *_braced(strides)]
         if view.memory == "l0c":
             if accumulate or tensor.dtype not in FLOATS:
                 raise Decline(f"no tile function adds L0C to a tensor, or stores {tensor.dtype}")

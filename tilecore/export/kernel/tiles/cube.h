@@ -205,8 +205,7 @@ __aicore__ inline void Mmad(Scratch& scratch, const Tile<Sum, 2>& sums, const Ti
 // `sums` is a whole product, and the tensor's rows are dense.
 template <bool kRelu = false, typename T, typename Sum>
 __aicore__ inline void StoreL0C(const Scratch& scratch, const GlobalTensor<T>& tensor, int64_t offset,
-                                const Tile<Sum, 2>& sums,
-                                const Dims<2>& strides)
+                                const Tile<Sum, 2>& sums, const Dims<2>& strides)
 {
     if (sums.offset != 0 || scratch.hasBias) {
         AscendC::Trap();

@@ -157,8 +157,7 @@ private:
 // Sources are whole buffers, in which `nest` places them, or scalars.
 template <typename Op, typename D, typename A, typename B = None, typename C = None>
 __aicore__ inline void MapNest(const Scratch& scratch, Nest nest, const LocalTensor<D>& dst, const A& a,
-                               const B& b = {},
-                               const C& c = {})
+                               const B& b = {}, const C& c = {})
 {
     if (nest.Count() > 0) {
         nest.Merge();

@@ -194,7 +194,8 @@ public:
         } else if constexpr (sizeof(S) <= 4) {
             const bool movesOn = kConverts || (!Op::kRepeats && Spreads(piece));
             const auto slot = movesOn ? spare.ReinterpretCast<S>() : values_.template ReinterpretCast<S>();
-            const Rows<S> rows = Spreads(piece) ? Spread(piece, slot) : Gathered(piece, slot, buffer_, piece.start.of[K]);
+            const Rows<S> rows =
+                Spreads(piece) ? Spread(piece, slot) : Gathered(piece, slot, buffer_, piece.start.of[K]);
             if constexpr (!kConverts) {
                 if (!movesOn) {
                     return rows;
@@ -267,7 +268,8 @@ private:
     }
 
     template <typename U>
-    __aicore__ inline Rows<U> Gathered(Piece piece, const LocalTensor<U>& slot, const LocalTensor<U>& from, int64_t start)
+    __aicore__ inline Rows<U> Gathered(Piece piece, const LocalTensor<U>& slot, const LocalTensor<U>& from,
+                                       int64_t start)
     {
         const int64_t pitch = piece.down.strides[K];
         const bool repeatsRow = pitch == 0 && Op::kRepeats && !piece.isFlat;

@@ -64,8 +64,9 @@ private:
         const int32_t n = static_cast<int32_t>(count), rows = static_cast<int32_t>(rows_);
         constexpr int64_t kWords = sizeof(Index) / sizeof(int32_t);  // the low word of an index is enough
         const int64_t stride = indices_.strides[0] * kWords;
+        const int64_t offset = indices_.offset * kWords + first * stride;
         Copy(scratch_, Tile<int32_t, 1>{picked_, 0, {count}, {1}},
-             Tile<int32_t, 1>{As<int32_t>(indices_.buffer), indices_.offset * kWords + first * stride, {count}, {stride}});
+             Tile<int32_t, 1>{As<int32_t>(indices_.buffer), offset, {count}, {stride}});
         AscendC::ShiftRight(values_, picked_, 31, n), Barrier();  // -1 for a negative index
         AscendC::Muls(values_, values_, -rows, n), Barrier();
         AscendC::Add(picked_, picked_, values_, n), Barrier();
@@ -122,8 +123,8 @@ __aicore__ inline void Take(const Scratch& scratch, const Tile<T, Rank>& dst, co
         return;
     }
     row.Merge();
-    Taker<Word, Index> taker(dst.buffer.template ReinterpretCast<Word>(), table.buffer.template ReinterpretCast<Word>(),
-                             indices, {dst.shape[0], {dst.strides[0] * kWords, table.strides[0] * kWords}}, table.shape[0]);
+    const Axis picks = {dst.shape[0], {dst.strides[0] * kWords, table.strides[0] * kWords}};
+    Taker<Word, Index> taker(As<Word>(dst.buffer), As<Word>(table.buffer), indices, picks, table.shape[0]);
     if (row.rank > 0 && row.axes[0].strides[0] == 1 && row.axes[0].size * sizeof(Word) >= kLongRowBytes) {
         taker.CopyRows(scratch, row);
     } else {

@@ -12,8 +12,8 @@ constexpr int64_t kMostGapBytes = TILES_950 ? (1LL << 40) - 1 : UINT32_MAX;
 
 // The bits of T, as a type that every chip copies.
 template <typename T>
-using Copied =
-    std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, uint8_t, T>>;
+using Copied = std::conditional_t<sizeof(T) == 8, uint64_t,
+                                  std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, uint8_t, T>>;
 
 template <typename T>
 class Transfer {
