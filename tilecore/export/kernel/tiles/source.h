@@ -149,7 +149,7 @@ public:
     template <typename D>
     __aicore__ inline bool Shares(const LocalTensor<D>& other) const
     {
-        return buffer_.GetPhyAddr() == other.GetPhyAddr();
+        return As<uint8_t>(buffer_).GetPhyAddr() == As<uint8_t>(other).GetPhyAddr();
     }
 
     __aicore__ inline void Ask(bool isRegular, const Piece& all, Needs& needs)
