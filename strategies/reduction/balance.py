@@ -1,5 +1,7 @@
 """`fill_cores`: other cuts of the same pattern, which give the busiest core less to do."""
 
+import attrs
+
 from tilecore.plugin import align_up, ceil_div, product
 from tilecore.strategies.reduction.facts import ReductionFacts
 from tilecore.strategies.reduction.pattern import FOLDED, KEPT
@@ -13,6 +15,7 @@ from tilecore.strategies.reduction.tiles import (
     cut_within,
     line_cut,
     slot_room,
+    vendor_groups,
     vendor_tile,
     with_groups,
 )
@@ -41,6 +44,8 @@ def balanced(space: Space, facts: ReductionFacts) -> TileShape:
     """The best tile, where cores may share a job. It uses no fewer cores than the vendor's."""
     cores = space.cores
     best = vendor_tile(space, facts, may_group=True, may_shrink=True)
+    if best.groups > 0 and space.scratch_bytes > 0 and best.groups < cores // best.a.pieces:
+        best = with_vendors_group(space, best, facts)
     if is_balanced(best, space):
         return best
     fewest_cores, jobs = cores_of(best, cores), min(cores // 2, best.a.pieces)
@@ -61,6 +66,14 @@ def balanced(space: Space, facts: ReductionFacts) -> TileShape:
             is_done = is_balanced(best, space)
         jobs = fewer_jobs(jobs, cores)
     return best
+
+
+def with_vendors_group(space: Space, tile: TileShape, facts: ReductionFacts) -> TileShape:
+    """The vendor leaves no scratch, and its longer chunks may be dealt to more cores."""
+    whole = attrs.evolve(space, buffer_bytes=space.buffer_bytes + space.scratch_bytes)
+    r = cut_within(whole, FOLDED, slot_room(whole, tile.a.size, facts))
+    groups = vendor_groups(TileShape(tile.a, r, 0), space.cores)
+    return with_groups(tile.a, tile.r, max(tile.groups, groups), facts)
 
 
 def fewer_jobs(jobs: int, cores: int) -> int:

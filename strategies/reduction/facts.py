@@ -24,6 +24,7 @@ from tilecore.plugin import (
     itemsize,
     kind_of,
     region,
+    scratch_bytes,
     widened,
     with_rank,
 )
@@ -101,6 +102,7 @@ class ReductionFacts:
     pre: FusedRegion  # p_pre tile-sized ones, then the extra ones that folding needs
     post: FusedRegion  # p_post output-sized ones, then those of a search
     post_in_use: FusedRegion  # those of p_post that the schedule needs
+    scratch_bytes: int  # what the steps need beside them
     p_pre: int
     p_post: int
     load_bytes: int  # the narrowest element that is loaded into a tile
@@ -158,6 +160,7 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         pre=_shared(pre, "pre", p_pre, 3 if searches else 1, pre_bytes),
         post=_shared(post, "post", p_post, 3 if searches else 0, post_bytes),
         post_in_use=_shared(post, "post", _reserved("p_post", None, post), 0, post_bytes),
+        scratch_bytes=_scratch(folds, post, hw),
         p_pre=p_pre,
         p_post=p_post,
         load_bytes=load_bytes,
@@ -295,6 +298,15 @@ def _with_matrices(sweep: Sweep, partials: Sequence[str]) -> Sweep:
     return Sweep(tuple(folds), sweep.post)
 
 
+def _scratch(folds: Sequence[Fold], post: Sequence[FusedRegion], hw: Hardware) -> int:
+    regions = [*post, *(fold.pre for fold in folds)]
+    sizes = [each.with_scratch(hw, staged=True).scratch_bytes for each in regions]
+    for fold in folds:
+        ops = (fold.combine, np.where) if fold.searches else (fold.combine,)
+        sizes.append(scratch_bytes(hw, *ops, dtype=fold.dtype, staged=True))
+    return max(sizes)
+
+
 def _price(dtype: str) -> int:
     return max(LEAST_PRICE, itemsize(dtype))
 
@@ -319,4 +331,4 @@ def _shared(
         for stem, number in ((name, reserved), (f"{name}.ext", extra))
         for index in range(number)
     )
-    return attrs.evolve(max(regions, key=lambda each: each.scratch_bytes), buffers=buffers)
+    return attrs.evolve(regions[0], buffers=buffers)

@@ -15,6 +15,7 @@ from tilecore.plugin import (
     kind_of,
     neutral,
     offset_of,
+    product,
 )
 from tilecore.strategies.reduction.axes import MOST_AXES, Axes
 from tilecore.strategies.reduction.facts import POSITION, Fold, ReductionFacts
@@ -114,13 +115,15 @@ class Search:
         self._candidates, self._masks, self._slots = wide
         self._best, self._position, self._rival = narrow
         self._strides = dense_strides(operands.slots.sizes)
+        # Chips have little or no 64-bit arithmetic, so positions are widened at the end.
+        self._counter = "int32" if product(operands.slots.sizes) < 2**31 else POSITION
 
     def fold_tiles(self, fold: Fold, job: Tile, first: int, count: int) -> list[View]:
         """The best value in `count` tiles and its position, for each lane."""
         core, operands = self._core, self._operands
         lanes = (operands.lanes.size,)
         best, rival = (each.carve(lanes, fold.dtype) for each in (self._best, self._rival))
-        position = self._position.carve(lanes, POSITION)
+        position = self._position.carve(lanes, self._counter)
         slots = self._slots.carve((operands.slots.size,), "int32")
         core.iota(slots, 0)
         for number in core.loop(first, first + count):
@@ -139,16 +142,20 @@ class Search:
             # The rival's values are spent once it is known which lanes it wins.
             keeps = self._beats(self._candidates.carve((2, *lanes), "bool"), fold, best, rival)
             core.map(fold.combine, best, best, rival)
-            later = self._rival.carve(lanes, POSITION)
+            later = self._rival.carve(lanes, self._counter)
             self._place(later, slot, chunk)
             core.map(np.where, position, keeps, position, later)
         return [best, position]
 
     def fold_rows(self, fold: Fold, rows: Sequence[View]) -> list[View]:
         """The same, from a row of values and one of positions for each core of a group."""
-        values, positions = rows
+        values, given = rows
+        count, length = given.shape
+        pitch = align_up(length, self._core.block_bytes // itemsize(self._counter))
+        positions = self._slots.carve((count, pitch), self._counter)[:, :length]
+        self._core.copy(positions, given)
         best = self._best.carve(values.shape[1:], fold.dtype)
-        position = self._position.carve(values.shape[1:], POSITION)
+        position = self._position.carve(values.shape[1:], self._counter)
         self._mark_winners(fold, best, positions, values, positions, 0)
         self._core.fold(np.minimum, position, positions, 0)
         return [best, position]

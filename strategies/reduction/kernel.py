@@ -137,7 +137,11 @@ class Reducer:
         first, stop = share(self._r.r_loop_cnt_total, self._r.r_group_cnt, row)
         partials = self._folders[fold.searches].fold_tiles(fold, job, first, int(stop - first))
         at = row * product(lanes.sizes) + offset_of(job.origin, strides)
-        for matrix, view in zip(fold.matrices, partials):
+        for matrix, dtype, known in zip(fold.matrices, fold.partials, partials):
+            view = known
+            if known.dtype != dtype:
+                view = self._post[0].carve(known.shape, dtype)
+                core.copy(view, known)
             core.store(matrices[matrix], at, view.strided(job.shape, lanes.pitches), strides)
 
     def columns(self) -> Axes:

@@ -34,6 +34,7 @@ from tilecore.strategies.reduction.records import (
 from tilecore.strategies.reduction.tiles import (
     Space,
     TileShape,
+    buffer_room,
     cores_of,
     post_buffer_bytes,
     space_of,
@@ -174,7 +175,7 @@ def plan_empty(
 def empty_factor(
     results: int, cores: int, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
 ) -> int:
-    ub, price = hw.usable_ub_bytes, facts.post_bytes
+    ub, price = buffer_room(facts, hw, config), facts.post_bytes
     # The vendor divides UB before it rounds a buffer up. That stands while only the reserve,
     # which this kernel does not allocate, would overflow.
     whole = facts.p_post if config.fill_cores else facts.post_in_use.kept_bytes // price

@@ -35,6 +35,7 @@ class Space:
     cores: int
     cache_bytes: int
     staging_bytes: int
+    scratch_bytes: int
     buffer_bytes: int  # the rest of UB
     most_lanes: int
     most_elements: int
@@ -64,6 +65,11 @@ def row_unit(axes: int, facts: ReductionFacts) -> int:
     return facts.block_bytes // (facts.transfer_bytes if axes % 2 == 1 else facts.load_bytes)
 
 
+def buffer_room(facts: ReductionFacts, hw: Hardware, config: ReductionSettings) -> int:
+    """The UB for buffers. The vendor's rule leaves no scratch."""
+    return hw.usable_ub_bytes - (facts.scratch_bytes if config.fill_cores else 0)
+
+
 def space_of(
     shape: list[int], facts: ReductionFacts, hw: Hardware, config: ReductionSettings
 ) -> Space:
@@ -73,7 +79,7 @@ def space_of(
     width = list(shape)
     width[len(shape) - 1] = align_up(shape[len(shape) - 1], unit)
     staging = staging_bytes(hw) if facts.has_views else 0
-    ub = hw.usable_ub_bytes - staging
+    ub = buffer_room(facts, hw, config) - staging
     most_lanes, most_elements = MOST_LANES, ub
     if config.max_inner_a is not None:
         if config.max_inner_a < lane_unit:
@@ -110,6 +116,7 @@ def space_of(
         usable_cores(hw.vector_cores, config.max_cores),
         cache,
         staging,
+        hw.usable_ub_bytes - staging - ub,
         ub - cache,
         align_down(most_lanes, lane_unit),
         most_elements,

@@ -108,7 +108,7 @@ class Rowwise(Strategy[RowwiseFacts, RowwiseSettings, RowwiseTilingData]):
         self, shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
     ) -> Iterator[dict[str, int]]:
         """The planner's own choice scaled up and down, one setting at a time."""
-        space = space_of(shapes, facts, hw)
+        space = space_of(shapes, facts, hw, config)
         try:
             chosen = self.resolved(self.plan(shapes, facts, hw, config), facts, config)
         except Decline:

@@ -90,10 +90,12 @@ def most_that_fit(
     space: Space, facts: RowwiseFacts, choice: Choice, spare: int, group: int, wanted: int
 ) -> int:
     """About the most rows, or the longest chunk, up to `wanted`. `choice` leaves `spare`."""
+    slack = min(max(0, facts.ample_scratch - facts.least_scratch), spare // 2)
+    room, spare = space.ub_bytes - slack, spare - slack
     least = choice.rows if group == KEPT else choice.chunk
     count = min(wanted, space.ub_bytes // (choice.chunk if group == KEPT else choice.rows))
     while count > least:  # the sum is nearly linear, so this settles in a step or two
-        excess = ub_bytes(space, facts, with_count(choice, group, count)) - space.ub_bytes
+        excess = ub_bytes(space, facts, with_count(choice, group, count)) - room
         if excess <= 0:
             return count
         count = least + spare * (count - least) // (spare + excess)
@@ -133,6 +135,11 @@ def refuse(space: Space, facts: RowwiseFacts, config: RowwiseSettings, choice: C
     if rows > room // chunk:
         raise Decline(f"a tile of {rows} x {chunk} does not fit {room} bytes of UB")
     needed = ub_bytes(space, facts, choice)
+    if not facts.in_chunks and config.tile_rows is None and needed <= room + facts.least_scratch:
+        raise Decline(
+            f"a tile of {rows} x {chunk} needs {needed} bytes of UB, and scratch leaves {room}; "
+            f"set tile_rows to {rows} to take the scratch too"
+        )
     if choice.keep and facts.in_chunks:
         raise Decline(f"with keep_parameters it needs {needed} bytes of UB, and there are {room}")
     raise Decline(f"a tile of {rows} x {chunk} needs {needed} bytes of UB, and there are {room}")

@@ -15,7 +15,7 @@ def facts_of(
     graph: Graph, hw: Hardware, compute: str, *, in_chunks: bool, transposed: bool
 ) -> RowwiseFacts:
     alignment = align(graph)
-    compiler = Compiler(graph, alignment, compute, staged=transposed)
+    compiler = Compiler(graph, hw, alignment, compute, staged=transposed)
     sweeps = compiler.streamed() if in_chunks else compiler.resident()
     partials = partials_of(sweeps) if in_chunks else {}
     nodes = graph.inputs + graph.outputs
@@ -43,6 +43,8 @@ def facts_of(
         partial_bytes=tuple(map(itemsize, partials.values())),
         shared_bytes=tuple(itemsize(partials[name]) for name in partials if name != SCRATCH),
         row_bytes=_item(widths, main) + sum(compiler.temps),
+        least_scratch=compiler.scratch_bytes(tight=True),
+        ample_scratch=compiler.scratch_bytes(tight=False),
         in_chunks=in_chunks,
         has_views=graph.has_views,
         loose=tuple(int(node in loose) for node in nodes),

@@ -56,7 +56,7 @@ def plan_transposed(
 ) -> Plan[RowwiseTilingData]:
     if at_least(shapes, facts, FOLDED) > SHORT_ROW:
         raise Decline(f"it serves rows of at most {SHORT_ROW} elements", kind="unrelated")
-    space = space_of(shapes, facts, hw)
+    space = space_of(shapes, facts, hw, config)
     if len(space.shape) < 2 or space.folded[-1] == KEPT or space.folded.count(FOLDED) > 1:
         raise Decline("it serves several rows that lie along the last axis", kind="unrelated")
     if space.length > SHORT_ROW or space.shape[-2] < max(space.length, facts.lanes):
@@ -73,7 +73,7 @@ def plan_resident(
             f"a row of {length}, at {facts.row_bytes} bytes an element, "
             f"does not fit {hw.usable_ub_bytes} bytes of UB"
         )
-    space = space_of(shapes, facts, hw)
+    space = space_of(shapes, facts, hw, config)
     fewest = fewest_rows(space, facts, usable_cores(hw.vector_cores, config.max_cores))
     return whole_rows(space, facts, hw, config, fewest, lanes_of(space, facts, KEPT))
 
@@ -82,7 +82,7 @@ def plan_streamed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
 ) -> Plan[RowwiseTilingData]:
     require_unsplit(config)
-    space = space_of(shapes, facts, hw)
+    space = space_of(shapes, facts, hw, config)
     cores = usable_cores(hw.vector_cores, config.max_cores)
     parameters = parameter_bytes(space, facts)
     keep = 0 < parameters <= space.ub_bytes // 2
@@ -108,7 +108,7 @@ def plan_split(
     enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else STRIP_BYTES // facts.narrowest)
     if config.splits is None and at_least(shapes, facts, KEPT) > enough:
         raise Decline(f"there are rows enough for {cores} cores; set splits to insist")
-    space = space_of(shapes, facts, hw)
+    space = space_of(shapes, facts, hw, config)
     if facts.has_views:
         require_same_rows(space)
     splits = best_splits(space, facts, config, cores) if config.splits is None else config.splits

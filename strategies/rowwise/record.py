@@ -65,6 +65,8 @@ class RowwiseFacts:
     partial_bytes: tuple[int, ...]  # and of each for partial results
     shared_bytes: tuple[int, ...]  # of those partial results that cores exchange
     row_bytes: int  # the least UB that an element of a tile takes
+    least_scratch: int  # bytes without which the chip cannot take some step
+    ample_scratch: int  # and with which the steps go at full speed
     in_chunks: bool
     has_views: bool
     loose: tuple[int, ...]  # 1 for a tensor whose work meets no fold, so it may lie either way

@@ -16,7 +16,7 @@ from tilecore.plugin import (
     product,
     staging_bytes,
 )
-from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts
+from tilecore.strategies.rowwise.record import MAX_RANK, RowwiseFacts, RowwiseSettings
 
 # The two groups of axes. A row is one position of the kept axes.
 KEPT = 0
@@ -49,16 +49,19 @@ class Space:
     views: Views
 
 
-def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware) -> Space:
+def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings) -> Space:
+    """A tile whose size is set may take the scratch too."""
+    size = config.chunk if facts.in_chunks else config.tile_rows
+    ub = hw.usable_ub_bytes - (facts.least_scratch if size is None else 0)
     if facts.has_views:
-        return space_of_views(shapes, facts, hw.usable_ub_bytes, staging_bytes(hw))
+        return space_of_views(shapes, facts, ub, staging_bytes(hw))
     given = [*shapes.inputs, *shapes.outputs]
     tensors = [placed(own, facts, at, facts.dropped[at], 1) for at, own in enumerate(given)]
     full = broadcast_shape(tensors)
     # Axes join only within a group, so the rows count as one more tensor.
     rows = row_shape(full, facts.folded)
     starts = axis_runs(full, [*tensors, rows], [])
-    space = joined_space(full, rows, tensors, starts, facts, hw.usable_ub_bytes, Views([], [], 0))
+    space = joined_space(full, rows, tensors, starts, facts, ub, Views([], [], 0))
     require_terms(space, facts)
     return space
 

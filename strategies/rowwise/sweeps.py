@@ -1,16 +1,20 @@
 """From a graph to sweeps: the scheduler orders each region, and regions share their values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilecore.plugin import (
+    COMBINE,
+    FusedRegion,
     Graph,
+    Hardware,
     Node,
     Primitive,
     Switches,
+    fuse,
     itemsize,
     on_chip,
     region,
-    schedule,
+    scratch_bytes,
     widened,
 )
 from tilecore.strategies.rowwise.axes import Alignment
@@ -44,9 +48,11 @@ class Compiler:
     transpose it.
     """
 
-    def __init__(self, graph: Graph, alignment: Alignment, compute: str, staged: bool) -> None:
+    def __init__(
+        self, graph: Graph, hw: Hardware, alignment: Alignment, compute: str, staged: bool
+    ) -> None:
         self._graph, self._alignment, self._compute = graph, alignment, compute
-        self._staged = staged
+        self._hw, self._staged = hw, staged
         self._folds: dict[object, Fold] = {}
         self._steps: list[Step] = []
         self._known: dict[str, Value] = {}
@@ -73,6 +79,7 @@ class Compiler:
             for fold in graph.anchors
             if fold in alignment.drops and folds_a_row(fold, alignment)
         ]
+        self._regions: list[FusedRegion] = []
         self.temps: list[int] = []  # element bytes of each buffer for tile-sized values
         self.statistics: dict[str, int] = {}  # and of the buffer of each per-row value
 
@@ -93,12 +100,21 @@ class Compiler:
         self._add_outputs()
         return (*sweeps, self._finish(hoist=True))
 
+    def scratch_bytes(self, tight: bool) -> int:
+        """What the steps of its sweeps need."""
+        hw, how = self._hw, {"staged": True, "tight": tight}
+        sizes = [each.with_scratch(hw, **how).scratch_bytes for each in self._regions]
+        for fold in self._folds.values():
+            combine, dtype = COMBINE[fold.kind], fold.result.dtype
+            sizes.append(scratch_bytes(hw, combine, dtype=dtype, **how))
+        return max(sizes)
+
     def _add_folds(self, nodes: Sequence[Node], leaders: dict[Node, Node]) -> None:
         for node in nodes:
             if _same(node) in self._folds:
                 continue
             dtype = on_chip(node.operand_dtype or node.dtype, self._compute)
-            (operand,) = self._region(node.operands, [dtype], self._compute)
+            (operand,) = self._region({node.operands[0]: dtype}, self._compute)
             result = Value(node.name, widened(node.dtype), frozenset([ROWS]), per_row=True)
             leader = self._folds[_same(leaders[node])] if node in leaders else None
             leads = _same(node) in map(_same, leaders.values())
@@ -107,7 +123,7 @@ class Compiler:
 
     def _add_outputs(self) -> None:
         outputs = self._graph.outputs
-        values = self._region(outputs, [node.dtype for node in outputs], self._compute)
+        values = self._region({}, self._compute)
         for name, node, value in zip(self.outputs, outputs, values):
             per_row = node in self._alignment.per_row
             makers = [step for step in self._steps if isinstance(step, Map)]
@@ -128,25 +144,30 @@ class Compiler:
         if _same(node) in self._folds:
             return self._folds[_same(node)].result
         if node.kind == "fold":
-            return self._region(node.operands, [widened(node.dtype)], "float32")[0]
-        return self._region([node], [widened(node.dtype)], "float32", within_rows=True)[0]
+            return self._region({node.operands[0]: widened(node.dtype)}, "float32")[0]
+        return self._region({node: widened(node.dtype)}, "float32", within_rows=True)[0]
 
     def _region(
-        self, nodes: Sequence[Node], dtypes: Sequence[str], compute: str, within_rows: bool = False
+        self, ends: Mapping[Node, str], compute: str, within_rows: bool = False
     ) -> list[Value]:
-        """Add the steps that compute `nodes`, but for those that this sweep already has."""
+        """Add the steps that compute `ends`, or else the outputs, unless this sweep has them."""
+        nodes = list(ends) or self._graph.outputs
         leaves, _ = region(nodes, () if within_rows else self._alignment.per_row)
         held = {leaf: self._per_row(leaf) for leaf in leaves if leaf in self._alignment.per_row}
-        program = schedule(
-            nodes,
-            compute=compute,
-            dtypes=dtypes,
+        fused = fuse(
+            self._graph,
+            self._hw,
+            compute,
+            results=ends,
             held={leaf: value.dtype for leaf, value in held.items()},
+            expand=False,
             switches=_SWITCHES,
         )
+        self._regions.append(fused)
+        assert fused.program is not None
         places: dict[object, Value] = dict(held.items())
         results = {}
-        for step in program.instructions:
+        for step in fused.program.instructions:
             if step.leaf is not None:
                 places[step.slot] = self._loaded(step.leaf)
             elif step.op is None:

@@ -55,7 +55,8 @@ class Tiles:
         inputs = dict.fromkeys(name for sweep in facts.sweeps for name in sweep.inputs)
         shared = dict(zip(facts.tensors, space.parameters))
         self._kept = [name for name in inputs if r.keep_parameters and shared[name]]
-        self._slides = any(map(self.moves_with_chunks, self._kept))
+        sliding = [int(name in self._kept and self.moves_with_chunks(name)) for name in inputs]
+        self._slides = facts.in_chunks and sum(sliding) > 0
         self.loaded = [name for name in inputs if name not in self._kept]
 
         choice = Choice(0, 0, r.splits, r.n_buffer_num, bool(r.keep_parameters))
@@ -75,7 +76,7 @@ class Tiles:
         return self._place(start, sizes)
 
     def _place(self, start: list[int], sizes: Sequence[int]) -> Place:
-        within = [at if group else 0 for at, group in zip(start, self.folded) if self._slides]
+        within = [at if group and self._slides else 0 for at, group in zip(start, self.folded)]
         parts = [
             tuple([as_int(max(0, min(n, own - at))) for n, own, at in zip(sizes, shape, start)])
             for shape in map(self._shapes.__getitem__, self._facts.tensors)
@@ -85,7 +86,8 @@ class Tiles:
 
     def moves_with_chunks(self, name: str) -> bool:
         """Whether each chunk of a row needs another part of this input."""
-        return any(n != 1 and many > 1 for n, many in zip(self._shapes[name], self._chunks.counts))
+        pairs = zip(self._shapes[name], self._chunks.counts)
+        return product([count if size != 1 else 1 for size, count in pairs]) > 1
 
     def length(self, fold: Fold) -> int:
         """The terms of a fold, which with views may be fewer than a row has room for."""

@@ -13,6 +13,7 @@ from tests.support import CHIPS, ROOT, assert_right, edited, rules
 from tilecore.device.dry import record
 from tilecore.engine.tiling import launch_of, origin_of
 from tilecore.strategies.rowwise.budget import Choice, ub_bytes
+from tilecore.strategies.rowwise.record import RowwiseSettings
 from tilecore.strategies.rowwise.space import space_of
 
 NAMES = ["softmax", "log_softmax", "layer_norm", "rms_norm", "add_rms_norm"]
@@ -99,7 +100,7 @@ def test_any_shape_on_a_tiny_ub(name, shape, dtype, chip, ub, config, axis):
     origin, used = origin_of(tiling), tiling.config
     facts = origin.match.facts
     keys = ("tile_rows", "chunk", "splits", "n_buffer_num", "keep_parameters")
-    space = space_of(origin.problem.shapes, facts, tiling.hw)
+    space = space_of(origin.problem.shapes, facts, tiling.hw, RowwiseSettings())
     planned = ub_bytes(space, facts, Choice(*map(used.get, keys)))
     assert planned == sum(each.bytes * each.count for each in tiling.buffers)
 

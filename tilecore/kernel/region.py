@@ -99,14 +99,16 @@ class FusedRegion:
             views[index] = core.alloc(each.name, "ub", (size,), "uint8", count, unit)
         return [views[index] for index in range(len(self.buffers))]
 
-    def with_scratch(self, hw: Hardware, *ops: Any, staged: bool = False) -> "FusedRegion":
+    def with_scratch(
+        self, hw: Hardware, *ops: Any, staged: bool = False, tight: bool = False
+    ) -> "FusedRegion":
         """Leave free what its steps need on the chip, and the kernel's own maps of `ops`.
 
-        `ops` and `staged` are as for `scratch_bytes`. An input that is expanded counts as staged.
+        The arguments are as for `scratch_bytes`. An input that is expanded counts as staged.
         """
         steps = self.program.instructions if self.program else ()
         staged = staged or any(step.spare is not None for step in steps)
-        size = program_scratch(hw, self.program, ops, staged)
+        size = program_scratch(hw, self.program, ops, staged, tight)
         return attrs.evolve(self, scratch_bytes=size)
 
     def with_buffer(

@@ -51,13 +51,12 @@ class Staging:
     def _is_direct(self, view: View, strides: Sequence[int]) -> bool:
         """Whether the view is rows that are dense on both sides, and start on blocks in UB."""
         lanes = self._core.block_bytes // itemsize(view.dtype)
-        direct, row = True, 1
+        odd, row = 0, 1
         for size, stride, pitch in reversed(list(zip(view.shape, strides, view.strides))):
-            if size > 1 and stride == row and pitch == row:
-                row *= size
-            elif size > 1:
-                direct = direct and stride > 0 and pitch % lanes == 0
-        return direct or view.size == 0
+            continues = stride == row and pitch == row
+            odd += 1 if size > 1 and not continues and (stride <= 0 or pitch % lanes != 0) else 0
+            row *= size if continues else 1
+        return odd * view.size == 0
 
     def _pieces(
         self, view: View, strides: Sequence[int], widest_step: int
@@ -70,19 +69,19 @@ class Staging:
         sizes = [size if stride else 1 for size, stride in zip(view.shape, strides)]
 
         # Rows lie along the axis with the least stride. Without one, each element is a row.
-        along, step, length = -1, 1, 1
-        for axis in axes:
-            by = abs(strides[axis])
-            if sizes[axis] > 1 and by <= widest_step and (along < 0 or by < step):
-                along, step, length = axis, by, sizes[axis]
+        gaps = [abs(by) if n > 1 else widest_step + 1 for n, by in zip(sizes, strides)]
+        least = min(widest_step, *gaps)
+        along = max([axis if gaps[axis] == least else -1 for axis in axes])
+        step = least if along >= 0 else 1
+        length = product([sizes[axis] if axis == along else 1 for axis in axes])
         longest = max(align_down(room * length // product(sizes), lanes), _LONG_ROW // width)
         length = min(length, max(1, min(room, longest) // step))
         pitch = align_up((length - 1) * step + 1, lanes)
-        piece, pitches = [length for _ in axes], [1 for _ in axes]
+        piece, pitches = [1 for _ in axes], [1 for _ in axes]
         for axis in reversed(axes):
-            if axis != along:
-                piece[axis], pitches[axis] = min(sizes[axis], room // pitch), pitch
-                pitch *= piece[axis]
+            count = 1 if axis == along else min(sizes[axis], room // pitch)
+            piece[axis], pitches[axis] = length if axis == along else count, pitch
+            pitch *= count
 
         buffer, grid = self._buffer.carve((room,), view.dtype), Grid(sizes, piece)
         steps = [*map(abs, strides), 1]

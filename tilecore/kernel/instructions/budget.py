@@ -23,22 +23,28 @@ Map = tuple[Primitive, str, tuple[Operand, ...]]
 _PREDICATES = {op for op in MAPS.values() if op.dtype and op.dtype("float32") == "bool"}
 
 
-def scratch_bytes(hw: Hardware, *ops: Any, dtype: str = "float32", staged: bool = False) -> int:
+def scratch_bytes(
+    hw: Hardware, *ops: Any, dtype: str = "float32", staged: bool = False, tight: bool = False
+) -> int:
     """The UB to leave free for a kernel that maps these `ops` over tiles of `dtype`.
 
     Say `staged` if it also folds or takes, casts in more than one step, or has an operand that is
     a column, strided, or off a block. Of several results, leave the largest. On a chip with no
-    table of instructions, it is 0.
+    table of instructions, it is 0. With `tight` it is the least that works, in small pieces.
     """
-    return _enough(hw, _maps_on(ops, dtype), staged)
+    return _enough(hw, _maps_on(ops, dtype), staged, tight)
 
 
-def program_scratch(hw: Hardware, program: Program | None, ops: Iterable[Any], staged: bool) -> int:
+def program_scratch(
+    hw: Hardware, program: Program | None, ops: Iterable[Any], staged: bool, tight: bool
+) -> int:
     """The same for a scheduled region, with `ops` on float32 beside it."""
-    return _enough(hw, [*_maps_on(ops, "float32"), *(_maps_of(program) if program else ())], staged)
+    return _enough(
+        hw, [*_maps_on(ops, "float32"), *(_maps_of(program) if program else ())], staged, tight
+    )
 
 
-def _enough(hw: Hardware, steps: Iterable[Map], staged: bool) -> int:
+def _enough(hw: Hardware, steps: Iterable[Map], staged: bool, tight: bool) -> int:
     """A small UB gives smaller pieces, and a tiny one no scratch at all."""
     chip = instruction_set(hw)
     if chip is None:
@@ -51,7 +57,7 @@ def _enough(hw: Hardware, steps: Iterable[Map], staged: bool) -> int:
             in_pieces |= bool(recipe.conversions or not recipe.instruction)
             selects |= recipe.selects
     reserve = select_reserve(hw) if selects else 0
-    return _fitted(least, in_pieces, reserve, hw.usable_ub_bytes, hw.block_bytes)
+    return _fitted(least, in_pieces and not tight, reserve, hw.usable_ub_bytes, hw.block_bytes)
 
 
 @at_launch
