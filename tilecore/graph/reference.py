@@ -65,7 +65,8 @@ class Evaluation:
 
     compute: str = "float32"
     exact: bool = False
-    stored: frozenset[Node] = frozenset()  # rounded to their dtypes on the way between two launches
+    # The values that are rounded to their dtypes, on the way between two launches.
+    stored: frozenset[Node] = attrs.field(default=frozenset(), kw_only=True)
 
     def outputs(self, graph: Graph, inputs: Sequence[Array]) -> list[Bounded]:
         """Each output before it is narrowed to its dtype."""
