@@ -201,3 +201,10 @@ def test_a_fold_of_nothing_is_its_neutral_value(hw):
     memory = np.zeros_like(random_memory(None, [], None))
     (found,) = results(PROGRAM, "max", hw, [Trial(regions, memory, 0)])
     assert np.array_equal(found, np.full((3, 1, 1), -np.inf, numpy_dtype(F16)))
+
+
+def test_rows_that_share_a_block_are_mapped_in_place():
+    rows, other = (region(n, F32, 3, (1, 9, 31), (0, 32, 1)) for n in (0, 1))
+    memory = random_memory(None, [rows, other], lambda dtype, count: np.arange(count))
+    (found,) = results(PROGRAM, "instruction", CHIPS[0], [Trial([rows, other, rows], memory, 4096)])
+    assert not found.any()

@@ -79,6 +79,15 @@ __aicore__ inline LocalTensor<T> Lane(const Rows<T>& rows, int64_t row, int64_t 
 template <typename Scalar>
 __aicore__ inline Scalar Lane(const Scalar& scalar, int64_t, int64_t) { return scalar; }
 
+template <typename T, typename U>
+__aicore__ inline bool IsSame(const LocalTensor<T>& a, const LocalTensor<U>& b)
+{
+    return As<uint8_t>(a).GetPhyAddr() == As<uint8_t>(b).GetPhyAddr();
+}
+
+template <typename T, typename Scalar>
+__aicore__ inline bool IsSame(const LocalTensor<T>&, const Scalar&) { return false; }
+
 // An operand's strides in blocks. A scalar fits any form.
 struct Blocks {
     bool isDense = true;
@@ -124,6 +133,10 @@ public:
     {
         bool isDense = area_.head == 0;
         bool canGoDown = Op::kChains || y_.pitch != 0;
+        if (y_.pitch != 0 && y_.pitch < area_.head + area_.columns) {
+            // Neighbouring rows share a block, and a repeat may not read what the one before it wrote.
+            canGoDown = !IsSame(Lane(y_, 0, 0), Lane(a_, 0, 0)) && !IsSame(Lane(y_, 0, 0), Lane(b_, 0, 0));
+        }
         for (const Blocks& each : blocks_) {
             isDense = isDense && each.isDense;
             canGoDown = canGoDown && each.down >= 0 && each.down <= kMostRepeatStride;

@@ -147,10 +147,7 @@ public:
     }
 
     template <typename D>
-    __aicore__ inline bool Shares(const LocalTensor<D>& other) const
-    {
-        return As<uint8_t>(buffer_).GetPhyAddr() == As<uint8_t>(other).GetPhyAddr();
-    }
+    __aicore__ inline bool Shares(const LocalTensor<D>& other) const { return IsSame(buffer_, other); }
 
     __aicore__ inline void Ask(bool isRegular, const Piece& all, Needs& needs)
     {
