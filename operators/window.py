@@ -182,6 +182,30 @@ def _fir(x: Array, taps: Array) -> Array:
     return y
 
 
+def _covered(x: Shape, kernel: Shape, result: Shape, window: dict[str, Any]) -> int:
+    """At least so many elements lie under the windows."""
+    count = x[0] * x[1]
+    for axis in range(2):
+        stride, dilation = window["strides"][axis], window["dilations"][axis]
+        places, before, taps = result[2 + axis], window["pads"][axis], kernel[axis]
+        if dilation == 1 and stride <= taps:
+            distinct = end = (places - 1) * stride + taps
+        else:
+            taps = min(taps, stride // math.gcd(stride, dilation))  # no two of these ever meet
+            distinct, end = places * taps, (places - 1) * stride + (taps - 1) * dilation + 1
+        count *= max(0, distinct - before - max(0, end - before - x[2 + axis]))
+    return count
+
+
+def _pool_reads(x: Shape, **window: Any) -> list[int]:
+    return [_covered(x, window["kernel_shape"], _pooled_shape(x, **window), window)]
+
+
+def _conv_reads(x: Shape, w: Shape, *bias: Shape, **window: Any) -> list[int]:
+    """Of the image alone, since some weights may meet only pads."""
+    return [_covered(x, w[2:], _conv_shape(x, w, **window), window)]
+
+
 def _as_float(*dtypes: str, **params: Any) -> str:
     common = promote(*dtypes)
     if kind_of(common) == "complex":
@@ -189,17 +213,22 @@ def _as_float(*dtypes: str, **params: Any) -> str:
     return common if kind_of(common) == "float" else "float32"
 
 
-MAX_POOL = Primitive("max_pool2d", _max_pool, _pooled_shape, rounding="select", exact=True)
-AVG_POOL = Primitive("avg_pool2d", _avg_pool, _pooled_shape, _as_float, exact=True)
+MAX_POOL = Primitive(
+    "max_pool2d", _max_pool, _pooled_shape, rounding="select", exact=True, reads=_pool_reads
+)
+AVG_POOL = Primitive(
+    "avg_pool2d", _avg_pool, _pooled_shape, _as_float, exact=True, reads=_pool_reads
+)
 CONV = Primitive(
     "conv2d",
     _conv,
     _conv_shape,
     _as_float,
     exact=True,
+    reads=_conv_reads,
     products=lambda x, w, *bias, **rest: math.prod(_conv_shape(x, w, **rest) + w[1:]),
 )
-FIR = Primitive("fir", _fir, _fir_shape, exact=True)
+FIR = Primitive("fir", _fir, _fir_shape, exact=True, reads=lambda x, taps: [math.prod(x)])
 
 _POOL_EXAMPLE = {"kernel_shape": (3, 3), "strides": (2, 2), "pads": (1, 1, 1, 1)}
 

@@ -81,9 +81,13 @@ class Fuser:
     """Makes the regions around one anchor. Each may have `buffers` of the kernel's own.
 
     Those are a name, the bytes for each element, and whether the buffer is loaded or stored.
+    `ops` and `staged` say what scratch the kernel's own steps need, as for `scratch_bytes`.
     """
 
-    def __init__(self, graph: Graph, hw: Hardware, compute: str) -> None:
+    def __init__(
+        self, graph: Graph, hw: Hardware, compute: str, *ops: object, staged: bool = False
+    ) -> None:
+        self._ops, self._staged = ops, staged
         self._graph, self._hw, self._compute = graph, hw, compute
         self.loads = 0
 
@@ -114,10 +118,11 @@ class Fuser:
         region = attrs.evolve(region, narrowest=min(region.narrowest, itemsize(dtype)))
         for name, size, moved in buffers:
             region = region.with_buffer(name, size, moved=moved, first=True)
-        broadcasting = region
+        region = region.with_scratch(self._hw, *self._ops, staged=self._staged)
+        broadcasting = region.with_scratch(self._hw, *self._ops, staged=True)
         if loads:
             widest = max(itemsize(inputs[at].dtype) for at in loads)
-            broadcasting = region.with_buffer(f"repeated for {node.name}", widest, moved=True)
+            broadcasting = broadcasting.with_buffer(f"repeated for {node.name}", widest, moved=True)
         first, self.loads = self.loads, self.loads + len(loads)
         positions = tuple(map(inputs.index, sources))
         return Fused(node, node.rank, positions, region, broadcasting, loads, first)

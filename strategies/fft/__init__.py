@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeVar
 
+import attrs
+
 from tilecore.plugin import FFT, Decline, Graph, Hardware, Plan, Shapes
 from tilecore.strategies.fft.invariants import bluestein_contradictions, direct_contradictions
 from tilecore.strategies.fft.kernel import bluestein_kernel, direct_kernel
@@ -33,13 +35,14 @@ class Transform(MatrixStrategy[FftFacts, S, FftData]):
     def match(self, graph: Graph, hw: Hardware, config: S) -> FftFacts:
         anchor, fuser = only_anchor(graph, FFT), Fuser(graph, hw, config.compute)
         before = fuser.before(anchor.operands[0], COMPLEX, "before")
-        after = fuser.after(anchor, COMPLEX, *STAGE_BUFFERS)
+        after = fuser.after(anchor, COMPLEX)
         return FftFacts(
             axis=anchor.params["axis"],
             inverse=anchor.params["inverse"],
             lanes=max(before.dense.lanes(hw), after.dense.lanes(hw)),
             before=before,
             after=after,
+            stages=attrs.evolve(after.dense, program=None, buffers=STAGE_BUFFERS),
             loads=fuser.loads,
         )
 

@@ -47,9 +47,10 @@ class Block:
         self.sign = 1 if facts.inverse else -1
         copies = r.n_buffer_num
         odd_radix = max((radix for radix in r.radices if radix % 2), default=0)
+        buffers = facts.stages.allocate(core, r.tile_points, copies)
+        self.stages = Stages(core, buffers, r.tile_points, max(r.pass_lengths), odd_radix)
         self._before = MatrixTiles(core, r, facts.before, strides[0], r.tile_points, copies)
         self._after = MatrixTiles(core, r, facts.after, strides[1], r.tile_points, copies)
-        self.stages = Stages(core, self._after, r.tile_points, max(r.pass_lengths), odd_radix)
 
     def tiles(self, shape: Sequence[int], width: int) -> Iterator[Tile]:
         """This block's boxes of up to `width` cells."""

@@ -11,6 +11,7 @@ import attrs
 from tilecore.plugin import (
     WORTH_A_TILE,
     Decline,
+    FusedRegion,
     Hardware,
     Plan,
     Shapes,
@@ -89,7 +90,8 @@ class FftFacts:
     inverse: bool
     lanes: int  # points that fill whole blocks in every buffer
     before: Fused
-    after: Fused  # with the buffers of the stages
+    after: Fused
+    stages: FusedRegion  # only buffers
     loads: int
 
 
@@ -216,8 +218,10 @@ def room_for_points(
         tables += align_up(task.length * POINT_BYTES, block)
         tables += align_up(task.size * POINT_BYTES, block)
     broadcasts = len(task.broadcast_runs) > 0
-    before, after = facts.before.region(broadcasts), facts.after.region(broadcasts)
-    return align_down(after.capacity(hw, copies, tables, before), task.lanes)
+    point_bytes = facts.stages.element_bytes(copies)
+    point_bytes += facts.before.region(broadcasts).element_bytes(copies)
+    point_bytes += facts.after.region(broadcasts).element_bytes(copies)
+    return align_down(max(0, hw.usable_ub_bytes - tables) // point_bytes, task.lanes)
 
 
 def plan_tiles(

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.plugin import Array, Core, Primitive, View
+from tilecore.plugin import Array, Core, Primitive, TileBuffer, View
 from tilecore.strategies.fft.planner import POINT_BYTES
-from tilecore.strategies.matrix_tiles import MatrixTiles
 
 COMPLEX = "complex64"
 STAGE_BUFFERS = (
-    ("incoming", POINT_BYTES, True),
-    ("outgoing", POINT_BYTES, True),
-    ("work", POINT_BYTES, False),
+    TileBuffer("incoming", POINT_BYTES, True),
+    TileBuffer("outgoing", POINT_BYTES, True),
+    TileBuffer("work", POINT_BYTES, False),
 )
 
 
@@ -34,11 +33,11 @@ class Stages:
     """
 
     def __init__(
-        self, core: Core, tiles: MatrixTiles, points: int, longest: int, odd_radix: int
+        self, core: Core, buffers: Sequence[View], points: int, longest: int, odd_radix: int
     ) -> None:
         self._core = core
         self.incoming, self.outgoing, self.work = (
-            tiles.carve(name, (points,)) for name, _, _ in STAGE_BUFFERS
+            each.carve((points,), COMPLEX) for each in buffers
         )
         self._table = self._roots = core.alloc("roots", "ub", (longest,), COMPLEX)
         if odd_radix:

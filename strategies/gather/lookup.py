@@ -84,8 +84,13 @@ R = TypeVar("R", bound=LookupData)
 
 
 class Lookup(Indexed[LookupFacts, S, R]):
+    picks_in_ub = False
+
     def match(self, graph: Graph, hw: Hardware, config: S) -> LookupFacts:
-        anchor, fuser = indexed_anchor(graph, TAKE), Fuser(graph, hw, config.compute)
+        anchor, fuser = (
+            indexed_anchor(graph, TAKE),
+            Fuser(graph, hw, config.compute, staged=self.picks_in_ub),
+        )
         table, indices = anchor.operands
         size = itemsize(table.dtype)
         return LookupFacts(

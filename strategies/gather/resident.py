@@ -40,6 +40,7 @@ from tilecore.strategies.gather.tiles import (
     most_indices,
     require_fit,
     tile_bytes,
+    without_scratch,
 )
 from tilecore.strategies.matrix_tiles import (
     MatrixTiles,
@@ -78,13 +79,19 @@ def plan_resident(
         raise Decline(f"{rows} rows of {row_bytes} bytes exceed the {NARROW_ROWS} that UB gathers")
     table_bytes = rows * row_bytes
     parts = max(1, min(cores // outer, count // ceil_div(WORTH_A_TILE, row_bytes)))
-    if not config.always and config.tile_tables is None:
+    reach = NARROW_ROWS // (rows * inner) if facts.element_bytes < 4 else outer  # in tables
+    chooses = not config.always and config.tile_tables is None
+    if chooses:
+        if reach < 1:
+            raise Decline(f"{rows * inner} elements exceed the {NARROW_ROWS} that UB gathers")
         require_worthwhile(table_bytes, row_bytes, ceil_div(count, parts))
 
     reloads = outer > cores and 4 * table_bytes <= hw.usable_ub_bytes
     table_copies = config.n_buffer_num if reloads else 1
     held = table_copies * align_up(table_bytes, hw.block_bytes)
     budget = lookup_budget(sizes, facts, hw, config.n_buffer_num, held)
+    if not chooses and most_indices(budget, inner) < 1:
+        budget = without_scratch(budget)
     fitting = most_indices(budget, inner)
     if fitting < 1:
         raise Decline(
@@ -100,11 +107,13 @@ def plan_resident(
 
     # Each table's results are a row of the tile. Rows that lie apart in the output are padded.
     pitch = count * inner if indices >= count else align_up(indices * inner, budget.lanes)
-    most = most_tables(budget, hw, table_bytes, table_copies, indices, pitch)
     if config.tile_tables is None:
-        tables = even_piece(outer, most, WORTH_A_TILE // (table_bytes + row_bytes), 1, cores)
+        most = min(reach, most_tables(budget, hw, table_bytes, table_copies, indices, pitch))
+        least = WORTH_A_TILE // (table_bytes + row_bytes)
+        tables = even_piece(outer, max(1, most), least, 1, cores)
     else:
         tables = config.tile_tables
+    most = most_tables(without_scratch(budget), hw, table_bytes, table_copies, indices, pitch)
     if tables > most:
         raise Decline(
             f"tile_tables is {tables}, but with {indices} indices the most that fit "
@@ -147,10 +156,10 @@ def require_worthwhile(table_bytes: int, row_bytes: int, served: int) -> None:
 def most_tables(
     budget: Budget, hw: Hardware, table_bytes: int, copies: int, indices: int, pitch: int
 ) -> int:
-    """The budget's fixed bytes hold one table, which is known to fit."""
+    """The budget's fixed bytes hold one table."""
     room = budget.ub_bytes + budget.fixed_bytes
     tables = budget.ub_bytes // (copies * table_bytes + pitch * budget.element_bytes)
-    while (
+    while tables > 0 and (
         copies * align_up(tables * table_bytes, hw.block_bytes)
         + tile_bytes(budget, indices, tables * pitch)
         > room
@@ -173,6 +182,7 @@ class ResidentTable(Lookup[ResidentSettings, GatherResidentData]):
     record = GatherResidentData
     settings = ResidentSettings
     plan = staticmethod(plan_resident)
+    picks_in_ub = True
     tile_sizes = ("tile_indices", "tile_tables")
 
     def match(self, graph: Graph, hw: Hardware, config: ResidentSettings) -> LookupFacts:

@@ -60,8 +60,7 @@ def plan_rows(
     wanted = min(cores // max(1, outer * count), inner * facts.element_bytes // LONG_ROW)
     width = strip_width(budget, inner, max(1, wanted), config)
     strips = ceil_div(inner, width)
-    packs_rows = hw.dma.compact_rows and hw.dma.nddma_axes > 0 and width == inner
-    pitch = width if packs_rows else align_up(width, budget.lanes)
+    pitch = align_up(width, budget.lanes)  # each row is a transfer, so it starts on a block
 
     if config.tile_indices is None:
         least = WORTH_A_TILE // (width * facts.element_bytes + TRANSFER_COST)

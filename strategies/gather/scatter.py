@@ -65,7 +65,9 @@ class ScatterAddData(MatrixData):
     jobs: int = c_field("int64", doc="parts times strips of columns")
     used_cores: int = c_field("uint32")
     n_buffer_num: int = c_field("uint32", doc="copies of each buffer")
-    index_parts: int = c_field("uint32", doc="runs of indices, each with sums of its own")
+    index_parts: int = c_field(
+        "uint32", doc="runs of indices; each has its own sums, unless they are shared"
+    )
     tile_indices: int = c_field("uint32", doc="indices in a tile")
     tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
     pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
@@ -77,6 +79,9 @@ class ScatterSettings(RowSettings):
     index_parts: int | None = setting(
         None, "runs of indices that are added up apart, each in a copy of the base", high=65535
     )
+    deterministic: bool = setting(
+        True, "the same bits in any core order; if not, all parts add to one copy"
+    )
 
 
 @attrs.frozen
@@ -87,6 +92,7 @@ class ScatterFacts:
     after: Fused
     loads: int
     sum_bytes: int  # 16-bit floats are added as float32
+    shares_sums: bool  # all parts add to one copy of them, by atomic adds
     stores_sums: bool  # the output is the sums as they are
 
 
@@ -118,7 +124,7 @@ def plan_scatter(
         parts = quickest_parts(rows, inner, count, cores, budget.lanes, facts)
     else:
         parts = config.index_parts
-    if size > 2**59 // parts:
+    if size > 2**59 // sum_copies(parts, facts):
         raise Decline(f"{parts} copies of {size} elements overflow the workspace's size")
 
     width = strip_width(budget, inner, max(1, cores // parts), config)
@@ -146,13 +152,19 @@ def plan_scatter(
         pitch=pitch,
         flat_run=run,
     )
-    workspace = 0 if adds_in_place(parts, facts) else parts * size * facts.sum_bytes
+    workspace = (
+        0 if adds_in_place(parts, facts) else sum_copies(parts, facts) * size * facts.sum_bytes
+    )
     return Plan(record, record.used_cores, key, workspace_bytes=workspace, schedule_mode=1)
+
+
+def sum_copies(parts: int, facts: ScatterFacts) -> int:
+    return 1 if facts.shares_sums else parts
 
 
 def adds_in_place(parts: int, facts: ScatterFacts) -> bool:
     """Whether the updates go straight to the output."""
-    return parts == 1 and facts.stores_sums
+    return sum_copies(parts, facts) == 1 and facts.stores_sums
 
 
 def quickest_parts(
@@ -161,12 +173,15 @@ def quickest_parts(
     """More parts mean fewer, longer transfers for each core, but each is cleared and read back."""
     base_bytes = max(1, rows * inner * facts.sum_bytes)
     affordable = max(SPARE_WORKSPACE // base_bytes, count // max(1, rows))
+    if facts.shares_sums:
+        affordable = cores
     best, best_cost = 1, -1.0
     for parts in range(1, max(1, min(cores, count, affordable)) + 1):
         row_bytes = align_up(ceil_div(inner, cores // parts), lanes) * facts.sum_bytes
         cost = float(ceil_div(count, parts)) * (row_bytes + 2 * TRANSFER_COST)  # a read and a write
         if not adds_in_place(parts, facts):
-            cost += BARRIER_COST + 2 * parts * (base_bytes // cores + TRANSFER_COST)
+            cost += BARRIER_COST
+            cost += 2 * sum_copies(parts, facts) * (base_bytes // cores + TRANSFER_COST)
         if best_cost < 0 or cost < best_cost:
             best, best_cost = parts, cost
     return best
@@ -200,6 +215,7 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
             after=fuse_sums(fuser, anchor),
             loads=fuser.loads,
             sum_bytes=itemsize(wide),
+            shares_sums=not config.deterministic or anchor.dtype in ("int8", "int16", "int32"),
             stores_sums=graph.outputs == (anchor,) and wide == anchor.dtype,
         )
 
@@ -211,15 +227,16 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
         updates = MatrixTiles(core, r, facts.updates, r.inner, elements, copies)
         after = MatrixTiles(core, r, facts.after, size, elements, copies)
         tiles = SumTiles(core, after, dtype, r.flat_run, r.used_cores)
+        apart = sum_copies(parts, facts)
         if adds_in_place(parts, facts):
             sums = facts.after.dense.output_names[0]
         else:
-            sums = core.workspace("partial sums", parts * size, widened(dtype))
+            sums = core.workspace("partial sums", apart * size, widened(dtype))
 
         for (start,), shape in tiles.runs(size):
             run = base.load(Tile((0, start), shape), tiles.arrival(shape))
             core.store(sums, start, tiles.widen(run))
-        tiles.clear(sums, size, (parts - 1) * size)
+        tiles.clear(sums, size, (apart - 1) * size)
         yield core.barrier()
 
         jobs = Grid((parts, r.inner), (1, r.tile_columns))
@@ -231,11 +248,13 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
                 block = index_block(indices, start + first, count)
                 tile = Tile((start + first, column), (count, width))
                 rows = tiles.widen(updates.load(tile, tiles.arrival((count, r.pitch))))
-                core.scatter(sums, block, rows[:, :width], r.rows, r.inner, part * size + column)
+                core.scatter(
+                    sums, block, rows[:, :width], r.rows, r.inner, part % apart * size + column
+                )
 
         if not adds_in_place(parts, facts):
             yield core.barrier()
-            tiles.finish(sums, parts, size)
+            tiles.finish(sums, apart, size)
 
     def contradictions(self, plan: Plan[ScatterAddData], facts: ScatterFacts) -> Iterator[str]:
         r = plan.data
@@ -257,7 +276,7 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
         if adds_in_place(r.index_parts, facts):
             yield "the sums are formed in the output"
         else:
-            yield f"workspace holds sums for each of {r.index_parts} index parts"
+            yield f"workspace holds {sum_copies(r.index_parts, facts)} copies of the sums"
 
     def candidates(
         self, shapes: Shapes, facts: ScatterFacts, hw: Hardware, config: ScatterSettings

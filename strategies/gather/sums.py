@@ -32,7 +32,7 @@ def fuse_sums(fuser: Fuser, anchor: Node) -> Fused:
 
 def flat_run(size: int, room: int, lanes: int, cores: int, sum_bytes: int) -> int:
     """The tile for the phases that walk the result as one flat range."""
-    return align_up(even_piece(size, room, WORTH_A_TILE // sum_bytes, 1, cores), lanes)
+    return align_up(even_piece(size, max(lanes, room), WORTH_A_TILE // sum_bytes, 1, cores), lanes)
 
 
 class SumTiles:

@@ -63,6 +63,7 @@ class Budget:
     index_unit: int  # the same two for the buffers that have an entry for each index
     index_bytes: int
     fixed_bytes: int
+    scratch_bytes: int  # the planner leaves it free, but pinned sizes may take it
 
 
 def budget_of(
@@ -74,15 +75,17 @@ def budget_of(
     fixed_bytes: int,
 ) -> Budget:
     """From the regions whose buffers hold a tile's rows, and those with an entry for each index."""
-    element_bytes, narrowest, thinnest = 0, hw.block_bytes, hw.block_bytes
+    element_bytes, scratch, narrowest, thinnest = 0, 0, hw.block_bytes, hw.block_bytes
     for fused in of_rows:
         each = fused.region(broadcasts)
+        scratch = max(scratch, each.scratch_bytes)
         element_bytes += each.element_bytes(copies)
         narrowest = min(narrowest, each.narrowest)
         thinnest = min(thinnest, narrowest, each.thinnest)
     index_bytes, thinnest_index = 0, hw.block_bytes
     for fused in of_indices:
         each = fused.region(broadcasts)
+        scratch = max(scratch, each.scratch_bytes)
         index_bytes += each.element_bytes(copies)
         thinnest_index = min(thinnest_index, each.thinnest)
     return Budget(
@@ -93,6 +96,7 @@ def budget_of(
         index_unit=hw.block_bytes // thinnest_index,
         index_bytes=index_bytes,
         fixed_bytes=fixed_bytes,
+        scratch_bytes=scratch,
     )
 
 
@@ -101,6 +105,7 @@ def tile_bytes(budget: Budget, indices: int, elements: int) -> int:
         align_up(elements, budget.unit) * budget.element_bytes
         + align_up(indices, budget.index_unit) * budget.index_bytes
         + budget.fixed_bytes
+        + budget.scratch_bytes
     )
 
 
@@ -112,7 +117,7 @@ def most_elements(budget: Budget, indices: int) -> int:
 
 def most_indices(budget: Budget, pitch: int) -> int:
     """How many indices fit, each with a row of `pitch` elements."""
-    spare = max(0, budget.ub_bytes - budget.fixed_bytes)
+    spare = max(0, budget.ub_bytes - budget.fixed_bytes - budget.scratch_bytes)
     indices = spare // (pitch * budget.element_bytes + budget.index_bytes)
     while indices > 0 and tile_bytes(budget, indices, indices * pitch) > budget.ub_bytes:
         indices -= 1
@@ -129,7 +134,17 @@ def strip_width(budget: Budget, columns: int, strips: int, config: RowSettings) 
     return max(1, min(columns, align_up(ceil_div(columns, pieces), budget.lanes)))
 
 
+def without_scratch(budget: Budget) -> Budget:
+    return attrs.evolve(budget, scratch_bytes=0)
+
+
 def require_fit(budget: Budget, indices: int, pitch: int) -> None:
+    if (
+        indices <= budget.ub_bytes
+        and tile_bytes(budget, indices, indices * pitch) <= budget.ub_bytes
+    ):
+        return
+    budget = without_scratch(budget)
     if indices > most_indices(budget, pitch):
         if most_indices(budget, pitch) > 0:
             raise Decline(

@@ -318,3 +318,31 @@ def test_check_names_a_bad_index_even_if_the_rows_are_empty():
     ]:
         with pytest.raises(tc.TilecoreError, match="index 7 is out of range for the 3 rows"):
             tc.check(tc.tile(op, inputs), inputs)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "config"), [("int32", {}), ("float32", {"deterministic": False})]
+)
+def test_atomic_adds_share_one_copy_of_the_sums(dtype, config):
+    small = tc.tile("scatter_add", [(7, 24), (900,), (900, 24)], dtype, config=config)
+    assert small.data.index_parts > 1
+    assert small.workspace_bytes == 0
+    assert_sound(small)
+    shapes = [(10**6, 64), (10**5,), (10**5, 64)]
+    estimate = tc.estimate(tc.tile("scatter_add", shapes, dtype, "ascend950", config=config))
+    assert estimate.time_us < 1.5 * estimate.bound_us
+
+
+@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int32"])
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        ("gather", [(10**6, 3), (10**6,)]),
+        ("gather", [(30000, 3), (10**7,)]),
+        ("scatter_add", [(5000, 1001), (10**5,), (10**5, 1001)]),
+        ("csr_matmul", [(10**6,), (10**6,), (10**4,), (10**4, 9)]),
+    ],
+)
+def test_default_tilings_are_strict(op, shapes, dtype, hw):
+    assert tc.audit(tc.tile(op, shapes, dtype, hw), strict=True).faults == ()

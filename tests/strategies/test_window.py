@@ -220,3 +220,38 @@ def test_inputs_broadcast_before_a_window(chip):
     assert_right(tc.tile(normed_pool, [(3, 1, 1), (2, 3, 13, 21), (), (11,)], "float16", hw))
     assert_right(tc.tile(scaled_conv, [(2, 4, 9, 11), (4, 1, 11), (6, 2, 3, 3)], "float32", hw))
     assert_right(tc.tile(scaled_conv, [(2, 4, 9, 11), (), (6, 2, 3, 3)], "float32", hw))
+
+
+@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize(
+    ("op", "shapes", "values"),
+    [
+        ("max_pool2d", [(32, 64, 112, 112)], {"kernel_shape": 3, "strides": 2, "pads": 1}),
+        ("avg_pool2d", [(32, 64, 112, 112)], {"kernel_shape": 3, "strides": 2, "pads": 1}),
+        ("conv2d", [(32, 144, 56, 56), (144, 1, 3, 3)], {"pads": 1, "group": 144}),
+        ("fir", [(64, 480000), (16,)], {}),
+        ("edge", [(4096, 4096)], {}),
+    ],
+)
+def test_large_windows_are_strict_and_their_bound_counts_the_image(op, shapes, values, hw):
+    tiling = tc.tile(op, shapes, "float16", hw, values)
+    assert tc.audit(tiling, strict=True).faults == ()
+    estimate = tc.estimate(tiling)
+    loading_us = 2 * np.prod(shapes[0]) / tiling.hw.costs.hbm_gb_per_s / 1000
+    assert loading_us < estimate.bound_us < estimate.time_us
+
+
+def test_the_bound_never_counts_what_no_window_covers():
+    from tilecore.operators.window import MAX_POOL
+
+    for size, taps, stride, dilation, pad in np.ndindex(9, 3, 4, 3, 3):
+        size, taps, stride, dilation = size + 7, taps + 1, stride + 1, dilation + 1
+        window = {"kernel_shape": (1, taps), "strides": (1, stride), "dilations": (1, dilation)}
+        window |= {"pads": (0, pad, 0, pad), "ceil_mode": size % 2, "count_include_pad": False}
+        places = MAX_POOL.shape((1, 1, 1, size), **window)[-1]
+        under = {o * stride + t * dilation - pad for o, t in np.ndindex(places, taps)}
+        covered, (counted,) = (
+            len(under & set(range(size))),
+            MAX_POOL.reads((1, 1, 1, size), **window),
+        )
+        assert counted == covered if dilation == 1 and stride <= taps else counted <= covered

@@ -1,7 +1,7 @@
 """The time that no tiling of a problem can beat."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilecore.cost.memory import memory_us, spilled_share
 from tilecore.cost.work import cube_step_cycles, instructions_of
@@ -23,8 +23,10 @@ def bound_us(
     """One launch, then the longest of: moving each byte once, the products, the vector work."""
     read = written = 0
     picked = dict(_picked(graph, shapes))
+    partly = {} if graph.has_views else _partly_read(graph, shapes)
     for tensor in tensors:
-        needed = min(elements_read.get(tensor.name, 0), picked.get(tensor.name, tensor.size))
+        needed = max(elements_read.get(tensor.name, 0), partly.get(tensor.name, 0))
+        needed = min(needed, picked.get(tensor.name, tensor.size))
         read += needed * itemsize(tensor.dtype)
         written += tensor.size * itemsize(tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
@@ -40,6 +42,26 @@ def launch_us(moved: int, operations: int, hw: Hardware) -> float:
     """A first estimate of a launch that is not planned yet, from its bytes and its vector work."""
     cycles = operations / _lanes(4, hw)
     return hw.costs.launch_us + memory_us(moved, moved, hw) + cycles / (hw.clock_mhz or math.inf)
+
+
+def _partly_read(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
+    """The least that is read of each input, through windows, pads and slices too."""
+    sizes = {node: math.prod(shape) for node, shape in shapes.items()}
+    needed = {node: sizes[node] for node in graph.outputs}
+    for node in reversed(graph.nodes):
+        count = needed.get(node, 0)
+        if not count:
+            continue
+        counts: Sequence[int] = ()
+        if node.kind == "map":
+            counts = [count * sizes[each] // sizes[node] for each in node.sources]
+        elif node.op.name in ("pad", "crop"):
+            counts = [count - max(0, sizes[node] - sizes[node.operands[0]])]
+        elif node.op.reads and count == sizes[node]:
+            counts = node.op.reads(*(shapes[each] for each in node.operands), **node.params)
+        for operand, least in zip(node.sources, counts):
+            needed[operand] = max(needed.get(operand, 0), least)
+    return {node.tensor: needed.get(node, 0) for node in graph.inputs}
 
 
 def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> Iterator[tuple[str, int]]:

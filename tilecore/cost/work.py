@@ -161,6 +161,8 @@ def on_chip_work(step: Step, hw: Hardware) -> Work:
     else:
         *outer, row = _loop_nest(regions)
     issues = math.prod(sorted(outer)[:-1])  # one instruction repeats along one axis
+    if step.kind != "take" and row == 1 < _loop_nest([target])[-1]:
+        issues = math.prod(sorted(_loop_nest([target])[:-1])[:-1])  # Gather has an offset a lane
     vectors = math.prod(outer) * align_up(row * width, hw.block_bytes) / hw.vector_bytes
     size = math.prod(target.shape)
     repeats = any(each.memory == "ub" and math.prod(each.shape) < size for each in regions)

@@ -61,6 +61,8 @@ class Primitive:
         and the elements that they pick. `bound_us` counts no more of it than that.
     sample: gets a random generator and each operand's `Spec`, and makes valid operands (None for
         any) where random ones would not do. `check` uses those that are inputs of the operator.
+    reads: maps operand shapes to how many elements of each the result depends on, at least,
+        where that is not all. `bound_us` counts them.
     shares: gives the positions of some operands and an axis, along which they may together be
         shorter, so that each element serves a run. A `repeat` of them is then left out.
     ascendc: how a generated kernel computes an elementwise primitive in float32: calls of Ascend C
@@ -81,6 +83,7 @@ class Primitive:
     sample: Callable[..., Sequence[Array | None]] | None = None
     ascendc: str | None = None
     shares: Callable[..., tuple[Sequence[int], int]] | None = None
+    reads: Callable[..., Sequence[int]] | None = None
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         present = tuple(arg for arg in args if arg is not None)

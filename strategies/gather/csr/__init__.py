@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import attrs
+import numpy as np
 
 from tilecore.operators.irregular import CSR_MATMUL
 from tilecore.plugin import (
@@ -17,7 +18,6 @@ from tilecore.plugin import (
 )
 from tilecore.strategies.agreement import at_least, equal, within
 from tilecore.strategies.gather.csr.kernel import csr_kernel
-from tilecore.strategies.gather.csr.path import PATH_BUFFERS
 from tilecore.strategies.gather.csr.planner import CsrFacts, CsrMatmulData, csr_sizes, plan_csr
 from tilecore.strategies.gather.sums import fuse_sums
 from tilecore.strategies.gather.tiles import (
@@ -53,7 +53,8 @@ class SparseRows(Indexed[CsrFacts, RowSettings, CsrMatmulData]):
     kernel = staticmethod(csr_kernel)
 
     def match(self, graph: Graph, hw: Hardware, config: RowSettings) -> CsrFacts:
-        anchor, fuser = indexed_anchor(graph, CSR_MATMUL), Fuser(graph, hw, config.compute)
+        anchor = indexed_anchor(graph, CSR_MATMUL)
+        fuser = Fuser(graph, hw, config.compute, np.less_equal, np.where, staged=True)
         values, columns, offsets, dense = anchor.operands
         if offsets.kind != "input":
             raise Decline(f"the offsets must be an input, not the result of {offsets.op.name}")
@@ -63,7 +64,6 @@ class SparseRows(Indexed[CsrFacts, RowSettings, CsrMatmulData]):
         of_steps = [
             ("column block", itemsize(columns.dtype), True),
             ("weights", sum_bytes, False),
-            *((name, itemsize(offsets.dtype), False) for name in PATH_BUFFERS),
         ]
         return CsrFacts(
             values=fuser.before(values, values.dtype, "value", ("value block", size, True)),

@@ -8,18 +8,17 @@ import numpy as np
 
 from tilecore.plugin import Core, Grid, Node, View
 from tilecore.strategies.gather.csr.planner import CsrMatmulData
-from tilecore.strategies.matrix_tiles import MatrixTiles
-
-PATH_BUFFERS = ("offset window", "row ids", "places", "probes", "found")
 
 
 class Path:
     """One block's walk. Its place is kept in UB: the number of nonzeros behind it."""
 
-    def __init__(self, core: Core, r: CsrMatmulData, offsets: Node, tiles: MatrixTiles) -> None:
+    def __init__(self, core: Core, r: CsrMatmulData, offsets: Node) -> None:
         self._core, self._r, self._offsets = core, r, offsets
-        self._window, self.row_ids, self._places, self._probes, self._found = (
-            tiles.carve(name, (r.tile_indices + 1,), offsets.dtype) for name in PATH_BUFFERS
+        self._window = core.alloc("offset window", "ub", (r.tile_indices + 1,), offsets.dtype)
+        self.row_ids, self._places, self._probes, self._found = (
+            core.alloc(name, "ub", (r.tile_indices,), offsets.dtype)
+            for name in ("row ids", "places", "probes", "found")
         )
         self._cursor = core.alloc("cursor", "ub", (1,), offsets.dtype)
         # Their names are what a user reads if the offsets are unsound.

@@ -38,6 +38,7 @@ from tilecore.strategies.matrix_tiles import (
 )
 
 INT32_MAX = 2**31 - 1
+PATH_BUFFERS = 5  # that `Path` has beside its cursor, each with an offset for every step
 
 
 @attrs.frozen(field_transformer=runs_last)
@@ -59,7 +60,7 @@ class CsrMatmulData(MatrixData):
 @attrs.frozen
 class CsrFacts:
     values: Fused
-    columns: Fused  # with the buffers of the path
+    columns: Fused
     dense: Fused
     after: Fused
     loads: int
@@ -134,11 +135,12 @@ def plan_csr(
 
 
 def csr_budget(facts: CsrFacts, hw: Hardware, broadcasts: bool, copies: int) -> Budget:
-    """Buffers of steps hold one entry more, and are padded: that is at most a block for each."""
-    of_steps, blocks = [facts.values, facts.columns], 1  # the cursor
+    """Each buffer of steps may end in padding, and the cursor takes a block."""
+    of_steps, blocks = [facts.values, facts.columns], PATH_BUFFERS + 1
     for fused in of_steps:
         for buffer in fused.region(broadcasts).buffers:
             blocks += copies if buffer.moved else 1
     of_rows = [facts.dense, facts.after]
     budget = budget_of(hw, of_rows, of_steps, broadcasts, copies, blocks * hw.block_bytes)
-    return attrs.evolve(budget, index_unit=1)
+    step_bytes = budget.index_bytes + PATH_BUFFERS * facts.offset_bytes
+    return attrs.evolve(budget, index_unit=1, index_bytes=step_bytes)

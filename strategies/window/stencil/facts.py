@@ -33,11 +33,12 @@ def stencil_facts(graph: Graph, hw: Hardware, config: StencilSettings) -> Stenci
         windows.append(TileBuffer("reserved", config.temp_bytes - needed, False))
     rows, columns = (max(s.reach[a].high - s.reach[a].low for s in stages) for a in (0, 1))
     regions = [stage.work for stage in stages if stage.work]
+    scratch = max(each.with_scratch(hw, staged=True).scratch_bytes for each in regions)
     return StencilFacts(
         stages=tuple(stages),
         periodic=periodic,
         compute=config.compute,
-        windows=attrs.evolve(regions[-1], buffers=tuple(windows)),
+        windows=attrs.evolve(regions[-1], buffers=tuple(windows), scratch_bytes=scratch),
         stage_windows=tuple(stage_windows),
         images=tuple(graph.inputs.index(stage.nodes[0]) for stage in loads),
         extra_rows=tuple(stage.reach[0].extra for stage in loads),

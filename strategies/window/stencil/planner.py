@@ -135,7 +135,8 @@ def choose_tile(
     least_h = 1 if config.tiled_cnt_h is None else config.tiled_cnt_h
     least_w = facts.unit if config.tiled_cnt_w is None else config.tiled_cnt_w
     require_fit(least_h, least_w, cell_bytes, facts, hw)
-    cells = hw.usable_ub_bytes // cell_bytes
+    least = (least_h + facts.halo_rows) * (least_w + facts.halo_columns)  # may take the scratch
+    cells = max(least, (hw.usable_ub_bytes - facts.windows.scratch_bytes) // cell_bytes)
     widest = least_w
     if config.tiled_cnt_w is None:
         room = align_down(cells // (least_h + facts.halo_rows) - facts.halo_columns, facts.unit)

@@ -40,7 +40,8 @@ class _OnVectors(SingleKernel[VectorFacts, SlideSettings, SlideTilingData]):
     def match(self, graph: Graph, hw: Hardware, config: SlideSettings) -> VectorFacts:
         window = window_of(graph, self.serves)
         # Sums are kept in float32 even where the arithmetic after them is native.
-        accumulator = on_chip(window.dtype, config.compute if window.op is MAX_POOL else "float32")
+        compute = config.compute if window.op is MAX_POOL else "float32"
+        accumulator = on_chip(window.dtype, compute)
         fusion = fused(graph, window, accumulator, hw, config.compute)
         first = window.operands[0]
         leaves = region([first])[0]
@@ -64,6 +65,9 @@ class _OnVectors(SingleKernel[VectorFacts, SlideSettings, SlideTilingData]):
             stages=padded or first is not image or first.dtype != accumulator,
             counts_taps=padded and window.op is AVG_POOL,
             lanes=max(lanes_of(dtype, hw) for dtype in dtypes),
+            scratch_bytes=max(
+                each.with_scratch(hw, staged=True).scratch_bytes for each in (before, fusion.after)
+            ),
             block_bytes=hw.block_bytes,
             input_bytes=itemsize(image.dtype) if image else 0,
             weight_bytes=itemsize((fusion.weights or first).dtype),

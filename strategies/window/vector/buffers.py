@@ -32,6 +32,7 @@ class VectorFacts:
     counts_taps: bool  # an average whose divisor varies
     lanes: int  # elements that make whole blocks in every buffer
     block_bytes: int
+    scratch_bytes: int
     input_bytes: int  # of one element
     weight_bytes: int
 
@@ -78,6 +79,11 @@ def in_parts(sizes: Sizes, part: Sequence[int]) -> bool:
     return sizes.source[FILTERS] > 1 or part[0] < sizes.down.taps or part[1] < sizes.across.taps
 
 
+def before_copies(facts: VectorFacts, copies: int) -> int:
+    """A prologue that loads nothing itself needs one."""
+    return 1 if facts.input_bytes > 0 else copies
+
+
 def ub_bytes(
     sizes: Sizes, tile: Sequence[int], part: Sequence[int], copies: int, facts: VectorFacts
 ) -> int:
@@ -85,6 +91,8 @@ def ub_bytes(
     moved = rooms.input * facts.input_bytes + rooms.weights * facts.weight_bytes
     wide = rooms.patch + rooms.weights + rooms.flipped + rooms.columns + rooms.partial
     own = copies * moved + wide * facts.fusion.accumulator_bytes
-    own += align_up(rooms.input, facts.block_bytes) * facts.before.element_bytes(copies)
+    own += align_up(rooms.input, facts.block_bytes) * facts.before.element_bytes(
+        before_copies(facts, copies)
+    )
     own += 4 * (rooms.flipped + 3 * rooms.counts)
     return own + finishing_bytes(sizes, tile, copies, facts.fusion)

@@ -15,6 +15,7 @@ from tilecore.plugin import (
     View,
     align_up,
     dense_strides,
+    kind_of,
     neutral,
     offset_of,
     product,
@@ -40,7 +41,13 @@ from tilecore.strategies.window.tiles import (
     patch_under,
     sizes_in,
 )
-from tilecore.strategies.window.vector.buffers import FEW_WEIGHTS, VectorFacts, in_parts, rooms_for
+from tilecore.strategies.window.vector.buffers import (
+    FEW_WEIGHTS,
+    VectorFacts,
+    before_copies,
+    in_parts,
+    rooms_for,
+)
 from tilecore.strategies.window.vector.planner import SlideTilingData
 
 AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total, ascendc="mul_add")
@@ -83,7 +90,8 @@ class _Slider:
             )
             if room
         }
-        buffers = facts.before.allocate(core, align_up(rooms.input, facts.block_bytes), copies)
+        room = align_up(rooms.input, facts.block_bytes)
+        buffers = facts.before.allocate(core, room, before_copies(facts, copies))
         shapes = r.operand_shapes[len(facts.geometry.operands) :]
         strides = operand_strides(facts.geometry.image_operands, shapes, r.input_shape[FILTERS])
         self.before = FusedTiles(core, facts.before, buffers, strides)
@@ -187,7 +195,8 @@ class _Slider:
         outputs = [*pitches[:FILTERS], 0, row * down.stride, across.stride]
         steps = [*outputs, row * down.dilation, across.dilation]
         windows = patch.strided([*results.shape, *taps], steps)
-        if product(taps) > FEW_WEIGHTS:
+        # No instruction sums products of integers, so those always go tap by tap.
+        if product(taps) > FEW_WEIGHTS and kind_of(results.dtype) != "int":
             self.fold(results, windows, (-2, -1), factors)
             return
         for i in range(taps[0]):

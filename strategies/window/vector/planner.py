@@ -132,6 +132,8 @@ def budget_for(
         copies = 1
     if ub_bytes(sizes, tile, least, copies, facts) > room:
         refuse(tile, Budget(sizes, least, copies, room), facts)
+    if ub_bytes(sizes, tile, least, copies, facts) <= room - facts.scratch_bytes:
+        room -= facts.scratch_bytes  # only pinned sizes take it
     # Where windows overlap, more outputs cost little room and share what is loaded.
     wanted = (room + ub_bytes(sizes, tile, least, copies, facts)) // 2
     if min(pins[HEIGHT], pins[WIDTH]) > 0:
