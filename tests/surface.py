@@ -5,6 +5,7 @@ A release may add names and words, and never drop one. After adding some, pin th
     python -m tests.surface > tests/data/surface.txt
 """
 
+import functools
 import inspect
 import io
 import json
@@ -15,6 +16,7 @@ import attrs
 import typer
 
 import tilecore as tc
+from tests import stored_operators
 from tests.support import ROOT
 from tilecore.cli.app import application, run
 
@@ -113,9 +115,18 @@ def _ours():
     for strategy in _printed("strategies"):
         if strategy["name"] in ours:
             yield f"settings {strategy['name']}", strategy["settings"]
-    for tiling in map(tc.Tiling.from_dict, STORED):
+    for tiling in map(opened, STORED):
         fields = attrs.fields(type(tiling.data))
         yield f"record {tiling.strategy}", [f"{f.name}@{at}" for at, f in enumerate(fields)]
+
+
+def opened(stored):
+    return tc.Tiling.from_dict(stored, _engine())
+
+
+@functools.cache
+def _engine():
+    return tc.Engine(plugins=[stored_operators])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 
 import tilecore as tc
 from tests.support import ROOT, assert_right
-from tests.surface import MODULES, STORED, TILINGS, pinned, surface
+from tests.surface import MODULES, STORED, TILINGS, opened, pinned, surface
 
 
 def within(part, whole):
@@ -36,7 +36,7 @@ def test_every_public_name_is_in_the_manual():
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda stored: stored["strategy"])
 def test_a_stored_tiling_opens_whole_and_is_still_right(stored):
-    tiling = tc.Tiling.from_dict(stored)
+    tiling = opened(stored)
     assert within(stored, tiling.to_dict())
     assert_right(tiling)
 

@@ -77,6 +77,15 @@ def test_one_kernel_serves_several_records(family):
 
 
 @needs_compiler
+def test_a_long_sum_down_columns_keeps_its_bound():
+    x = np.full((200000, 2), 0.1, "float32")
+    t = tc.tile("reduce_sum", [x], attrs={"axes": 0}, config=FEW)
+    (total,), _, report = emulated(generated(t), t, {"x": x})
+    assert report.faults == ()
+    np.testing.assert_allclose(total, x.sum(0, float), rtol=3e-6)
+
+
+@needs_compiler
 def test_a_plugin_gets_its_kernel_too(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples" / "cumsum")
     engine = tc.Engine(plugins=[importlib.import_module("tilecore_cumsum")])

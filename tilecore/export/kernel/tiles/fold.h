@@ -15,19 +15,21 @@ public:
                              const W& weights)
         : scratch_(scratch), dst_(dst), src_(src), weights_(weights) {}
 
-    __aicore__ inline void Run(Nest kept, Nest folded)
+    __aicore__ inline void Run(Nest kept, Nest folded, bool isSum)
     {
         const bool isAlongRows = folded.rank > 0 && IsAlongRows(kept, folded.axes[0]);
+        inGroups_ = isSum && !isAlongRows && IsLong(folded);
         if constexpr (std::is_same_v<D, T>) {
             Nest outer = kept;
             outer.RemoveRow();
-            if (!isAlongRows && outer.IsAligned(0, kBlockLanes<T>)) {
+            if (!isAlongRows && !inGroups_ && outer.IsAligned(0, kBlockLanes<T>)) {
                 Accumulate(kept, folded, dst_, true);
                 return;
             }
         }
-        room_ = Most(kLanes, RoundDown(scratch_.bytes / 2 / sizeof(T), kLanes));
+        room_ = Most(kLanes, RoundDown(scratch_.bytes / (inGroups_ ? 4 : 2) / sizeof(T), kLanes));
         sums_ = Carve<T>(scratch_, room_);
+        group_ = inGroups_ ? Carve<T>(scratch_, room_) : sums_;
         if (isAlongRows) {
             AlongRows(kept, folded);
         } else {
@@ -39,6 +41,36 @@ private:
     using T = typename Op::In;
     static constexpr bool kIsWeighted = !std::is_same_v<W, None>;
     static constexpr int64_t kLanes = kRepeatBytes / sizeof(T);
+    static constexpr int64_t kGroup = 128;  // terms
+
+    // Over a long run of like terms, the roundings all go one way. So such a sum is taken in groups.
+    __aicore__ inline bool IsLong(const Nest& folded) const
+    {
+        if constexpr (std::is_same_v<T, float> && !kIsWeighted) {
+            return folded.Count() > 2 * kGroup && scratch_.bytes >= 16 * kRepeatBytes;
+        }
+        return false;
+    }
+
+    __aicore__ inline void AccumulateGroups(const Nest& nest, Nest folded)
+    {
+        const Axis terms = folded.RemoveLongest();
+        const int64_t step = Most(1, kGroup / folded.Count());
+        Nest both = nest;
+        both.start.of[1] = both.start.of[0];
+        for (int at = 0; at < both.rank; ++at) {
+            both.axes[at].strides[1] = both.axes[at].strides[0];
+        }
+        for (int64_t first = 0; first < terms.size; first += step) {
+            Nest some = folded;
+            some.start = Moved(folded.start, terms, first);
+            some.Insert(Resized(terms, Least(step, terms.size - first)), 1);
+            Accumulate(nest, some, first == 0 ? sums_ : group_, true);
+            if (first > 0) {
+                Chain(both, sums_, group_);
+            }
+        }
+    }
 
     // A few terms are not worth the lanes, where there are many results.
     __aicore__ static inline bool IsAlongRows(const Nest& kept, const Axis& terms)
@@ -104,7 +136,8 @@ private:
                     const Offsets start = Moved(Moved(kept.At(pass), rows, row), columns, column);
                     const Axis along = Resized(columns, Least(width, columns.size - column));
                     const Axis down = Resized(rows, Least(height, rows.size - row));
-                    Accumulate(InScratch(start, along, down, width), folded, sums_, true);
+                    const Nest piece = InScratch(start, along, down, width);
+                    inGroups_ ? AccumulateGroups(piece, folded) : Accumulate(piece, folded, sums_, true);
                     Deliver(start, along, down, width);
                 }
             }
@@ -181,7 +214,8 @@ private:
     LocalTensor<D> dst_;
     LocalTensor<S> src_;
     W weights_;
-    LocalTensor<T> sums_;
+    LocalTensor<T> sums_, group_;
+    bool inGroups_ = false;
     int64_t room_ = 0;
 };
 
@@ -206,7 +240,8 @@ __aicore__ inline void Fold(const Scratch& scratch, const Tile<D, Rank>& dst, Em
     } else if (kept.Count() > 0) {
         kept.Merge(), folded.Merge();
         using Weights = std::decay_t<decltype(DataOf(weights))>;
-        Folder<Op, Product, D, S, Weights>(scratch, dst.buffer, src.buffer, DataOf(weights)).Run(kept, folded);
+        Folder<Op, Product, D, S, Weights> folder(scratch, dst.buffer, src.buffer, DataOf(weights));
+        folder.Run(kept, folded, empty == 0);
     }
 }
 

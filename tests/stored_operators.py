@@ -1,0 +1,21 @@
+"""A user's operators, which stored tilings name. Like those files, they never change."""
+
+import numpy as np
+
+import tilecore as tc
+from tilecore.plugin import hookimpl
+
+
+@tc.operator
+def inner_sums(x):
+    return x[1:-1, 1:-1].T.sum(-1)
+
+
+@tc.operator
+def centred_beside(x, y):
+    return np.concatenate([x - x.mean(-1, keepdims=True), y], -1)
+
+
+@hookimpl
+def tilecore_operators():
+    return [inner_sums, centred_beside]
