@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,15 +15,20 @@ from tilecore.cli.answers import error_object, in_words
 from tilecore.cli.caveats import Caveats
 from tilecore.cli.options import RECORD, SOURCE, Common, option, recipe_for, with_common
 from tilecore.engine.engine import Engine
+from tilecore.engine.pipeline import Pipeline
 from tilecore.export.case_files import case_names, expected_string
 from tilecore.export.compiled import SANITIZED, Compiled, sanitizers
-from tilecore.export.files import files_of, tilers_for
+from tilecore.export.files import by_stem, files_of, pipeline_files, tilers_for
 from tilecore.export.folder import require_usable, write_files
+from tilecore.export.pipeline import PipelineSample, PipelineSamples
 from tilecore.export.samples import Sample, sample_of
 from tilecore.export.tiler import RUNTIME, Tiler
 from tilecore.export.verify import GENERATED, Verification, verify
+from tilecore.export.verify_pipeline import verify_pipeline
 from tilecore.report.text import printable
 from tilecore.values.errors import InputError, TilecoreError, Unsupported
+
+Exported = Sample | PipelineSample | dict[str, Any]  # a case, or its error
 
 
 @with_common(without=(*SOURCE, *RECORD, "csv", "jobs", "scheduler"))
@@ -48,12 +54,16 @@ def command(
     engine = recipe_for(common.plugin, common.config_file).engine()
     answers = list(_answers(common, engine))
     samples = [each for each in answers if isinstance(each, Sample)]
-    tilers = tilers_for(engine, samples, table)
+    pipelines = [each for each in answers if isinstance(each, PipelineSample)]
+    tilers = tilers_for(engine, [*samples, *(x for each in pipelines for x in each.parts)], table)
     if tilers:
-        write_files(out, files_of(tilers, seed if data else None))
-    found = _verified(engine, tilers, generated, seed) if verifying and tilers else {}
+        drawn = seed if data else None
+        write_files(out, chain(files_of(tilers, drawn), pipeline_files(pipelines, tilers, drawn)))
+    found = _verified(engine, tilers, pipelines, generated, seed) if verifying and tilers else {}
     if common.json:
         _print_json(answers, tilers, found, out)
+    for stem, cases in () if common.json else by_stem(pipelines).items():
+        print(printable(_pipeline_summary(cases, found.get(stem), out)))
     for tiler in tilers:
         if not common.json:
             print(printable(_summary(tiler, found.get(tiler.stem), out)))
@@ -68,16 +78,19 @@ def command(
     raise typer.Exit(2 if errors or not tilers else int(bool(mismatches)))
 
 
-def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]]:
+def _answers(common: Common, engine: Engine) -> Iterator[Exported]:
     """Each case, or its error. In a file, a bad case does not stop the others."""
-    defaults, caveats = common.defaults(), Caveats()
+    defaults, caveats, pipelines = common.defaults(), Caveats(), PipelineSamples(engine)
     for entry in common.entries(engine):
         try:
             case = entry.case(engine, defaults)
             caveats.add(entry.where, case.caveats)
             if case.call.get("source"):
                 raise InputError("a source has its tiler in C++ already")
-            yield sample_of(engine, case.tiling(engine), case.call, case.id)
+            if isinstance(tiling := case.tiling(engine), Pipeline):
+                yield pipelines.sample(tiling, case.call, case.id)
+            else:
+                yield sample_of(engine, tiling, case.call, case.id)
         except (TilecoreError, SystemExit) as error:
             status = "skipped" if isinstance(error, Unsupported) else "error"
             if (common.debug and status == "error") or not common.is_batch:
@@ -88,13 +101,31 @@ def _answers(common: Common, engine: Engine) -> Iterator[Sample | dict[str, Any]
 
 
 def _verified(
-    engine: Engine, tilers: Sequence[Tiler], generated: int, seed: int
+    engine: Engine,
+    tilers: Sequence[Tiler],
+    pipelines: Sequence[PipelineSample],
+    generated: int,
+    seed: int,
 ) -> dict[str, Verification]:
     if (flags := sanitizers()) != SANITIZED:
         print("note: memory is limited, so AddressSanitizer is left out", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         program = Compiled(tilers, Path(scratch), flags)
-        return {each.stem: verify(engine, each, program, generated, seed) for each in tilers}
+        found = {each.stem: verify(engine, each, program, generated, seed) for each in tilers}
+        for stem, cases in by_stem(pipelines).items():
+            found[stem] = verify_pipeline(cases, tilers, Path(scratch), flags)
+        return found
+
+
+def _pipeline_summary(
+    cases: Sequence[PipelineSample], found: Verification | None, out: Path
+) -> str:
+    tiling, stem = cases[0].tiling, cases[0].stem
+    rows = {
+        "files": f"{stem}.h, and those of its {len(tiling.parts)} parts",
+        "cases": f"{len(cases)}, in {stem}_cases/",
+    }
+    return _block(tiling.op, rows, found, out)
 
 
 def _summary(tiler: Tiler, found: Verification | None, out: Path) -> str:
@@ -105,6 +136,10 @@ def _summary(tiler: Tiler, found: Verification | None, out: Path) -> str:
         "compiled in": ", ".join(tiler.compiled_in),
         "cases": f"{len(tiler.samples)}, in {tiler.stem}_cases/",
     }
+    return _block(tiler.request.first.op.name, rows, found, out)
+
+
+def _block(op: str, rows: dict[str, str], found: Verification | None, out: Path) -> str:
     if found:
         counts = {
             "equal to Python": found.equal,
@@ -115,11 +150,15 @@ def _summary(tiler: Tiler, found: Verification | None, out: Path) -> str:
         }
         rows["verified"] = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     lines = (f"  {label:<12} {text}" for label, text in rows.items() if text)
-    return "\n".join([f"{tiler.request.first.op.name}, exported to {out}", *lines])
+    return "\n".join([f"{op}, exported to {out}", *lines])
+
+
+def _verdict(found: Verification | None) -> dict[str, Any]:
+    return {"ok": not found.different, "verified": attrs.asdict(found)} if found else {}
 
 
 def _print_json(
-    answers: Sequence[Sample | dict[str, Any]],
+    answers: Sequence[Exported],
     tilers: Sequence[Tiler],
     found: dict[str, Verification],
     out: Path,
@@ -127,11 +166,7 @@ def _print_json(
     lines: dict[int, dict[str, Any]] = {}
     for tiler in tilers:
         shared: dict[str, Any] = {"files": [str(out / name) for name in (*tiler.files, RUNTIME)]}
-        if tiler.stem in found:
-            shared |= {
-                "ok": not found[tiler.stem].different,
-                "verified": attrs.asdict(found[tiler.stem]),
-            }
+        shared |= _verdict(found.get(tiler.stem))
         for name, sample in zip(case_names(tiler.samples), tiler.samples):
             tiling = sample.tiling
             lines[id(sample)] = {
@@ -144,6 +179,18 @@ def _print_json(
                 "folder": str(out / f"{tiler.stem}_cases" / name),
                 **shared,
                 **({} if sample.name is None else {"id": sample.name}),
+            }
+    for stem, cases in by_stem(x for x in answers if isinstance(x, PipelineSample)).items():
+        for name, case in zip(case_names(cases), cases):
+            lines[id(case)] = {
+                "op": case.tiling.op,
+                "strategy": case.tiling.strategy,
+                "workspace_bytes": case.tiling.workspace_bytes,
+                "folder": str(out / f"{stem}_cases" / name),
+                "files": [str(out / f"{stem}.h")],
+                **_verdict(found.get(stem)),
+                "parts": [lines[id(part)] for part in case.parts],
+                **({} if case.name is None else {"id": case.name}),
             }
     for answer in answers:
         print(json.dumps(lines.get(id(answer), answer)))

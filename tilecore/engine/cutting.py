@@ -1,6 +1,6 @@
 """Tiling a call that no one strategy serves, as several launches."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -12,11 +12,13 @@ from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Request, Selector, Unserved, refusal_of
 from tilecore.engine.steps import Step, sizes_of, step_of
 from tilecore.engine.tiling import Origin, Tiling, origin_by, origin_of, tiling_from
+from tilecore.graph.graph import Node
 from tilecore.graph.parts.partition import Cores, Cut, Stuck, cuts_of
 from tilecore.graph.parts.whole import Part, Whole
 from tilecore.values import expr
 from tilecore.values.errors import ConfigError, HardwareError, LimitError, NoTilingError
 from tilecore.values.settings import keys_of
+from tilecore.values.shapes import Shape
 
 _REMEMBERED = 256
 _TESTED = 16  # sets of cuts of one call, whose guards are tested
@@ -106,9 +108,12 @@ class Cutter:
 
         def cores(part: Part) -> Cores:
             try:
-                return "cube" if origin(part).match.strategy.uses_cube else "vector"
+                found = origin(part)
             except (NoTilingError, HardwareError, LimitError):
                 return None
+            if _repeats_products(found.problem):
+                return None
+            return "cube" if found.match.strategy.uses_cube else "vector"
 
         try:
             return Cuts(whole, cuts_of(whole, cores, partial(launch_us, hw=request.hw)), name)
@@ -123,6 +128,18 @@ class Cutter:
         except Unserved as error:
             raise refusal_of(problem, request.hw, error.refusals, part.writes[-1]) from None
         raise why
+
+
+def _repeats_products(problem: Problem) -> bool:
+    """Whether its views would have one product computed twice, which a store would spare."""
+
+    def products(shapes: Mapping[Node, Shape]) -> int:
+        counted = (node for node in shapes if node.op.products)
+        return sum(x.op.products(*map(shapes.get, x.operands), **x.params) for x in counted)  # type: ignore[misc]
+
+    if not problem.signature.form.accesses or not any(x.op.products for x in problem.graph.anchors):
+        return False
+    return products(problem.graph.shapes(problem.shapes.inputs)) > products(problem.traced_shapes)
 
 
 def _require_settings(tilings: Sequence[Tiling], request: Request) -> None:

@@ -29,7 +29,7 @@ class Launches:
     refusals: tuple[Refusal, ...] = ()  # of the call as one kernel
     rank: int = 0  # of its cut, from the most promising
 
-    def slots(self) -> Iterator[Slot]:
+    def slots(self, every_part: bool = False) -> Iterator[Slot]:
         """What needs workspace, not yet placed."""
         last = {node: at for at, part in enumerate(self.cut) for node in part.reads}
         for at, (part, tiling) in enumerate(zip(self.cut, self.tilings)):
@@ -37,7 +37,7 @@ class Launches:
                 if node not in self.whole.graph.outputs:
                     size = product(shape) * itemsize(part.dtype(node))
                     yield Slot(self.whole.names[node], size, at, last.get(node, at))
-            if tiling.workspace_bytes:
+            if tiling.workspace_bytes or every_part:
                 yield Slot(own_workspace(at), tiling.workspace_bytes, at, at)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from tilecore.engine.check import check_reference_size
 from tilecore.engine.samples import sample_inputs
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.tiling import Tiling, problem_of
 from tilecore.export import cpp
+from tilecore.export.pipeline import PipelineSample
 from tilecore.export.samples import Sample
 from tilecore.graph.reference import Evaluation
 from tilecore.values.dtypes import numpy_dtype
@@ -21,7 +22,7 @@ def expected_string(raw: bytes) -> str:
     return "".join(f"{word} " for word in struct.unpack_from(f"<{len(raw) // 8}q", raw))
 
 
-def case_names(samples: Sequence[Sample]) -> list[str]:
+def case_names(samples: Sequence[Sample | PipelineSample]) -> list[str]:
     """A folder's name for each case: its id where that is safe, and unique in any letter case."""
     taken: set[str] = set()
     names = []
@@ -38,10 +39,13 @@ def case_files(tiling: Tiling, seed: int | None) -> Iterator[tuple[str, bytes]]:
     """With a seed, also inputs and the reference's outputs."""
     yield "tiling_data.bin", tiling.pack()
     yield "expected.inc", _expected(tiling).encode()
-    if seed is None:
-        return
+    if seed is not None:
+        yield from data_files(tiling, seed)
+
+
+def data_files(tiling: Tiling, seed: int) -> Iterator[tuple[str, bytes]]:
     check_reference_size(tiling)
-    graph = origin_of(tiling).problem.traced
+    graph = problem_of(tiling).traced
     inputs = sample_inputs(tiling, np.random.default_rng(seed))
     for node, array in zip(graph.inputs, inputs):
         yield f"input_{node.name}.bin", array.tobytes()

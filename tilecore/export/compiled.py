@@ -79,6 +79,14 @@ class Compiled:
         return lines
 
 
+def output_of(source: str, folder: Path, flags: Sequence[str]) -> str:
+    """What a program prints, which is built in `folder`."""
+    (folder / "program.cpp").write_text(source, encoding="utf-8")
+    command = [*needed_compiler(), *STRICT, *flags, "program.cpp", "-o", "program"]
+    _run("the C++ does not compile", command, folder)
+    return _run("the C++ failed", [str(folder / "program")], folder)
+
+
 def _run(failure: str, command: Sequence[str], folder: Path, given: str = "") -> str:
     # Nothing is allocated, and the search for leaks fails where it may not trace a process.
     environment = {"ASAN_OPTIONS": "detect_leaks=0", **os.environ}

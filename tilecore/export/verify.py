@@ -7,7 +7,7 @@ from itertools import islice
 import attrs
 
 from tilecore.engine.engine import Engine
-from tilecore.engine.tiling import Tiling, layout_for
+from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.export.compiled import Compiled, Reply
 from tilecore.export.random_calls import random_calls
 from tilecore.export.samples import Call, outcome_of
@@ -60,9 +60,11 @@ def verify(
 
 def _tiled(engine: Engine, call: Call) -> Tiling | TilecoreError:
     try:
-        return call.tile(engine)
+        tiling = call.tile(engine)
+        origin_of(tiling)  # a tiler is for one kernel, and refuses what would take several
     except TilecoreError as error:
         return error
+    return tiling
 
 
 def _verdict(expected: Tiling | TilecoreError, reply: Reply, is_given: bool) -> str:

@@ -6,7 +6,7 @@ serves the result. Last, a stored value gives way where another one, or none, mo
 Views are never shared: each part that needs one reads through it again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Literal
 
@@ -14,9 +14,7 @@ import attrs
 import networkx as nx
 
 from tilecore.graph.graph import Node
-from tilecore.graph.maps import CAST
-from tilecore.graph.parts.whole import Part, Whole, is_view
-from tilecore.graph.shifts import FULL_LIKE
+from tilecore.graph.parts.whole import Part, Whole, is_free, is_view
 from tilecore.values import expr, limits
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import LimitError
@@ -28,6 +26,7 @@ Price = Callable[[int, int], float]  # of a launch, from its bytes and its vecto
 
 # Choices are made for sizes that stand for any, so the cuts do not depend on which call came first.
 _ANY_SIZE = 512
+_MOST_REPEATED = 8  # maps that a second part computes again, to spare one store
 
 
 class Stuck(Exception):
@@ -41,11 +40,14 @@ class Stuck(Exception):
 def cuts_of(whole: Whole, cores: Callable[[Part], Cores], price: Price) -> list[Cut]:
     """The cuts that are worth a choice. Some strategy serves each of their parts."""
     search = _Search(whole, cores, price)
-    finest = search.finest()
     found: list[Cut] = []
-    for backwards in (False, True):
-        joined = search.joined(finest, backwards)
-        found += [search.joined(search.lightened(joined), backwards), joined]
+    for is_bare in (False, True)[: 1 + search.has_products]:
+        search.bare_products = is_bare
+        finest = search.finest()
+        for backwards in (False, True):
+            joined = search.joined(finest, backwards)
+            found += [search.joined(search.lightened(joined), backwards), joined]
+    search.bare_products = False
     served = [cut for cut in dict.fromkeys(found) if all(map(search.cores, cut))]
     if not served:
         raise Stuck(next(part for part in found[0] if not search.cores(part)))
@@ -56,7 +58,9 @@ def cuts_of(whole: Whole, cores: Callable[[Part], Cores], price: Price) -> list[
 
 class _Search:
     def __init__(self, whole: Whole, cores: Callable[[Part], Cores], price: Price) -> None:
-        self.cores = cache(cores)
+        self.bare_products = False  # each then has a launch of its own, and stored operands
+        self.has_products = any(node.op.products for node in whole.graph.nodes)
+        self._ask, self._key, self._answers = cores, cache(whole.key), dict[Hashable, Cores]()
         self._whole, self._graph = whole, whole.graph.digraph
         self._outputs = set(whole.graph.outputs)
         self._sizes = dict.fromkeys(whole.variables, _ANY_SIZE)
@@ -66,6 +70,13 @@ class _Search:
                 self._number(whole.moved(part)), self._number(whole.operations(part))
             )
         )
+
+    def cores(self, part: Part) -> Cores:
+        if self.bare_products and not _is_bare(part):
+            return None
+        if (key := self._key(part)) not in self._answers:
+            self._answers[key] = self._ask(part)
+        return self._answers[key]
 
     def finest(self) -> list[Part]:
         stored = self._first_stored()
@@ -88,6 +99,12 @@ class _Search:
 
     def lightened(self, cut: Cut) -> Cut:
         """With fewer bytes between the parts: maps are computed again, or before the store."""
+        hoped = self._lightened(cut, asking=False)
+        on_cube = [sum(self.cores(part) == "cube" for part in each) for each in (cut, hoped)]
+        is_served = all(map(self.cores, hoped)) and on_cube[0] <= on_cube[1]
+        return hoped if is_served else self._lightened(cut, asking=True)
+
+    def _lightened(self, cut: Cut, asking: bool) -> Cut:
         parts = list(cut)
         pending = list(self._whole.in_order(_stored(parts) - self._outputs))
         while pending:
@@ -95,7 +112,7 @@ class _Search:
             old = [part for part in parts if node in part.writes + part.reads]
             for others in self._in_place_of(node, stored) if node in stored else ():
                 new = self._with_stored(old, node, others, stored)
-                if self._is_better(new, old):
+                if self._is_better(new, old) if asking else self._is_cheaper(new, old):
                     parts = [part for part in parts if part not in old] + [*filter(None, new)]
                     pending += self._whole.in_order(others - stored - self._outputs)
                     break
@@ -118,7 +135,7 @@ class _Search:
         owners: dict[Node, set[Node]] = {}
         for node in reversed(self._whole.graph.nodes[len(self._whole.graph.inputs) :]):
             owners[node] = set().union(*(owners[user] for user in self._graph.succ[node]))
-            is_own = not _is_free(node) and (node.kind != "map" or len(owners[node]) > 1)
+            is_own = not is_free(node) and (node.kind != "map" or len(owners[node]) > 1)
             if is_own or node in self._outputs:
                 stored.add(node)
                 owners[node] = {node}
@@ -218,7 +235,7 @@ class _Search:
         later, users = [], list(self._graph.succ[node])
         while len(users) == 1 and users[0] not in stored:
             (user,) = users
-            given = (x in (node, *later) or _is_given(x) for x in user.operands)
+            given = (x in (node, *later) or _source(x).kind == "input" for x in user.operands)
             if not (user.kind == "map" or is_view(user)) or not all(given):
                 break
             later.append(user)
@@ -228,7 +245,9 @@ class _Search:
         if node.kind == "map" or is_view(node):
             body = self._whole.part([node], stored).body
             anchors = {x for x in body if x.kind != "map" and not is_view(x)}
-            yield anchors.intersection(self._whole.part([node], stored | anchors).reads)
+            again = self._whole.part([node], stored | anchors)
+            if sum(not is_free(each) for each in again.body) <= _MOST_REPEATED:
+                yield anchors.intersection(again.reads)
 
     def _with_stored(
         self, parts: Sequence[Part], node: Node, others: set[Node], stored: set[Node]
@@ -238,9 +257,11 @@ class _Search:
         writes = [{*x.writes, *others} - {node} if node in x.writes else x.writes for x in parts]
         return [self._whole.part(each, stored) if each else None for each in writes]
 
+    def _is_cheaper(self, new: Sequence[Part | None], old: Sequence[Part]) -> bool:
+        return sum(map(self._price, filter(None, new))) < sum(map(self._price, old))
+
     def _is_better(self, new: Sequence[Part | None], old: Sequence[Part]) -> bool:
-        is_cheaper = sum(map(self._price, filter(None, new))) < sum(map(self._price, old))
-        return (is_cheaper or not all(map(self.cores, old))) and all(
+        return (self._is_cheaper(new, old) or not all(map(self.cores, old))) and all(
             part is None or self._is_as_well_served(part, [was]) for part, was in zip(new, old)
         )
 
@@ -255,14 +276,17 @@ def _stored(parts: Iterable[Part]) -> set[Node]:
     return {node for part in parts for node in part.writes}
 
 
-def _is_free(node: Node) -> bool:
-    """Whether it is never worth storing: it costs nothing to have again."""
-    widens = node.op is CAST and itemsize(node.dtype) > itemsize(node.operands[0].dtype)
-    return is_view(node) or widens or node.op is FULL_LIKE
+def _is_bare(part: Part) -> bool:
+    """Whether it has one product at most, and computes no operand of it."""
+    computed = {x for x in part.body if x.kind == "map" and not is_free(x)}
+    for node in part.body:
+        if is_free(node) and not computed.isdisjoint(node.operands):
+            computed.add(node)
+    products = [node for node in part.body if node.op.products]
+    return len(products) < 2 and all(computed.isdisjoint(x.operands) for x in products)
 
 
-def _is_given(node: Node) -> bool:
-    """Whether it is an input, or a view of one."""
-    while _is_free(node) and len(node.operands) == 1:
+def _source(node: Node) -> Node:
+    while is_free(node) and len(node.operands) == 1:
         node = node.operands[0]
-    return node.kind == "input"
+    return node

@@ -71,6 +71,8 @@ class Replay:
         return self.__name__
 
     def __call__(self, *tensors: Any, **attributes: int) -> tuple[Any, ...]:
+        if [each.ndim for each in tensors] != (ranks := [node.rank for node in self.part.reads]):
+            raise InputError(f"its inputs have the ranks {ranks}")
         known = self._known(tensors, attributes)
         values = dict(zip(self.part.reads, tensors))
         for node in self.part.body:

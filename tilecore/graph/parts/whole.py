@@ -1,16 +1,25 @@
 """A traced function that is to be cut, and what each part of it reads, computes and writes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import attrs
 
 from tilecore.graph.forms import VIEWS, Trace
 from tilecore.graph.graph import Graph, Node
+from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.reference import may_round
+from tilecore.graph.shifts import CROP, ELEMENT, FULL_LIKE
 from tilecore.graph.sizes import Terms, variables_of
-from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, CONCATENATE, EXPAND
+from tilecore.graph.structural import (
+    BROADCAST,
+    BROADCAST_LIKE,
+    CONCATENATE,
+    EXPAND,
+    MATMUL,
+    STRIDED,
+)
 from tilecore.values import expr
 from tilecore.values.dtypes import is_inexact, itemsize, widened
 from tilecore.values.expr import Term
@@ -18,6 +27,9 @@ from tilecore.values.frozen import FrozenMap
 from tilecore.values.shapes import Shape
 
 _ANY_FLOAT = {*MAPS.values(), WHERE, BROADCAST, BROADCAST_LIKE, *VIEWS} - {CONCATENATE}
+_PRODUCT_TILE = 256  # rows or columns of the result that share one load of an operand
+_HANDOVER = 2  # times the work, where the cube has to wait for it
+_SHARED_LAUNCH = 64  # instructions that an operand's element is reckoned at, beside another product
 
 
 @attrs.frozen(cache_hash=True)
@@ -44,6 +56,7 @@ class Whole:
         for rule, nodes in graph.rules:
             sizes.apply(rule, nodes)
         self.shapes: Mapping[Node, Terms] = {node: sizes.shape(node) for node in graph.nodes}
+        self._elements = {node: expr.multiply(*shape) for node, shape in self.shapes.items()}
         self.guards = tuple(sizes.guards.conditions)
         self.variables = variables_of(graph.inputs)
         self.places = {node: place for place, node in enumerate(graph.nodes)}
@@ -78,17 +91,44 @@ class Whole:
         return Part(ordered, self.in_order(writes), body=self.in_order(body))
 
     def elements(self, node: Node) -> Term:
-        return expr.multiply(*self.shapes[node])
+        return self._elements[node]
 
     def moved(self, part: Part) -> Term:
-        """The bytes of a part's tensors."""
-        tensors = part.reads + part.writes
-        return expr.add(*(self.elements(x) * itemsize(part.dtype(x)) for x in tensors))
+        """The bytes that a part reads and writes. Of a tensor that it only slices, the slices."""
+        counts = {node: self.elements(node) for node in part.reads + part.writes}
+        for node in part.reads:
+            users = [each for each in part.body if node in each.sources]
+            if all(each.op in (STRIDED, CROP, ELEMENT) for each in users):
+                counts[node] = expr.minimum(counts[node], expr.add(*map(self.elements, users)))
+        return expr.add(*(count * itemsize(part.dtype(x)) for x, count in counts.items()))
 
     def operations(self, part: Part) -> Term:
-        """Its vector instructions, once for each element."""
-        maps = (node for node in part.body if node.kind == "map" and node.op.shape is None)
-        return expr.add(*(self.elements(node) * round(node.op.cost) for node in maps))
+        """Its vector instructions. An operand of a product is computed for each tile it meets."""
+        times: dict[Node, Term] = {}
+        products = [node for node in part.body if node.op.products]
+        operands = [each for node in products if products[1:] for each in node.operands]
+        total = _SHARED_LAUNCH * expr.add(*map(self.elements, operands))
+        for node in reversed(part.body):
+            if node.op is MATMUL and node.rank > 1:
+                for operand, across in zip(node.operands, self.shapes[node][:-3:-1]):
+                    times[operand] = _HANDOVER * ((across + _PRODUCT_TILE - 1) // _PRODUCT_TILE)
+            elif node in times:
+                times |= dict.fromkeys(node.operands, times[node])
+            if node.kind == "map" and not is_free(node):
+                total += self.elements(node) * round(node.op.cost) * times.get(node, 1)
+        return total
+
+    def key(self, part: Part) -> Hashable:
+        """Equal for parts that do the same work on other tensors, as the turns of a loop do."""
+        places = {node: place for place, node in enumerate(part.reads + part.body)}
+
+        def step(node: Node) -> Hashable:
+            args = (places[arg] if isinstance(arg, Node) else repr(arg) for arg in node.args)
+            return node.op, *args, exact_key(node.params, id)
+
+        reads = tuple((self.shapes[node], part.dtype(node)) for node in part.reads)
+        writes = tuple((places[node], part.dtype(node)) for node in part.writes)
+        return reads, writes, *map(step, part.body)
 
     def worth_widening(self, parts: Sequence[Part], barred: Collection[Node]) -> frozenset[Node]:
         """The values between parts that one kernel would not have rounded, and that can stay so."""
@@ -108,6 +148,12 @@ class Whole:
 
 def is_view(node: Node) -> bool:
     return node.op in VIEWS or node.op in (BROADCAST, BROADCAST_LIKE)
+
+
+def is_free(node: Node) -> bool:
+    """Whether it is never worth storing: it costs next to nothing to have again."""
+    widens = node.op is CAST and itemsize(node.dtype) > itemsize(node.operands[0].dtype)
+    return is_view(node) or widens or node.op is FULL_LIKE
 
 
 def _is_narrow(node: Node) -> bool:
