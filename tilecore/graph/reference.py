@@ -161,6 +161,8 @@ class Evaluation:
         def apply(*values: Array) -> Array:
             return np.asarray(node.op.reference(*values, **node.params))
 
+        if unsure := _unsure_indices(node, args):
+            return self._with_any_index(node, args, unsure)
         if node.op.products:
             args = list(map(self._for_the_cube, node.operands, args))
         op, errors = node.op, [arg.error for arg in args if arg.error is not None]
@@ -185,6 +187,25 @@ class Evaluation:
         if self.exact and not divides and _small(value, self._on_chip(node.dtype)):
             return result
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
+
+    def _with_any_index(self, node: Node, args: list[Bounded], unsure: list[int]) -> Bounded:
+        """An index that rounding decides may point anywhere, so what it picks may be anything."""
+        sure = [attrs.evolve(x, error=None) if at in unsure else x for at, x in enumerate(args)]
+        result, free = self._other(node, sure), np.array(any(np.any(args[x].error) for x in unsure))
+        if free and node.op.picks and node.op.rounding == "select":
+            operands = [arg.value for arg in args]
+            place, _ = node.op.picks(*(each.shape for each in operands), **node.params)
+            operands[place] = np.arange(operands[place].size).reshape(operands[place].shape)
+            ends = []
+            for end in (0, 1):
+                for at in unsure:
+                    operands[at] = np.where(
+                        np.asarray(args[at].error) > 0, -end, args[at].value.astype(int)
+                    )
+                ends.append(node.op.reference(*operands, **node.params))
+            free = np.asarray(ends[0] != ends[1])
+        known = np.zeros(result.value.shape) if result.error is None else result.error
+        return attrs.evolve(result, error=np.where(free, np.inf, known)) if free.any() else result
 
     def _for_the_cube(self, operand: Node, x: Bounded) -> Bounded:
         """A computed operand is rounded to its own dtype before a product, as in numpy."""
@@ -234,6 +255,16 @@ def _as_exponent(x: Bounded) -> Bounded:
     if np.min(x.value, initial=0) < 0:
         raise InputError(f"an integer cannot be raised to the negative power {x.value.min()}")
     return x if x.error is None else Bounded(x.value, np.minimum(x.error, x.value), x.dtype)
+
+
+def _unsure_indices(node: Node, args: Sequence[Bounded]) -> list[int]:
+    """The positions of the operands that are indices, and were computed from rounded values."""
+    if node.kind == "fold" or callable(node.op.rounding):
+        return []
+    computed = (
+        at for at, x in enumerate(args) if x.error is not None and kind_of(x.dtype) == "int"
+    )
+    return [at for at in computed if not _is_term(node, at)]
 
 
 def _is_term(node: Node, position: int) -> bool:
