@@ -14,6 +14,7 @@ from tilecore.plugin import (
     Decline,
     FusedRegion,
     FusedTiles,
+    load_input,
     Graph,
     Hardware,
     KeyField,
@@ -248,7 +249,7 @@ class MatrixTiles:
                     self._repeat(room, leaf.tensor, tile, runs)
                     return
             at, strides = row * self._columns + column, (self._columns, 1)[-len(shape) :]
-            self._core.load(room[..., : shape[-1]], leaf.tensor, at, strides)
+            load_input(self._core, room[..., : shape[-1]], leaf.tensor, at, strides)
 
         return load
 

@@ -15,6 +15,7 @@ from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
 from tilecore.kernel.core import Barrier, Core
+from tilecore.kernel.counting import load_input
 from tilecore.kernel.cuts import (
     WORTH_A_TILE,
     axis_runs,
@@ -144,6 +145,7 @@ __all__ = [
     "largest",
     "largest_cut",
     "layout_of",
+    "load_input",
     "lookup",
     "neutral",
     "normal_axes",

@@ -10,6 +10,7 @@ from tilecore.plugin import (
     Tile,
     View,
     ceil_div,
+    load_input,
     offset_of,
 )
 from tilecore.strategies.view.record import ViewFacts, ViewTilingData
@@ -28,13 +29,14 @@ class Route:
 
     def load_window(self, tile: Tile) -> None:
         if self.width > 0 and self.lead == 0:
-            self.core.load(self._window(tile), self.tensor, self._start(tile), [*self.steps, 1])
+            window, steps = self._window(tile), [*self.steps, 1]
+            load_input(self.core, window, self.tensor, self._start(tile), steps)
 
     def load(self, tile: Tile, rows: View) -> None:
         if self.width > 0:
             self.core.copy(rows, self._elements(tile))
         else:
-            self.core.load(rows, self.tensor, self._start(tile), self.steps)
+            load_input(self.core, rows, self.tensor, self._start(tile), self.steps)
 
     def store(self, tile: Tile, rows: View) -> None:
         if self.width > 0:

@@ -13,7 +13,6 @@ HW = "ascend950"
 NOT_YET = {
     "attention_causal",
     "attention_paged",
-    "causal_softmax",
     "conv_2d",
     "conv_3d_backprop_filter",
     "cross_entropy_rows",
@@ -29,10 +28,8 @@ NOT_YET = {
     "matmul_w4a16",
     "moe_dispatch",
     "moe_gate_top_k",
-    "normalise_image",
     "population_count",
     "quant_mxfp8",
-    "resize_bilinear",
     "top_k",
 }
 

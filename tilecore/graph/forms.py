@@ -15,6 +15,7 @@ import attrs
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import INPUT, Graph, Node, rewired
 from tilecore.graph.maps import CAST, MAPS
+from tilecore.graph.positions import POSITIONS
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.shifts import CROP, ELEMENT, FULL_LIKE, PAD
 from tilecore.graph.sizes import Sizes, Terms, example_of, variables_of, with_terms
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from tilecore.graph.accesses.plain import NotAffine
 
 _WRITTEN_VIEWS = (TRANSPOSE, CROP, PAD, ELEMENT)
-_OTHER_VIEWS = (EXPAND, RESHAPE, STRIDED, CONCATENATE)
+_OTHER_VIEWS = (EXPAND, RESHAPE, STRIDED, CONCATENATE, POSITIONS)
 VIEWS = frozenset(_WRITTEN_VIEWS + _OTHER_VIEWS)
 _OURS = VIEWS | {INPUT, CAST, FULL_LIKE, BROADCAST, BROADCAST_LIKE, MATMUL}
 _OURS |= {*MAPS.values(), *FOLDS.values()}

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tilecore.graph.graph import Node
 from tilecore.graph.lowering import on_chip
+from tilecore.graph.positions import COUNTED
 from tilecore.kernel.core import Core
+from tilecore.kernel.counting import load_input
 from tilecore.kernel.grid import Tile
 from tilecore.kernel.region import FusedRegion
 from tilecore.kernel.runner import Load, Runner, Store
@@ -57,7 +59,7 @@ class FusedTiles:
             if leaf not in self._registers:
                 dtype = on_chip(leaf.dtype, region.compute)
                 self._registers[leaf] = core.alloc(leaf.name, "reg", (), dtype, 1, unit)
-                core.load(self._registers[leaf], leaf.tensor, _offset(input_offsets, at))
+                load_input(core, self._registers[leaf], leaf.tensor, _offset(input_offsets, at), ())
 
     def run(
         self,
@@ -92,7 +94,9 @@ class FusedTiles:
             if padded:
                 core.discard(view)
                 view = _part(view, shape, pitches)
-            if spare is None:
+            if tensor == COUNTED:
+                load_input(core, view, tensor, at, steps)
+            elif spare is None:
                 self._dma.load(view, tensor, at, steps)
             else:
                 self._expand(view, spare, tensor, at, steps, room is not None)

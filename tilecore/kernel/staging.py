@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from tilecore.graph.positions import COUNTED
 from tilecore.kernel.core import Core
+from tilecore.kernel.counting import load_input
 from tilecore.kernel.grid import Grid
 from tilecore.kernel.view import View
 from tilecore.values.arith import align_down, align_up, offset_of, product
@@ -33,6 +35,9 @@ class Staging:
         self._buffer = core.alloc("staging", "ub", (size // _COPIES,), "uint8", _COPIES)
 
     def load(self, view: View, tensor: str, offset: int, strides: Sequence[int]) -> None:
+        if tensor == COUNTED:
+            load_input(self._core, view, tensor, offset, strides)
+            return
         if self._is_direct(view, strides):
             self._core.load(view, tensor, offset, [max(0, stride) for stride in strides])
             return

@@ -4,6 +4,7 @@ RANK = 32
 ELEMENTS = 2**59  # of one tensor, so that its size in bytes fits int64
 GRAPH_NODES = 1024
 PIECES = 256  # that concatenations and pads cut the outputs of one kernel into
+CONSTANT_RUNS = 128  # of equal or evenly spaced values, in a constant array
 PARTS = 256  # launches of one function
 FILE_BYTES = 16 * 2**20  # of a file that is read whole, or of one line of a case file
 MEMORY_BYTES = 2**30  # of one on-chip memory in a profile

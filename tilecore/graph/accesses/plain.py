@@ -22,6 +22,7 @@ from tilecore.graph.accesses.walks import (
     whole,
 )
 from tilecore.graph.graph import Graph, Node, alike, needed_by, rewired
+from tilecore.graph.positions import COUNTED
 from tilecore.graph.shifts import CROP, ELEMENT, PAD
 from tilecore.graph.sizes import Sizes, Terms
 from tilecore.graph.structural import CONCATENATE, EXPAND, RESHAPE, STRIDED
@@ -182,6 +183,7 @@ class _Normaliser:
         uses = Counter(node.name for node in reads)
         stores = tuple(access for _, access in pieces)
         has_views = len(pieces) > len(self._traced.outputs) or max(uses.values()) > 1
+        has_views = has_views or COUNTED in uses
         has_views = has_views or not all(map(_is_dense, [*stores, *(accesses[x] for x in reads)]))
         sizes = {node.name: expr.multiply(*shape) for node, shape in self._tensors.items()}
         has_views = has_views or not all(
@@ -190,7 +192,7 @@ class _Normaliser:
         if not has_views:  # then every input is there, as in any dense call
             unread = [(x, shape) for x, shape in self._tensors.items() if x.name not in uses]
             reads += [made.input(x, 0, shape, strides_of(shape)) for x, shape in unread]
-        reads.sort(key=lambda node: list(sizes).index(node.name))
+        reads.sort(key=lambda node: [*sizes, COUNTED].index(node.name))
         new: dict[Node, Node] = {}
         counts: Counter[str] = Counter()
         for node in reads:

@@ -24,6 +24,7 @@ from tilecore.graph.accesses.walks import (
 )
 from tilecore.graph.graph import INPUT, Node
 from tilecore.graph.maps import WHERE
+from tilecore.graph.positions import COUNTED, POSITIONS
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.shifts import CROP, ELEMENT, FULL_LIKE, PAD
 from tilecore.graph.sizes import Sizes, Terms, step_along, with_terms
@@ -88,6 +89,8 @@ class Puller:
             return self.plain.empty(node.dtype, walk.extents)
         if node.op is INPUT:
             return self.plain.read(node, walk)
+        if node.op is POSITIONS:
+            return self.plain.read(Node(COUNTED, INPUT, node.dtype, 1), walk)
         if node.op is FULL_LIKE and not self._only_reshapes:
             return self._constant(node.params["value"], node, walk)
         if node.op in _VIEWS:

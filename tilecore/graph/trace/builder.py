@@ -47,6 +47,7 @@ class Builder:
         self.crops_on_numbers = False  # were sizes numbers, one of its views would be a crop
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
+        self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for
         self.rules: list[ShapeRule] = []
         self._parameters: list[Any] = []
         self._known: dict[tuple[Any, ...], Node] = {}
@@ -149,7 +150,7 @@ class Builder:
         else:
             dtypes = [operand.dtype for operand in operands]
             dtype = op.dtype(*dtypes, **params) if op.dtype else promote(*dtypes)
-        if operands[0].dtype == dtype and _changes_nothing(op, args):
+        if operands and operands[0].dtype == dtype and _changes_nothing(op, args):
             return operands[0]
         if len(self.shapes) >= limits.GRAPH_NODES:
             raise LimitError(f"the graph has more than {limits.GRAPH_NODES} nodes, the limit")

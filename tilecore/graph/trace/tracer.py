@@ -15,14 +15,14 @@ from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.size import as_numbers
 from tilecore.graph.spectral import fft
-from tilecore.graph.trace import copies, spellings, stacks, views, writes
+from tilecore.graph.trace import constants, copies, spellings, stacks, views, writes
 from tilecore.graph.trace.aliasing import Cell, Part, View
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.graph.trace.refusals import no_attribute, no_values, spelled, untraceable
 from tilecore.graph.trace.slices import Slice
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, numpy_dtype
+from tilecore.values.dtypes import numpy_dtype
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape
 from tilecore.values.watched import at_launch
@@ -117,7 +117,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         args, params = as_numbers(tuple(map(stacks.as_tensor, args))), as_numbers(params)
         for arg in args:
             self.builder.check_fresh(arg)
-        args = tuple(self._in_place_of(a) if type(a) is np.ndarray and a.ndim else a for a in args)
+        args = tuple(self._in_place_of(op, a, args) if constants.is_array(a) else a for a in args)
         operands = [self._operand(op, arg) for arg in args]
         scalars = {
             position: constant_dtype(arg.dtype)
@@ -204,10 +204,11 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     def _on_nodes(self, change: Change) -> Callable[[Node], Node]:
         return lambda node: change(self.holding(node)).node
 
-    def _in_place_of(self, array: Array) -> Any:
-        """A tensor like this one for a constant array, such as the zeros that a sum starts from."""
-        if array.shape != self.shape or np.any(array != array.flat[:1]):
-            return array
+    def _in_place_of(self, op: Primitive, given: Any, args: tuple[Any, ...]) -> Any:
+        """A tensor for a constant array. The zeros that a sum starts from need no positions."""
+        array = np.asarray(given)
+        if np.any(array != array.flat[:1]) or array.shape != self.shape:
+            return constants.operand(self, op, array, args)
         value = array.flat[0] if array.size else 0
         return shifts.full_like(self, value, constant_dtype(array.dtype))
 
@@ -221,8 +222,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         if isinstance(arg, bool | int | float | complex):
             return arg if isinstance(arg, bool) else +arg  # a plain number, also of an IntEnum
         raise InputError(
-            f"{op.name} got a {type(arg).__name__}; an operand is an input or a number, "
-            "so pass a constant array as an input"
+            f"{op.name} got a {type(arg).__name__}; an operand is a tensor, an array or a number"
         )
 
 

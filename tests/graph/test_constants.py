@@ -1,0 +1,67 @@
+"""Constant arrays and positions are computed in the kernel, in every family."""
+
+import numpy as np
+import pytest
+
+import tilecore as tc
+from tests.graph.spelled import agreeing
+
+N, M = 21, 40
+ROWS, COLUMNS = np.arange(N)[:, None], np.arange(M)
+NOISE = np.random.default_rng(1).normal(size=(N, M))
+CONSTANTS = {
+    "arange": COLUMNS,
+    "a column": ROWS * 3 - 7,
+    "linspace": np.linspace(-1, 2, M),
+    "tri": np.tri(N, M, 3),
+    "eye": np.eye(N, M, dtype=bool),
+    "a band": abs(ROWS - COLUMNS) < 3,
+    "distances": -abs(ROWS - COLUMNS) * 0.5,
+    "minus infinity": np.triu(np.full((N, M), -np.inf, np.float32), 1),
+    "indices": np.indices((N, M)),
+    "a sum": 2 * ROWS + 5 * COLUMNS,
+    "remainders": np.arange(N * M).reshape(N, M) % 3,
+    "quotients": np.arange(N * M).reshape(N, M) // 3,
+    "any values": NOISE[0].astype(np.float16),
+    "ones": np.ones((2, 1, 1)),
+    "a list": [[0.5]] * (N - 1) + [[2.0]],
+}
+
+
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_a_constant_is_an_operand(name):
+    tiling = agreeing(lambda x: x + CONSTANTS[name], [(N, M)])
+    assert len(tiling.parts) == 1 and tiling.workspace_bytes == 0
+
+
+@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x * np.arange(x.shape[1])).sum(1),
+        lambda x: (x * np.arange(x.shape[0])[:, None]).max(0),
+        lambda x: x - np.where(np.tri(*x.shape, dtype=bool), x, 0).sum(1, keepdims=True),
+        lambda x: np.where(np.tri(len(x), dtype=bool), x @ x.T, 0),
+        lambda x: x @ np.tri(x.shape[1], dtype=np.float32),
+        lambda x: (x + np.arange(x.shape[1]))[::-1, ::-3].T,
+        lambda x: (x + np.arange(x.shape[1]))[:, 5],
+        lambda x: np.take(x, [3, 1, 7], axis=0),
+    ],
+)
+def test_each_family_counts(function, hw):
+    agreeing(function, [(N, M)], hw=hw)
+
+
+def test_a_size_is_not_frozen():
+    def ramp(x):
+        return x * np.arange(x.shape[0])[::-1]
+
+    operator = tc.operator(ramp)
+    for size in (5, 70000, 6):
+        x = np.ones(size, np.float32)
+        assert np.array_equal(tc.run(tc.tile(operator, [x]), x)[0], ramp(x))
+
+
+def test_a_large_table_is_refused():
+    with pytest.raises(tc.TilecoreError, match=r"more than 128 runs.*pass it as an input"):
+        tc.tile(tc.operator(lambda x: x + NOISE), [(N, M)])

@@ -1,0 +1,191 @@
+"""A constant array, as elementwise work on positions.
+
+`np.arange(n)` and `np.tri(n)` reach the tracer as plain arrays, so their rule is read from their
+values. Where `n` is a size, numpy has asked for its number, which keeps a guard.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tilecore.graph.graph import Node
+from tilecore.graph.maps import COMPARISONS
+from tilecore.graph.positions import POSITIONS
+from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.shifts import FULL_LIKE
+from tilecore.graph.structural import BROADCAST, RESHAPE
+from tilecore.graph.trace.promotion import constant_dtype
+from tilecore.values import limits
+from tilecore.values.dtypes import Array, is_inexact, kind_of, widened
+from tilecore.values.errors import InputError, LimitError
+
+if TYPE_CHECKING:
+    from tilecore.graph.trace.tracer import Tracer
+
+_SHORTEST_SLOPE = 8  # fewer values than this are picked one by one, which rounds nothing
+_INT32 = np.iinfo(np.int32)
+
+
+class Run(NamedTuple):
+    """From position `start` on, the values are `first`, `first + step` and so on."""
+
+    start: int
+    first: Any
+    step: Any = 0
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (type(value) is np.ndarray and value.ndim > 0)
+
+
+def operand(like: "Tracer", op: Primitive, array: Any, others: Sequence[Any]) -> "Tracer":
+    """`array` beside `others`. numpy counts in int64, which is kept only where it shows."""
+    array = np.asarray(array)
+    floats = any(isinstance(x, Symbolic) and is_inexact(x.dtype.name) for x in others)  # type: ignore[attr-defined]
+    if array.dtype == np.int64 and (op in COMPARISONS or floats) and _fits_int32(array):
+        array = array.astype(np.int32)
+    return constant(like, array)
+
+
+def as_traced(like: "Tracer", value: Any) -> Any:
+    """`value`, as a tensor of the same trace as `like`."""
+    return constant(like, np.asarray(value)) if is_array(value) else value
+
+
+def constant(like: "Tracer", array: Array) -> "Tracer":
+    if array.dtype.kind not in "biufcV":
+        raise InputError(f"a constant array must hold numbers, not {array.dtype.name}")
+    like.builder.check_fresh(array)
+    dtype, core = constant_dtype(array.dtype), _without_repeats(array)
+    if not array.size:
+        return _broadcast(FULL_LIKE(positions(like, 1), value=0, to=dtype), array.shape)
+    made = _by_rule(like, core, dtype).astype(dtype)
+    made = _broadcast(made, array.shape) if core.shape != array.shape else made
+    like.builder.constants[made.node] = np.broadcast_to(core.copy(), array.shape)
+    return like.holding(made.node)
+
+
+def positions(like: "Tracer", count: int, axis: int = 0, rank: int = 1) -> Any:
+    """`np.arange(count)` in int32, along one of `rank` axes."""
+    if count > _INT32.max:
+        raise LimitError(f"positions are counted up to {_INT32.max}, not to {count}")
+    node: Node = like.builder.add(POSITIONS, [], {"count": count})
+    return like.holding(like.builder.with_unit_axes(node, [n for n in range(rank) if n != axis]))
+
+
+def _broadcast(x: Any, shape: Sequence[int]) -> Any:
+    return BROADCAST(x, shape=tuple(shape))
+
+
+def _fits_int32(array: Array) -> bool:
+    """With room for the differences of its values."""
+    return bool(array.min(initial=0) >= _INT32.min // 2 and array.max(initial=0) <= _INT32.max // 2)
+
+
+def _without_repeats(array: Array) -> Array:
+    for axis in range(array.ndim):
+        first = array[(slice(None),) * axis + (slice(1),)]
+        if array.size and _same(array, first):
+            array = first
+    return array
+
+
+def _same(a: Array, b: Array) -> bool:
+    """Bit for bit, so that NaN equals itself and the two zeros differ."""
+    bits = f"u{a.itemsize}" if a.itemsize <= 8 else f"V{a.itemsize}"
+    return bool(np.all(a.view(bits) == b.view(bits)))
+
+
+def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
+    """It depends on the diagonal, or on the row-major position, or is a sum over its axes."""
+    axes = [axis for axis, size in enumerate(array.shape) if size > 1]
+    own = array.reshape([array.shape[axis] for axis in axes])
+    along = [positions(like, array.shape[axis], axis, array.ndim) for axis in axes]
+    if own.ndim == 2 and _same(own[1:, 1:], own[:-1, :-1]):
+        diagonals = np.concatenate([own[:0:-1, 0], own[0]])
+        if (made := _line(along[1] - (along[0] - (len(own) - 1)), diagonals, dtype)) is not None:
+            return made
+    if own.ndim > 1 and kind_of(dtype) == "int" and _fits_int32(own):
+        corner = own.flat[0].item()
+        steps = [own.flat[math.prod(own.shape[n + 1 :])].item() - corner for n in range(own.ndim)]
+        if np.all(own == sum(map(np.multiply, np.indices(own.shape, sparse=True), steps), corner)):
+            return sum(at * step for at, step in zip(along, steps)) + corner
+    flat = RESHAPE(positions(like, own.size), shape=array.shape) if len(axes) != 1 else along[0]
+    if (made := _line(flat, own.ravel(), dtype)) is None:
+        raise LimitError(
+            f"a constant array of {list(array.shape)} has more than {limits.CONSTANT_RUNS} runs "
+            "of equal or evenly spaced values, the limit; pass it as an input"
+        )
+    return made
+
+
+def _line(at: Any, values: Array, dtype: str) -> Any:
+    """`values[at]`. None if that takes too many runs."""
+    runs = list(islice(_runs(values, dtype), limits.CONSTANT_RUNS + 1))
+    if len(runs) > _SHORTEST_SLOPE:
+        held = int(np.argmax(values != values[0]))  # as in `np.arange(n) // 4`
+        if held > 1 and _same(np.repeat(values[::held], held)[: len(values)], values):
+            return _line(at // held, values[::held], dtype)
+        for period in np.flatnonzero(values[: len(values) // 2 + 1] == values[0])[1:9].tolist():
+            if _same(values[period:], values[:-period]):
+                return _line(at % period, values[:period], dtype)
+    if len(runs) > limits.CONSTANT_RUNS:
+        return None
+    if dtype == "bool" and len(runs) in (2, 3):
+        if runs[0].first:
+            return reduce(np.logical_or, [at < runs[1].start, *(at >= x.start for x in runs[2:])])
+        return reduce(np.logical_and, [at >= runs[1].start, *(at < x.start for x in runs[2:])])
+    is_small = kind_of(dtype) == "int" and _fits_int32(values)
+    work = "int32" if is_small else widened(dtype)
+
+    def value(run: Run) -> Any:
+        if not run.step:
+            return run.first
+        counted = (at - run.start).astype(work) * run.step
+        return counted + run.first if run.first else counted
+
+    result = value(runs[0]) if runs[0].step else FULL_LIKE(at, value=runs[0].first, to=work)
+    for run in runs[1:]:
+        result = np.where(at < run.start, result, value(run))
+    return result
+
+
+def _runs(values: Array, dtype: str) -> Iterator[Run]:
+    kind = kind_of(dtype)
+    may_slope = kind == "float" or (kind == "int" and _fits_int32(values))
+    numbers = values.astype("float64" if kind == "float" else "int64") if may_slope else values
+    start = 0
+    while start < len(values):
+        rest, first = numbers[start:], numbers[start].item()
+        equal = _leading((rest == first) | ((rest != rest) & (first != first)))
+        length, step = 0, 0
+        if may_slope and equal == 1 and len(rest) >= (_SHORTEST_SLOPE if kind == "float" else 3):
+            length, step = _slope(rest, values.dtype)
+        yield Run(start, first, step if length else 0)
+        start += length or equal
+
+
+def _slope(values: Array, dtype: np.dtype[Any]) -> tuple[int, Any]:
+    """How many values are evenly spaced, up to their own rounding, and by what step."""
+    counts = np.arange(len(values))
+    with np.errstate(all="ignore"):
+        if values.dtype.kind == "i":
+            step = (values[1] - values[0]).item()
+            length = _leading(values == values[0] + counts * step)
+            return length * (length >= 3), step
+        for step in ((values[-1] - values[0]) / counts[-1], values[1] - values[0]):
+            line = values[0] + counts * step
+            slack = {"float64": 2.0**-48, "float32": 2.0**-23}.get(dtype.name, 0)
+            is_near = abs(line - values) <= slack * (abs(values[0]) + abs(counts * step))
+            is_near = (is_near | (line.astype(dtype) == values)) & np.isfinite(line)
+            if (length := _leading(is_near)) >= _SHORTEST_SLOPE:
+                return length, step.item()
+    return 0, 0
+
+
+def _leading(truths: Array) -> int:
+    return len(truths) if truths.all() else int(truths.argmin())
