@@ -15,7 +15,7 @@ from tilecore.values.version import VERSION
 
 # Each is a module here, with a `command`: a function, or a `typer.Typer` of several.
 COMMANDS = (
-    *("tile", "check", "audit", "estimate", "tune", "explain", "export"),
+    *("tile", "check", "audit", "estimate", "tune", "explain", "export", "generate"),
     *("sweep", "hazards", "decode", "calibrate"),
     *("hw", "ops", "strategies", "plugins", "new-plugin"),
 )

@@ -14,7 +14,12 @@ def strategy_text(strategy: Strategy) -> str:
 
 
 def api_definitions(
-    unit: Unit, request: Request, strategies: Iterable[Strategy], most_bytes: int, done: set[Struct]
+    unit: Unit,
+    request: Request,
+    strategies: Iterable[Strategy],
+    most_bytes: int,
+    done: set[Struct],
+    has_tags: bool = False,
 ) -> list[list[str]]:
     """`done` gains the structs that the header defines."""
     op, hw = request.first.op, request.hw
@@ -68,7 +73,8 @@ def api_definitions(
             "const char* NameOf(Strategy strategy);",
         ],
         [f"constexpr size_t kMostDataBytes = {most_bytes};"],
-        _RESULT.split("\n"),
+        [*_RESULT.split("\n"), *["  int tag = 0;  // of the variant"] * has_tags, "};"],
+        _TILE.split("\n"),
     ]
 
 
@@ -90,8 +96,8 @@ struct Result {
   List<Ints> outputs;       // their shapes
   const char* record = "";  // the name of the struct in `data`
   size_t data_bytes = 0;
-  alignas(8) unsigned char data[kMostDataBytes];
-};
+  alignas(8) unsigned char data[kMostDataBytes];"""
 
+_TILE = """\
 // Any number of threads may call this at once. It does not allocate, and does not throw.
 [[nodiscard]] Status Tile(const Request& request, Result& result);"""

@@ -64,8 +64,8 @@ def members(layout: Layout) -> list[Field]:
     return found
 
 
-def _struct(name: str, layout: Layout) -> list[str]:
-    body, checks, taken = [], [], cpp.Names([name])
+def struct_members(name: str, layout: Layout) -> list[str]:
+    body, taken = [], cpp.Names([name])
     for field in members(layout):
         member = cpp.identifier(field.name) if field.name else f"padding{field.offset}"
         if taken.take(member) != member:
@@ -73,11 +73,17 @@ def _struct(name: str, layout: Layout) -> list[str]:
         lengths = "".join(f"[{length}]" for length in field.shape)
         note = f"  {cpp.remark(field.doc)}" if field.doc else ""
         body.append(f"{field.c_type} {member}{lengths};{note}")
-        checks += [
-            f'static_assert(offsetof({name}, {member}) == {field.offset}, "offset");'
-        ] * bool(field.name)
+    return body
+
+
+def _struct(name: str, layout: Layout) -> list[str]:
+    checks = (
+        f'static_assert(offsetof({name}, {cpp.identifier(x.name)}) == {x.offset}, "offset");'
+        for x in members(layout)
+        if x.name
+    )
     size = [f'static_assert(sizeof({name}) == {layout.size}, "size");'] * bool(layout.size)
-    return [*cpp.block(f"struct {name}", body, "};"), *size, *checks]
+    return [*cpp.block(f"struct {name}", struct_members(name, layout), "};"), *size, *checks]
 
 
 def key_definitions(strategies: Iterable[Strategy], names: cpp.Names) -> list[list[str]]:

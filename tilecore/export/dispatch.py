@@ -38,11 +38,9 @@ struct Variant {
   int shape_rule;
   int first_step;  // in kSteps
   int turns;
-  bool is_final;  // or else Python has another form of the graph to try
-};"""
+  bool is_final;  // or else Python has another form of the graph to try"""
 
 _SOLVE = """\
-const Variant& variant = kVariants[SelectVariant(request, shapes)];
 if (!Stopped()) InferShapes(variant, request, shapes, result);
 if (first_stop.try_next) first_stop.status = Status::kBadShape;
 if (Stopped()) return;
@@ -62,8 +60,13 @@ Fail(variant.is_final ? refusal.status : Status::kNotExported, refusal.reason);"
 
 
 def dispatch_definitions(
-    variants: Variants, planners: Planners, request: Request, records: Records
+    variants: Variants,
+    planners: Planners,
+    request: Request,
+    records: Records,
+    tags: Mapping[Variant, int] | None = None,
 ) -> list[list[str]]:
+    """With `tags`, only those variants are served, and the result has the tag."""
     unit, steps = planners.unit, Steps(planners, request, records)
     printed: dict[tuple[Inference, bool], tuple[str, ...]] = {}
     rules: dict[tuple[str, ...], int] = {}
@@ -73,6 +76,8 @@ def dispatch_definitions(
     def answer(variant: Variant) -> str:
         if variant.inference is None:
             return refusal("the operator refuses these ranks, or these axes", "kBadShape")
+        if tags is not None and variant not in tags:
+            return refusal("no kernel was generated for such ranks, axes or sizes")
         chain = tuple(steps.step(variant, turn) for turn in variant.turns)
         first = chains.setdefault(chain, sum(map(len, chains)))
         checks = (*variant.guards.invoked, *variant.inference.checks)
@@ -81,7 +86,8 @@ def dispatch_definitions(
         if key not in printed:
             printed[key] = tuple(_inference_lines(unit, request, *key))
         fields = numbered(rules, printed[key]), first, len(chain), variant.is_final
-        row = f"{{{', '.join(map(cpp.number, fields))}}}"
+        tag = () if tags is None else (tags[variant],)
+        row = f"{{{', '.join(map(cpp.number, (*fields, *tag)))}}}"
         return f"return {numbered(table, row)};"
 
     answers = [answer(each) for each in variants]
@@ -91,7 +97,7 @@ def dispatch_definitions(
         ["// ---- The variants, and their guards"],
         STEP.split("\n"),
         cpp.block("constexpr Step kSteps[] =", [f"{', '.join(x)}," for x in chains if x], "};"),
-        _VARIANT.split("\n"),
+        [*_VARIANT.split("\n"), *["  int tag;  // for Result"] * (tags is not None), "};"],
         cpp.block("constexpr Variant kVariants[] =", [", ".join(table)], "};"),
         *selection_definitions(request, rows),
         ["// ---- From a request to a record"],
@@ -100,7 +106,7 @@ def dispatch_definitions(
         _try(planners.met.values(), steps.names),
         request.function("void InferShapes", given, cpp.one_of("variant.shape_rule", list(rules))),
         _check_profile(unit, request),
-        _solve(unit),
+        _solve(unit, tags is not None),
     ]
 
 
@@ -161,7 +167,7 @@ def _check_profile(unit: Unit, request: Request) -> list[str]:
     return cpp.block("void CheckProfile(const Hardware& hw)", body)
 
 
-def _solve(unit: Unit) -> list[str]:
+def _solve(unit: Unit, has_tags: bool) -> list[str]:
     gather = [
         "if (input.dtype == DType::kAbsent) continue;",
         f"{call(unit, launch.check_shape, Code('input.shape', INTS)).text};",
@@ -172,6 +178,8 @@ def _solve(unit: Unit) -> list[str]:
         "Shapes shapes;",
         *cpp.block("for (const Tensor& input : request.inputs)", gather),
         "if (Stopped()) return;",
+        "const Variant& variant = kVariants[SelectVariant(request, shapes)];",
+        *["result.tag = variant.tag;"] * has_tags,
         *_SOLVE.split("\n"),
     ]
     return cpp.block("void Solve(const Request& request, Result& result)", body)

@@ -24,16 +24,36 @@ def random_calls(tiler: Tiler, count: int, seed: int) -> Iterator[Call]:
     uses_sizes = any(x and x.form for x in (tiler.variants.find(s.call) for s in tiler.samples))
     for _ in range(count):
         call = rng.choice(tiler.samples).call
-        if rng.random() < (0.1 if uses_sizes else 0.6):
-            rank = rng.choice((0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8, rng.randint(0, 32)))
-            shapes, full = _broadcasting(rng, _outlines(rng, len(call.shapes), rank))
-            values = FrozenMap(call.attrs | _attributes(rng, tiler.request.free, full))
-            call = call.with_shapes(shapes, attrs=values)
-        elif uses_sizes and rng.random() < 0.7:
-            call = call.with_shapes(_scaled(rng, call.shapes))
-        else:
-            call = call.with_shapes(_resized(rng, call.shapes))
+        call = reshaped(rng, call, tiler.request.free, uses_sizes)
         yield attrs.evolve(call, hw=_chip(rng, call.hw, tiler), config=_settings(rng, call, tiler))
+
+
+def reshaped(
+    rng: random.Random, call: Call, free: FreeAttributes, uses_sizes: bool, top_rank: int = 32
+) -> Call:
+    """With other sizes, and often with other ranks, axes and flags."""
+    if rng.random() < (0.1 if uses_sizes else 0.6):
+        rank = rng.choice((0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8, rng.randint(0, top_rank)))
+        shapes, full = _broadcasting(rng, _outlines(rng, len(call.shapes), rank))
+        return call.with_shapes(shapes, attrs=FrozenMap(call.attrs | _attributes(rng, free, full)))
+    if uses_sizes and rng.random() < 0.7:
+        return call.with_shapes(_scaled(rng, call.shapes))
+    return call.with_shapes(_resized(rng, call.shapes))
+
+
+def at_same_ranks(rng: random.Random, call: Call, free: FreeAttributes) -> Call:
+    """With other sizes. Equal ones may part, or stay equal only along one axis."""
+    shapes, way = call.shapes, rng.randrange(4)
+    if way == 0:
+        shapes, full = _broadcasting(rng, shapes)
+        target = {free.target: tuple(full)} if free.target else {}
+        return call.with_shapes(shapes, attrs=FrozenMap(call.attrs | target))
+    if way == 1 and any(shapes):
+        at = rng.choice([at for at, shape in enumerate(shapes) if shape])
+        axis = rng.randrange(len(shapes[at]))
+        changed = (*shapes[at][:axis], *_sizes(rng, 1), *shapes[at][axis + 1 :])
+        shapes = (*shapes[:at], changed, *shapes[at + 1 :])
+    return call.with_shapes(rng.choice((_resized, _resized, _scaled))(rng, shapes))
 
 
 def _outlines(rng: random.Random, count: int, rank: int) -> tuple[Shape, ...]:

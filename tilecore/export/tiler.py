@@ -1,6 +1,6 @@
 """One operator's export: its two headers and its source."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import attrs
@@ -26,7 +26,10 @@ from tilecore.kernel.strategy import Strategy
 from tilecore.values import limits
 from tilecore.values.expr import EQUAL
 from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout
 from tilecore.values.shapes import Shapes
+
+Sections = Sequence[Sequence[str]]
 
 RUNTIME = "tilecore_runtime.h"
 _OWN_NAMES = """Assume Attributes Case CheckProfile Chip Data InferShapes IsCall LookUp NameOf Plan
@@ -53,8 +56,8 @@ def tiler_for(engine: Engine, samples: Sequence[Sample], table_only: bool = Fals
     """Planners become C++ where they can. A table serves the cases that are left."""
     reason = None if table_only else _why_a_table(samples)
     if table_only or reason or all(map(_is_tabulated, samples)):
-        return _Writer(engine, samples, False).tiler([reason] if reason else [])
-    writer = _Writer(engine, samples, True)
+        return Writer(engine, samples, False).tiler([reason] if reason else [])
+    writer = Writer(engine, samples, True)
     try:
         writer.explore()
         return writer.tiler([])
@@ -62,7 +65,7 @@ def tiler_for(engine: Engine, samples: Sequence[Sample], table_only: bool = Fals
         if writer.blocked:
             raise OutsideSubset(f"{error}\n--table exports a table of the cases instead") from None
         reason = f"a shape rule cannot become C++: {error}"
-    return _Writer(engine, samples, False).tiler([reason])
+    return Writer(engine, samples, False).tiler([reason])
 
 
 def _why_a_table(samples: Sequence[Sample]) -> str | None:
@@ -82,7 +85,11 @@ def _reached(sample: Sample) -> set[str]:
     return {origin.match.strategy.name, *(x.strategy for x in origin.refusals if x.stage == "plan")}
 
 
-class _Writer:
+class Writer:
+    """`explore` finds the variants and their planners, and `tiler` prints them."""
+
+    _tags: Mapping[Variant, int] | None = None
+
     def __init__(self, engine: Engine, samples: Sequence[Sample], dynamic: bool) -> None:
         self._engine, self._samples = engine, samples
         self._unit = Unit(_OWN_NAMES.split())
@@ -97,6 +104,9 @@ class _Writer:
 
     def explore(self) -> None:
         self._variants.explore(self._calls)
+        self._translate()
+
+    def _translate(self) -> None:
         for variant in self._variants:
             self._planners.prepare(variant.turns)
         for name in self._planners.refused.keys() & set().union(*map(_reached, self._samples)):
@@ -111,34 +121,20 @@ class _Writer:
         request = Request(unit, self._calls, self._free, strategies)
         layouts = [use for each in variants for turn in each.turns for use in turn.layouts]
         layouts += [(each.tiling.tiling_key, layout_for(each.tiling)) for each in samples]
-        records = Records(dict.fromkeys(layouts), unit.names)
+        records, tags = self._records(dict.fromkeys(layouts)), self._tags
         dispatch = (
-            dispatch_definitions(variants, self._planners, request, records) if dynamic else []
+            dispatch_definitions(variants, self._planners, request, records, tags)
+            if dynamic
+            else []
         )
         tabled = [each for each in samples if not self._is_planned(each)]
         table = table_definitions(tabled, request, records) if tabled else []
         public: set[Struct] = set()
-        api = api_definitions(unit, request, strategies, records.most_bytes, public)
+        api = api_definitions(unit, request, strategies, records.most_bytes, public, bool(tags))
         keys = key_definitions(strategies, unit.names)
         private = [*unit.definitions(chain.from_iterable(dispatch), public), *dispatch, *table]
         entries = [self._profile(request), _names(strategies), _tile(bool(table), dynamic)]
-        stem = self._stem
-        files = {
-            f"{stem}_data.h": self._header(
-                "_data", ["<cstddef>", "<cstdint>"], [*records.definitions(), *keys]
-            ),
-            f"{stem}.h": self._header("", [f'"{stem}_data.h"', f'"{RUNTIME}"'], api),
-            f"{stem}.cpp": cpp.text_of(
-                self._banner(),
-                [f'#include "{stem}.h"'],
-                [f"namespace {stem} {{", "namespace {"],
-                ["using namespace tilecore;"],
-                *private,
-                ["}  // namespace"],
-                *entries,
-                [f"}}  // namespace {stem}"],
-            ),
-        }
+        files = self._files([*records.definitions(), *keys], api, private, entries)
         notes = [f"{request.first.op.name} is exported as a table: {each}" for each in notes]
         notes += [
             f"calls that reach it are refused, as {x}" for x in self._planners.refused.values()
@@ -158,7 +154,7 @@ class _Writer:
         fixed = [request.label(x) for x in terms if request.has(x) and x is not STRATEGY]
         fixed += dict.fromkeys(name for each in cases for name in _fixed_sizes(each))
         return Tiler(
-            stem,
+            self._stem,
             files,
             samples,
             request,
@@ -168,6 +164,28 @@ class _Writer:
             tuple(notes),
             variants,
         )
+
+    def _records(self, uses: Iterable[tuple[int | None, Layout]]) -> Records:
+        return Records(uses, self._unit.names)
+
+    def _files(
+        self, data: Sections, api: Sections, private: Sections, entries: Sections
+    ) -> dict[str, str]:
+        stem = self._stem
+        return {
+            f"{stem}_data.h": self._header("_data", ["<cstddef>", "<cstdint>"], data),
+            f"{stem}.h": self._header("", [f'"{stem}_data.h"', f'"{RUNTIME}"'], api),
+            f"{stem}.cpp": cpp.text_of(
+                self._banner(),
+                [f'#include "{stem}.h"'],
+                [f"namespace {stem} {{", "namespace {"],
+                ["using namespace tilecore;"],
+                *private,
+                ["}  // namespace"],
+                *entries,
+                [f"}}  // namespace {stem}"],
+            ),
+        }
 
     def _is_planned(self, sample: Sample) -> bool:
         variant = self._variants.find(sample.call)
@@ -188,7 +206,7 @@ class _Writer:
             f"The tiling of {name}. Written by `tilecore export`: change the Python, not this."
         )
 
-    def _header(self, suffix: str, includes: Iterable[str], sections: Iterable[list[str]]) -> str:
+    def _header(self, suffix: str, includes: Iterable[str], sections: Sections) -> str:
         guard = f"{self._stem}{suffix}_H_".upper()
         return cpp.text_of(
             [*self._banner(), f"#ifndef {guard}", f"#define {guard}"],

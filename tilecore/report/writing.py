@@ -18,7 +18,7 @@ _MARKUP = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|^[#+=-]|
 
 
 def can_draw() -> bool:
-    return all(map(find_spec, ("matplotlib", "jinja2")))
+    return find_spec("matplotlib") is not None
 
 
 def is_html(path: Path) -> bool:

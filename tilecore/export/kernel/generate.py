@@ -9,6 +9,7 @@ import attrs
 from tilecore.export.kernel.printer import Printer
 from tilecore.export.kernel.staging.entry import NotStaged, stage, values_of
 from tilecore.export.kernel.staging.values import Unstageable
+from tilecore.export.kernel.tiles import Calls
 from tilecore.kernel.launch import Launch, Tensor
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values import expr
@@ -16,7 +17,7 @@ from tilecore.values.expr import Term
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout
 
-__all__ = ["INCLUDES", "NAMESPACE", "KernelText", "NotStaged", "kernel_text"]
+__all__ = ["INCLUDES", "NAMESPACE", "KernelText", "NotStaged", "headers_of", "kernel_text"]
 
 INCLUDES = ("buffers.h", "integers.h")  # what a file with a kernel includes
 NAMESPACE = "staged"  # and where it puts the class
@@ -51,23 +52,28 @@ def kernel_text(
     name: str,
     record_type: str,
     constants: Mapping[float, str] | None = None,
+    library: Calls | None = None,
 ) -> KernelText:
     """The class `name`, which reads the C++ struct `record_type`. Raises `NotStaged`.
 
     Wherever a step has one of the float `constants` as an operand, it reads that field of the
-    struct instead. Those fields follow the record's own.
+    struct instead. Those fields follow the record's own. Kernels of one `library` share headers.
     """
     launch = Launch(_unused, hw, tensors, example.block_dim, uses_cube=strategy.uses_cube)
     layout = strategy.layout(facts, example.tiling_key)
     kernel = stage(strategy, facts, example, launch, constants or {})
+    library = library or Calls([hw])
     try:
-        printer = Printer(kernel, launch, layout, name)
+        printer = Printer(kernel, launch, layout, name, library.on(hw))
     except Unstageable as error:
         raise NotStaged(f"the kernel of {strategy.name} cannot be generated: {error}") from None
     text = printer.text(record_type)
+    return KernelText(text, kernel.guards, headers_of(library), printer.has_barrier, layout)
+
+
+def headers_of(library: Calls) -> dict[str, str]:
     own = {each: (files(__package__) / each).read_text(encoding="utf-8") for each in INCLUDES}
-    headers = own | printer.calls.headers()
-    return KernelText(text, kernel.guards, headers, printer.has_barrier, layout)
+    return own | library.headers()
 
 
 def _unused(core: Any) -> None:

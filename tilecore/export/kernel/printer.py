@@ -24,7 +24,9 @@ _LEAST_STEPS = 3  # of a function, unless it is called several times
 
 
 class Printer:
-    def __init__(self, kernel: ir.Kernel, launch: Launch, layout: Layout, name: str) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, launch: Launch, layout: Layout, name: str, calls: Calls
+    ) -> None:
         self._kernel, self._launch, self._name = kernel, launch, name
         self._process = _with_functions(
             sliced(kernel.body, lambda each: isinstance(each, ir.Step | ir.Signal))
@@ -32,7 +34,7 @@ class Printer:
         self._start = _preparation(kernel, self._process)
         roots = (x for each in ir.walk([*self._start, *self._process]) for x in ir.own_terms(each))
         self._members = Members(kernel, layout, roots)
-        self.calls = Calls([launch.hw])
+        self.calls = calls
         self._parameters = Parameters(kernel.names)
         self._context = self._context_for(self._process)
         helpers = *spelling.FUNCTIONS.values(), *(op.name for op in terms.ARRAY_FUNCTIONS)
@@ -76,7 +78,7 @@ class Printer:
     def _init(self, record_type: str, uses_scratch: bool) -> list[str]:
         buffers = Body(self._context_for(self._start), self._start, {}).lines(may_return=False)
         if uses_scratch:
-            buffers = ["int64_t used = 0;  // of UB", *buffers]
+            buffers = [f"int64_t used = {self.calls.reserved};  // of UB", *buffers]
             buffers.append("scratch_ = Leftover(pipe, used);")
         else:
             buffers = [line.replace("used += ", "") for line in buffers]

@@ -5,6 +5,7 @@ decides only how much is served. What is served is right by its guards.
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count
@@ -85,15 +86,17 @@ class Variants:
         self._found.append(found)
         return found
 
-    def explore(self, cases: Iterable[Call]) -> None:
-        """Add the cases, and then the calls around them, from the lowest ranks up."""
+    def explore(
+        self, cases: Iterable[Call], top_rank: int = limits.RANK, most: float = math.inf
+    ) -> None:
+        """Add the cases, and then up to `most` variants around them, from the lowest ranks up."""
         queue: list[tuple[int, int, Call]] = []
         order, seen, kinds = count(), set[Call](), set[object]()
         spent = Counter[int]()
 
         def push(calls: Iterable[Call], is_urgent: bool = False) -> None:
             for call in calls:
-                if call not in seen and max(_ranks(call)) <= limits.RANK:
+                if call not in seen and max(_ranks(call)) <= top_rank:
                     seen.add(call)
                     rank = 0 if is_urgent else max(_ranks(call))
                     heapq.heappush(queue, (rank, next(order), call))
@@ -111,21 +114,22 @@ class Variants:
             if is_new := kind not in kinds:
                 kinds.add(kind)
                 push(neighbours.by_attributes(self._engine, call, free))
-                push(neighbours.by_ranks(call, free, limits.RANK))
+                push(neighbours.by_ranks(call, free, top_rank))
             return is_new
 
         first = [*filter(None, map(self.add, cases))]
         own_ranks = {_ranks(each.example) for each in first}
         for variant in first:
             widen(variant)
-        pinned = 0
+        pinned, traces = 0, self._traces
         while queue and pinned < MOST_PINNED:
             rank, _, call = heapq.heappop(queue)
             tier = next(each for each in MOST_KINDS if rank <= each)
-            if spent[tier] >= MOST_KINDS[tier] or self._traces >= MOST_TRACES * len(first):
+            is_spent = self._traces - traces >= MOST_TRACES * len(first)
+            if not most or spent[tier] >= MOST_KINDS[tier] or is_spent:
                 self.most_rank = min(self.most_rank, rank - 1)
             elif found := self.add(call, is_case=False):
-                pinned += found.form is not None
+                pinned, most = pinned + (found.form is not None), most - 1
                 spent[tier] += widen(found)
 
 

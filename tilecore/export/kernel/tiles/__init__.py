@@ -62,6 +62,17 @@ class Calls:
         self._structs: dict[str, str] = {}
         self._selects = False
 
+    def on(self, hw: Hardware) -> "Calls":
+        """For one of several kernels that share these headers. It leaves Select its UB itself."""
+        own = Calls([hw], self._scratch)
+        own._files, own._structs = self._files, self._structs
+        return own
+
+    @property
+    def reserved(self) -> str:
+        """The bytes of UB that the calls so far keep for themselves."""
+        return "tiles::kSelectBytes" if self._selects else "0"
+
     def headers(self) -> dict[str, str]:
         """The files that the calls so far need, by name. A kernel includes "tiles.h"."""
         found, pending = {}, sorted(self._files)
@@ -74,6 +85,7 @@ class Calls:
             f"// The tile functions that this kernel uses, and its operations.\n#pragma once\n\n"
             f"{includes}\nnamespace tiles {{\n",
             self._ub_bytes(),
+            self._select_bytes(),
             *self._structs.values(),
             "}  // namespace tiles\n",
         ]
@@ -219,6 +231,11 @@ class Calls:
             if name not in _defined() and self._structs.setdefault(name, text) == text:
                 return f"tiles::{name}<{struct_arguments(recipe)}>"
         raise Decline(f"too many different primitives have the name '{recipe.name}'")
+
+    def _select_bytes(self) -> str:
+        most = max(select_reserve(hw) for hw, _ in self._chips)
+        why = "// What Select keeps at the end of UB."
+        return f"{why}\nconstexpr int64_t kSelectBytes = TILES_950 ? 0 : {most};\n"
 
     def _ub_bytes(self) -> str:
         sizes: dict[bool, int] = {}

@@ -1,0 +1,128 @@
+"""`tilecore generate`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+from tilecore.cli.answers import error_object, in_words
+from tilecore.cli.export import answers_for, engine_for, has_errors, summary
+from tilecore.cli.options import RECORD, SOURCE, Common, option, with_common
+from tilecore.engine.engine import Engine
+from tilecore.export.case_files import case_names, data_files
+from tilecore.export.folder import File, write_files
+from tilecore.export.operator.cases import require_generable
+from tilecore.export.operator.generate import Generated, by_operator, generate
+from tilecore.export.operator.verify import RANDOM_CALLS, Verification, verify
+from tilecore.export.samples import Sample
+from tilecore.report.text import printable
+from tilecore.values.errors import TilecoreError, Unsupported
+
+
+@with_common(without=(*SOURCE, *RECORD, "csv", "jobs", "scheduler"))
+def command(
+    common: Common,
+    out: Annotated[Path, option("--out", "DIR", "The folder for the operators' folders.")],
+    data: Annotated[bool, option("--data", None, "Also write inputs and golden outputs.")] = False,
+    verifying: Annotated[
+        bool, option("--verify", None, "Build it on the emulator, and check it strictly.")
+    ] = False,
+    count: Annotated[
+        int, option("--random", "N", f"Random calls to verify ({RANDOM_CALLS}).", min=0)
+    ] = RANDOM_CALLS,
+    seed: Annotated[int, option("--seed", "N", "Seeds the data and the random calls.", min=0)] = 0,
+) -> None:
+    """Write a whole Ascend C operator: definition, shape rule, tiling function and kernels."""
+    engine = engine_for(common, out)
+    answers = list(answers_for(common, engine, partial(require_generable, engine)))
+    operators, lines = [], dict[int, dict[str, Any]]()
+    for samples in by_operator(each for each in answers if isinstance(each, Sample)):
+        try:
+            operators.append(generate(engine, samples))
+        except TilecoreError as error:
+            if common.debug or not common.is_batch:
+                raise
+            status = "skipped" if isinstance(error, Unsupported) else "error"
+            print(f"{status}: {printable(in_words(error))}", file=sys.stderr)
+            lines |= {id(each): error_object(error) | _named(each) for each in samples}
+    if operators:
+        write_files(out, (x for each in operators for x in _files(each, seed if data else None)))
+    has_failed = False
+    for each in operators:
+        folder = out / each.stem
+        found = verify(engine, each, folder, count, seed) if verifying else None
+        lines |= dict(_lines(engine, each, found, folder))
+        if not common.json:
+            print(printable(_summary(each, found, folder)), flush=True)
+        for note in each.notes:
+            print(f"note: {printable(note)}", file=sys.stderr)
+        for failure in found.failures if found else ():
+            has_failed = True
+            print(f"failed: {printable(failure)}", file=sys.stderr)
+    results = [lines.get(id(answer), answer) for answer in answers]
+    for result in results if common.json else ():
+        print(json.dumps(result))
+    if not operators:
+        print("error: there is no case to generate", file=sys.stderr)
+    raise typer.Exit(2 if has_errors(results) or not operators else int(has_failed))
+
+
+def _files(operator: Generated, seed: int | None) -> Iterator[File]:
+    """With a seed, each case also gets inputs and golden outputs."""
+    owner = f"{operator.stem}/"
+    for name, text in operator.files.items():
+        yield owner, owner + name, text.encode()
+    for case, sample in zip(case_names(operator.samples), operator.samples):
+        for name, content in () if seed is None else data_files(sample.tiling, seed):
+            yield owner, f"{owner}tests/data/{case}/{name}", content
+
+
+def _summary(operator: Generated, found: Verification | None, folder: Path) -> str:
+    kernels = Counter(each.strategy.name for each in operator.kernels.found)
+    served = dict.fromkeys(x for each in operator.kernels.found for x in each.examples.values())
+    free = (*operator.floats.names, *operator.tiler.request.free.names)
+    rows = {
+        "chips": ", ".join(dict.fromkeys(call.hw.name for call in served)),
+        "dtypes": "; ".join({", ".join(x or "absent" for x in call.dtype): 0 for call in served}),
+        "kernels": ", ".join(f"{name} {number}" for name, number in kernels.items()),
+        "at run time": ", ".join(["sizes", *free]),
+        "compiled in": ", ".join(operator.compiled_in),
+    }
+    if found:
+        counts = {
+            f"calls pass, on {found.kernels} of {kernels.total()} kernels": found.passed,
+            "have no kernel": found.refused,
+            "are too large to run": found.too_large,
+            "FAIL": found.failed,
+        }
+        rows["verified"] = "; ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return summary(f"{operator.cases[0].op.name}, generated in {folder}", rows)
+
+
+def _named(sample: Sample) -> dict[str, Any]:
+    return {} if sample.name is None else {"id": sample.name}
+
+
+def _lines(
+    engine: Engine, operator: Generated, found: Verification | None, folder: Path
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    shared: dict[str, Any] = {"folder": str(folder)}
+    shared["files"] = [str(folder / name) for name in operator.files]
+    if found:
+        shared |= {"ok": not found.failed, "verified": attrs.asdict(found)}
+    for sample, call in zip(operator.samples, operator.cases):
+        kernel, tiling = operator.kernel_for(engine, call)
+        own = {
+            "op": tiling.op,
+            "strategy": tiling.strategy,
+            "block_dim": tiling.block_dim,
+            "tiling_key": kernel and kernel.key,
+            "workspace_bytes": tiling.workspace_bytes,
+        }
+        yield id(sample), own | shared | _named(sample)

@@ -1,0 +1,1 @@
+"""An operator's whole folder: definition, shape rules, tiling function, kernels and test."""

@@ -1,0 +1,109 @@
+"""From the cases that a user gives to the calls that one folder serves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import attrs
+
+from tilecore.engine.engine import Engine
+from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.export.operator.floats import Floats
+from tilecore.export.samples import Call, Sample
+from tilecore.graph.operator import Operator
+from tilecore.kernel.instructions.sets import instruction_set
+from tilecore.values.dtypes import is_inexact
+from tilecore.values.errors import InputError, TilecoreError, Unsupported
+from tilecore.values.frozen import FrozenMap
+from tilecore.values.hardware import Hardware
+
+CONFIGS = {2201: ("ascend910b", "ascend910_93"), 3510: ("ascend950",)}  # as AddConfig spells them
+
+
+def require_generable(engine: Engine, sample: Sample) -> None:
+    """Refuse a case whose tiling no generated operator can carry out."""
+    tiling, op = sample.tiling, sample.call.op
+    if sample.edited:
+        raise InputError("its record is not the planner's, and a generated host always plans")
+    if tiling.hw.npu_arch not in CONFIGS or instruction_set(tiling.hw) is None:
+        raise Unsupported(f"kernels are generated for the 910B and the 950, not {tiling.hw.name}")
+    if (reason := obstacle(engine, tiling)) and not _without_alg_config(engine, sample.call):
+        raise Unsupported(f"{op.name} cannot be generated for {tiling.hw.name}: {reason}")
+
+
+def obstacle(engine: Engine, tiling: Tiling) -> str | None:
+    if len(tiling.parts) > 1:
+        order = ", then ".join(each.strategy for each in tiling.parts)
+        return f"it takes several launches ({order}); write each as an operator of its own"
+    if origin_of(tiling).match.strategy.tabulated:
+        return f"the planner of {tiling.strategy} searches, so it cannot run in a tiling function"
+    faults = engine.audit(tiling, strict=True).faults
+    return f"{tiling.strategy} fails a strict audit: {faults[0]}" if faults else None
+
+
+def _without_alg_config(engine: Engine, call: Call) -> bool:
+    """Whether the case can be generated once the operator's own settings are left out."""
+    plain = attrs.evolve(call, op=attrs.evolve(call.op, alg_config={}))
+    try:
+        return bool(call.op.alg_config) and not obstacle(engine, plain.tile(engine))
+    except TilecoreError:
+        return False
+
+
+def unified(engine: Engine, samples: Sequence[Sample], notes: list[str]) -> list[Call]:
+    """The cases with named outputs, and with one profile for each architecture."""
+    first = samples[0].call
+    op = attrs.evolve(first.op, outputs=_output_names(first.op, len(samples[0].tiling.outputs)))
+    for each in samples:
+        if (each.call.config, each.call.strategy) != (first.config, first.strategy):
+            raise InputError(
+                f"the cases of {op.name} differ in their settings or strategy, which a tiling "
+                "function cannot know; give settings for single shapes in a --config-file"
+            )
+        if len(each.tiling.outputs) != len(op.outputs):
+            raise InputError(f"the cases of {op.name} differ in their number of outputs")
+    if op.alg_config and any(obstacle(engine, each.tiling) for each in samples):
+        op = attrs.evolve(op, alg_config={})
+        notes.append(f"the alg_config of {op.name} is left out, since it fails a strict audit")
+    by_room = sorted((each.call.hw for each in samples), key=lambda hw: hw.usable_ub_bytes)
+    chips = {hw.npu_arch: hw for hw in reversed(by_room)}
+    return [
+        attrs.evolve(x.call, op=op, hw=chips[x.call.hw.npu_arch], attrs=_attributes(x.call))
+        for x in samples
+    ]
+
+
+def _output_names(op: Operator, count: int) -> tuple[str, ...]:
+    for stem in ("y", "out", "result"):
+        names = (stem,) if count == 1 else tuple(f"{stem}{at + 1}" for at in range(count))
+        if not {*names} & {*op.inputs, *op.defaults}:
+            break
+    return op.outputs or names
+
+
+def _attributes(call: Call) -> FrozenMap[object]:
+    """A whole number for a float attribute is that float."""
+    is_float = all(is_inexact(dtype) for dtype in call.dtype if dtype)
+    whole = (x for x, value in call.attrs.items() if is_float and type(value) is int)
+    floats = {x: float(call.attrs[x]) for x in whole if type(call.op.defaults.get(x)) is float}
+    return FrozenMap(call.attrs | floats)
+
+
+def chips_of(calls: Sequence[Call]) -> list[Hardware]:
+    return list({each.hw.npu_arch: each.hw for each in calls}.values())
+
+
+def widened(engine: Engine, cases: Sequence[Call], floats: Floats) -> Mapping[Call, Tiling]:
+    """The cases as they are traced, first. Then each on the other chips, and with special floats."""
+    found = {call: call.tile(engine) for call in map(floats.as_traced, cases)}
+    for call in _others(cases, floats):
+        with suppress(TilecoreError):
+            if call not in found and not obstacle(engine, tiling := call.tile(engine)):
+                found[call] = tiling
+    return found
+
+
+def _others(cases: Sequence[Call], floats: Floats) -> Iterator[Call]:
+    for case in {(each.dtype, floats.as_traced(each).attrs): each for each in cases}.values():
+        for hw in chips_of(cases):
+            moved = attrs.evolve(case, hw=hw)
+            yield from map(floats.as_traced, (moved, *floats.with_special_values(moved)))

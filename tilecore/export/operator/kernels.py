@@ -1,0 +1,210 @@
+"""The kernels of one operator: one is staged for each call that none serves yet.
+
+As with variants, the search decides only how much is served. What is served is right by its guards.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from tilecore.engine.engine import Engine
+from tilecore.engine.tiling import Tiling, layout_for, origin_of, tensors_of
+from tilecore.export.kernel.generate import KernelText, NotStaged, kernel_text
+from tilecore.export.kernel.tiles import Calls
+from tilecore.export.operator.floats import Floats
+from tilecore.export.random_calls import at_same_ranks, reshaped
+from tilecore.export.samples import Call, outcome_of
+from tilecore.export.variants.search import Variants
+from tilecore.export.variants.variables import Values
+from tilecore.export.variants.variant import Turn, Variant, variant_of
+from tilecore.kernel.strategy import Strategy
+from tilecore.values.arith import product
+from tilecore.values.errors import TilecoreError
+from tilecore.values.expr import Expr
+from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout
+
+TOP_RANK = 8  # the most that the vendor's operators take
+CLASS, RECORD = "StagedKernel", "TilingData"  # in a kernel's text
+MOST_KERNELS = 48  # for one choice of dtypes on one chip, beyond those of the cases
+_CALLS_FOR_CASES, _CALLS_FOR_VARIANT = 600, 60
+_MOST_FAILURES = 2  # of one strategy in one variant
+
+
+class FloatsCompiledIn(Exception):
+    """A strategy has used the value of a float attribute, and not only handed it to a step."""
+
+
+@attrs.define(eq=False)
+class Kernel:
+    """One class, and one tiling key. `examples` has its smallest call for each arch and dtypes."""
+
+    key: int
+    strategy: Strategy
+    layout: Layout
+    staged: KernelText
+    examples: dict[tuple[int, tuple[str | None, ...]], Call] = attrs.Factory(dict)
+
+    def note(self, call: Call) -> None:
+        place = call.hw.npu_arch, call.dtype
+        self.examples[place] = min(self.examples.get(place, call), call, key=_weight)
+
+
+@attrs.frozen
+class Choice:
+    """Within a variant, the kernel for one strategy's records that meet the guards of `staged`.
+
+    `guards` are on the request, where the kernel read facts that follow from it.
+    """
+
+    kernel: Kernel
+    staged: KernelText
+    guards: Mapping[Expr, Any]
+
+
+def _weight(call: Call) -> tuple[bool, int]:
+    """An empty tensor shows little of a kernel."""
+    sizes = [product(shape) for shape in call.shapes]
+    return min(sizes) == 0, abs(sum(sizes) - 5000)
+
+
+class Kernels:
+    def __init__(
+        self, engine: Engine, variants: Variants, floats: Floats, chips: Sequence[Hardware]
+    ) -> None:
+        self._engine, self._variants, self._floats = engine, variants, floats
+        self.library = Calls(chips)
+        self.found: list[Kernel] = []
+        self.choices: dict[Variant, list[Choice]] = {}
+        self.refusals: dict[str, str] = {}  # by strategy: why some of its calls have no kernel
+        self.is_cut_short = False
+        self._failures: Counter[tuple[Variant, str]] = Counter()
+        self._fits: dict[Variant, bool] = {}
+        self._shown: set[tuple[str, object]] = set()  # to hand floats on as they are
+
+    def find(self, call: Call, tiling: Tiling) -> Kernel | None:
+        """The kernel that the host picks."""
+        variant = self._variant(call, tiling)
+        return variant and self._chosen(variant, call, tiling)
+
+    def require(self, call: Call, tiling: Tiling) -> None:
+        """Raises NotStaged if the call can have no kernel."""
+        if (variant := self._variant(call, tiling)) is None:
+            raise NotStaged(f"no tiling function can give {call.op.name} this tiling")
+        (self._chosen(variant, call, tiling) or self._add(variant, call, tiling)).note(call)
+
+    def explore(self, cases: Sequence[Call], variants: Iterable[Variant]) -> None:
+        """Try the calls around these cases and variants, which have one chip and dtypes."""
+        rng, free = random.Random(0), self._variants.free
+        most = len(self.found) + MOST_KERNELS
+        starts = [rng.choice(cases) for _ in range(_CALLS_FOR_CASES)]
+        uses_sizes = any(x and x.form for x in map(self._variants.find, cases))
+        calls = [at_same_ranks(rng, x, free) for x in starts[: len(starts) // 3]]
+        for variant in variants:
+            calls += [variant.example] * bool(variant.turns)
+        calls += [reshaped(rng, x, free, uses_sizes, TOP_RANK) for x in starts]
+        for variant in filter(lambda each: each.turns, variants):
+            calls += (at_same_ranks(rng, variant.example, free) for _ in range(_CALLS_FOR_VARIANT))
+        for call in calls:
+            self._try(free.as_requested(call), len(self.found) < most)
+
+    def _try(self, call: Call, has_room: bool) -> None:
+        try:
+            if not (self._variants.find(call) or Variant).turns:
+                return
+            tiling = call.tile(self._engine)
+        except Exception:  # a guard or a planner refuses it, as it will in the host
+            return
+        if (variant := self._variant(call, tiling)) is None:
+            return
+        if kernel := self._chosen(variant, call, tiling):
+            kernel.note(call)
+        elif not has_room:
+            self.is_cut_short = True
+        elif self._failures[variant, tiling.strategy] < _MOST_FAILURES:
+            try:
+                self._add(variant, call, tiling).note(call)
+            except NotStaged as error:
+                self._failures[variant, tiling.strategy] += 1
+                self.refusals.setdefault(tiling.strategy, str(error))
+
+    def _variant(self, call: Call, tiling: Tiling) -> Variant | None:
+        variant = self._variants.find(call)
+        if not variant or len(tiling.parts) > 1 or not turn_of(variant, tiling.strategy):
+            return None
+        # Its first form may have matched, and then declined these sizes.
+        is_plain = bool(origin_of(tiling).problem.signature.form.accesses)
+        if is_plain != bool(variant.form and variant.form.accesses):
+            return None
+        if variant not in self._fits:
+            self._fits[variant] = self._floats.serve(call)
+        return variant if self._fits[variant] else None
+
+    def _chosen(self, variant: Variant, call: Call, tiling: Tiling) -> Kernel | None:
+        free = self._variants.free
+        values, layout = Values(free.as_requested(call), free), layout_for(tiling)
+        for choice in self.choices.get(variant, ()):
+            kernel = choice.kernel
+            if (
+                kernel.strategy.name == tiling.strategy
+                and kernel.layout.fields == layout.fields
+                and all(values[term] == value for term, value in choice.guards.items())
+                and choice.staged.serves(origin_of(tiling).plan)
+            ):
+                return kernel
+        return None
+
+    def _add(self, variant: Variant, call: Call, tiling: Tiling) -> Kernel:
+        strategy, layout = origin_of(tiling).match.strategy, layout_for(tiling)
+        if strategy.tabulated:
+            raise NotStaged(f"the planner of {strategy.name} cannot run in a tiling function")
+        staged, guards = self._staged(call, tiling, self._floats.constants())
+        if self._floats.fields and (strategy.name, call.dtype) not in self._shown:
+            self._shown.add((strategy.name, call.dtype))
+            self._require_same(self._floats.second(call), tiling, staged)
+        alike = (x for x in self.found if x.strategy.name == strategy.name)
+        same = (x for x in alike if (x.staged.text, x.layout.fields) == (staged.text, layout.fields))
+        if (kernel := next(same, None)) is None:
+            self.found.append(kernel := Kernel(len(self.found), strategy, layout, staged))
+        self.choices.setdefault(variant, []).append(Choice(kernel, staged, guards))
+        return kernel
+
+    def _require_same(self, other: Call, tiling: Tiling, staged: KernelText) -> None:
+        try:
+            second = other.tile(self._engine)
+        except TilecoreError:
+            raise FloatsCompiledIn from None
+        if outcome_of(second) != outcome_of(tiling):
+            raise FloatsCompiledIn
+        if self._staged(other, second, self._floats.constants(True))[0].text != staged.text:
+            raise FloatsCompiledIn
+
+    def _staged(
+        self, call: Call, tiling: Tiling, constants: Mapping[float, str]
+    ) -> tuple[KernelText, dict[Expr, Any]]:
+        """With watched facts, so that it is known which of them the kernel reads."""
+        origin, free = origin_of(tiling), self._variants.free
+        own = variant_of(self._engine, free.as_requested(call), free)
+        if own is None or (turn := turn_of(own, tiling.strategy)) is None:
+            raise NotStaged(f"{tiling.strategy} does not match {call.op.name} at launch")
+        known = len(own.guards.values)
+        with own.guards.switched(True):
+            staged = kernel_text(
+                turn.strategy,
+                turn.facts,
+                origin.plan,
+                call.hw,
+                tensors_of(origin.problem),
+                name=CLASS,
+                record_type=RECORD,
+                constants=constants,
+                library=self.library,
+            )
+        return staged, dict([*own.guards.values.items()][known:])
+
+
+def turn_of(variant: Variant, strategy: str) -> Turn | None:
+    return next((each for each in variant.turns if each.strategy.name == strategy), None)
