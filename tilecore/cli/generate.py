@@ -4,7 +4,6 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ from tilecore.cli.options import RECORD, SOURCE, Common, option, with_common
 from tilecore.engine.engine import Engine
 from tilecore.export.case_files import case_names, data_files
 from tilecore.export.folder import File, write_files
-from tilecore.export.operator.cases import require_generable
+from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.generate import Generated, by_operator, generate
 from tilecore.export.operator.verify import RANDOM_CALLS, Verification, verify
 from tilecore.export.samples import Sample
@@ -40,7 +39,7 @@ def command(
 ) -> None:
     """Write a whole Ascend C operator: definition, shape rule, tiling function and kernels."""
     engine = engine_for(common, out)
-    answers = list(answers_for(common, engine, partial(require_generable, engine)))
+    answers = list(answers_for(common, engine, generable_sample))
     operators, lines = [], dict[int, dict[str, Any]]()
     for samples in by_operator(each for each in answers if isinstance(each, Sample)):
         try:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import attrs
 
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.export.operator.floats import Floats
-from tilecore.export.samples import Call, Sample
+from tilecore.export.samples import Call, Sample, sample_of
 from tilecore.graph.operator import Operator
 from tilecore.kernel.instructions.sets import instruction_set
 from tilecore.values.dtypes import is_inexact
@@ -19,15 +20,20 @@ from tilecore.values.hardware import Hardware
 CONFIGS = {2201: ("ascend910b", "ascend910_93"), 3510: ("ascend950",)}  # as AddConfig spells them
 
 
-def require_generable(engine: Engine, sample: Sample) -> None:
-    """Refuse a case whose tiling no generated operator can carry out."""
-    tiling, op = sample.tiling, sample.call.op
-    if sample.edited:
-        raise InputError("its record is not the planner's, and a generated host always plans")
+def generable_sample(
+    engine: Engine, tiling: Tiling, given: Mapping[str, Any], name: object = None
+) -> Sample:
+    """As `sample_of`, but it refuses a tiling that no generated operator can carry out."""
     if tiling.hw.npu_arch not in CONFIGS or instruction_set(tiling.hw) is None:
         raise Unsupported(f"kernels are generated for the 910B and the 950, not {tiling.hw.name}")
-    if (reason := obstacle(engine, tiling)) and not _without_alg_config(engine, sample.call):
-        raise Unsupported(f"{op.name} cannot be generated for {tiling.hw.name}: {reason}")
+    reason = obstacle(engine, tiling)
+    if len(tiling.parts) == 1:
+        sample = sample_of(engine, tiling, given, name)
+        if sample.edited:
+            raise InputError("its record is not the planner's, and a generated host always plans")
+        if not reason or _without_alg_config(engine, sample.call):
+            return sample
+    raise Unsupported(f"{tiling.op} cannot be generated for {tiling.hw.name}: {reason}")
 
 
 def obstacle(engine: Engine, tiling: Tiling) -> str | None:

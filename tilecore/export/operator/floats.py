@@ -226,6 +226,6 @@ def _outline(graph: Graph, log: _Log) -> list[object]:
             if isinstance(arg, Node):
                 yield places[arg]
             else:
-                yield isinstance(arg, float) and log.numbers.get(float(arg)) or repr(arg)
+                yield (isinstance(arg, float) and log.numbers.get(float(arg))) or repr(arg)
 
     return [*(x for node in graph.nodes for x in parts(node)), *map(places.get, graph.outputs)]

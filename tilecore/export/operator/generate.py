@@ -29,7 +29,6 @@ from tilecore.export.operator.kernels import (
 from tilecore.export.operator.planner import HostPlanner
 from tilecore.export.operator.signature import (
     Dtypes,
-    Parameter,
     attributes_of,
     differing,
     parameters_of,
@@ -43,7 +42,7 @@ from tilecore.export.variants.variables import DTYPES, part
 from tilecore.graph.operator import Operator
 from tilecore.values.arith import align_up
 from tilecore.values.dtypes import itemsize
-from tilecore.values.errors import InputError, TilecoreError
+from tilecore.values.errors import InputError
 from tilecore.values.frozen import plain, remembered
 from tilecore.values.record import Layout
 
@@ -79,7 +78,8 @@ class Generated:
     def compiled_in(self) -> list[str]:
         """The attributes and sizes that must be those of a case."""
         free = {f"attrs.{name}" for name in self.floats.names}
-        own = (x for x in self.tiler.compiled_in if not x.startswith(("settings.", "hw.", LIMIT)))
+        others = ("settings.", "hw.", "the ", LIMIT)
+        own = (each for each in self.tiler.compiled_in if not each.startswith(others))
         return [each.removeprefix("attrs.") for each in own if each not in free]
 
     def kernel_for(self, engine: Engine, call: Call) -> tuple[Kernel | None, Tiling]:
@@ -100,7 +100,7 @@ def by_operator(samples: Iterable[Sample]) -> list[list[Sample]]:
 
 
 def generate(engine: Engine, samples: Sequence[Sample]) -> Generated:
-    """The samples are of one operator, and have passed `require_generable`."""
+    """The samples are of one operator, and come from `generable_sample`."""
     notes: list[str] = []
     cases = unified(engine, samples, notes)
     with suppress(FloatsCompiledIn):
@@ -216,9 +216,7 @@ class _Files:
             "name": name,
             "file": f"{self._operator.stem}_{words}_key{kernel.key}.h",
             "about": f"{strategy.name}, for calls like {_in_words(call, self._operator.floats)}",
-            "text": kernel.staged.text.replace(f"\nclass {CLASS} {{", f"\n{head}", 1).replace(
-                f"class {CLASS} {{", head, 1
-            ),
+            "text": re.sub(rf"(?m)^class {CLASS} {{$", head, kernel.staged.text),
             "record": self._planner.records.name(kernel.layout),
             "kind": kind,
             "tensors": [*present, *(each.name for each in self._results)],

@@ -113,7 +113,7 @@ class Kernels:
 
     def _try(self, call: Call, has_room: bool) -> None:
         try:
-            if not (self._variants.find(call) or Variant).turns:
+            if not ((known := self._variants.find(call)) and known.turns):
                 return
             tiling = call.tile(self._engine)
         except Exception:  # a guard or a planner refuses it, as it will in the host
@@ -166,7 +166,9 @@ class Kernels:
             self._shown.add((strategy.name, call.dtype))
             self._require_same(self._floats.second(call), tiling, staged)
         alike = (x for x in self.found if x.strategy.name == strategy.name)
-        same = (x for x in alike if (x.staged.text, x.layout.fields) == (staged.text, layout.fields))
+        same = (
+            x for x in alike if (x.staged.text, x.layout.fields) == (staged.text, layout.fields)
+        )
         if (kernel := next(same, None)) is None:
             self.found.append(kernel := Kernel(len(self.found), strategy, layout, staged))
         self.choices.setdefault(variant, []).append(Choice(kernel, staged, guards))

@@ -58,7 +58,9 @@ class OperatorRecords(Records):
         name, fields = self.name(layout), self._floats.fields
         for clash in {*fields.values()} & {each.name for each in layout.fields}:
             raise InputError(f"{name} has a field {clash}, which an attribute needs too")
-        floats = (f"float {x};  // {each.code.replace('floats.', '')}" for each, x in fields.items())
+        floats = (
+            f"float {x};  // {each.code.replace('floats.', '')}" for each, x in fields.items()
+        )
         return cpp.block(f"struct {name}", [*struct_members(name, layout), *floats], "};")
 
 

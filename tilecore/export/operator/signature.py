@@ -79,7 +79,10 @@ class Attribute:
         elif not self.kind.startswith("List"):
             return [f"{place} = {'Ints{*' + pointer + '}' if is_list else '*' + pointer};"]
         else:
-            value, present = f"ItemsOf({pointer}){'' if is_list else '[0]'}", f"{pointer}->GetSize() > 0"
+            value, present = (
+                f"ItemsOf({pointer}){'' if is_list else '[0]'}",
+                f"{pointer}->GetSize() > 0",
+            )
         if not is_maybe:
             return [f"{place} = {value};"]
         single = f'Require({pointer}->GetSize() < 2, Status::kBadAttribute, "{self.member} takes one number");'
