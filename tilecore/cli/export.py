@@ -3,7 +3,7 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,11 +48,8 @@ def command(
     seed: Annotated[int, option("--seed", "N", "Seeds the data and the random calls.", min=0)] = 0,
 ) -> None:
     """Write a C++ tiler that is generated from the planners, and each case's test files."""
-    if common.op is None and common.cases is None and common.tiling is None:
-        raise InputError("name an operator, or give --cases or --tiling")
-    require_usable(out)
-    engine = recipe_for(common.plugin, common.config_file).engine()
-    answers = list(_answers(common, engine))
+    engine = engine_for(common, out)
+    answers = list(answers_for(common, engine))
     samples = [each for each in answers if isinstance(each, Sample)]
     pipelines = [each for each in answers if isinstance(each, PipelineSample)]
     tilers = tilers_for(engine, [*samples, *(x for each in pipelines for x in each.parts)], table)
@@ -74,11 +71,29 @@ def command(
         print(f"failed: {printable(mismatch)}", file=sys.stderr)
     if not tilers:
         print("error: there is no case to export", file=sys.stderr)
-    errors = [x for x in answers if isinstance(x, dict) and x["error"]["kind"] != "unsupported"]
-    raise typer.Exit(2 if errors or not tilers else int(bool(mismatches)))
+    raise typer.Exit(2 if has_errors(answers) or not tilers else int(bool(mismatches)))
 
 
-def _answers(common: Common, engine: Engine) -> Iterator[Exported]:
+def engine_for(common: Common, out: Path) -> Engine:
+    """After refusing what can be refused before any work."""
+    if common.op is None and common.cases is None and common.tiling is None:
+        raise InputError("name an operator, or give --cases or --tiling")
+    require_usable(out)
+    return recipe_for(common.plugin, common.config_file).engine()
+
+
+def has_errors(answers: Sequence[Exported]) -> bool:
+    errors = (each["error"] for each in answers if isinstance(each, dict) and "error" in each)
+    return any(error["kind"] != "unsupported" for error in errors)
+
+
+def summary(head: str, rows: Mapping[str, str]) -> str:
+    return "\n".join([head, *(f"  {label:<12} {text}" for label, text in rows.items() if text)])
+
+
+def answers_for(
+    common: Common, engine: Engine, sampled: Callable[..., Sample] = sample_of
+) -> Iterator[Exported]:
     """Each case, or its error. In a file, a bad case does not stop the others."""
     defaults, caveats, pipelines = common.defaults(), Caveats(), PipelineSamples(engine)
     for entry in common.entries(engine):
@@ -87,10 +102,10 @@ def _answers(common: Common, engine: Engine) -> Iterator[Exported]:
             caveats.add(entry.where, case.caveats)
             if case.call.get("source"):
                 raise InputError("a source has its tiler in C++ already")
-            if isinstance(tiling := case.tiling(engine), Pipeline):
+            if isinstance(tiling := case.tiling(engine), Pipeline) and sampled is sample_of:
                 yield pipelines.sample(tiling, case.call, case.id)
             else:
-                yield sample_of(engine, tiling, case.call, case.id)
+                yield sampled(engine, tiling, case.call, case.id)
         except (TilecoreError, SystemExit) as error:
             status = "skipped" if isinstance(error, Unsupported) else "error"
             if (common.debug and status == "error") or not common.is_batch:
@@ -149,8 +164,7 @@ def _block(op: str, rows: dict[str, str], found: Verification | None, out: Path)
             "DIFFERENT": found.different,
         }
         rows["verified"] = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    lines = (f"  {label:<12} {text}" for label, text in rows.items() if text)
-    return "\n".join([f"{op}, exported to {out}", *lines])
+    return summary(f"{op}, exported to {out}", rows)
 
 
 def _verdict(found: Verification | None) -> dict[str, Any]:

@@ -99,7 +99,7 @@ def chips_of(calls: Sequence[Call]) -> list[Hardware]:
 
 
 def widened(engine: Engine, cases: Sequence[Call], floats: Floats) -> Mapping[Call, Tiling]:
-    """The cases as they are traced, first. Then each on the other chips, and with special floats."""
+    """The cases as they are traced. Then each on the other chips, and with special floats."""
     found = {call: call.tile(engine) for call in map(floats.as_traced, cases)}
     for call in _others(cases, floats):
         with suppress(TilecoreError):

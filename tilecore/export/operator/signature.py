@@ -85,7 +85,8 @@ class Attribute:
             )
         if not is_maybe:
             return [f"{place} = {value};"]
-        single = f'Require({pointer}->GetSize() < 2, Status::kBadAttribute, "{self.member} takes one number");'
+        reason = cpp.string(f"{self.name} takes one number")
+        single = f"Require({pointer}->GetSize() < 2, Status::kBadAttribute, {reason});"
         checks = [single] * (self.kind != "String" and not is_list)
         return [*checks, f"{place}.reset();", f"if ({present}) {place} = {value};"]
 

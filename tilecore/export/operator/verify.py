@@ -39,7 +39,7 @@ class Verification:
 def verify(
     engine: Engine, operator: Generated, folder: Path, count: int = RANDOM_CALLS, seed: int = 0
 ) -> Verification:
-    """On its cases, on a call for each kernel and chip that is left, and on `count` random calls."""
+    """On its cases, on `count` random calls, and on a call for each kernel and chip left."""
     rng, counts, failures = random.Random(seed), Counter[str](), []
     ran: set[tuple[int, int]] = set()
 
