@@ -1,7 +1,5 @@
 """`fill_cores`: other cuts of the same pattern, which give the busiest core less to do."""
 
-import attrs
-
 from tilecore.plugin import align_up, ceil_div, product
 from tilecore.strategies.reduction.facts import ReductionFacts
 from tilecore.strategies.reduction.pattern import FOLDED, KEPT
@@ -70,8 +68,7 @@ def balanced(space: Space, facts: ReductionFacts) -> TileShape:
 
 def with_vendors_group(space: Space, tile: TileShape, facts: ReductionFacts) -> TileShape:
     """The vendor leaves no scratch, and its longer chunks may be dealt to more cores."""
-    whole = attrs.evolve(space, buffer_bytes=space.buffer_bytes + space.scratch_bytes)
-    r = cut_within(whole, FOLDED, slot_room(whole, tile.a.size, facts))
+    r = cut_within(space, FOLDED, slot_room(space, tile.a.size, facts, space.scratch_bytes))
     groups = vendor_groups(TileShape(tile.a, r, 0), space.cores)
     return with_groups(tile.a, tile.r, max(tile.groups, groups), facts)
 

@@ -66,6 +66,9 @@ def shape_of_fold(shapes: Shapes, facts: ReductionFacts, fold: int) -> list[int]
 
 
 def pattern_of(full: Sequence[int], shapes: Shapes, facts: ReductionFacts) -> Pattern:
+    if facts.plain:
+        starts = alternating_runs(full, facts.folded, [], [], facts)
+        return Pattern(joined(full, starts), [], [], [], [], [])
     before = [with_rank(shapes.inputs[position], len(full)) for position in facts.pre_inputs]
     after = [placed(shapes.inputs[position], full, facts) for position in facts.post_inputs]
     if facts.has_views:

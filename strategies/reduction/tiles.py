@@ -162,9 +162,9 @@ def line_cut(space: Space, line: int) -> Split:
     return cut_at(space, axis, factor) if axis % 2 == KEPT else cut_at(space, axis - 1, 1)
 
 
-def slot_room(space: Space, lanes: int, facts: ReductionFacts) -> int:
+def slot_room(space: Space, lanes: int, facts: ReductionFacts, more_bytes: int = 0) -> int:
     """The slots that each of these lanes has room for; 0 if that is less than a row."""
-    free = space.buffer_bytes - tile_bytes(lanes, 0, facts)
+    free = space.buffer_bytes + more_bytes - tile_bytes(lanes, 0, facts)
     elements = min(space.most_elements, free // facts.pre.kept_bytes)
     return align_down(elements // lanes, space.slot_unit) if free > 0 else 0
 

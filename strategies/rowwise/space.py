@@ -62,7 +62,8 @@ def space_of(shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseS
     rows = row_shape(full, facts.folded)
     starts = axis_runs(full, [*tensors, rows], [])
     space = joined_space(full, rows, tensors, starts, facts, ub, Views([], [], 0))
-    require_terms(space, facts)
+    if facts.inputs > 1 or tensors[0] != full:
+        require_terms(space, facts)
     return space
 
 
@@ -131,10 +132,13 @@ def joined_space(
 ) -> Space:
     if len(starts) - 1 > MAX_RANK:
         raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
-    folded = [FOLDED if size == 1 else KEPT for size in joined(rows, starts)]
-    unused = [1] * (MAX_RANK - len(folded))
-    merged = [joined(own, starts) + unused for own in tensors]
-    space = space_with(joined(full, starts), folded, merged, facts, room, views)
+    if len(starts) - 1 < len(full):
+        full, rows = joined(full, starts), joined(rows, starts)
+        tensors = [joined(own, starts) for own in tensors]
+    folded = [FOLDED if size == 1 else KEPT for size in rows]
+    unused = [1] * (MAX_RANK - len(full))
+    merged = [own + unused for own in tensors]
+    space = space_with(full, folded, merged, facts, room, views)
     require_served(space, facts)
     return space
 

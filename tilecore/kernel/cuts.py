@@ -71,7 +71,8 @@ def largest_cut(shape: Sequence[int], room: int) -> tuple[int, int]:
     while split > 0 and inner * shape[split] <= room:
         inner *= shape[split] if shape[split] > 0 else 1
         split -= 1
-    return split, max(1, min(shape[split], room // inner))
+    factor = shape[split] if shape[split] < room // inner else room // inner
+    return split, factor if factor > 0 else 1
 
 
 def balanced_cut(
