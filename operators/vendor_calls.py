@@ -15,8 +15,11 @@ _GE_DTYPES = {
     **dict(enumerate(("int16", "uint16", "uint32", "int64", "uint64", "float64", "bool"), 6)),
     16: "complex64",
     27: "bfloat16",
+    29: "int4",
     35: "float8_e5m2",
     36: "float8_e4m3fn",
+    37: "float8_e8m0fnu",
+    40: "float4_e2m1fn",
 }
 _TORCH_DTYPES = {1: "int8", 3: "int32", 5: "float16", 6: "float32", 15: "bfloat16"}
 _HF32_MODE = 0x40  # a bit of opImplMode

@@ -23,6 +23,7 @@ from tilecore.plugin import (
     fuse,
     itemsize,
     kind_of,
+    largest,
     largest_cut,
     offset_of,
     product,
@@ -82,10 +83,13 @@ def operand_of(
     piece = (ub_bytes - used(0)) // (used(least) - used(0)) * least
     if piece <= 0:
         raise Decline(f"computing {node} needs {used(least)} bytes of ub, but has {ub_bytes}")
-    steps = prologue.program.instructions
-    cost = round(sum(step.op.cost * itemsize(step.slot.dtype) for step in steps if step.op))
+    cost = 0.0
+    for step in prologue.program.instructions:
+        repeats = any(isinstance(arg, Node) for arg in step.args)
+        factor = hw.costs.broadcast_factor if repeats else 1
+        cost += step.op.cost * itemsize(step.slot.dtype) * factor if step.op else 0
     return Operand(
-        prologue, dtype, reads, tuple(factors), piece, used(piece), not rules.linked, cost
+        prologue, dtype, reads, tuple(factors), piece, used(piece), not rules.linked, round(cost)
     )
 
 
@@ -99,10 +103,14 @@ def check_strides(strides: Sequence[int], row: int | None, stored: bool, hw: Har
 
 def keeps_values(source: str, target: str) -> bool:
     """Whether `target` is wider, and holds every value of `source`."""
+    if target in ("bool", "int4") or (itemsize(target) == 1 and kind_of(target) == "float"):
+        return False
     if kind_of(source) != kind_of(target):
-        is_byte = itemsize(source) == 1 and kind_of(source) != "float"
-        return is_byte and (itemsize(target) > 1 or kind_of(target) == "int")
-    return itemsize(source) < itemsize(target) and promote(source, target) == target
+        return itemsize(source) == 1 and kind_of(source) != "float"
+    if kind_of(source) == "float" and itemsize(source) == 1:
+        return largest(source) <= largest(target)
+    is_narrower = itemsize(source) < itemsize(target) or source == "int4"
+    return is_narrower and promote(source, target) == target
 
 
 class Feeder:
@@ -118,7 +126,7 @@ class Feeder:
             [work.allocate(core, elements, rules.copies, unit) for work, elements in sizes]
             for unit in range(core.vectors if operand.piece else 1)
         ]
-        if operand.staged:
+        if operand.staged and size:
             core.workspace(self._stage, staged_elements(rules, core.blocks, size), operand.dtype)
 
     def begin(
@@ -138,10 +146,13 @@ class Feeder:
 
     def prepare(self, block: Tile, turn: int) -> None:
         """Compute a `staged` operand's block. Do it a turn ahead, or the cube will wait."""
-        strides = dense_strides(block.shape)
+        start = stage_start(self._core, self._size, turn)
+        self.store(block, self._stage, start, dense_strides(block.shape))
+
+    def store(self, block: Tile, tensor: str, offset: int, strides: Sequence[int]) -> None:
+        """Compute a block into workspace."""
         for corner, view in self._computed(block):
-            start = stage_start(self._core, self._size, turn) + offset_of(corner, strides)
-            self._core.store(self._stage, start, view, strides)
+            self._core.store(tensor, offset + offset_of(corner, strides), view, strides)
 
     def fill(self, view: View, origin: Sequence[int], turn: int) -> None:
         block = Tile(origin, view.shape)
@@ -165,8 +176,7 @@ class Feeder:
             _pieces(block.shape, self._lanes, operand.piece, units),
             operand.piece // REPEATS,
         )
-        largest = [self._unrepeated(work, pieces.tile(0).shape) for work in operand.factors]
-        if any(product(_room(shape, self._lanes)) > small for shape in largest):
+        if any(self._unrepeated(work, pieces.tile(0).shape)[2] > small for work in operand.factors):
             pieces = _pieces(block.shape, self._lanes, small, units)
         for first in range(0, pieces.count, units):
             for unit in range(units):
@@ -178,15 +188,23 @@ class Feeder:
     def _piece(self, unit: int, origin: Sequence[int], shape: tuple[int, ...]) -> View:
         (prologue, *factors), held = self._units[unit], {}
         for work, tiles in zip(self._operand.factors, factors):
-            own = self._unrepeated(work, shape)
-            (view,) = tiles.run(Tile(origin, own), room=_room(own, self._lanes))
-            held[work.inputs[work.loads[0]]] = view if own[-1] > 1 else view[..., :1]
+            own, pitches, size = self._unrepeated(work, shape)
+            (view,) = tiles.run(Tile(origin, own), room=(size,), pitches=pitches)
+            whole = own if own[-1] == 1 else _room(own, self._lanes)
+            held[work.inputs[work.loads[0]]] = view.strided(whole, pitches)
         (view,) = prologue.run(Tile(origin, shape), held, room=_room(shape, self._lanes))
         return view[..., : shape[-1]]
 
-    def _unrepeated(self, factor: FusedRegion, shape: Sequence[int]) -> tuple[int, ...]:
+    def _unrepeated(
+        self, factor: FusedRegion, shape: Sequence[int]
+    ) -> tuple[tuple[int, ...], list[int], int]:
+        """A factor's part of a piece: its shape, and its pitches and elements in UB."""
         steps = self._strides[factor.loads[0]][-len(shape) :]
-        return tuple([size if step else 1 for size, step in zip(shape, steps)])
+        own = tuple([size if step else 1 for size, step in zip(shape, steps)])
+        room = _room(own, self._lanes)
+        if own[-1] == 1 and steps[-2] == 1:  # a column, which lies in GM as a row
+            room = (*_room(own[:-1], self._lanes), 1)
+        return own, dense_strides(room), product(room)
 
 
 def _room(shape: Sequence[int], lanes: int) -> tuple[int, ...]:

@@ -134,6 +134,7 @@ class FusedMatmul(_Matmul[FusedMatmulTilingData]):
     for each product:                               # the cores go on taking turns
         the loops of matmul.cube, with any offsets and strides
         a block with a prologue is computed in pieces by the vector cores, and passed to L1
+    where tiles would repeat much of that, the prologues fill workspace first, before a barrier
     """
 
     name = "matmul.fused"
@@ -144,7 +145,9 @@ class FusedMatmul(_Matmul[FusedMatmulTilingData]):
 
     def kernel(self, core: Core, r: FusedMatmulTilingData, facts: MatmulFacts) -> Iterator[Barrier]:
         transposed = r.transA == 1, r.transB == 1
-        yield from matmul_kernel(core, r, facts, placements_in(r, facts), transposed)
+        yield from matmul_kernel(
+            core, r, facts, placements_in(r, facts), transposed, r.computeFirst == 1
+        )
 
     def layout(self, facts: MatmulFacts, tiling_key: int) -> Layout:
         accesses = sum(len(work.inputs) + len(work.outputs) for work in facts.products)
@@ -162,7 +165,8 @@ class FusedMatmul(_Matmul[FusedMatmulTilingData]):
         yield from _described(r, r.dims)
         for name, operand in (("a", facts.products[0].a), ("b", facts.products[0].b)):
             if operand.piece:
-                yield f"the vector cores compute operand {name}, as {operand.dtype}"
+                when = "first, into workspace" if r.computeFirst else "on its way to L1"
+                yield f"the vector cores compute operand {name} as {operand.dtype}, {when}"
 
     def candidates(
         self, shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings

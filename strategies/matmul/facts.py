@@ -84,8 +84,6 @@ class MatmulFacts:
     lanes: int  # columns that keep the rows of every vector buffer aligned
     output_bytes: int  # for one element of each output
     vector_cost: int  # instructions of the epilogue
-    a_cost: int  # as in `Operand`
-    b_cost: int
     resident: int  # as pinned, or -1
 
 
@@ -189,7 +187,7 @@ def _swaps_last_two(axes: tuple[int, ...]) -> bool:
 
 def _cube_dtype(hw: Hardware, product: Node) -> str | None:
     """The narrowest dtype that the cube multiplies and that holds both operands."""
-    dtypes = [_peeled(operand)[0].dtype for operand in product.operands]
+    dtypes = [_exact_dtype(_peeled(operand)[0]) for operand in product.operands]
     for dtype in sorted(hw.cube, key=lambda each: (itemsize(each), each not in dtypes)):
         holds = all(each == dtype or keeps_values(each, dtype) for each in dtypes)
         if holds and accumulator_of(dtype) == widened(product.dtype):
@@ -197,10 +195,19 @@ def _cube_dtype(hw: Hardware, product: Node) -> str | None:
     return None
 
 
+def _exact_dtype(node: Node) -> str:
+    """Bytes times block scales, which are powers of two, lose nothing in bfloat16."""
+    if node.op.name == "multiply" and node.dtype == "float32":
+        dtypes = [_peeled(each)[0].dtype for each in node.operands]
+        if len(dtypes) == 2 and "float8_e8m0fnu" in dtypes and max(map(itemsize, dtypes)) == 1:
+            return "bfloat16"
+    return node.dtype
+
+
 def _converts(hw: Hardware, product: Node) -> bool:
     """Whether the operands are inputs, of which a quantised one is widened for the cube."""
-    a, b = (_peeled(operand)[0].dtype for operand in product.operands)
-    return a != b and min(itemsize(a), itemsize(b)) == 1 and _cube_dtype(hw, product) is not None
+    dtypes = {_peeled(operand)[0].dtype for operand in product.operands}
+    return min(map(itemsize, dtypes)) == 1 and {_cube_dtype(hw, product)} not in ({None}, dtypes)
 
 
 def _facts(
@@ -233,6 +240,10 @@ def _facts(
     held = {source: accumulator}
     work = fuse(graph, hw, outputs=stores, held=held, expand=True)
     work = work.with_scratch(hw, np.add, np.multiply, staged=not on_cube)
+    for each in (left, right):  # all steps share the scratch, so it is left once
+        if each.piece:
+            own = each.prologue.with_scratch(hw, staged=True).scratch_bytes
+            work = attrs.evolve(work, scratch_bytes=max(work.scratch_bytes, own))
     epilogue = work.with_buffer("incoming", itemsize(accumulator), moved=True, first=True)
     steps = work.program.instructions if work.program else ()
     widths = [itemsize(accumulator), *(itemsize(step.slot.dtype) for step in steps)]
@@ -275,8 +286,6 @@ def _facts(
         lanes=lcm(*(ceil_div(hw.block_bytes, width) for width in widths)),
         output_bytes=sum(itemsize(output.dtype) for output in outputs),
         vector_cost=round(sum(step.op.cost for step in steps if step.op)),
-        a_cost=left.cost,
-        b_cost=right.cost,
         resident=-1,
     )
 

@@ -43,6 +43,8 @@ def fused_contradictions(plan: Plan[FusedMatmulTilingData], facts: MatmulFacts) 
     r, work = plan.data, facts.products[0]
     yield from _of_blocks(r, plan.block_dim, facts)
     yield from within(r, transA=(0, 1), transB=(0, 1))
+    computes = len(facts.products) == 1 and work.a.piece + work.b.piece > 0
+    yield from within(r, computeFirst=(0, int(computes)))
     if len(facts.products) > 1:
         yield from equal(r, splitK=1)
     if len(facts.products) > 1 or work.grouped:

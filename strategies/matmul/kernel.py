@@ -8,20 +8,19 @@ from tilecore.plugin import (
     Grid,
     Tile,
     View,
-    align_up,
     ceil_div,
     dense_strides,
     offset_of,
     product,
 )
 from tilecore.strategies.cube import Blocks
-from tilecore.strategies.cube_operands import Feeder, Operand
 from tilecore.strategies.cube_unit import Handover, Multiplier, banded
 from tilecore.strategies.matmul.bias import BiasProduct, BiasTable
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, vector_buffers
 from tilecore.strategies.matmul.facts import MatmulFacts, Product
+from tilecore.strategies.matmul.operands import Side
 from tilecore.strategies.matmul.pricing import slice_grain
-from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, AnyRecord
+from tilecore.strategies.matmul.record import AnyRecord
 from tilecore.strategies.matmul.sizes import G, K, M, N, Placement
 
 
@@ -31,12 +30,13 @@ def matmul_kernel(
     facts: MatmulFacts,
     places: Sequence[Placement],
     transposed: tuple[bool, bool],
+    compute_first: bool = False,
 ) -> Iterator[Barrier]:
     """`places` has one for each product. `transposed` says how A and B lie."""
     rules, outputs = facts.rules, sum([product(place.dims[:G]) for place in places])
     if not outputs:
         return
-    cube = _Cube(core, r, facts, places[0].dims, transposed)
+    cube = _Cube(core, r, facts, places[0], transposed, compute_first)
     buffers = vector_buffers(core, r, facts) if r.ubM else None
     if r.splitK > 1:
         core.workspace(PARTIALS, r.splitK * outputs, rules.accumulator)
@@ -46,6 +46,12 @@ def matmul_kernel(
 
     for work, place in zip(facts.products, places):
         cube.begin(work, place)
+        if compute_first:
+            cube.a.compute()
+            cube.b.compute()
+            yield core.barrier()
+        cube.a.load_resident()
+        cube.b.load_resident()
         finisher = Finisher(core, r, facts, work, place, buffers) if buffers else None
         grid = Grid(place.dims[:G], [1] * M + [r.baseM, r.baseN])
         first, items = (core.index - done) % r.usedCoreNum, grid.count * r.splitK
@@ -83,91 +89,6 @@ def _tile_at(r: AnyRecord, grid: Grid, number: int) -> Tile:
     return Tile(origin, shape[M:])
 
 
-class _Side:
-    """A or B in L1, where it lies as in memory. Its views are (lines, inner)."""
-
-    def __init__(
-        self,
-        core: Core,
-        multiplier: Multiplier,
-        r: AnyRecord,
-        facts: MatmulFacts,
-        dims: Sequence[int],
-        axis: int,
-        along_k: bool,
-    ) -> None:
-        self._core, self._axis, self._along_k, self._on_cube = (
-            core,
-            axis,
-            along_k,
-            facts.rules.on_cube,
-        )
-        rules, work = facts.rules, facts.products[0]
-        if axis == M:
-            name, operand, block, unit, kept = "a", work.a, r.baseM, rules.unit_m, A_RESIDENT
-        else:
-            name, operand, block, unit, kept = "b", work.b, r.baseN, rules.unit_n, B_RESIDENT
-        self._resident = r.resident == kept
-        shape, copies = (block, r.l1K), rules.copies
-        if self._resident:
-            shape = align_up(dims[axis], unit), align_up(dims[K], rules.unit_k)
-            copies = 1
-        buffer = multiplier.operand(name, shape if along_k else shape[::-1], operand.dtype, copies)
-        self._buffer = buffer if along_k else buffer.T
-        self._feeder = Feeder(core, rules, operand, name, buffer.size)
-
-    def begin(self, operand: Operand, place: Placement, first: int, grouped: bool) -> None:
-        """Turn to an operand, whose inputs are those of `place` from `first` on."""
-        self._grouped, lines = grouped, place.dims[self._axis]
-        rows = list(enumerate(operand.reads, first))
-        strides = {
-            at: self._ordered(place.strides[row], place.strides[row][G:]) for row, at in rows
-        }
-        self._feeder.begin(operand, strides, {at: place.offsets[n] for n, at in rows})
-        # The epilogue may be wider than the product, and not every chip's loads can repeat in UB.
-        repeats = place.strides[first][self._axis] == 0 and lines > 1 and not operand.piece
-        self._spreads = repeats and not self._along_k and not self._on_cube
-        self.prepares = operand.staged and not self._resident
-        if self._resident:
-            whole = Tile((0, 0), (1, place.dims[K]))
-            if operand.staged:
-                self.prepare([0] * G, lines, whole, 0)
-            self._load(self._buffer[:lines, : place.dims[K]], [0] * G, whole, 0)
-
-    def prepare(self, origin: Sequence[int], lines: int, inner: Tile, turn: int) -> None:
-        own = inner.shape if self._grouped else inner.shape[1:]
-        shape = (lines, *own) if self._along_k else (*own, lines)
-        self._feeder.prepare(Tile(self._ordered(origin, inner.origin), shape), turn)
-
-    def zeros(self, lines: int) -> View:
-        self._core.fill(self._buffer, 0)
-        return self._buffer[:lines, :1]
-
-    def block(self, tile: Tile, inner: Tile, turn: int) -> View:
-        """The lines of `tile`, over a box of G and K."""
-        first, lines = tile.origin[self._axis], tile.shape[self._axis - M]
-        at, depth = inner.origin[1], product(inner.shape)
-        if self._resident:
-            return self._buffer[first : first + lines, at : at + depth]
-        view = self._buffer[:lines, :depth]
-        self._load(view[:1] if self._spreads else view, tile.origin, inner, turn)
-        if self._spreads:
-            self._core.copy(view.T, view.T[:, :1])
-        return view
-
-    def _load(self, view: View, origin: Sequence[int], inner: Tile, turn: int) -> None:
-        if self._grouped:
-            view = view.reshape(view.shape[0], *inner.shape)
-        if not self._along_k:
-            view = view.transpose(1, 2, 0) if self._grouped else view.T
-        self._feeder.fill(view, self._ordered(origin, inner.origin), turn)
-
-    def _ordered(self, outer: Sequence[int], inner: Sequence[int]) -> list[int]:
-        """Values on the batch, M and N, and on G and K, in the order of the axes in memory."""
-        line, own = outer[self._axis], inner if self._grouped else inner[1:]
-        return [*outer[:M], line, *own] if self._along_k else [*outer[:M], *own, line]
-
-
 class _Cube:
     """The cube's part: one tile's sums over one slice of the inner axis."""
 
@@ -176,14 +97,15 @@ class _Cube:
         core: Core,
         r: AnyRecord,
         facts: MatmulFacts,
-        dims: Sequence[int],
+        place: Placement,
         transposed: tuple[bool, bool],
+        compute_first: bool,
     ) -> None:
         self._core, self._r, self._rules = core, r, facts.rules
         rules, blocks = facts.rules, Blocks(r.baseM, r.baseN, r.l1K, r.baseK)
         self._multiplier = multiplier = Multiplier(core, rules, blocks, r.dbL0C)
-        self._a = _Side(core, multiplier, r, facts, dims, M, not transposed[0])
-        self._b = _Side(core, multiplier, r, facts, dims, N, transposed[1])
+        self.a = Side(core, multiplier, r, facts, place, M, not transposed[0], compute_first)
+        self.b = Side(core, multiplier, r, facts, place, N, transposed[1], compute_first)
         bias = facts.products[0].bias
         self._biasing = bias and (BiasTable, BiasProduct)[r.isBias - 1](
             core, multiplier, r, rules, bias.dtype
@@ -197,8 +119,8 @@ class _Cube:
         self._loads = Grid(place.dims[G:], (groups, depth))
         self._bias_offset = place.offsets[len(work.inputs) - 1]
         self._bias_stride = place.strides[len(work.inputs) - 1][N]
-        self._a.begin(work.a, place, 0, work.grouped)
-        self._b.begin(work.b, place, work.b_start, work.grouped)
+        self.a.begin(work.a, place, 0, work.grouped)
+        self.b.begin(work.b, place, work.b_start, work.grouped)
 
     def sums(self, tile: Tile, part: int) -> View:
         core, r, multiplier, (rows, columns) = self._core, self._r, self._multiplier, tile.shape
@@ -210,15 +132,15 @@ class _Cube:
         if start == stop:
             self._add_nothing(sums, not biased)
         steps = ceil_div(stop - start, 1 if self._grouped else r.l1K)
-        ahead = int(self._a.prepares or self._b.prepares)
+        ahead = int(self.a.prepares or self.b.prepares)
         for step in core.loop(-ahead, steps):
-            for side, lines in ((self._a, rows), (self._b, columns)):
+            for side, lines in ((self.a, rows), (self.b, columns)):
                 if side.prepares and step + 1 < steps:
                     side.prepare(tile.origin, lines, self._inner(start, stop, step + 1), step + 1)
             if ahead and step < 0:
                 continue
             inner = self._inner(start, stop, step)
-            a, b = self._a.block(tile, inner, step), self._b.block(tile, inner, step)
+            a, b = self.a.block(tile, inner, step), self.b.block(tile, inner, step)
             multiplier.multiply(sums, a, b.T, not biased and bool(step == 0))
         return sums
 
@@ -226,7 +148,7 @@ class _Cube:
         """An empty slice of K. On the chip only Mmad writes to L0C, so it multiplies zeros."""
         if self._rules.on_cube and not self._r.resident:
             rows, columns = sums.shape
-            self._multiplier.multiply(sums, self._a.zeros(rows), self._b.zeros(columns).T, init)
+            self._multiplier.multiply(sums, self.a.zeros(rows), self.b.zeros(columns).T, init)
         elif init:
             self._core.fill(sums, 0)
 

@@ -1,5 +1,7 @@
 """The records of the matmul family, from the blocks that `planner` chooses."""
 
+import attrs
+
 from tilecore.plugin import (
     Decline,
     Hardware,
@@ -35,6 +37,7 @@ from tilecore.strategies.matmul.sizes import (
     Sizes,
     dense_dims,
     inner_size,
+    operand_dims,
     placement,
 )
 
@@ -97,13 +100,21 @@ def plan_fused(
         dims.append(place.dims)
         offsets.extend(place.offsets)
         strides.extend(place.strides)
-    sizes = fused_sizes(Placement(dims[0], offsets, strides), dims, facts, hw)
+    place = Placement(dims[0], offsets, strides)
+    sizes = fused_sizes(place, dims, facts, hw)
     first = 0
     for work in facts.products:
         check_rows(strides[first:], work, sizes, facts, hw)
         first += len(work.inputs) + len(work.outputs)
     cores = cores_of(facts.rules, hw, config.max_cores)
     best = cheapest(sizes, facts, cores, config)
+    computed, cycles = computed_first(sizes, facts, cores, place)
+    is_first = False
+    if computed > 0 and len(dims) == 1 and sizes.batch * sizes.m * sizes.n > 0:
+        plain = cheapest(attrs.evolve(sizes, a_cost=0, b_cost=0), facts, cores, config)
+        is_first = plain.cycles + cycles < best.cycles
+        if is_first:
+            best = plain
     tiles = 0
     for each in dims:
         tiles += product(each[:M]) * ceil_div(each[M], best.bm) * ceil_div(each[N], best.bn)
@@ -124,13 +135,15 @@ def plan_fused(
         swizzle=pinned(config.swizzle, square_band(used)),
         resident=best.resident,
         isBias=bias_path(sizes, facts, best),
+        computeFirst=int(is_first),
         transA=int(sizes.a_transposed),
         transB=int(sizes.b_transposed),
         ubM=ub_m,
         ubN=ub_n,
     )
     key, workspace = key_for(best.split, best.resident), workspace_bytes(sizes, facts, best, used)
-    return Plan(record, used, key, workspace, int(best.split > 1))
+    workspace += computed if is_first else staged_bytes(sizes, facts, best, used)
+    return Plan(record, used, key, workspace, int(best.split > 1 or is_first))
 
 
 def dense_sizes(shapes: Shapes, dims: list[list[int]], facts: MatmulFacts, hw: Hardware) -> Sizes:
@@ -143,6 +156,8 @@ def dense_sizes(shapes: Shapes, dims: list[list[int]], facts: MatmulFacts, hw: H
         product(dims[2][:M]),
         facts.a_transposed,
         facts.b_transposed,
+        0,
+        0,
         vector_room(facts, hw) >= facts.lanes,
     )
 
@@ -157,13 +172,25 @@ def fused_sizes(first: Placement, dims: list[list[int]], facts: MatmulFacts, hw:
     a, b = first.strides[0], first.strides[work.b_start]
     a_batch, b_batch = batch, batch
     if len(dims) == 1:
-        a_batch = _matrices(first, 0, work.b_start)
-        b_batch = _matrices(first, work.b_start, work.extras_start)
+        a_batch = product(operand_dims(first, 0, work.b_start, M)[:M])
+        b_batch = product(operand_dims(first, work.b_start, work.extras_start, N)[:M])
     a_transposed = a[M] != 0 and a[M] < a[K]
     b_transposed = b[N] == 0 or (b[K] != 0 and b[K] < b[N])
     splittable = len(dims) == 1 and vector_room(facts, hw) >= facts.lanes
     m = ceil_div(rows, max(1, batch))
-    return Sizes(m, n, k, batch, a_batch, b_batch, a_transposed, b_transposed, splittable)
+    return Sizes(
+        m,
+        n,
+        k,
+        batch,
+        a_batch,
+        b_batch,
+        a_transposed,
+        b_transposed,
+        work.a.cost,
+        work.b.cost,
+        splittable,
+    )
 
 
 def check_rows(
@@ -180,13 +207,16 @@ def check_rows(
         check_strides(strides[at], row if in_ub else None, at >= len(work.inputs), hw)
 
 
-def _matrices(place: Placement, start: int, stop: int) -> int:
-    """How many distinct matrices these of its inputs make."""
-    count = 1
-    for axis in range(M):
-        if any(steps[axis] != 0 for steps in place.strides[start:stop]):
-            count *= place.dims[axis]
-    return count
+def computed_first(
+    sizes: Sizes, facts: MatmulFacts, cores: int, place: Placement
+) -> tuple[int, int]:
+    """The bytes of the operands that have prologues, and the cycles to compute each just once."""
+    work, rates = facts.products[0], facts.rates
+    a = product(operand_dims(place, 0, work.b_start, M)) * int(work.a.piece > 0)
+    b = product(operand_dims(place, work.b_start, work.extras_start, N)) * int(work.b.piece > 0)
+    size = (a + b) * facts.rules.element_bytes
+    vector = (a * sizes.a_cost + b * sizes.b_cost) // (rates.vector * facts.rules.vectors * cores)
+    return size, max(vector, size // rates.hbm) + rates.barrier_cycles + 2 * rates.latency_cycles
 
 
 def bias_path(sizes: Sizes, facts: MatmulFacts, best: Choice) -> int:
@@ -215,12 +245,17 @@ def workspace_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -
         sums = best.split * outputs
     elif not facts.direct:
         sums = staged_elements(facts.rules, used, best.bm * best.bn)
+    return sums * facts.rules.accumulator_bytes
+
+
+def staged_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> int:
+    """The workspace that computed blocks pass through."""
     staged = 0
     if facts.products[0].a.staged:
         staged += one_copy_bytes(sizes, facts, best, A_RESIDENT)
     if facts.products[0].b.staged:
         staged += one_copy_bytes(sizes, facts, best, B_RESIDENT)
-    return sums * facts.rules.accumulator_bytes + staged_elements(facts.rules, used, staged)
+    return staged_elements(facts.rules, used, staged)
 
 
 def blocks_in_l1(resident_tiles: int, k: int, bk: int, bk0: int, copies: int) -> int:

@@ -156,9 +156,12 @@ def cycles_of(
     width = facts.output_bytes if facts.direct and division.split == 1 else rules.accumulator_bytes
     written = bus_bytes(rates, m, n * width, sizes.n * width, n * width)
 
-    prepared = m * facts.a_cost * (division.resident != A_RESIDENT)
-    prepared += n * facts.b_cost * (division.resident != B_RESIDENT)
-    load = max(load, prepared * depth // (rates.vector * rules.vectors))  # by the prologues
+    prepared = m * sizes.a_cost * (division.resident != A_RESIDENT)
+    prepared += n * sizes.b_cost * (division.resident != B_RESIDENT)
+    if prepared > 0 and not rules.linked:
+        load += load // 2  # computed blocks go out to workspace, and come back
+    # The prologues. Their small pieces take about twice as long as their arithmetic.
+    load = max(load, 2 * prepared * depth // (rates.vector * rules.vectors))
 
     work = multiply_cycles(facts, m, n, depth, bk0)
     trip = load + rates.latency_cycles + work  # of one load, from its start to its last product

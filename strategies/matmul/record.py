@@ -83,6 +83,7 @@ class FusedMatmulTilingData:
     swizzle: int = c_field("int32", doc="tiles across a band")
     resident: int = c_field("int32", doc="what stays in L1 whole: 0 neither, 1 A, 2 B")
     isBias: int = c_field("int32", doc="a bias starts the sums: 1 by the table, 2 by a product")
+    computeFirst: int = c_field("int32", doc="1 if prologues fill workspace, before a barrier")
     transA: int = c_field("int32", doc="1 if A is loaded along M")
     transB: int = c_field("int32", doc="1 if B is loaded along K")
     ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")

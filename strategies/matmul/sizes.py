@@ -34,6 +34,8 @@ class Sizes:
     b_batch: int
     a_transposed: bool  # M is contiguous
     b_transposed: bool  # K is contiguous
+    a_cost: int  # of computing its blocks on the way, as in `Operand`
+    b_cost: int
     splittable: bool  # the vector cores have room to add slices of K
 
 
@@ -121,6 +123,16 @@ def placements_in(r: FusedMatmulTilingData, facts: MatmulFacts) -> list[Placemen
         strides = [list(steps) for steps in r.strides[start:stop]]
         places.append(Placement(list(dims), list(r.offsets[start:stop]), strides))
     return places
+
+
+def operand_dims(place: Placement, start: int, stop: int, lines: int) -> list[int]:
+    """The product's sizes, with 1 where the operand of these inputs has no elements of its own."""
+    dims = list(place.dims)
+    for axis in range(G):
+        moves = sum([steps[axis] for steps in place.strides[start:stop]]) > 0
+        if axis != lines:
+            dims[axis] = dims[axis] if moves else 1
+    return dims
 
 
 def _walks(strides: Sequence[Sequence[int]], starts: Sequence[int], batch: int) -> bool:

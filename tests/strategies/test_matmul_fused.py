@@ -1,9 +1,12 @@
+import attrs
 import numpy as np
 import pytest
 
 import tilecore as tc
 from tests.strategies.cube_support import assert_edits_fail
 from tests.support import assert_right, edited
+from tilecore.engine.tiling import origin_of
+from tilecore.plugin import numpy_dtype
 
 
 def grouped(x, w, bias):
@@ -97,3 +100,74 @@ def test_a_wrong_record_field_fails_the_audit():
 def test_a_group_of_products_takes_no_split():
     with pytest.raises(tc.TilecoreError, match="nearest valid setting is split_k = 1"):
         tile("groups", split_k=2)
+
+
+def block_scaled(a, b, sa, sb):
+    a, b, sa, sb = (x.astype(np.float32) for x in (a, b, sa, sb))
+    return (a * np.repeat(sa, 32, 1)) @ (b * np.repeat(sb, 32, 0))
+
+
+FP4, SCALE = "float4_e2m1fn", "float8_e8m0fnu"
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "dtypes", "hw", "on_cube"),
+    [
+        (by_groups, [(5, 128), (128, 48), (2, 48)], [H, "int4", H], "ascend910b", H),
+        (lambda a, b: a.astype("int32") @ b.astype("int32"), [X, W], "int4", "ascend910b", Q),
+        (
+            block_scaled,
+            [(19, 96), (96, 48), (19, 3), (3, 48)],
+            [FP4, FP4, SCALE, SCALE],
+            "ascend950",
+            "bfloat16",
+        ),
+    ],
+)
+def test_four_bits_are_widened_on_the_way(function, shapes, dtypes, hw, on_cube):
+    tiling = tc.tile(tc.operator(function), shapes, dtypes, hw)
+    assert (tiling.strategy, origin_of(tiling).match.facts.rules.operand) == (
+        "matmul.fused",
+        on_cube,
+    )
+    assert_right(tiling)
+
+
+@pytest.mark.parametrize("narrow", ["int4", FP4, SCALE])
+def test_casts_to_and_from_the_narrowest_dtypes(narrow):
+    dtype = numpy_dtype(narrow)
+    there = tc.tile(tc.operator(lambda x: (abs(x) * 3 + 0.25).astype(dtype)), [(5, 70)])
+    back = tc.tile(tc.operator(lambda x: x.astype("float16") * 2), [(5, 70)], narrow)
+    assert_right(there)
+    assert_right(back)
+    (codes,) = tc.run(there, np.full((5, 70), 1.25, np.float32))
+    assert codes.dtype == dtype and (tc.run(back, codes)[0] == 8).all()
+
+
+def test_int4_has_no_arithmetic():
+    with pytest.raises(tc.TilecoreError, match="add is not defined for int4: cast it first"):
+        tc.tile(tc.operator(lambda x: x + x), [(8,)], "int4")
+
+
+@pytest.mark.parametrize(
+    ("name", "hw", "resident"),
+    [
+        ("both computed", "ascend910b", "b"),
+        ("scaled weights", "ascend950", "none"),
+        ("scales by groups", "ascend910b", "none"),
+    ],
+)
+def test_prologues_may_fill_workspace_first(name, hw, resident):
+    tiling = tile(name, hw, bm=16, bn=32, resident=resident)
+    data = attrs.evolve(tiling.data, computeFirst=1)
+    assert_right(attrs.evolve(tiling, data=data, schedule_mode=1, workspace_bytes=2**20))
+
+
+def test_they_do_where_many_tiles_would_repeat_them():
+    function, _, dtypes = CASES["int8 weights"]
+    few, many = (
+        tc.tile(tc.operator(function), [(m, 4096), (4096, 4096), (4096,)], dtypes, "ascend910b")
+        for m in (16, 4096)
+    )
+    assert (few.data.computeFirst, many.data.computeFirst) == (0, 1)
+    assert tc.audit(many).ok

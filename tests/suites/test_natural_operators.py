@@ -24,12 +24,9 @@ NOT_YET = {
     "histogram_v2",
     "kv_cache_write",
     "linear_einsum",
-    "matmul_mxfp4",
-    "matmul_w4a16",
     "moe_dispatch",
     "moe_gate_top_k",
     "population_count",
-    "quant_mxfp8",
     "top_k",
 }
 

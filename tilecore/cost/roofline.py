@@ -79,6 +79,8 @@ def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) ->
         if node.op.products is not None:
             # A kernel may multiply what the graph first widens, so take the narrowest source.
             dtypes = {each.dtype for each in region(node.operands)[0] + list(node.operands)}
+            if dtypes & {"int4", "float4_e2m1fn", "float8_e8m0fnu"}:  # widened to any that suits
+                dtypes |= hw.cube.keys()
             rates = [_lanes(min(map(itemsize, dtypes)), hw)] + [
                 hw.cube_cores * math.prod(hw.cube[dtype]) / cube_step_cycles(dtype, hw.costs)
                 for dtype in dtypes & hw.cube.keys()

@@ -11,7 +11,7 @@ from tilecore.graph.primitive import Primitive
 from tilecore.kernel.core import Core, Operand
 from tilecore.kernel.launch import Launch, Tensor, fault_from
 from tilecore.kernel.view import View
-from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype, widened
+from tilecore.values.dtypes import Array, integer_range, is_inexact, kind_of, numpy_dtype, widened
 from tilecore.values.errors import InputError, TilecoreError
 from tilecore.values.report import DeviceError
 from tilecore.values.shapes import normal_axes
@@ -35,7 +35,7 @@ class Memory:
         """Memory that nothing has written: its values spoil any result that uses them."""
         held = numpy_dtype(widened(dtype) if self.wide else dtype)
         if kind_of(dtype) == "int":
-            return np.full(size, np.iinfo(held).max // 3 * 2, held)
+            return np.full(size, integer_range(dtype)[1] // 3 * 2, held)
         return np.full(size, np.nan if is_inexact(dtype) else True, held)
 
 

@@ -18,7 +18,8 @@ ND = FORMATS["ND"]
 _RENAMED = {"FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _OURS = [_RENAMED.get(name, name.lower()) for name in VENDOR_DTYPES]
 NAMES = tuple(
-    ours if ours in DTYPES else f"DT_{theirs}" for ours, theirs in zip(_OURS, VENDOR_DTYPES)
+    ours if ours in DTYPES and not DTYPES[ours].packed else f"DT_{theirs}"
+    for ours, theirs in zip(_OURS, VENDOR_DTYPES)
 )
 
 

@@ -21,6 +21,7 @@ _MEAN_OF = 32  # elements at least
 def wrong_elements(got: Array, want: Bounded) -> Array:
     """Where `got` is not the rounding of any value within the reference's bound."""
     value, error = want.value, 0.0 if want.error is None else want.error
+    got = in_double(got) if got.dtype.name == "int4" else got
     with np.errstate(all="ignore"):
         if got.dtype.kind in "iub":
             right = (got == value) | (np.abs(got.astype(np.float64) - value) < error + 0.5) & (

@@ -127,9 +127,13 @@ def random_array(rng: np.random.Generator, spec: Spec) -> Array:
     kind, dtype = kind_of(spec.dtype), numpy_dtype(spec.dtype)
     if kind == "bool":
         return np.asarray(rng.integers(2, size=spec.shape, dtype=np.bool_))
+    if spec.dtype == "int4":
+        return np.asarray(rng.integers(-8, 8, spec.shape), dtype)
     if kind == "int":
         return np.asarray(rng.integers(-100 * (dtype.kind == "i"), 101, spec.shape, dtype))
     values = _uniform(rng, spec.shape)
+    if spec.dtype == "float8_e8m0fnu":  # a power of two, with no sign and no zero
+        values = np.exp2(np.rint(values))
     return np.asarray(
         values + 1j * _uniform(rng, spec.shape) if kind == "complex" else values, dtype
     )
@@ -148,7 +152,7 @@ def small_integers(rng: np.random.Generator, inputs: Sequence[Array]) -> list[Ar
         np.asarray(choices[rng.integers(4, size=x.shape, dtype=np.uint8)]).astype(
             np.complex64 if x.dtype.kind == "c" else np.float32, copy=False
         )
-        if is_inexact(x.dtype.name)
+        if is_inexact(x.dtype.name) and x.dtype.name != "float8_e8m0fnu"
         else x
         for x in inputs
     ]

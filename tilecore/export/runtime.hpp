@@ -34,6 +34,7 @@ enum class DType {
   kAbsent,  // an optional input that is not given
   kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64,
   kFloat8E4m3fn, kFloat8E5m2, kFloat16, kBfloat16, kFloat32, kFloat64, kComplex64,
+  kInt4, kFloat4E2m1fn, kFloat8E8m0fnu,
 };
 
 // ---- Stopping

@@ -23,7 +23,8 @@ def _cast(x: Array, *, to: str) -> Array:
         x = np.real(x)
     if is_inexact(to):
         return np.asarray(x, np.complex128 if to == "complex64" else np.float64)
-    return np.asarray(x).astype(numpy_dtype(to))
+    whole = np.asarray(x).astype(numpy_dtype(to))
+    return whole.astype(np.int8) if to == "int4" else whole
 
 
 def _mul_add(a: Array, b: Array, d: Array) -> Array:

@@ -13,7 +13,15 @@ from tilecore.graph.graph import Graph, Node, Number
 from tilecore.graph.jumps import may_be_zero, with_jumps
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.primitive import Bounded
-from tilecore.values.dtypes import DTYPES, Array, is_inexact, kind_of, numpy_dtype, widened
+from tilecore.values.dtypes import (
+    DTYPES,
+    Array,
+    integer_range,
+    is_inexact,
+    kind_of,
+    numpy_dtype,
+    widened,
+)
 from tilecore.values.errors import InputError
 
 # Roundings allowed for: one elementwise operation (library functions are not correctly
@@ -41,9 +49,11 @@ def unit_roundoff(dtype: str) -> float:
 
 
 def in_double(array: Array) -> Array:
-    """Floats as float64 and complex numbers as complex128; anything else as it is."""
+    """Floats as float64 and complex numbers as complex128; int4 as int8; anything else as it is."""
     if array.dtype.kind in "iub":
         return array
+    if array.dtype.kind == "V" and array.dtype.name == "int4":
+        return array.astype(np.int8)
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
 
 
@@ -278,8 +288,8 @@ def _is_term(node: Node, position: int) -> bool:
 
 def _unless_out_of_range(result: Bounded, source: Array) -> Bounded:
     """A float that an integer type cannot hold converts to anything, in C as in numpy."""
-    room = np.iinfo(result.value.dtype)
-    inside = (room.min - 1.0 < source) & (source < room.max + 1.0)
+    least, greatest = integer_range(result.dtype)
+    inside = (least - 1.0 < source) & (source < greatest + 1.0)
     if inside.all():
         return result
     error = np.where(inside, 0.0 if result.error is None else result.error, np.inf)

@@ -21,6 +21,7 @@ class DType:
     precision: int = 0  # significant bits of a float
     largest: float = 0.0
     smallest: float = 0.0  # the least positive value
+    packed: bool = False  # the chip keeps two in a byte. numpy keeps one, and so do we.
 
 
 _FLOAT32 = (24, 3.4028234663852886e38, 2.0**-149)
@@ -31,6 +32,9 @@ DTYPES: dict[str, DType] = {
         for sign in ("", "u")
         for bits in (8, 16, 32, 64)
     },
+    "int4": DType(1, "int", "int4b_t", packed=True),
+    "float4_e2m1fn": DType(1, "float", "fp4x2_e2m1_t", 2, 6.0, 0.5, packed=True),
+    "float8_e8m0fnu": DType(1, "float", "fp8_e8m0_t", 1, 2.0**127, 2.0**-127),
     "float8_e4m3fn": DType(1, "float", "fp8_e4m3fn_t", 4, 448.0, 2.0**-9),
     "float8_e5m2": DType(1, "float", "fp8_e5m2_t", 3, 57344.0, 2.0**-16),
     "float16": DType(2, "float", "half", 11, 65504.0, 2.0**-24),
@@ -52,6 +56,8 @@ _ALIASES = {
     "double": "float64",
     "fp8_e4m3fn": "float8_e4m3fn",
     "fp8_e5m2": "float8_e5m2",
+    **dict.fromkeys(("fp8_e8m0", "float8_e8m0"), "float8_e8m0fnu"),
+    **dict.fromkeys(("fp4_e2m1", "float4_e2m1"), "float4_e2m1fn"),
 }
 _KIND_ORDER = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 
@@ -83,6 +89,11 @@ def largest(dtype: str) -> float:
     return DTYPES[dtype].largest
 
 
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The least and the greatest value of an integer dtype."""
+    return (-8, 7) if dtype == "int4" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def is_inexact(dtype: str) -> bool:
     return DTYPES[dtype].precision > 0
 
@@ -94,7 +105,7 @@ def widened(dtype: str) -> str:
 
 @cache
 def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    if dtype == "bfloat16" or dtype.startswith("float8"):
+    if dtype.startswith(("bfloat16", "float8", "float4", "int4")):
         import ml_dtypes  # takes most of a second, so only when such data is touched
 
         scalar: type[np.generic] = getattr(ml_dtypes, dtype)
@@ -110,7 +121,7 @@ def promote(*dtypes: str) -> str:
         return rivals[0]
     if kind_of(rivals[0]) == "float":
         return "float64" if "float64" in rivals else "float32"
-    common = np.result_type(*rivals).name
+    common = np.result_type(*("int8" if each == "int4" else each for each in rivals)).name
     if kind_of(common) != "int":
         raise InputError(f"no integer dtype holds both {' and '.join(rivals)}; cast one of them")
     return common

@@ -11,6 +11,7 @@ from tilecore.graph.primitive import Primitive
 from tilecore.values.dtypes import (
     DTYPES,
     dtype_name,
+    integer_range,
     is_inexact,
     kind_of,
     numpy_dtype,
@@ -57,6 +58,10 @@ def operand_dtype(op: Primitive, args: Operands, scalars: Sequence[str] = ()) ->
     for arg in values:
         if not isinstance(arg, Node):
             common = promote_with_number(common, arg)
+    if common == "int4" and op.name != "cast":
+        raise InputError(
+            f"{op.name} is not defined for int4: cast it first, as with astype('int8')"
+        )
     if op.takes == "float" and not is_inexact(common):
         common = "float32"
     if op.name in ("sum", "prod") and common == "bool":
@@ -77,16 +82,16 @@ def with_constants_in(dtype: str, op: Primitive, args: Operands) -> tuple[Primit
     first = int(op is WHERE)
     numbers = [arg for arg in args[first:] if not isinstance(arg, Node)]
     if kind_of(dtype) == "int":
-        span = np.iinfo(numpy_dtype(dtype))
+        least, greatest = integer_range(dtype)
         for number in numbers:
-            if span.min <= number.real <= span.max:
+            if least <= number.real <= greatest:
                 continue
             if op not in COMPARISONS:
                 raise InputError(f"the constant {number} in {op.name} does not fit {dtype}")
             side = 1 if number.real > 0 else -1  # every element compares as 0 does with it
             holds = op.reference(*(0 if isinstance(arg, Node) else side for arg in args))
             (tensor,) = (arg for arg in args if isinstance(arg, Node))
-            return MAPS[np.less_equal if holds else np.greater], (tensor, span.max)
+            return MAPS[np.less_equal if holds else np.greater], (tensor, greatest)
         if op is MAPS[np.power] and not isinstance(args[1], Node) and args[1].real < 0:
             raise InputError(f"{dtype} cannot be raised to the negative power {args[1]}")
     elif is_inexact(dtype) and (op in COMPARISONS or op in _SELECTIONS):

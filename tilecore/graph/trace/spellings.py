@@ -15,7 +15,7 @@ from tilecore.graph.trace import writes
 from tilecore.graph.trace.promotion import named_dtype
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.arith import product
-from tilecore.values.dtypes import is_inexact, kind_of
+from tilecore.values.dtypes import integer_range, is_inexact, kind_of
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import normal_axes
 
@@ -160,9 +160,10 @@ def clip(
 ) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
     if hasattr(x, "node") and kind_of(x.node.dtype) == "int":
-        span = np.iinfo(x.dtype)  # numpy lets a Python integer lie beyond the dtype on its own side
-        low = builtins.max(low, span.min) if type(low) is int else low
-        high = builtins.min(high, span.max) if type(high) is int else high
+        # numpy lets a Python integer lie beyond the dtype on its own side.
+        least, greatest = integer_range(x.node.dtype)
+        low = builtins.max(low, least) if type(low) is int else low
+        high = builtins.min(high, greatest) if type(high) is int else high
     if not hasattr(x, "node"):
         x = np.asarray(x)  # as numpy does, so the number has a dtype
     result = x if low is None else np.maximum(x, low)

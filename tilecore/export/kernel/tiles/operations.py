@@ -5,6 +5,7 @@ import re
 from tilecore.kernel.instructions import maps
 from tilecore.kernel.instructions.recipes import LIBRARY_BYTES, Recipe
 from tilecore.values.dtypes import DTYPES
+from tilecore.values.errors import Decline
 
 _CHAINING = ("Add", "Mul", "Max", "Min")
 _TEMPORARIES = {"t": "T", "f": "float", "i": "int32_t", "b": "uint8_t"}
@@ -12,6 +13,8 @@ _TEMPORARIES = {"t": "T", "f": "float", "i": "int32_t", "b": "uint8_t"}
 
 def c_type(dtype: str) -> str:
     """The element type of a tile, a `GlobalTensor` or a register."""
+    if DTYPES[dtype].packed:
+        raise Decline(f"the chip keeps two {dtype} in a byte, and no tile function does")
     return "tiles::Bool" if dtype == "bool" else DTYPES[dtype].c_name
 
 
