@@ -14,6 +14,7 @@ from tilecore.plugin import (
     Grid,
     Hardware,
     Node,
+    Staging,
     Tile,
     View,
     align_up,
@@ -29,11 +30,13 @@ from tilecore.plugin import (
     product,
     promote,
     region,
+    staging_bytes,
     widened,
 )
 from tilecore.strategies.cube import CubeRules, even_block, staged_elements
 from tilecore.strategies.cube_unit import stage_start
 
+STAGING_BYTES = 4096
 REPEATS = 8  # a factor has room for this part of a piece; a larger one makes the pieces smaller
 
 
@@ -93,12 +96,20 @@ def operand_of(
     )
 
 
-def check_strides(strides: Sequence[int], row: int | None, stored: bool, hw: Hardware) -> None:
-    """Decline what no transfer can walk. `row` is the axis of the rows, if they pass through UB."""
+def check_forward(strides: Sequence[int]) -> None:
+    """For a tensor that passes through no UB, where it could be reversed."""
     if min(strides) < 0:
-        raise Decline("its loads and stores cannot walk backward")
-    if row is not None and strides[row] > 1 and (stored or not hw.dma.nddma_axes):
-        raise Decline(f"it moves whole rows to and from ub, not elements {strides[row]} apart")
+        raise Decline("the cube's loads and stores cannot walk backward")
+
+
+def staging_size(hw: Hardware) -> int:
+    """The UB for strides that no transfer can follow. They are rare here, so it is small."""
+    return min(STAGING_BYTES, staging_bytes(hw))
+
+
+def stagings(core: Core, size: int) -> list[Staging | None]:
+    """One for each vector core, unless `size` is 0."""
+    return [Staging(core, size, unit) if size else None for unit in range(core.vectors)]
 
 
 def keeps_values(source: str, target: str) -> bool:
@@ -117,9 +128,16 @@ class Feeder:
     """Fills views of L1 with blocks of an operand, of up to `size` elements."""
 
     def __init__(
-        self, core: Core, rules: CubeRules, operand: Operand, name: str, size: int
+        self,
+        core: Core,
+        rules: CubeRules,
+        operand: Operand,
+        name: str,
+        size: int,
+        staging: Sequence[Staging | None],
     ) -> None:
         self._core, self._stage, self._size = core, f"staged {name}", size
+        self._staging = staging if operand.piece or not rules.on_cube else [None]
         sizes = [(operand.prologue, operand.piece)]
         sizes += [(work, operand.piece // REPEATS) for work in operand.factors]
         self._buffers = [
@@ -138,7 +156,15 @@ class Feeder:
         self._lanes = ceil_div(core.block_bytes, min([work.narrowest for work in regions]))
         self._units = [
             [
-                FusedTiles(core, work, own, strides, input_offsets=offsets, unit=unit)
+                FusedTiles(
+                    core,
+                    work,
+                    own,
+                    strides,
+                    input_offsets=offsets,
+                    unit=unit,
+                    staging=self._staging[unit],
+                )
                 for work, own in zip(regions, buffers)
             ]
             for unit, buffers in enumerate(self._buffers)

@@ -48,11 +48,10 @@ class _Attention(Strategy[AttentionFacts, AttentionSettings, R]):
     key = (KeyField("split_kv"),)
     uses_cube = True
     tabulated = True
-    contradictions = staticmethod(attention_contradictions)
 
     def match(self, graph: Graph, hw: Hardware, config: AttentionSettings) -> AttentionFacts:
         node = attention_node(graph, self.takes_views)
-        facts_with = partial(facts_of, graph, hw, node, self.uses_cube)
+        facts_with = partial(facts_of, graph, hw, node, self.uses_cube, self.takes_views)
         facts = facts_with(
             buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
         )
@@ -62,6 +61,9 @@ class _Attention(Strategy[AttentionFacts, AttentionSettings, R]):
 
     def expected_key(self, r: R, facts: AttentionFacts) -> int:
         return int(r.split_kv > 1)
+
+    def contradictions(self, plan: Plan[R], facts: AttentionFacts) -> Iterator[str]:
+        return attention_contradictions(plan.data, plan.block_dim, facts)
 
     def resolved(
         self, plan: Plan[R], facts: AttentionFacts, config: AttentionSettings

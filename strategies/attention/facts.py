@@ -8,7 +8,7 @@ import attrs
 from tilecore.operators.attention import ATTENTION, MASKED_ATTENTION, Band, band_of
 from tilecore.plugin import Decline, FusedRegion, Graph, Hardware, Node, fuse, region
 from tilecore.strategies.cube import CubeRules, rules_for
-from tilecore.strategies.cube_operands import Operand, operand_of
+from tilecore.strategies.cube_operands import Operand, operand_of, staging_size
 from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
 
@@ -26,6 +26,7 @@ class AttentionFacts:
     layout: str
     rules: CubeRules  # its `ub` is what the prologues leave
     rates: Rates
+    staging_bytes: int
     unit_v: int  # what the columns of V in a task are a multiple of
     hw: Hardware = attrs.field(repr=False)
 
@@ -43,7 +44,9 @@ def attention_node(graph: Graph, fused: bool) -> Node:
     return node
 
 
-def facts_of(graph: Graph, hw: Hardware, node: Node, on_cube: bool, copies: int) -> AttentionFacts:
+def facts_of(
+    graph: Graph, hw: Hardware, node: Node, on_cube: bool, fused: bool, copies: int
+) -> AttentionFacts:
     rules = rules_for(hw, on_cube, node.dtype, node.dtype, "float32", copies=copies)
     factors, extras = node.operands[:3], sorted(node.operands[3:], key=lambda x: x.dtype == "bool")
     share = rules.ub // 3 // max(1, sum(each.kind != "input" for each in factors))
@@ -53,7 +56,9 @@ def facts_of(graph: Graph, hw: Hardware, node: Node, on_cube: bool, copies: int)
     epilogue = fuse(graph, hw, held={node: sums}, direct=graph.outputs == (node,))
     if not all(node in region([output])[0] for output in graph.outputs):
         raise Decline("each output must come from the attention")
+    staging = staging_size(hw) if fused else 0
     return AttentionFacts(
+        staging_bytes=staging,
         node=node,
         operands=tuple(operands),
         masks=tuple(masks),
@@ -62,7 +67,7 @@ def facts_of(graph: Graph, hw: Hardware, node: Node, on_cube: bool, copies: int)
         band=band_of(**node.params),
         scale=node.params["scale"],
         layout=node.params["layout"],
-        rules=attrs.evolve(rules, ub=rules.ub - sum(each.ub_bytes for each in operands)),
+        rules=attrs.evolve(rules, ub=rules.ub - staging - sum(each.ub_bytes for each in operands)),
         rates=rates_of(hw, rules),
         unit_v=lcm(rules.unit_n, epilogue.lanes(hw)),
         hw=hw,

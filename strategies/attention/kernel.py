@@ -10,7 +10,7 @@ from tilecore.strategies.attention.sizes import Places, by_columns
 from tilecore.strategies.attention.softmax import PARTIALS, STATISTICS, Softmax
 from tilecore.strategies.attention.tasks import Task, Tasks
 from tilecore.strategies.cube import Blocks, l0c_copies, staged_elements
-from tilecore.strategies.cube_operands import Feeder
+from tilecore.strategies.cube_operands import Feeder, stagings
 from tilecore.strategies.cube_unit import (
     Handover,
     Multiplier,
@@ -68,15 +68,16 @@ class _Block:
         self._by_columns = by_columns(places[K].strides[facts.operands[K].reads[0]])
         if self._by_columns:
             self._k = self._k.carve((r.l1_k, r.bn)).T
-        self._feeders = []
+        self._feeders, staging = [], stagings(core, facts.staging_bytes)
         for number, (name, operand) in enumerate(zip(shapes, facts.operands)):
             strides = {at: self._ordered(number, own) for at, own in places[number].strides.items()}
-            self._feeders.append(Feeder(core, rules, operand, name, product(shapes[name])))
+            self._feeders.append(Feeder(core, rules, operand, name, product(shapes[name]), staging))
             self._feeders[-1].begin(operand, strides, places[number].offsets)
         self._scores = Handover(core, rules, "staged scores", tasks.rows * r.bn)
         self._values = Handover(core, rules, "staged values", tasks.rows * r.bv)
         self._units = [
-            Softmax(core, r, facts, places, tasks.rows, unit) for unit in range(core.vectors)
+            Softmax(core, r, facts, places, tasks.rows, unit, staging[unit])
+            for unit in range(core.vectors)
         ]
 
     def attend(self, task: Task, part: int) -> None:

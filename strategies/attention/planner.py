@@ -24,12 +24,11 @@ from tilecore.strategies.attention.record import (
 from tilecore.strategies.attention.sizes import (
     Sizes,
     accesses_of,
-    by_columns,
     dense_sizes,
     fused_sizes,
 )
 from tilecore.strategies.cube import cores_of, even_block, largest_bk0, staged_elements
-from tilecore.strategies.cube_operands import check_strides
+from tilecore.strategies.cube_operands import check_forward
 from tilecore.strategies.cube_rates import Rates, load_cycles, overlapped
 
 PASS_INSTRUCTIONS = 9  # of a vector core, for some rows of a block
@@ -79,11 +78,9 @@ def plan_fused(
     shapes: Shapes, facts: AttentionFacts, hw: Hardware, config: AttentionSettings
 ) -> Plan[FusedAttentionTilingData]:
     uses = accesses_of(shapes, facts)
-    for number, accesses in enumerate(uses):
-        in_ub = number > 2 or facts.operands[number].piece > 0 or not facts.rules.on_cube
-        row = 2 if number == 1 and by_columns(accesses[0].strides) else 3
-        for each in accesses:
-            check_strides(each.strides, row if in_ub else None, number == len(uses) - 1, hw)
+    for operand, accesses in zip(facts.operands, uses):
+        if facts.rules.on_cube and not operand.piece:
+            check_forward(accesses[0].strides)
     plan = _plan(fused_sizes(shapes, facts), facts, hw, config)
     record = FusedAttentionTilingData(
         **attrs.asdict(plan.data),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tilecore.plugin import Core, FusedTiles, Tile, View, align_up, ceil_div
+from tilecore.plugin import Core, FusedTiles, Staging, Tile, View, align_up, ceil_div
 from tilecore.strategies.attention.budget import BlockSizes, fused_buffers, ub_buffers
 from tilecore.strategies.attention.facts import AttentionFacts
 from tilecore.strategies.attention.record import AttentionTilingData
@@ -31,6 +31,7 @@ class Softmax:
         places: Sequence[Places],
         rows: int,
         unit: int,
+        staging: Staging | None,
     ) -> None:
         self._core, self._r, self._facts, self._rows = core, r, facts, rows
         blocks, band = BlockSizes(r.bm, r.bn, r.bk, r.bv, r.l1_k, r.ub_rows), facts.band
@@ -62,6 +63,7 @@ class Softmax:
                 input_offsets=place.offsets,
                 output_offsets=places[-1].offsets,
                 unit=unit,
+                staging=staging,
             )
             for (work, size), place in zip(fused_buffers(facts, blocks), places[3:])
         ]

@@ -8,6 +8,7 @@ from tilecore.plugin import (
     Core,
     FusedTiles,
     Grid,
+    Staging,
     Tile,
     View,
     align_up,
@@ -42,6 +43,7 @@ class Finisher:
         work: Product,
         place: Placement,
         buffers: Sequence[Sequence[View]],
+        staging: Sequence[Staging | None],
     ) -> None:
         self._core, self._r, self._facts, self._work, self._buffers = core, r, facts, work, buffers
         self._shape, self._dense = place.dims[:G], dense_strides(place.dims[:G])
@@ -57,6 +59,7 @@ class Finisher:
                 input_offsets={use.position: place.offsets[row] for row, use in reads},
                 output_offsets={use.position: place.offsets[row] for row, use in writes},
                 unit=unit,
+                staging=staging[unit],
             )
             for unit, own in enumerate(buffers)
         ]

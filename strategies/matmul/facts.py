@@ -35,7 +35,7 @@ from tilecore.strategies.cube import (
     overflow_of,
     rules_for,
 )
-from tilecore.strategies.cube_operands import Operand, keeps_values, operand_of
+from tilecore.strategies.cube_operands import Operand, keeps_values, operand_of, staging_size
 from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
 from tilecore.strategies.matmul.record import NEITHER, RESIDENTS, MatmulSettings
@@ -84,6 +84,7 @@ class MatmulFacts:
     lanes: int  # columns that keep the rows of every vector buffer aligned
     output_bytes: int  # for one element of each output
     vector_cost: int  # instructions of the epilogue
+    staging_bytes: int
     resident: int  # as pinned, or -1
 
 
@@ -269,7 +270,8 @@ def _facts(
         extras_start=len(inputs),
         extras_stop=len(inputs) + len(work.loads),
     )
-    outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes
+    staging = staging_size(hw) if fused else 0
+    outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes + staging
     chip, relu = instruction_set(hw), _stored_with_relu(outputs, source)
     return MatmulFacts(
         products=(product,),
@@ -286,6 +288,7 @@ def _facts(
         lanes=lcm(*(ceil_div(hw.block_bytes, width) for width in widths)),
         output_bytes=sum(itemsize(output.dtype) for output in outputs),
         vector_cost=round(sum(step.op.cost for step in steps if step.op)),
+        staging_bytes=staging,
         resident=-1,
     )
 

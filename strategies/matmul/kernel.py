@@ -6,6 +6,7 @@ from tilecore.plugin import (
     Barrier,
     Core,
     Grid,
+    Staging,
     Tile,
     View,
     ceil_div,
@@ -14,6 +15,7 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.cube import Blocks
+from tilecore.strategies.cube_operands import stagings
 from tilecore.strategies.cube_unit import Handover, Multiplier, banded
 from tilecore.strategies.matmul.bias import BiasProduct, BiasTable
 from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, vector_buffers
@@ -36,7 +38,8 @@ def matmul_kernel(
     rules, outputs = facts.rules, sum([product(place.dims[:G]) for place in places])
     if not outputs:
         return
-    cube = _Cube(core, r, facts, places[0], transposed, compute_first)
+    staging = stagings(core, facts.staging_bytes)
+    cube = _Cube(core, r, facts, places[0], transposed, compute_first, staging)
     buffers = vector_buffers(core, r, facts) if r.ubM else None
     if r.splitK > 1:
         core.workspace(PARTIALS, r.splitK * outputs, rules.accumulator)
@@ -52,7 +55,7 @@ def matmul_kernel(
             yield core.barrier()
         cube.a.load_resident()
         cube.b.load_resident()
-        finisher = Finisher(core, r, facts, work, place, buffers) if buffers else None
+        finisher = Finisher(core, r, facts, work, place, buffers, staging) if buffers else None
         grid = Grid(place.dims[:G], [1] * M + [r.baseM, r.baseN])
         first, items = (core.index - done) % r.usedCoreNum, grid.count * r.splitK
         for wave in core.loop(0, ceil_div(items - first, r.usedCoreNum)):
@@ -100,12 +103,15 @@ class _Cube:
         place: Placement,
         transposed: tuple[bool, bool],
         compute_first: bool,
+        staging: Sequence[Staging | None],
     ) -> None:
         self._core, self._r, self._rules = core, r, facts.rules
         rules, blocks = facts.rules, Blocks(r.baseM, r.baseN, r.l1K, r.baseK)
         self._multiplier = multiplier = Multiplier(core, rules, blocks, r.dbL0C)
-        self.a = Side(core, multiplier, r, facts, place, M, not transposed[0], compute_first)
-        self.b = Side(core, multiplier, r, facts, place, N, transposed[1], compute_first)
+        self.a = Side(
+            core, multiplier, r, facts, place, M, not transposed[0], compute_first, staging
+        )
+        self.b = Side(core, multiplier, r, facts, place, N, transposed[1], compute_first, staging)
         bias = facts.products[0].bias
         self._biasing = bias and (BiasTable, BiasProduct)[r.isBias - 1](
             core, multiplier, r, rules, bias.dtype

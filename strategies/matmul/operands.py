@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tilecore.plugin import (
     Core,
     Grid,
+    Staging,
     Tile,
     View,
     align_up,
@@ -37,6 +38,7 @@ class Side:
         axis: int,
         along_k: bool,
         compute_first: bool,
+        staging: Sequence[Staging | None],
     ) -> None:
         rules, work, dims = facts.rules, facts.products[0], place.dims
         self._core, self._axis, self._along_k, self._on_cube = core, axis, along_k, rules.on_cube
@@ -52,7 +54,9 @@ class Side:
         buffer = multiplier.operand(name, shape if along_k else shape[::-1], operand.dtype, copies)
         self._buffer = buffer if along_k else buffer.T
         self._computed, self._is_first = f"computed {name}", operand.piece > 0 and compute_first
-        self._feeder = Feeder(core, rules, operand, name, 0 if self._is_first else buffer.size)
+        self._feeder = Feeder(
+            core, rules, operand, name, 0 if self._is_first else buffer.size, staging
+        )
 
     def begin(self, operand: Operand, place: Placement, first: int, grouped: bool) -> None:
         """Turn to an operand, whose inputs are those of `place` from `first` on."""

@@ -13,7 +13,7 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.cube import cores_of, even_block, l0c_copies, staged_elements
-from tilecore.strategies.cube_operands import check_strides
+from tilecore.strategies.cube_operands import check_forward
 from tilecore.strategies.matmul.facts import MatmulFacts, Product, bias_product_bytes, vector_room
 from tilecore.strategies.matmul.planner import cheapest
 from tilecore.strategies.matmul.pricing import Choice, kept_bytes, longest_slice, square_band
@@ -97,15 +97,12 @@ def plan_fused(
     strides: list[list[int]] = []
     for work in facts.products:
         place = placement(shapes, work)
+        check_directions(place.strides, work, facts)
         dims.append(place.dims)
         offsets.extend(place.offsets)
         strides.extend(place.strides)
     place = Placement(dims[0], offsets, strides)
     sizes = fused_sizes(place, dims, facts, hw)
-    first = 0
-    for work in facts.products:
-        check_rows(strides[first:], work, sizes, facts, hw)
-        first += len(work.inputs) + len(work.outputs)
     cores = cores_of(facts.rules, hw, config.max_cores)
     best = cheapest(sizes, facts, cores, config)
     computed, cycles = computed_first(sizes, facts, cores, place)
@@ -174,8 +171,8 @@ def fused_sizes(first: Placement, dims: list[list[int]], facts: MatmulFacts, hw:
     if len(dims) == 1:
         a_batch = product(operand_dims(first, 0, work.b_start, M)[:M])
         b_batch = product(operand_dims(first, work.b_start, work.extras_start, N)[:M])
-    a_transposed = a[M] != 0 and a[M] < a[K]
-    b_transposed = b[N] == 0 or (b[K] != 0 and b[K] < b[N])
+    a_transposed = a[M] != 0 and abs(a[M]) < abs(a[K])
+    b_transposed = b[N] == 0 or (b[K] != 0 and abs(b[K]) < abs(b[N]))
     splittable = len(dims) == 1 and vector_room(facts, hw) >= facts.lanes
     m = ceil_div(rows, max(1, batch))
     return Sizes(
@@ -193,18 +190,15 @@ def fused_sizes(first: Placement, dims: list[list[int]], facts: MatmulFacts, hw:
     )
 
 
-def check_rows(
-    strides: list[list[int]], work: Product, sizes: Sizes, facts: MatmulFacts, hw: Hardware
-) -> None:
-    """Decline a product whose tensors, which are the first of `strides`, cannot be moved."""
-    for at in range(len(work.inputs) + len(work.outputs)):
-        row, in_ub = N, not facts.direct
-        if at < work.b_start:
-            row, in_ub = M if sizes.a_transposed else K, work.a.piece > 0
-        elif at < work.extras_start:
-            row, in_ub = K if sizes.b_transposed else N, work.b.piece > 0
-        in_ub = in_ub or not facts.rules.on_cube
-        check_strides(strides[at], row if in_ub else None, at >= len(work.inputs), hw)
+def check_directions(strides: list[list[int]], work: Product, facts: MatmulFacts) -> None:
+    if facts.rules.on_cube and work.a.piece == 0:
+        check_forward(strides[0])
+    if facts.rules.on_cube and work.b.piece == 0:
+        check_forward(strides[work.b_start])
+    if facts.rules.column_bytes > 0:
+        check_forward(strides[len(work.inputs) - 1])
+    if facts.direct:
+        check_forward(strides[len(work.inputs)])
 
 
 def computed_first(

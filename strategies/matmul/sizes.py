@@ -129,7 +129,7 @@ def operand_dims(place: Placement, start: int, stop: int, lines: int) -> list[in
     """The product's sizes, with 1 where the operand of these inputs has no elements of its own."""
     dims = list(place.dims)
     for axis in range(G):
-        moves = sum([steps[axis] for steps in place.strides[start:stop]]) > 0
+        moves = sum([abs(steps[axis]) for steps in place.strides[start:stop]]) > 0
         if axis != lines:
             dims[axis] = dims[axis] if moves else 1
     return dims

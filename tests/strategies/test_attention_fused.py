@@ -40,6 +40,7 @@ CASES = {
     "part of a cache": (lambda q, k, v: attention(q, k[:, :, 3:50], v[:, :, 3:50]), QKV, H),
     "no batch": (lambda q, k: -attention(q[None], k[None], k[None])[0], [Q[1:], KV[1:]], H),
     "keys transposed": (lambda q, k, v: attention(q, k.mT, v), [Q, (2, 2, 24, 70), KV], H),
+    "stored transposed": (lambda q, k, v: attention(q, k, v).mT, QKV, H),
     "int8 cache": (int8_cache, [*QKV, (2, 2, 70, 1)], [H, "int8", "int8", H]),
     "gated": (gated, [*QKV, (4, 1, 24), ()], H),
     "sliding": (with_options(causal=True, window=(17, None)), QKV, H),

@@ -32,6 +32,7 @@ X, W = (37, 72), (72, 40)
 CASES = {
     "slices": (lambda x, w, b: x[3:, 8:] @ w[8:, 5:30] + b[5:30], [X, W, (40,)], H),
     "steps": (lambda x, w, b: x[::2, ::2] @ w[1::2, ::3] + b[::3], [X, W, (40,)], H),
+    "steps in ub": (lambda x, w, b: np.tanh(x[::-1, ::2]) @ w[:36] * b[::-1], [X, W, (40,)], H),
     "one of a stack": (lambda x, w: np.tanh(x @ w[1].T), [X, (3, 40, 72)], H),
     "a vector": (lambda x, w: x[:, 2] @ w[:37], [X, W], H),
     "one row of each": (lambda x, w: x[:, -1:] @ w[:, 1:], [(5, 3, 72), (5, 73, 40)], H),
@@ -99,7 +100,8 @@ def test_a_wrong_record_field_fails_the_audit():
 
 def test_a_group_of_products_takes_no_split():
     with pytest.raises(tc.TilecoreError, match="nearest valid setting is split_k = 1"):
-        tile("groups", split_k=2)
+        function, shapes, _ = CASES["groups"]
+        tc.tile(tc.operator(function), shapes, H, config={"split_k": 2}, strategy="matmul.fused")
 
 
 def block_scaled(a, b, sa, sb):

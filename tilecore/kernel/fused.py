@@ -12,7 +12,7 @@ from tilecore.kernel.region import FusedRegion
 from tilecore.kernel.runner import Load, Runner, Store
 from tilecore.kernel.staging import Staging
 from tilecore.kernel.view import View
-from tilecore.values.arith import align_up, ceil_div, offset_of
+from tilecore.values.arith import align_up, broadcast_strides, ceil_div, offset_of
 
 # By position among the graph's inputs, or among its outputs.
 Strides = Sequence[Sequence[int]] | Mapping[int, Sequence[int]]
@@ -138,14 +138,16 @@ class FusedTiles:
         core = self._core
         sizes = tuple([size if step else 1 for size, step in zip(view.shape, steps)])
         if sizes == view.shape:
-            core.load(view, tensor, at, steps)
+            self._dma.load(view, tensor, at, steps)
             return
         if aligned:
             lanes = ceil_div(core.block_bytes, self._region.narrowest)
-            source = spare.strided(sizes, _row_pitches(sizes, steps, lanes))
+            # Staging gathers any strides, so its rows are as those of a dense tensor.
+            walk = steps if self._dma is core else broadcast_strides(sizes)
+            source = spare.strided(sizes, _row_pitches(sizes, walk, lanes))
         else:
             source = spare.carve(sizes)
-        core.load(source, tensor, at, steps)
+        self._dma.load(source, tensor, at, steps)
         core.copy(view, source)
 
 

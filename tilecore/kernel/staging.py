@@ -30,9 +30,9 @@ class Staging:
     copy within UB transposes, reverses, thins or broadcasts it. Other tiles move directly.
     """
 
-    def __init__(self, core: Core, size: int) -> None:
+    def __init__(self, core: Core, size: int, unit: int = 0) -> None:
         self._core = core
-        self._buffer = core.alloc("staging", "ub", (size // _COPIES,), "uint8", _COPIES)
+        self._buffer = core.alloc("staging", "ub", (size // _COPIES,), "uint8", _COPIES, unit)
 
     def load(self, view: View, tensor: str, offset: int, strides: Sequence[int]) -> None:
         if tensor == COUNTED:
