@@ -143,10 +143,10 @@ def lookup(table: Any, index: int) -> int:
 class Looper:
     """The stack of running loops. Unless `batched`, every pass is a class of its own."""
 
-    def __init__(self, batched: bool, thrift: int = 1) -> None:
+    def __init__(self, batched: bool, limit_divisor: int = 1) -> None:
         self.batched = batched
-        self._most_passes = limits.LOOP_PASSES // thrift
-        self._most_work = limits.BATCHED_PASSES // thrift
+        self._most_passes = limits.LOOP_PASSES // limit_divisor
+        self._most_work = limits.BATCHED_PASSES // limit_divisor
         self.frames: list[Frame] = []
         self.on_jump: Callable[[], None] = lambda: None  # where classes leave the order of time
         self._work = 0

@@ -24,7 +24,7 @@ class Recorder:
 
     def __init__(self, launch: Launch, batched: bool) -> None:
         self.launch = launch
-        self.looper = Looper(batched, launch.thrift)
+        self.looper = Looper(batched, launch.limit_divisor)
         self.tensors: dict[str, Tensor] = dict(launch.tensors)
         self.phase = 0
         self.allocated: dict[tuple[str, int], int] = {}
@@ -40,7 +40,7 @@ class Recorder:
 
     def add(self, step: Step, offset: Any = None) -> None:
         self._steps += 1
-        if self._steps > (most := limits.LOGGED_STEPS // self.launch.thrift):
+        if self._steps > (most := limits.LOGGED_STEPS // self.launch.limit_divisor):
             raise LimitError(f"the kernel takes more than {most} distinct steps, the limit")
         frame = self.looper.frames[-1]
         if offset is not None:

@@ -111,10 +111,10 @@ def _memory(binary: Binary) -> BufferedRandom:
 def _run(binary: Binary, file: BufferedRandom, options: Options, is_filled: bool) -> Journal:
     launch, tensors = binary.launch, binary.launch.tensors.values()
     endless = _LEAST_STEPS + _STEPS_AN_ELEMENT * sum(each.size for each in tensors)
-    most = options.most_steps or min(endless, limits.DATA_STEPS // launch.thrift)
+    most = options.most_steps or min(endless, limits.DATA_STEPS // launch.limit_divisor)
     is_limited = most < endless and not options.most_steps
     options = attrs.evolve(options, most_steps=most)
-    seconds = limits.KERNEL_SECONDS // launch.thrift or 1
+    seconds = limits.KERNEL_SECONDS // launch.limit_divisor or 1
     seconds += sum(map(_bytes, tensors)) // limits.KERNEL_BYTES_A_SECOND * is_filled
     file.flush()
     request = " ".join(map(str, _request(binary, options, file.fileno(), is_filled)))

@@ -33,7 +33,7 @@ def log_of(journal: Journal) -> Log:
     width = np.array([widths[s.transfer.tensor] if s.transfer else 1 for s in steps], np.int64)
     launch = journal.launch
     numbers = np.ascontiguousarray(entries["step"])
-    roller = _Roller(steps, entries["offset"] // width[numbers], launch.thrift)
+    roller = _Roller(steps, entries["offset"] // width[numbers], launch.limit_divisor)
     edges = np.searchsorted(entries["block"], np.arange(launch.block_dim + 1))
     classes: dict[bytes, list[int]] = {}
     for block, (start, stop) in enumerate(pairwise(edges.tolist())):
@@ -128,10 +128,10 @@ def _primitive(name: str) -> Primitive:
 class _Roller:
     """Fills batches from a sequence of step numbers, with a loop wherever a stretch repeats."""
 
-    def __init__(self, steps: Sequence[Step], offsets: Array, thrift: int) -> None:
+    def __init__(self, steps: Sequence[Step], offsets: Array, limit_divisor: int) -> None:
         self.phase = 0
         self._steps, self._offsets = steps, offsets
-        self._room = self._most = limits.LOGGED_STEPS // thrift
+        self._room = self._most = limits.LOGGED_STEPS // limit_divisor
         self._is_barrier = np.array([step.kind == "barrier" for step in steps], np.bool_)
 
     def fill(self, batch: Batch, numbers: Array, starts: Array) -> None:

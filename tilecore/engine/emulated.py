@@ -43,7 +43,7 @@ def examined(
     inputs: Sequence[Array],
     strict: bool = False,
     order: Sequence[int] | None = None,
-    thrift: int = 1,
+    limit_divisor: int = 1,
 ) -> Examined:
     """C++ may branch on values, so its rules are held on a run with data."""
     facts: Facts = origin_of(tiling).match.facts
@@ -54,7 +54,7 @@ def examined(
         return Examined(combined(Report(error.faults), host))
     if impossible := tuple(impossible_values(binary.launch)):
         return Examined(combined(Report(impossible), host))
-    binary = attrs.evolve(binary, launch=attrs.evolve(binary.launch, thrift=thrift))
+    binary = attrs.evolve(binary, launch=attrs.evolve(binary.launch, limit_divisor=limit_divisor))
     named, options = _named(tiling, inputs), Options(order)
     flat, journal = emulate(binary, named, options)
     log = log_of(journal)

@@ -43,8 +43,8 @@ def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
     try:
         return engine._selector.served(origin_by, problem, Request(*choice))
     except NoTilingError:
-        field = engine._contenders(problem, *choice)
-        matches = [each.outcome for each in field if isinstance(each.outcome, Match)]
+        contenders = engine._contenders(problem, *choice)
+        matches = [each.outcome for each in contenders if isinstance(each.outcome, Match)]
         if not matches:
             return origin_of(engine.tile(**call))  # which refuses, be it a pipeline or not
     if len(matches) > 1:

@@ -91,7 +91,7 @@ class Pipeline(Tiling):
         return STRATEGY
 
     @property
-    def config(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def config(self) -> Mapping[str, Any]:
         """The settings that all parts have alike."""
         first, *others = (part.config for part in self.parts)
         return FrozenMap(

@@ -63,7 +63,7 @@ class Search:
         return self.trials[0]
 
 
-def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: int) -> Search:
+def search(problem: Problem, hw: Hardware, contenders: Iterable[Contender], budget: int) -> Search:
     """Estimate the default and up to `budget` other tilings."""
     if not 0 <= whole_number(budget, "budget") <= _MOST_BUDGET:
         raise InputError(
@@ -71,13 +71,13 @@ def search(problem: Problem, hw: Hardware, field: Iterable[Contender], budget: i
         )
     default, refusal = None, None
     try:
-        tiling = tiling_from(origin_by(problem, hw, field))
+        tiling = tiling_from(origin_by(problem, hw, contenders))
     except (NoTilingError, ConfigError) as error:
         refusal = error
     else:
         default = Trial(tiling, model_of(tiling).time_us(hw))
     trials = [default] if default else []
-    trials += islice(_in_turn(list(_streams(problem, field, default, budget))), budget)
+    trials += islice(_in_turn(list(_streams(problem, contenders, default, budget))), budget)
     trials.sort(key=lambda each: each.time_us * (_WORTHWHILE if each is default else 1))
     while trials and trials[0] is not default and not _is_sound(trials[0].tiling):
         del trials[0]
@@ -105,10 +105,10 @@ def search_pipelines(
 
 
 def _streams(
-    problem: Problem, field: Iterable[Contender], default: Trial | None, budget: int
+    problem: Problem, contenders: Iterable[Contender], default: Trial | None, budget: int
 ) -> Iterator[Iterator[Trial]]:
     seen = [_identity(default.tiling)] if default else []
-    for contender in field:
+    for contender in contenders:
         to_beat = math.inf
         if default and default.tiling.strategy == contender.strategy.name:
             to_beat = default.time_us

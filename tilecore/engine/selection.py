@@ -232,13 +232,13 @@ class Selector:
 
 
 def choose(
-    problem: Problem, hw: Hardware, field: Iterable[Contender]
+    problem: Problem, hw: Hardware, contenders: Iterable[Contender]
 ) -> tuple[Match, Plan, tuple[Refusal, ...]]:
     """The first strategy that serves, its plan, and why those before it did not."""
     if obstacle := problem.signature.form.obstacle:
         raise refusal_of(problem, hw, [Refusal("", str(obstacle), "graph")], obstacle.view)
     refusals = []
-    for contender in field:
+    for contender in contenders:
         outcome = contender.outcome
         if isinstance(outcome, Refusal):
             refusals.append(outcome)
@@ -253,10 +253,10 @@ def choose(
     raise refusal_of(problem, hw, refusals)
 
 
-def is_final(problem: Problem, field: Iterable[Contender]) -> bool:
+def is_final(problem: Problem, contenders: Iterable[Contender]) -> bool:
     """A built-in operator has the limits of the planners that were made for it."""
     is_built_in = problem.signature.operator._module.startswith("tilecore.")
-    return is_built_in and any(isinstance(each.outcome, Match) for each in field)
+    return is_built_in and any(isinstance(each.outcome, Match) for each in contenders)
 
 
 def refusal_of(

@@ -20,14 +20,14 @@ from tilecore.values.report import DeviceError, Fault, Report, combined
 
 
 def check_source(
-    tiling: Tiling, given: Sequence[Array] | None, seed: int, strict: bool, thrift: int = 1
+    tiling: Tiling, given: Sequence[Array] | None, seed: int, strict: bool, limit_divisor: int = 1
 ) -> Report:
     problem, rng = origin_of(tiling).problem, np.random.default_rng(seed)
     if is_traced(problem.traced) and not (stale := outdated(problem)).ok:
         return stale
     inputs = sample_for(tiling, rng) if given is None else given
     order = rng.permutation(tiling.block_dim).tolist() if tiling.block_dim < 2**16 else None
-    ran = examined(tiling, inputs, strict, order, thrift)
+    ran = examined(tiling, inputs, strict, order, limit_divisor)
     if ran.log is None or not ran.outputs:
         return ran.report
     expected, reference = _expected(tiling, inputs)

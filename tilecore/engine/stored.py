@@ -15,7 +15,15 @@ from tilecore.engine.tiling import Origin, Tiling, origin_of, part_entries, tili
 from tilecore.graph.operator import Operator
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values import limits
-from tilecore.values.errors import ConfigError, InputError, NoTilingError, brief, unknown
+from tilecore.values.errors import (
+    ConfigError,
+    Decline,
+    InputError,
+    NoTilingError,
+    TilecoreError,
+    brief,
+    unknown,
+)
 from tilecore.values.files import check_format, lower_keys
 from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
@@ -130,15 +138,22 @@ def _matched(
 ) -> tuple[Problem, Match]:
     """With the form of the problem that the strategy serves."""
     found = match(strategy, problem.graph, hw, [config])
-    if isinstance(found, Refusal) and (other := problems.other_form(problem)):
+    if not _plans(found, problem) and (other := problems.other_form(problem)):
         again = match(strategy, other.graph, hw, [config])
-        if isinstance(again, Match):
+        if isinstance(again, Match) and (isinstance(found, Refusal) or _plans(again, other)):
             return other, again
     if isinstance(found, Refusal):
         failure = ConfigError if found.stage == "settings" else NoTilingError
         name = problem.signature.operator.name
         raise failure(f"{found.strategy} cannot run {name}: {found.reason}")
     return problem, found
+
+
+def _plans(found: Match | Refusal, problem: Problem) -> bool:
+    try:
+        return isinstance(found, Match) and bool(found.plan(problem.shapes))
+    except (Decline, TilecoreError):
+        return False
 
 
 def pickled(tiling: Tiling) -> tuple[Any, ...]:

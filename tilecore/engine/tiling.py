@@ -1,8 +1,8 @@
 """The result: a record, its launch values, and everything that is needed to run it again."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -24,8 +24,14 @@ from tilecore.values.settings import declared
 from tilecore.values.shapes import Shape
 from tilecore.values.version import FORMAT
 
-if TYPE_CHECKING:
-    from tilecore.engine.engine import Engine
+
+@attrs.frozen
+class Readers:
+    """The ways to make a tiling again, which `tilecore.engine` provides."""
+
+    from_dict: Callable[[Mapping[str, Any], Any], "Tiling"]
+    with_record: Callable[["Tiling", bytes | str, Mapping[str, int]], "Tiling"]
+    pickled: Callable[["Tiling"], tuple[Any, ...]]
 
 
 @attrs.frozen(eq=False)
@@ -51,6 +57,7 @@ class Tiling:
     schedule_mode: int
     _origin: Origin
     _passed: set[str] = attrs.field(factory=set, init=False)  # checks that need not be repeated
+    _readers: ClassVar[Readers]
 
     @property
     def _problem(self) -> Problem:
@@ -110,9 +117,7 @@ class Tiling:
 
         `block_dim`, `tiling_key`, `workspace_bytes` and `schedule_mode` stay, unless given.
         """
-        from tilecore.engine.foreign import with_record
-
-        return with_record(self, raw, launch)
+        return Tiling._readers.with_record(self, raw, launch)
 
     def to_dict(self) -> dict[str, Any]:
         """What `tilecore tile --json` prints."""
@@ -133,12 +138,9 @@ class Tiling:
         }
 
     @staticmethod
-    def from_dict(d: Mapping[str, Any], engine: "Engine | None" = None) -> "Tiling":
+    def from_dict(d: Mapping[str, Any], engine: Any = None) -> "Tiling":
         """The tiling that `to_dict` described. Its record is taken as given, not planned again."""
-        from tilecore.engine.default import default_engine
-        from tilecore.engine.stored import restore
-
-        return restore(d, engine or default_engine())
+        return Tiling._readers.from_dict(d, engine)
 
     def _identity(self) -> tuple[Any, ...]:
         launch = (self.block_dim, self.tiling_key, self.workspace_bytes, self.schedule_mode)
@@ -156,9 +158,7 @@ class Tiling:
         return hash(self._identity())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from tilecore.engine.stored import pickled
-
-        return pickled(self)
+        return Tiling._readers.pickled(self)
 
     def __deepcopy__(self, memo: object) -> "Tiling":
         return self
@@ -218,8 +218,8 @@ def one_kernel_only(tiling: Tiling, what: str) -> InputError:
     )
 
 
-def origin_by(problem: Problem, hw: Hardware, field: Iterable[Contender]) -> Origin:
-    return Origin(problem, *choose(problem, hw, field))
+def origin_by(problem: Problem, hw: Hardware, contenders: Iterable[Contender]) -> Origin:
+    return Origin(problem, *choose(problem, hw, contenders))
 
 
 def tiling_from(origin: Origin) -> Tiling:

@@ -42,7 +42,7 @@ class Launch:
     workspace_bytes: int = 0
     schedule_mode: int = 0
     uses_cube: bool = False
-    thrift: int = 1  # divides the limits on reading it without data, for those who read many
+    limit_divisor: int = 1  # divides the limits on reading it without data, for those who read many
     tiling_key: int = 0
     contradiction: str | None = None  # in the record, so that the kernel must not run
     # Ascend C moves whole blocks, so it may pass a tensor's end by less than this, and write an

@@ -21,7 +21,7 @@ from tilecore.values.errors import InputError, LimitError, TilecoreError, Unsupp
 from tilecore.values.report import Fault, SourceError
 
 # What keeps a case to a fraction of a second. They are counts, so that a seed repeats.
-_THRIFT = 25
+_LIMIT_DIVISOR = 25
 CHECKED_ELEMENTS = 2**19
 _MOST_STEPS = 8000
 _MOST_TOUCHED = 2**24  # elements that all steps read
@@ -68,9 +68,11 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
         if trial.source is not None:
             from tilecore.engine.source_check import check_source
 
-            report = check_source(tiling, None, seed, rules.strict, _THRIFT)
+            report = check_source(tiling, None, seed, rules.strict, _LIMIT_DIVISOR)
             return Verdict("checked", tiling.strategy, _failures(report.faults))
-        launches = [attrs.evolve(launch_of(part), thrift=_THRIFT) for part in tiling.parts]
+        launches = [
+            attrs.evolve(launch_of(part), limit_divisor=_LIMIT_DIVISOR) for part in tiling.parts
+        ]
         reports, logs = zip(*(audit_launch(launch, rules.strict) for launch in launches))
         report = pipeline_report(tiling, reports) if isinstance(tiling, Pipeline) else reports[0]
         failures = [Failure(fault.rule, fault.message) for fault in report.faults]

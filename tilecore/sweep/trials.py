@@ -200,8 +200,8 @@ class Trials:
         if not isinstance(tiling, Tiling) or isinstance(tiling, Pipeline):
             return trial
         problem, hw = origin_of(tiling).problem, space.engine.hardware(trial.chip)
-        field = space.engine._contenders(problem, hw, trial.strategy, trial.config)
-        matching = [each.strategy.name for each in field if hasattr(each.outcome, "facts")]
+        contenders = space.engine._contenders(problem, hw, trial.strategy, trial.config)
+        matching = [each.strategy.name for each in contenders if hasattr(each.outcome, "facts")]
         return attrs.evolve(trial, strategy=self._rng.choice(matching))
 
     def _landmarks(self, seen: _Seen) -> Iterator[Trial]:

@@ -44,7 +44,7 @@ def assert_batches(tiling: Tiling, *, thrift: int = 1) -> None:
     One that does not is audited as something other than what it runs.
     """
     __tracebackhide__ = True
-    launch = attrs.evolve(launch_of(tiling), thrift=thrift)
+    launch = attrs.evolve(launch_of(tiling), limit_divisor=thrift)
     together, singly = record(launch), record(launch, batched=False)
     for core in range(tiling.block_dim):
         for batched, plain in zip_longest(together.replay(core), singly.replay(core)):

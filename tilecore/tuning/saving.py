@@ -32,7 +32,9 @@ def entries_for(tiling: Tiling) -> list[dict[str, Any]]:
         "dtype": tiling.dtype if isinstance(tiling.dtype, str) else [*filter(None, tiling.dtype)],
         "attrs": {name: selector(value) for name, value in tiling.attrs.items()} or None,
     }
-    own = [{"prefer": [x.strategy], x.strategy: _without_none(x.config)} for x in tiling.parts]
+    own: list[dict[str, Any]] = [
+        {"prefer": [x.strategy], x.strategy: _without_none(x.config)} for x in tiling.parts
+    ]
     if isinstance(tiling, Pipeline):
         own = [{"cut": tiling.launches.rank}, *({"part": at, **x} for at, x in enumerate(own))]
     return [plain(_without_none(call | each)) for each in own]

@@ -232,7 +232,8 @@ class _Search:
 
     def _in_place_of(self, node: Node, stored: set[Node]) -> Iterator[set[Node]]:
         """What could be stored instead: a value that follows from it, or what it is made of."""
-        later, users = [], list(self._graph.succ[node])
+        later: list[Node] = []
+        users = list(self._graph.succ[node])
         while len(users) == 1 and users[0] not in stored:
             (user,) = users
             given = (x in (node, *later) or _source(x).kind == "input" for x in user.operands)
