@@ -135,8 +135,10 @@ def plan_bluestein(
 
 def task_of(shapes: Shapes, facts: FftFacts, convolves: bool) -> Task:
     shape = facts.before.shape(shapes)
-    fulls = [shape, output_shape(shapes, product(shape))]
-    runs = broadcast_runs(shapes, [facts.before, facts.after], fulls)
+    output = output_shape(shapes, product(shape))
+    runs: list[list[int]] = []
+    if facts.loads > 0:
+        runs = broadcast_runs(shapes, [facts.before, facts.after], [shape, output])
     outer, inner = product(shape[: facts.axis]), product(shape[facts.axis + 1 :])
     length = size = shape[facts.axis]
     if convolves:

@@ -18,10 +18,10 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.gather.tiles import (
-    Budget,
+    Buffers,
     Indexed,
     IndexedSettings,
-    budget_of,
+    buffers_of,
     fuse_indices,
     indexed_anchor,
     require_whole,
@@ -47,6 +47,7 @@ class LookupFacts:
     indices: Fused
     after: Fused
     loads: int
+    buffers: tuple[Buffers, ...]
     start: int  # the table's indexed axes are [start, stop)
     stop: int
     element_bytes: int
@@ -65,18 +66,12 @@ def lookup_sizes(shapes: Shapes, facts: LookupFacts) -> LookupSizes:
     table, indices = facts.table.shape(shapes), facts.indices.shape(shapes)
     outer, inner = product(table[: facts.start]), product(table[facts.stop :])
     rows, count = product(table[facts.start : facts.stop]), product(indices)
-    require_whole(shapes, facts.table, outer * rows * inner)
     fulls = [table, indices, output_shape(shapes, outer * count * inner)]
-    runs = broadcast_runs(shapes, [facts.table, facts.indices, facts.after], fulls)
+    runs: list[list[int]] = []
+    if facts.loads > 0:
+        require_whole(shapes, facts.table, outer * rows * inner)
+        runs = broadcast_runs(shapes, [facts.table, facts.indices, facts.after], fulls)
     return LookupSizes(outer, rows, inner, count, runs)
-
-
-def lookup_budget(
-    sizes: LookupSizes, facts: LookupFacts, hw: Hardware, copies: int, fixed_bytes: int
-) -> Budget:
-    broadcasts = len(sizes.broadcast_runs) > 0
-    of_rows = [facts.table, facts.after]
-    return budget_of(hw, of_rows, [facts.indices], broadcasts, copies, fixed_bytes)
 
 
 S = TypeVar("S", bound=IndexedSettings)
@@ -93,11 +88,14 @@ class Lookup(Indexed[LookupFacts, S, R]):
         )
         table, indices = anchor.operands
         size = itemsize(table.dtype)
+        picked = fuser.before(table, table.dtype, "table", ("picked rows", size, True))
+        block, after = fuse_indices(fuser, indices), fuser.after(anchor, anchor.dtype)
         return LookupFacts(
-            table=fuser.before(table, table.dtype, "table", ("picked rows", size, True)),
-            indices=fuse_indices(fuser, indices),
-            after=fuser.after(anchor, anchor.dtype),
+            table=picked,
+            indices=block,
+            after=after,
             loads=fuser.loads,
+            buffers=buffers_of([picked, after], [block]),
             start=anchor.params["start"],
             stop=anchor.params["stop"],
             element_bytes=size,

@@ -27,7 +27,6 @@ from tilecore.strategies.gather.lookup import (
     Lookup,
     LookupData,
     LookupFacts,
-    lookup_budget,
     lookup_sizes,
 )
 from tilecore.strategies.gather.tiles import (
@@ -36,6 +35,7 @@ from tilecore.strategies.gather.tiles import (
     Budget,
     IndexedSettings,
     block_contradictions,
+    budget_of,
     index_block,
     most_indices,
     require_fit,
@@ -69,6 +69,7 @@ def plan_resident(
 ) -> Plan[GatherResidentData]:
     sizes = lookup_sizes(shapes, facts)
     outer, rows, inner, count = sizes.outer, sizes.rows, sizes.inner, sizes.count
+    key = min(1, len(sizes.broadcast_runs))
     cores = usable_cores(hw.vector_cores, config.max_cores)
     row_bytes = inner * facts.element_bytes
     if outer * count * inner == 0:
@@ -89,7 +90,7 @@ def plan_resident(
     reloads = outer > cores and 4 * table_bytes <= hw.usable_ub_bytes
     table_copies = config.n_buffer_num if reloads else 1
     held = table_copies * align_up(table_bytes, hw.block_bytes)
-    budget = lookup_budget(sizes, facts, hw, config.n_buffer_num, held)
+    budget = budget_of(facts.buffers[key], hw, config.n_buffer_num, held)
     if not chooses and most_indices(budget, inner) < 1:
         budget = without_scratch(budget)
     fitting = most_indices(budget, inner)
@@ -136,7 +137,7 @@ def plan_resident(
         index_parts=parts,
         tiles=groups * blocks,
     )
-    return Plan(record, record.used_cores, tiling_key=min(1, len(sizes.broadcast_runs)))
+    return Plan(record, record.used_cores, tiling_key=key)
 
 
 def require_worthwhile(table_bytes: int, row_bytes: int, served: int) -> None:

@@ -23,13 +23,13 @@ from tilecore.strategies.gather.lookup import (
     Lookup,
     LookupData,
     LookupFacts,
-    lookup_budget,
     lookup_sizes,
 )
 from tilecore.strategies.gather.tiles import (
     LONG_ROW,
     TRANSFER_COST,
     RowSettings,
+    budget_of,
     index_block,
     most_indices,
     require_fit,
@@ -53,8 +53,9 @@ def plan_rows(
 ) -> Plan[GatherRowsData]:
     sizes = lookup_sizes(shapes, facts)
     outer, rows, inner, count = sizes.outer, sizes.rows, sizes.inner, sizes.count
+    key = min(1, len(sizes.broadcast_runs))
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    budget = lookup_budget(sizes, facts, hw, config.n_buffer_num, 0)
+    budget = budget_of(facts.buffers[key], hw, config.n_buffer_num, 0)
 
     # With fewer indices than cores, long rows are shared out too.
     wanted = min(cores // max(1, outer * count), inner * facts.element_bytes // LONG_ROW)
@@ -83,7 +84,7 @@ def plan_rows(
         tile_columns=width,
         tiles=tiles,
     )
-    return Plan(record, record.used_cores, tiling_key=min(1, len(sizes.broadcast_runs)))
+    return Plan(record, record.used_cores, tiling_key=key)
 
 
 class RowTransfers(Lookup[RowSettings, GatherRowsData]):

@@ -30,9 +30,11 @@ from tilecore.strategies.agreement import at_least, equal
 from tilecore.strategies.gather.sums import SumTiles, flat_run, fuse_sums
 from tilecore.strategies.gather.tiles import (
     TRANSFER_COST,
+    Buffers,
     Indexed,
     RowSettings,
     budget_of,
+    buffers_of,
     fuse_indices,
     index_block,
     indexed_anchor,
@@ -91,6 +93,7 @@ class ScatterFacts:
     updates: Fused
     after: Fused
     loads: int
+    buffers: tuple[Buffers, ...]
     sum_bytes: int  # 16-bit floats are added as float32
     shares_sums: bool  # all parts add to one copy of them, by atomic adds
     stores_sums: bool  # the output is the sums as they are
@@ -106,8 +109,11 @@ class ScatterSizes:
 
 def scatter_sizes(shapes: Shapes, facts: ScatterFacts) -> ScatterSizes:
     base, indices = facts.base.shape(shapes), facts.indices.shape(shapes)
-    fulls = [base, indices, facts.updates.shape(shapes), output_shape(shapes, product(base))]
-    runs = broadcast_runs(shapes, [facts.base, facts.indices, facts.updates, facts.after], fulls)
+    output = output_shape(shapes, product(base))
+    runs: list[list[int]] = []
+    if facts.loads > 0:
+        regions = [facts.base, facts.indices, facts.updates, facts.after]
+        runs = broadcast_runs(shapes, regions, [base, indices, facts.updates.shape(shapes), output])
     return ScatterSizes(base[0], product(base[1:]), product(indices), runs)
 
 
@@ -118,8 +124,7 @@ def plan_scatter(
     rows, inner, count = sizes.rows, sizes.inner, sizes.count
     size, key = rows * inner, min(1, len(sizes.broadcast_runs))
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    of_rows = [facts.base, facts.updates, facts.after]
-    budget = budget_of(hw, of_rows, [facts.indices], key > 0, config.n_buffer_num, 0)
+    budget = budget_of(facts.buffers[key], hw, config.n_buffer_num, 0)
     if config.index_parts is None:
         parts = quickest_parts(rows, inner, count, cores, budget.lanes, facts)
     else:
@@ -164,7 +169,7 @@ def sum_copies(parts: int, facts: ScatterFacts) -> int:
 
 def adds_in_place(parts: int, facts: ScatterFacts) -> bool:
     """Whether the updates go straight to the output."""
-    return sum_copies(parts, facts) == 1 and facts.stores_sums
+    return facts.stores_sums and (parts == 1 or facts.shares_sums)
 
 
 def quickest_parts(
@@ -176,12 +181,12 @@ def quickest_parts(
     if facts.shares_sums:
         affordable = cores
     best, best_cost = 1, -1.0
+    each_copy = 2 * (base_bytes // cores + TRANSFER_COST)
     for parts in range(1, max(1, min(cores, count, affordable)) + 1):
         row_bytes = align_up(ceil_div(inner, cores // parts), lanes) * facts.sum_bytes
         cost = float(ceil_div(count, parts)) * (row_bytes + 2 * TRANSFER_COST)  # a read and a write
-        if not adds_in_place(parts, facts):
-            cost += BARRIER_COST
-            cost += 2 * sum_copies(parts, facts) * (base_bytes // cores + TRANSFER_COST)
+        if not facts.shares_sums and not adds_in_place(parts, facts):
+            cost += BARRIER_COST + parts * each_copy
         if best_cost < 0 or cost < best_cost:
             best, best_cost = parts, cost
     return best
@@ -206,14 +211,18 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
 
     def match(self, graph: Graph, hw: Hardware, config: ScatterSettings) -> ScatterFacts:
         anchor, fuser = indexed_anchor(graph, SCATTER_ADD), Fuser(graph, hw, config.compute)
-        base, indices, updates = anchor.operands
         wide = widened(anchor.dtype)
+        base = fuser.before(anchor.operands[0], anchor.dtype, "base")
+        indices = fuse_indices(fuser, anchor.operands[1])
+        updates = fuser.before(anchor.operands[2], anchor.dtype, "update")
+        after = fuse_sums(fuser, anchor)
         return ScatterFacts(
-            base=fuser.before(base, base.dtype, "base"),
-            indices=fuse_indices(fuser, indices),
-            updates=fuser.before(updates, updates.dtype, "update"),
-            after=fuse_sums(fuser, anchor),
+            base=base,
+            indices=indices,
+            updates=updates,
+            after=after,
             loads=fuser.loads,
+            buffers=buffers_of([base, updates, after], [indices]),
             sum_bytes=itemsize(wide),
             shares_sums=not config.deterministic or anchor.dtype in ("int8", "int16", "int32"),
             stores_sums=graph.outputs == (anchor,) and wide == anchor.dtype,

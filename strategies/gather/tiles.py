@@ -8,6 +8,7 @@ import attrs
 
 from tilecore.plugin import (
     Decline,
+    FusedRegion,
     Graph,
     Hardware,
     Node,
@@ -66,37 +67,42 @@ class Budget:
     scratch_bytes: int  # the planner leaves it free, but pinned sizes may take it
 
 
-def budget_of(
-    hw: Hardware,
-    of_rows: Sequence[Fused],
-    of_indices: Sequence[Fused],
-    broadcasts: bool,
-    copies: int,
-    fixed_bytes: int,
-) -> Budget:
-    """From the regions whose buffers hold a tile's rows, and those with an entry for each index."""
-    element_bytes, scratch, narrowest, thinnest = 0, 0, hw.block_bytes, hw.block_bytes
-    for fused in of_rows:
-        each = fused.region(broadcasts)
-        scratch = max(scratch, each.scratch_bytes)
-        element_bytes += each.element_bytes(copies)
-        narrowest = min(narrowest, each.narrowest)
-        thinnest = min(thinnest, narrowest, each.thinnest)
-    index_bytes, thinnest_index = 0, hw.block_bytes
-    for fused in of_indices:
-        each = fused.region(broadcasts)
-        scratch = max(scratch, each.scratch_bytes)
-        index_bytes += each.element_bytes(copies)
-        thinnest_index = min(thinnest_index, each.thinnest)
+@attrs.frozen
+class Buffers:
+    """All buffers that hold a tile's rows, and all that have an entry for each index."""
+
+    of_rows: FusedRegion
+    of_indices: FusedRegion
+
+
+def buffers_of(of_rows: Sequence[Fused], of_indices: Sequence[Fused]) -> tuple[Buffers, ...]:
+    """For each tiling key."""
+
+    def together(regions: Sequence[FusedRegion]) -> FusedRegion:
+        return attrs.evolve(
+            regions[0],
+            buffers=tuple(buffer for each in regions for buffer in each.buffers),
+            narrowest=min(each.narrowest for each in regions),
+            scratch_bytes=max(each.scratch_bytes for each in regions),
+        )
+
+    return tuple(
+        Buffers(*(together([x.region(broadcasts) for x in own]) for own in (of_rows, of_indices)))
+        for broadcasts in (False, True)
+    )
+
+
+def budget_of(buffers: Buffers, hw: Hardware, copies: int, fixed_bytes: int) -> Budget:
+    rows, indices = buffers.of_rows, buffers.of_indices
     return Budget(
         ub_bytes=hw.usable_ub_bytes,
-        lanes=hw.block_bytes // narrowest,
-        unit=hw.block_bytes // thinnest,
-        element_bytes=element_bytes,
-        index_unit=hw.block_bytes // thinnest_index,
-        index_bytes=index_bytes,
+        lanes=hw.block_bytes // rows.narrowest,
+        unit=hw.block_bytes // min(rows.narrowest, rows.thinnest),
+        element_bytes=rows.element_bytes(copies),
+        index_unit=hw.block_bytes // indices.thinnest,
+        index_bytes=indices.element_bytes(copies),
         fixed_bytes=fixed_bytes,
-        scratch_bytes=scratch,
+        scratch_bytes=max(rows.scratch_bytes, indices.scratch_bytes),
     )
 
 

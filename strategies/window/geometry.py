@@ -162,6 +162,8 @@ def clipped(tile: Sequence[int], sizes: Sizes) -> list[int]:
 
 def times(a: int, b: int) -> int:
     """A buffer's size. It stops at `TOO_LARGE`, so that every budget fits int64."""
+    if a < TOO_LARGE and b < TOO_LARGE and a * b < TOO_LARGE:
+        return a * b
     return min(TOO_LARGE, min(a, TOO_LARGE) * min(b, TOO_LARGE))
 
 

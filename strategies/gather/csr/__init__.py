@@ -23,6 +23,7 @@ from tilecore.strategies.gather.sums import fuse_sums
 from tilecore.strategies.gather.tiles import (
     Indexed,
     RowSettings,
+    buffers_of,
     indexed_anchor,
     strip_contradictions,
 )
@@ -61,16 +62,17 @@ class SparseRows(Indexed[CsrFacts, RowSettings, CsrMatmulData]):
         if offsets.dtype not in ("int32", "int64"):
             raise Decline(f"offsets must be int32 or int64, not {offsets.dtype}")
         size, sum_bytes = itemsize(anchor.dtype), itemsize(widened(anchor.dtype))
-        of_steps = [
-            ("column block", itemsize(columns.dtype), True),
-            ("weights", sum_bytes, False),
-        ]
+        of_steps = [("column block", itemsize(columns.dtype), True), ("weights", sum_bytes, False)]
+        factors = fuser.before(values, values.dtype, "value", ("value block", size, True))
+        picks = fuser.before(columns, columns.dtype, "column", *of_steps)
+        rows, after = fuser.before(dense, dense.dtype, "dense"), fuse_sums(fuser, anchor)
         return CsrFacts(
-            values=fuser.before(values, values.dtype, "value", ("value block", size, True)),
-            columns=fuser.before(columns, columns.dtype, "column", *of_steps),
-            dense=fuser.before(dense, dense.dtype, "dense"),
-            after=fuse_sums(fuser, anchor),
+            values=factors,
+            columns=picks,
+            dense=rows,
+            after=after,
             loads=fuser.loads,
+            buffers=buffers_of([rows, after], [factors, picks]),
             offsets=offsets,
             offsets_at=graph.inputs.index(offsets),
             offset_bytes=itemsize(offsets.dtype),

@@ -21,6 +21,7 @@ from tilecore.strategies.gather.tiles import (
     LONG_ROW,
     TRANSFER_COST,
     Budget,
+    Buffers,
     RowSettings,
     budget_of,
     most_elements,
@@ -64,6 +65,7 @@ class CsrFacts:
     dense: Fused
     after: Fused
     loads: int
+    buffers: tuple[Buffers, ...]
     offsets: Node
     offsets_at: int  # among the inputs
     offset_bytes: int
@@ -98,7 +100,7 @@ def plan_csr(
     cores = usable_cores(hw.vector_cores, config.max_cores)
     if facts.offset_bytes == 4 and steps + cores > INT32_MAX:
         raise Decline(f"{rows} rows and {nonzeros} values together need int64 offsets")
-    budget = csr_budget(facts, hw, key > 0, config.n_buffer_num)
+    budget = csr_budget(facts, hw, key, config.n_buffer_num)
 
     # Strips of a long row leave room for more steps, which share one search for their rows.
     width = strip_width(budget, inner, max(1, inner * facts.element_bytes // LONG_ROW), config)
@@ -134,13 +136,11 @@ def plan_csr(
     return Plan(record, record.used_cores, key, workspace_bytes=workspace, schedule_mode=1)
 
 
-def csr_budget(facts: CsrFacts, hw: Hardware, broadcasts: bool, copies: int) -> Budget:
+def csr_budget(facts: CsrFacts, hw: Hardware, key: int, copies: int) -> Budget:
     """Each buffer of steps may end in padding, and the cursor takes a block."""
-    of_steps, blocks = [facts.values, facts.columns], PATH_BUFFERS + 1
-    for fused in of_steps:
-        for buffer in fused.region(broadcasts).buffers:
-            blocks += copies if buffer.moved else 1
-    of_rows = [facts.dense, facts.after]
-    budget = budget_of(hw, of_rows, of_steps, broadcasts, copies, blocks * hw.block_bytes)
+    blocks = PATH_BUFFERS + 1
+    for buffer in facts.buffers[key].of_indices.buffers:
+        blocks += copies if buffer.moved else 1
+    budget = budget_of(facts.buffers[key], hw, copies, blocks * hw.block_bytes)
     step_bytes = budget.index_bytes + PATH_BUFFERS * facts.offset_bytes
     return attrs.evolve(budget, index_unit=1, index_bytes=step_bytes)

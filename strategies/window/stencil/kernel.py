@@ -36,7 +36,7 @@ class _Walk:
         self.buffers = [[windows[index] for index in own] for own in facts.stage_windows]
         strides = [(r.height * r.width, r.width, 1)] * len(facts.windows.stores)
         self.work = [
-            stage.work and FusedTiles(core, stage.work, buffers, output_strides=strides)
+            FusedTiles(core, stage.work, buffers, output_strides=strides) if stage.work else None
             for stage, buffers in zip(facts.stages, self.buffers)
         ]
         self.registers: dict[Node, View] = {}

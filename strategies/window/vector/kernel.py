@@ -52,6 +52,8 @@ from tilecore.strategies.window.vector.planner import SlideTilingData
 
 AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total, ascendc="mul_add")
 FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fold
+# No instruction folds products of integers, but beyond this a step a tap is too slow to audit.
+MOST_INTEGER_TAPS = 1024
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
@@ -195,8 +197,8 @@ class _Slider:
         outputs = [*pitches[:FILTERS], 0, row * down.stride, across.stride]
         steps = [*outputs, row * down.dilation, across.dilation]
         windows = patch.strided([*results.shape, *taps], steps)
-        # No instruction sums products of integers, so those always go tap by tap.
-        if product(taps) > FEW_WEIGHTS and kind_of(results.dtype) != "int":
+        is_integer = kind_of(results.dtype) == "int"
+        if product(taps) > (MOST_INTEGER_TAPS if is_integer else FEW_WEIGHTS):
             self.fold(results, windows, (-2, -1), factors)
             return
         for i in range(taps[0]):
