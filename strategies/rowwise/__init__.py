@@ -135,6 +135,7 @@ class Resident(Rowwise):
 
     name = "rowwise.resident"
     priority = 41
+    last_resort: ClassVar = {"tile_rows": 1}  # a row that fits only by taking the scratch
     in_chunks = False
     tuned = ("tile_rows",)
     plan = staticmethod(plan_resident)
@@ -151,6 +152,7 @@ class Transposed(Resident):
 
     name = "rowwise.transposed"
     priority = 43
+    last_resort: ClassVar = {}
     transposed = True
     takes_views = False
     plan = staticmethod(plan_transposed)

@@ -135,11 +135,6 @@ def refuse(space: Space, facts: RowwiseFacts, config: RowwiseSettings, choice: C
     if rows > room // chunk:
         raise Decline(f"a tile of {rows} x {chunk} does not fit {room} bytes of UB")
     needed = ub_bytes(space, facts, choice)
-    if not facts.in_chunks and config.tile_rows is None and needed <= room + facts.least_scratch:
-        raise Decline(
-            f"a tile of {rows} x {chunk} needs {needed} bytes of UB, and scratch leaves {room}; "
-            f"set tile_rows to {rows} to take the scratch too"
-        )
     if choice.keep and facts.in_chunks:
         raise Decline(f"with keep_parameters it needs {needed} bytes of UB, and there are {room}")
     raise Decline(f"a tile of {rows} x {chunk} needs {needed} bytes of UB, and there are {room}")

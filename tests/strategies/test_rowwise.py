@@ -311,3 +311,9 @@ def test_tune_finds_a_sound_tiling_that_is_no_slower():
     tuned = tc.tune("softmax", [(3, 20000)], budget=6)
     assert tc.estimate(tuned).time_us <= tc.estimate(tile("softmax", (3, 20000))).time_us
     assert_right(tuned)
+
+
+def test_a_row_that_fits_only_without_scratch_is_resident_only_when_that_is_asked_for():
+    call = ("sum_and_square_sum", [(3, 63456)], "uint16", "ascend950", {"axes": 1})
+    assert tc.tile(*call, strategy="rowwise.resident").config["tile_rows"] == 1
+    assert tc.tile(*call, strategy="rowwise").strategy != "rowwise.resident"

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
@@ -250,6 +251,12 @@ def choose(
     for refusal in refusals:
         if refusal.stage == "settings":
             raise ConfigError(f"{refusal.strategy}: {refusal.reason}")
+    for contender in contenders:
+        if contender.strategy.last_resort and isinstance(contender.outcome, Match):
+            layers = (contender.strategy.last_resort, *contender.layers)
+            if isinstance(outcome := attrs.evolve(contender, layers=layers).outcome, Match):
+                with suppress(Decline):
+                    return outcome, outcome.plan(problem.shapes), tuple(refusals)
     raise refusal_of(problem, hw, refusals)
 
 
