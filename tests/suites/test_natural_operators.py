@@ -15,7 +15,6 @@ NOT_YET = {
     "attention_paged",
     "conv_2d",
     "conv_3d_backprop_filter",
-    "cross_entropy_rows",
     "cummin",
     "embedding_backward",
     "gcd",

@@ -1,7 +1,7 @@
 """The time that no tiling of a problem can beat."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilecore.cost.memory import memory_us, spilled_share
 from tilecore.cost.work import cube_step_cycles, instructions_of
@@ -22,7 +22,7 @@ def bound_us(
 ) -> float:
     """One launch, then the longest of: moving each byte once, the products, the vector work."""
     read = written = 0
-    picked = dict(_picked(graph, shapes))
+    picked = _picked(graph, shapes)
     partly = {} if graph.has_views else _partly_read(graph, shapes)
     for tensor in tensors:
         needed = max(elements_read.get(tensor.name, 0), partly.get(tensor.name, 0))
@@ -64,12 +64,18 @@ def _partly_read(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
     return {node.tensor: needed.get(node, 0) for node in graph.inputs}
 
 
-def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> Iterator[tuple[str, int]]:
-    """Each table, with the elements that its indices pick."""
-    for node in graph.anchors:
+def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
+    """Each table that is read through indices alone, with the most elements that they pick."""
+    counts: dict[str, int] = {}
+    whole: set[str] = set()
+    for node in graph.nodes:
+        place = None
         if node.op.picks is not None:
             place, count = node.op.picks(*(shapes[each] for each in node.operands), **node.params)
-            yield node.operands[place].tensor, count
+            table = node.operands[place].tensor
+            counts[table] = max(count, counts.get(table, 0))
+        whole.update(each.tensor for at, each in enumerate(node.sources) if at != place)
+    return {table: count for table, count in counts.items() if table not in whole}
 
 
 def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling, problem_of
 from tilecore.graph.graph import Graph, Node
+from tilecore.graph.index_ranges import index_ranges
 from tilecore.graph.primitive import Spec
 from tilecore.graph.shifts import CROP, ELEMENT
 from tilecore.graph.structural import EXPAND, RESHAPE, STRIDED, TRANSPOSE
@@ -94,6 +95,11 @@ def _valid_operands(problem: Problem, rng: np.random.Generator) -> dict[Node, Ar
     for node in reversed(problem.traced.nodes):
         if node in found and node.op in _ONE_SOURCE:
             _carry_back(node, found, shapes[node.operands[0]], rng)
+    for node, (low, high) in index_ranges(problem.traced, shapes).items():
+        span, drawn = np.iinfo(node.dtype), found.get(node)
+        low, high = max(low, span.min), min(high, span.max)
+        if low <= high and (drawn is None or np.any((drawn < low) | (drawn > high))):
+            found[node] = rng.integers(low, high, shapes[node], endpoint=True)
     return found
 
 

@@ -1,14 +1,16 @@
-"""numpy's `take`, as a primitive."""
+"""The primitives that read and write at indices. Their second operand holds those."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tilecore.graph.graph import Node
 from tilecore.graph.primitive import Primitive
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array, kind_of
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import Shape, normal_axes, whole_number
+from tilecore.values.shapes import Shape
 
 
 def check_indices(indices: Array, rows: int, table: str) -> None:
@@ -59,13 +61,12 @@ TAKE = Primitive(
 )
 
 
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
-    """`np.take` of tracers."""
-    if mode != "raise":
-        raise InputError(f"np.take cannot be traced with mode={mode!r}")
-    if axis is None:
-        return TAKE(a, indices, start=0, stop=np.ndim(a))
-    if not np.ndim(a):
-        raise InputError("a scalar has no axis to take from")
-    (start,) = normal_axes(whole_number(axis, "the axis"), np.ndim(a))
-    return TAKE(a, indices, start=start, stop=start + 1)
+def indexed_rows(node: Node, shapes: Mapping[Node, Shape]) -> int | None:
+    """How many rows the indices of `node` may name. None if it has no indices."""
+    if node.op not in INDEXED:
+        return None
+    start, stop = node.params.get("start", 0), node.params.get("stop", 1)
+    return product(shapes[node.operands[0]][start:stop])
+
+
+INDEXED = frozenset([TAKE])

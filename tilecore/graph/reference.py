@@ -10,6 +10,7 @@ import numpy as np
 
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import Graph, Node, Number
+from tilecore.graph.indexing import INDEXED, TAKE
 from tilecore.graph.jumps import may_be_zero, with_jumps
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.primitive import Bounded
@@ -178,6 +179,8 @@ class Evaluation:
         op, errors = node.op, [arg.error for arg in args if arg.error is not None]
         if self.exact and (errors or not op.exact):
             raise Inexact
+        if op in INDEXED and args[1].error is not None:
+            return self._at_unsure_indices(node, args)
         if op.rounding == "select" and not errors and node.kind != "fold":
             # Converting the result alone spares a float64 copy of a large table.
             return Bounded(in_double(apply(*(arg.value for arg in args))), None, node.dtype)
@@ -216,6 +219,18 @@ class Evaluation:
             free = np.asarray(ends[0] != ends[1])
         known = np.zeros(result.value.shape) if result.error is None else result.error
         return attrs.evolve(result, error=np.where(free, np.inf, known)) if free.any() else result
+
+    def _at_unsure_indices(self, node: Node, args: list[Bounded]) -> Bounded:
+        """Where rounding may give another index, anything may be read, or written anywhere."""
+        table, indices, *rest = args
+        result = self._other(node, [table, attrs.evolve(indices, error=None), *rest])
+        unsure = np.broadcast_to(indices.error != 0, indices.value.shape)
+        if not unsure.any():
+            return result
+        inner = table.value.ndim - node.params.get("stop", 0)
+        unsure = unsure.reshape(unsure.shape + (1,) * inner) if node.op is TAKE else np.True_
+        error = np.zeros(result.value.shape) if result.error is None else result.error
+        return attrs.evolve(result, error=np.where(unsure, np.inf, error))
 
     def _for_the_cube(self, operand: Node, x: Bounded) -> Bounded:
         """A computed operand is rounded to its own dtype before a product, as in numpy."""

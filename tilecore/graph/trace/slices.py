@@ -69,8 +69,8 @@ def spelled_out(key: Any, rank: int) -> tuple[tuple[Any, ...], tuple[int, ...]]:
     del parts[gap : gap + 1]
     if not all(part is None or isinstance(part, slice) or is_whole(part) for part in parts):
         raise InputError(
-            "this indexing cannot be traced, only slices, whole numbers, None and one `...`, or "
-            "one tensor of indices alone; for anything else define a Primitive"
+            "this indexing cannot be traced, only slices, whole numbers, arrays of them, None "
+            "and one `...`; for anything else define a Primitive"
         )
     if (missing := rank - sum(part is not None for part in parts)) < 0:
         raise InputError(f"the index {brief(key)} has more parts than the tensor's {rank} axes")

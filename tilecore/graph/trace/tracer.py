@@ -10,12 +10,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tilecore.graph import shifts
 from tilecore.graph.folds import COMBINE, FOLDS
 from tilecore.graph.graph import Node, Number
-from tilecore.graph.indexing import take
 from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.size import as_numbers
 from tilecore.graph.spectral import fft
-from tilecore.graph.trace import constants, copies, spellings, stacks, views, writes
+from tilecore.graph.trace import constants, copies, index_arrays, spellings, stacks, views, writes
 from tilecore.graph.trace.aliasing import Cell, Part, View
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.promotion import constant_dtype
@@ -177,11 +176,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
     __deepcopy__ = __copy__
 
     def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, Tracer):
-            return views.indexed(self, key)
-        if key.dtype == bool:
-            untraceable("reading through a mask", "mask")
-        return take(self, key, axis=0)
+        if index_arrays.has_arrays(key):
+            return index_arrays.places(self, key).read()
+        return views.indexed(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         writes.assign(self, key, as_numbers(stacks.as_tensor(value)))
@@ -266,7 +263,7 @@ _SHARED: dict[str, Callable[..., Any]] = {
     "dot": spellings.dot,
     "squeeze": views.squeeze,
     "swapaxes": views.swapaxes,
-    "take": take,
+    "take": index_arrays.take,
     "ravel": views.ravel,
     "diagonal": views.diagonal,
 }
@@ -284,6 +281,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.around: spellings.rounded,
     np.linalg.norm: spellings.norm,
     np.where: spellings.where,
+    np.take_along_axis: index_arrays.take_along_axis,
     np.expand_dims: views.expand_dims,
     np.moveaxis: views.moveaxis,
     np.unstack: views.unstack,
