@@ -309,6 +309,15 @@ def test_the_estimate_counts_only_the_rows_that_are_picked():
     assert small.time_us == pytest.approx(large.time_us)
 
 
+def test_the_bound_of_a_computed_table_counts_only_the_rows_that_are_picked():
+    @tc.operator(input_dtypes={"ids": "int32"})
+    def lookup(table, other, ids):
+        return (table - other)[ids]
+
+    estimate = tc.estimate(tc.tile(lookup, [(10**6, 1024), (10**6, 1024), (500,)]))
+    assert estimate.bound_us <= estimate.time_us
+
+
 def test_check_names_a_bad_index_even_if_the_rows_are_empty():
     table, at = np.zeros((3, 0), np.float32), np.array([7], np.int32)
     for op, inputs in [

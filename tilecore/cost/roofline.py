@@ -67,14 +67,19 @@ def _partly_read(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
 def _picked(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
     """Each table that is read through indices alone, with the most elements that they pick."""
     counts: dict[str, int] = {}
-    whole: set[str] = set()
-    for node in graph.nodes:
-        place = None
+    whole = {node.tensor for node in graph.outputs}
+    for node in reversed(graph.nodes):
+        places: Sequence[int] = ()
         if node.op.picks is not None:
             place, count = node.op.picks(*(shapes[each] for each in node.operands), **node.params)
-            table = node.operands[place].tensor
-            counts[table] = max(count, counts.get(table, 0))
-        whole.update(each.tensor for at, each in enumerate(node.sources) if at != place)
+            places = [place]
+        elif node.kind == "map" and node.tensor in counts and node.tensor not in whole:
+            places, count = range(len(node.sources)), counts[node.tensor]  # a computed table
+        for at, each in enumerate(node.sources):
+            if at in places:
+                counts[each.tensor] = max(count, counts.get(each.tensor, 0))
+            else:
+                whole.add(each.tensor)
     return {table: count for table, count in counts.items() if table not in whole}
 
 
