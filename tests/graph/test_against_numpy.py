@@ -41,6 +41,9 @@ def is_like_numpy(got, want, draft):
     if got.dtype.kind in "iub":
         # A sum may be narrower than numpy's 64 bits, and then has its low bits.
         is_sum = want.dtype.itemsize == 8 and got.dtype.itemsize >= 4
+        # A product of narrower integers is int32, as the manual says. numpy has its low bits.
+        if got.dtype == np.int32 and want.dtype.kind in "iu" and " @ " in "".join(draft.lines):
+            got = got.astype(want.dtype) if want.dtype.itemsize < 4 else got
         if (
             got.dtype != want.dtype and not is_sum and "** 2" not in "".join(draft.lines)
         ):  # bool ** 2 is int8

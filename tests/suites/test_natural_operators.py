@@ -17,15 +17,11 @@ NOT_YET = {
     "conv_3d_backprop_filter",
     "cummin",
     "embedding_backward",
-    "gcd",
-    "ger",
     "gqa",
     "histogram_v2",
     "kv_cache_write",
-    "linear_einsum",
     "moe_dispatch",
     "moe_gate_top_k",
-    "population_count",
     "top_k",
 }
 

@@ -1,6 +1,9 @@
 """A walk: nested loops, and the element of a value that each of their passes visits."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import attrs
@@ -199,16 +202,19 @@ def segment_of(guards: Guards, walk: Walk, axis: int, lengths: Sequence[Term]) -
     """Which of the segments along `axis` the walk stays in, and where that begins."""
     steps = [step[axis] for step in walk.steps]
     low, high = reach(guards, walk.extents, walk.start[axis], steps)
-    begin: Term = 0
-    for position, length in enumerate(lengths):
-        if position == len(lengths) - 1:
-            break
-        if length != 0 and guards.less(low, begin + length):
-            if guards.less(high, begin + length):
-                break
-            raise _cut(guards, walk, steps, high - (begin + length))
-        begin += length
-    return position, begin
+    begins = _begins(tuple(lengths))
+    position = bisect_right(begins, guards.value(low), lo=1, key=guards.value) - 1
+    if begins[position] != 0:
+        guards.less(low, begins[position])  # for its guard
+    for end in begins[position + 1 : position + 2]:
+        if guards.less(low, end) and not guards.less(high, end):
+            raise _cut(guards, walk, steps, high - end)
+    return position, begins[position]
+
+
+@lru_cache(64)
+def _begins(lengths: Terms) -> Terms:
+    return tuple(accumulate(lengths[:-1], initial=0))
 
 
 def _cut(guards: Guards, walk: Walk, steps: Sequence[Term], excess: Term) -> Cut:

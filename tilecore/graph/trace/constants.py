@@ -59,7 +59,10 @@ def as_traced(like: "Tracer", value: Any) -> Any:
 def constant(like: "Tracer", array: Array) -> "Tracer":
     if array.dtype.kind not in "biufcV":
         raise InputError(f"a constant array must hold numbers, not {array.dtype.name}")
-    like.builder.check_fresh(array)
+    if like.builder.overwritten:  # this one may have been computed from that
+        raise InputError(
+            "a constant array cannot follow a write into one; start from np.zeros_like of a tensor"
+        )
     dtype, core = constant_dtype(array.dtype), _without_repeats(array)
     if not array.size:
         return _broadcast(FULL_LIKE(positions(like, 1), value=0, to=dtype), array.shape)

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 from tilecore.values.errors import InputError
 
 _REWRITES = {
-    "einsum": "use @, or multiply and sum",
     "mask": "the result's shape would depend on the data, so use np.where",
     "write": "write into the tensor itself, or into a copy of the view",
 }

@@ -183,15 +183,6 @@ def matmul(a: Any, b: Any) -> Any:
     return result != 0 if a.dtype == bool and b.dtype == bool else result
 
 
-def dot(a: Any, b: Any) -> Any:
-    if np.ndim(a) and np.ndim(b) > 2:
-        raise InputError("np.dot pairs every batch of one operand with all of the other; use @")
-    if np.ndim(a) and np.ndim(b):
-        return a @ b
-    a, b = (each if hasattr(each, "dtype") else np.asarray(each) for each in (a, b))
-    return a * b
-
-
 def astype(x: "Tracer", dtype: Any, *, copy: bool = True) -> Any:
     name = named_dtype(dtype)
     if not copy and name == x.node.dtype:

@@ -14,7 +14,18 @@ from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.size import as_numbers
 from tilecore.graph.spectral import fft
-from tilecore.graph.trace import constants, copies, index_arrays, spellings, stacks, views, writes
+from tilecore.graph.trace import (
+    bits,
+    constants,
+    copies,
+    formulas,
+    index_arrays,
+    products,
+    spellings,
+    stacks,
+    views,
+    writes,
+)
 from tilecore.graph.trace.aliasing import Cell, Part, View
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.promotion import constant_dtype
@@ -132,6 +143,10 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         name = f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__")
         if method == "reduce" and ufunc in COMBINE.values():
             return spelled(name, spellings.ufunc_fold(ufunc))(*args, **options)
+        if method == "outer" and ufunc.nin == 2:
+            return _with_tensors(self, name, products.ufunc_outer(ufunc), *args, **options)
+        if method == "__call__" and ufunc in _UFUNCS:
+            return _with_tensors(self, name, _UFUNCS[ufunc], *args, **options)
         if method != "__call__" or not (ufunc in MAPS or ufunc is np.matmul):
             untraceable(name)
         (target,) = options.pop("out", (None,))
@@ -149,6 +164,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         name = f"np.{func.__name__}"
         if func in _ON_SIZES:
             return spelled(name, _ON_SIZES[func])(*args, **options)
+        if func in _OF_TENSORS:
+            return _with_tensors(self, name, _OF_TENSORS[func], *args, **options)
         if func not in _FUNCTIONS:
             untraceable(name, func.__name__)
         return _on_numbers(name, _FUNCTIONS[func], *args, **options)
@@ -232,6 +249,23 @@ def _on_numbers(name: str, spelling: Callable[..., Any], /, *args: Any, **option
     return spelled(name, spelling)(*as_numbers(args), **as_numbers(options))
 
 
+def _with_tensors(
+    like: Tracer, name: str, spelling: Callable[..., Any], /, *args: Any, **options: Any
+) -> Any:
+    """As `_on_numbers`, for a spelling that needs tensors in place of constant arrays."""
+
+    def traced(value: Any) -> Any:
+        is_array = type(value) is np.ndarray or (is_numbers(value) and not takes_lists)
+        return constants.as_traced(like, value) if is_array else value
+
+    def is_numbers(value: Any) -> bool:
+        return type(value) is list and not any(isinstance(x, Symbolic) for x in value)
+
+    takes_lists = name in ("np.einsum", "np.tensordot", "np.select", "np.polyval")
+    given = {key: traced(each) for key, each in options.items()}
+    return _on_numbers(name, spelling, *map(traced, args), **given)
+
+
 def _unless_scalar(in_place: Callable[..., Any]) -> Callable[..., Any]:
     """For a scalar, Python then falls back from `s += y` on `s = s + y`."""
     return lambda x, other: NotImplemented if x.is_scalar else in_place(x, other)
@@ -260,7 +294,6 @@ _SHARED: dict[str, Callable[..., Any]] = {
     "round": spellings.rounded,
     "clip": spellings.clip,
     "astype": spellings.astype,
-    "dot": spellings.dot,
     "squeeze": views.squeeze,
     "swapaxes": views.swapaxes,
     "take": index_arrays.take,
@@ -269,6 +302,9 @@ _SHARED: dict[str, Callable[..., Any]] = {
 }
 _METHODS: dict[str, Callable[..., Any]] = {
     **_SHARED,
+    "dot": np.dot,
+    "trace": formulas.trace,
+    "view": bits.view,
     "copy": lambda x: x.__copy__(),
     "conj": lambda x: np.conjugate(x) if x.dtype.kind == "c" else x,
     "flatten": views.flatten,
@@ -319,6 +355,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.shape: lambda x: x.shape,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
 }
+_UFUNCS = bits.UFUNCS | formulas.UFUNCS | products.UFUNCS
+_OF_TENSORS = formulas.FUNCTIONS | products.FUNCTIONS
 # Those above get a number for each size. These keep it as an expression.
 _ON_SIZES: dict[Any, Callable[..., Any]] = {
     np.reshape: views.reshape,
