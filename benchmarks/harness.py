@@ -65,7 +65,7 @@ def side_by_side(*works: Callable[[], object], rounds: int = 5) -> list[float]:
 
 
 def tile_time(
-    name: str, op: str, shapes: Callable[[int], list[Any]], most_us: float = 100, **options: Any
+    name: str, op: Any, shapes: Callable[[int], list[Any]], most_us: float = 100, **options: Any
 ) -> Figure:
     """One `tile` of a shape that it has not seen, beside numpy's check of one shape."""
     sizes, calls = itertools.count(1000), 300

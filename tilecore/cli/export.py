@@ -95,14 +95,14 @@ def answers_for(
     common: Common, engine: Engine, sampled: Callable[..., Sample] = sample_of
 ) -> Iterator[Exported]:
     """Each case, or its error. In a file, a bad case does not stop the others."""
-    defaults, caveats, pipelines = common.defaults(), Caveats(), PipelineSamples(engine)
+    defaults, caveats, pipelines = common.defaults(), Caveats(), PipelineSamples(engine, sampled)
     for entry in common.entries(engine):
         try:
             case = entry.case(engine, defaults)
             caveats.add(entry.where, case.caveats)
             if case.call.get("source"):
                 raise InputError("a source has its tiler in C++ already")
-            if isinstance(tiling := case.tiling(engine), Pipeline) and sampled is sample_of:
+            if isinstance(tiling := case.tiling(engine), Pipeline):
                 yield pipelines.sample(tiling, case.call, case.id)
             else:
                 yield sampled(engine, tiling, case.call, case.id)

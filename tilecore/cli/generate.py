@@ -3,7 +3,8 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +15,15 @@ from tilecore.cli.answers import error_object, in_words
 from tilecore.cli.export import answers_for, engine_for, has_errors, summary
 from tilecore.cli.options import RECORD, SOURCE, Common, option, with_common
 from tilecore.engine.engine import Engine
+from tilecore.engine.source_parts import LAUNCHES
 from tilecore.export.case_files import case_names, data_files
+from tilecore.export.files import by_stem
 from tilecore.export.folder import File, write_files
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.generate import Generated, by_operator, generate
+from tilecore.export.operator.pipelines import folder_of, launch_files
 from tilecore.export.operator.verify import RANDOM_CALLS, Verification, verify
+from tilecore.export.pipeline import PipelineSample
 from tilecore.export.samples import Sample
 from tilecore.report.text import printable
 from tilecore.values.errors import TilecoreError, Unsupported
@@ -41,7 +46,9 @@ def command(
     engine = engine_for(common, out)
     answers = list(answers_for(common, engine, generable_sample))
     operators, lines = [], dict[int, dict[str, Any]]()
-    for samples in by_operator(each for each in answers if isinstance(each, Sample)):
+    pipelines = [each for each in answers if isinstance(each, PipelineSample)]
+    kernels = [each for each in answers if isinstance(each, Sample)]
+    for samples in by_operator([*kernels, *(part for each in pipelines for part in each.parts)]):
         try:
             operators.append(generate(engine, samples))
         except TilecoreError as error:
@@ -50,8 +57,11 @@ def command(
             status = "skipped" if isinstance(error, Unsupported) else "error"
             print(f"{status}: {printable(in_words(error))}", file=sys.stderr)
             lines |= {id(each): error_object(error) | _named(each) for each in samples}
+    drawn = seed if data else None
+    cuts = by_stem(x for x in pipelines if not any(id(part) in lines for part in x.parts)).values()
     if operators:
-        write_files(out, (x for each in operators for x in _files(each, seed if data else None)))
+        files = [*(_files(x, drawn) for x in operators), *(launch_files(x, drawn) for x in cuts)]
+        write_files(out, chain(*files))
     has_failed = False
     for each in operators:
         folder = out / each.stem
@@ -64,6 +74,11 @@ def command(
         for failure in found.failures if found else ():
             has_failed = True
             print(f"failed: {printable(failure)}", file=sys.stderr)
+    for cases in () if common.json else cuts:
+        parts = ", ".join(part.call.op.name for part in cases[0].parts)
+        head = f"{cases[0].tiling.op}, generated in {out / folder_of(cases[0])}"
+        print(printable(summary(head, {"launches": parts})))
+    lines |= {id(each): _pipeline_line(each, lines, out) for each in pipelines}
     results = [lines.get(id(answer), answer) for answer in answers]
     for result in results if common.json else ():
         print(json.dumps(result))
@@ -104,7 +119,20 @@ def _summary(operator: Generated, found: Verification | None, folder: Path) -> s
     return summary(f"{operator.cases[0].op.name}, generated in {folder}", rows)
 
 
-def _named(sample: Sample) -> dict[str, Any]:
+def _pipeline_line(
+    case: PipelineSample, lines: Mapping[int, dict[str, Any]], out: Path
+) -> dict[str, Any]:
+    parts, tiling = [lines[id(part)] for part in case.parts], case.tiling
+    if refused := [each for each in parts if "error" in each]:
+        return refused[0]
+    folder = out / folder_of(case)
+    own = {"op": tiling.op, "strategy": tiling.strategy, "workspace_bytes": tiling.workspace_bytes}
+    verdict = {"ok": all(each["ok"] for each in parts)} if "ok" in parts[0] else {}
+    place = {"folder": str(folder), "files": [str(folder / LAUNCHES)]}
+    return {**own, **place, **verdict, "parts": parts, **_named(case)}
+
+
+def _named(sample: Sample | PipelineSample) -> dict[str, Any]:
     return {} if sample.name is None else {"id": sample.name}
 
 

@@ -1,6 +1,7 @@
 """`check`: audit a tiling, run it, and compare the numbers with the reference."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError
 from tilecore.values.report import DeviceError, Fault, Report, combined
 from tilecore.values.shapes import whole_number
+
+
+class _Stopped(Exception):
+    """A part has failed, so those after it have no data."""
 
 
 def check(tiling: Tiling, given: Sequence[Any] | None, seed: int, strict: bool) -> Report:
@@ -73,6 +78,8 @@ def compare(tiling: Tiling, log: Log, inputs: Sequence[Array] | None, seed: int)
 def _check_pipeline(
     pipeline: Pipeline, inputs: Sequence[Array] | None, seed: int, strict: bool
 ) -> Report:
+    if origin_of(pipeline.parts[0]).source:
+        return _check_sources(pipeline, inputs, seed, strict)
     audits = [execution.audited(part, strict) for part in pipeline.parts]
     report = pipeline_report(pipeline, [report for report, _ in audits])
     if not report.ok:
@@ -81,6 +88,26 @@ def _check_pipeline(
     for log in logs:
         execution.check_steps(log)
     return combined(report, compare_parts(pipeline, logs, inputs, seed))
+
+
+def _check_sources(
+    pipeline: Pipeline, inputs: Sequence[Array] | None, seed: int, strict: bool
+) -> Report:
+    """Ascend C may approximate, so each part is held to the vendor's thresholds on its own data."""
+    reports: list[Report] = []
+
+    def run_part(index: int, part: Tiling, arrays: list[Array]) -> Sequence[Array]:
+        reports.append(check(part, arrays, seed, strict))
+        if not reports[-1].ok:
+            raise _Stopped
+        return execution.run(part, arrays, None)
+
+    problem = problem_of(pipeline)
+    inputs = sample_inputs(pipeline, np.random.default_rng(seed)) if inputs is None else inputs
+    with suppress(_Stopped):
+        through_parts(pipeline, inputs, run_part)
+    traced = against_function(problem, inputs, Evaluation().outputs(problem.traced, inputs))
+    return combined(outdated(problem), pipeline_report(pipeline, reports), traced)
 
 
 def compare_parts(

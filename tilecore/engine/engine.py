@@ -78,9 +78,13 @@ class Engine:
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
         if source is not None:
             from tilecore.engine.source import source_origin
+            from tilecore.engine.source_parts import launches_file, source_pipeline
 
             call = {"inputs": inputs, "dtype": dtype, "attrs": attrs, "config": config}
             call |= {"strategy": strategy, "source": source}
+            if path := launches_file(source):
+                problem = self._pose(op, inputs, dtype, attrs)
+                return source_pipeline(self._problems, problem, chip, path, call)
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
         problem = self._pose(op, inputs, dtype, attrs)

@@ -39,7 +39,7 @@ def faults_of_part(index: int) -> Iterator[None]:
     try:
         yield
     except DeviceError as error:
-        raise DeviceError(*_named(index, error.faults)) from error
+        raise type(error)(*_named(index, error.faults)) from error
 
 
 def _named(index: int, faults: Sequence[Fault]) -> list[Fault]:

@@ -13,6 +13,7 @@ from tilecore.engine.config import Layer, flat_settings, in_order, operator_laye
 from tilecore.engine.problem import Problem, Problems, Signature
 from tilecore.engine.project import Project
 from tilecore.engine.registry import Registry
+from tilecore.graph.forms import VIEWS
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.keys import exact_key
 from tilecore.graph.operator import Operator
@@ -121,6 +122,7 @@ class Contenders:
     """In order. Each is made when it is first reached, since that may import it."""
 
     def __init__(self, coming: Iterator[Contender]) -> None:
+        self.of_other_form: tuple[Refusal, ...] = ()  # if none matches that, at any size
         self._made: list[Contender] = []
         self._coming, self._lock = coming, threading.Lock()
 
@@ -185,16 +187,22 @@ class Selector:
         try:
             return attempt(problem, request.hw, contenders)
         except Unserved as error:
+            first = error.refusals
+            if contenders.of_other_form:
+                raise refusal_of(problem, request.hw, first + contenders.of_other_form) from None
             if is_final(problem, contenders) or not (other := self.problems.other_form(problem)):
                 raise
-            first = error.refusals
         try:
             return attempt(other, request.hw, self.contenders(other, request))
         except Unserved as error:
-            both = (
-                error.refusals + first if other.signature.form.is_plain else first + error.refusals
-            )
-            raise refusal_of(problem, request.hw, both) from None
+            second = error.refusals
+        if other.signature.form.is_plain:
+            raise refusal_of(problem, request.hw, second + first)
+        # That form takes a new trace for each shape. Only a stencil's match depends on the sizes.
+        is_stencil = all(node.op in VIEWS for node in other.graph.anchors)
+        if not is_stencil and all(each.stage == "graph" for each in second):
+            contenders.of_other_form = second
+        raise refusal_of(problem, request.hw, first + second)
 
     def contenders(self, problem: Problem, request: Request) -> Contenders:
         """The strategies to try, in order."""

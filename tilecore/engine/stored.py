@@ -92,20 +92,21 @@ def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None =
     if not isinstance(data := stored["data"], Mapping | bytes | str):
         raise InputError(f"a tiling's data is a table of fields, or words, not {brief(data)}")
     launch = [whole_number(stored.get(name, 0), name) for name in LAUNCH]
-    if stored.get("source") is not None:
-        operator, hw = engine._registry.operator(stored["op"]), engine.hardware(stored["hw"])
-        return _of_source(engine._problems, operator, hw, stored, data, launch)
+    part = None
     if "part_of" in stored:
         from tilecore.engine.stored_parts import part_posed
 
         part_of = lower_keys(stored["part_of"], "a tiling's part_of", InputError)
         whole = whole or _posed(part_of, engine)
-        problem = part_posed(engine._problems, whole, stored["op"], part_of)
-        if plain(problem.inputs) != plain(stored["inputs"]):
-            shapes = f"{brief(stored['inputs'])}, but the call gives it {plain(problem.inputs)}"
+        part = part_posed(engine._problems, whole, stored["op"], part_of)
+        if plain(part.inputs) != plain(stored["inputs"]):
+            shapes = f"{brief(stored['inputs'])}, but the call gives it {plain(part.inputs)}"
             raise InputError(f"the inputs of {stored['op']} are {shapes}")
-    else:
-        problem = _posed(stored, engine)
+    if stored.get("source") is not None:
+        operator = part.signature.operator if part else engine._registry.operator(stored["op"])
+        hw = engine.hardware(stored["hw"])
+        return _within(whole, _of_source(engine._problems, operator, hw, stored, data, launch))
+    problem = part or _posed(stored, engine)
     strategies = strategies_named(stored["strategy"], engine._registry)
     if len(strategies) > 1:
         names = ", ".join(each.name for each in strategies)
@@ -117,6 +118,11 @@ def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None =
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
     return tiling_from(Origin(problem, found, plan, whole=whole))
+
+
+def _within(whole: Problem | None, tiling: Tiling) -> Tiling:
+    origin = attrs.evolve(origin_of(tiling), whole=whole)
+    return attrs.evolve(tiling, origin=origin)
 
 
 def _of_source(
@@ -162,6 +168,8 @@ def pickled(tiling: Tiling) -> tuple[Any, ...]:
         refusals = tiling.launches.refusals
         return _unpickled_pipeline, (tiling.parts, refusals, tiling.slots, tiling.workspace_bytes)
     origin = origin_of(tiling)
+    if origin.source and origin.whole:
+        return _source_part, (origin.whole.signature.operator, tiling.to_dict())
     if origin.source:
         operator = getattr(origin.problem.signature.operator.function, "_of", None)
         call = (operator or origin.problem.signature.operator, tiling.hw, tiling.to_dict())
@@ -178,6 +186,13 @@ def pickled(tiling: Tiling) -> tuple[Any, ...]:
         (tiling.data, *(getattr(tiling, name) for name in LAUNCH)),
         origin.whole and (tiling.op, part_entries(origin)),
     )
+
+
+def _source_part(operator: Operator, stored: Mapping[str, Any]) -> Tiling:
+    from tilecore.engine.engine import Engine
+
+    engine, call = Engine(installed=False), stored["part_of"]
+    return _kernel(stored, engine, _posed({**call, "op": operator}, engine))
 
 
 def _unpickled_pipeline(parts: Sequence[Tiling], refusals: Any, slots: Any, room: int) -> Tiling:

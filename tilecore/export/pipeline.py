@@ -1,6 +1,6 @@
 """A pipeline's export: a tiler for each part, and a header that calls them in turn."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -16,6 +16,7 @@ from tilecore.export.samples import Sample, sample_of
 from tilecore.export.tiler import Tiler
 from tilecore.export.variants.variables import HW_NUMBERS
 from tilecore.graph.keys import exact_key
+from tilecore.graph.operator import Operator
 from tilecore.values import expr
 from tilecore.values.dtypes import itemsize
 from tilecore.values.expr import Term
@@ -47,23 +48,35 @@ class PipelineSample:
 class PipelineSamples:
     """Names the cuts of an operator: its second and later ones get a number."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, sampled: Callable[..., Sample]) -> None:
+        self._engine, self._sampled = engine, sampled
         self._cuts: dict[str, dict[Any, list[Any]]] = {}
 
     def sample(self, tiling: Pipeline, given: Mapping[str, Any], name: object) -> PipelineSample:
         operators = tuple(problem_of(part).signature.operator for part in tiling.parts)
+        chip = tiling.hw.name if self._sampled is sample_of else None  # a header is for one chip
         cuts = self._cuts.setdefault(tiling.op, {})
-        key = (operators, tiling.hw.name, exact_key(given.get("config")))
+        key = (
+            *map(_meaning, operators),
+            problem_of(tiling).signature.attrs,
+            chip,
+            exact_key(given.get("config")),
+        )
         title = tiling.op + f"_cut{len(cuts)}" * bool(cuts)
         named = [attrs.evolve(x, name=f"{title}_part{at}") for at, x in enumerate(operators)]
         title, *named = cuts.setdefault(key, [title, *named])
         parts = []
         for part, operator in zip(tiling.parts, named):
-            own = sample_of(self._engine, part, {"config": _own_settings(part, given)}, name)
+            own = self._sampled(self._engine, part, {"config": _own_settings(part, given)}, name)
             parts.append(attrs.evolve(own, call=attrs.evolve(own.call, op=operator)))
         stem = f"{cpp.identifier(title).strip('_')}_pipeline"
         return PipelineSample(tiling, stem, tuple(parts), None if name is None else str(name))
+
+
+def _meaning(operator: Operator) -> Hashable:
+    """Equal for the same part of a function, whichever search or file it came from."""
+    replay: Any = operator.function
+    return operator.inputs, operator.outputs, replay.whole.guards, replay.whole.key(replay.part)
 
 
 def _own_settings(part: Tiling, given: Mapping[str, Any]) -> dict[str, Any]:

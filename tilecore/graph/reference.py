@@ -173,14 +173,12 @@ class Evaluation:
             return np.asarray(node.op.reference(*values, **node.params))
 
         if unsure := _unsure_indices(node, args):
-            return self._with_any_index(node, args, unsure)
-        if node.op.products:
-            args = list(map(self._for_the_cube, node.operands, args))
+            return self._at_unsure_indices(node, args, unsure)
+        if node.op.products or node.op.picks:
+            args = list(map(self._as_stored, node.operands, args))
         op, errors = node.op, [arg.error for arg in args if arg.error is not None]
         if self.exact and (errors or not op.exact):
             raise Inexact
-        if op in INDEXED and args[1].error is not None:
-            return self._at_unsure_indices(node, args)
         if op.rounding == "select" and not errors and node.kind != "fold":
             # Converting the result alone spares a float64 copy of a large table.
             return Bounded(in_double(apply(*(arg.value for arg in args))), None, node.dtype)
@@ -201,39 +199,21 @@ class Evaluation:
             return result
         return rounded(result, self._on_chip(node.dtype), MAP_ROUNDINGS)
 
-    def _with_any_index(self, node: Node, args: list[Bounded], unsure: list[int]) -> Bounded:
-        """An index that rounding decides may point anywhere, so what it picks may be anything."""
-        sure = [attrs.evolve(x, error=None) if at in unsure else x for at, x in enumerate(args)]
-        result, free = self._other(node, sure), np.array(any(np.any(args[x].error) for x in unsure))
-        if free and node.op.picks and node.op.rounding == "select":
-            operands = [arg.value for arg in args]
-            place, _ = node.op.picks(*(each.shape for each in operands), **node.params)
-            operands[place] = np.arange(operands[place].size).reshape(operands[place].shape)
-            ends = []
-            for end in (0, 1):
-                for at in unsure:
-                    operands[at] = np.where(
-                        np.asarray(args[at].error) > 0, -end, args[at].value.astype(int)
-                    )
-                ends.append(node.op.reference(*operands, **node.params))
-            free = np.asarray(ends[0] != ends[1])
-        known = np.zeros(result.value.shape) if result.error is None else result.error
-        return attrs.evolve(result, error=np.where(free, np.inf, known)) if free.any() else result
-
-    def _at_unsure_indices(self, node: Node, args: list[Bounded]) -> Bounded:
+    def _at_unsure_indices(self, node: Node, args: list[Bounded], places: list[int]) -> Bounded:
         """Where rounding may give another index, anything may be read, or written anywhere."""
-        table, indices, *rest = args
-        result = self._other(node, [table, attrs.evolve(indices, error=None), *rest])
-        unsure = np.broadcast_to(indices.error != 0, indices.value.shape)
-        if not unsure.any():
+        sure = [attrs.evolve(x, error=None) if at in places else x for at, x in enumerate(args)]
+        result, unsure = self._other(node, sure), np.array(True)
+        if not any(np.any(args[at].error) for at in places):
             return result
-        inner = table.value.ndim - node.params.get("stop", 0)
-        unsure = unsure.reshape(unsure.shape + (1,) * inner) if node.op is TAKE else np.True_
+        if node.op is TAKE:
+            table, indices = args
+            unsure = np.broadcast_to(indices.error != 0, indices.value.shape)
+            unsure = unsure.reshape(unsure.shape + (1,) * (table.value.ndim - node.params["stop"]))
         error = np.zeros(result.value.shape) if result.error is None else result.error
         return attrs.evolve(result, error=np.where(unsure, np.inf, error))
 
-    def _for_the_cube(self, operand: Node, x: Bounded) -> Bounded:
-        """A computed operand is rounded to its own dtype before a product, as in numpy."""
+    def _as_stored(self, operand: Node, x: Bounded) -> Bounded:
+        """As in numpy, a computed operand is rounded to its dtype before a product or a lookup."""
         if x.dtype == self._on_chip(x.dtype) or not is_inexact(x.dtype):
             return x
         if x.error is None and (operand.kind == "input" or _holds(x.value, x.dtype)):
@@ -284,6 +264,8 @@ def _as_exponent(x: Bounded) -> Bounded:
 
 def _unsure_indices(node: Node, args: Sequence[Bounded]) -> list[int]:
     """The positions of the operands that are indices, and were computed from rounded values."""
+    if node.op in INDEXED:
+        return [1] * (args[1].error is not None)
     if node.kind == "fold" or callable(node.op.rounding):
         return []
     computed = (

@@ -27,19 +27,18 @@ def generable_sample(
     if tiling.hw.npu_arch not in CONFIGS or instruction_set(tiling.hw) is None:
         raise Unsupported(f"kernels are generated for the 910B and the 950, not {tiling.hw.name}")
     reason = obstacle(engine, tiling)
-    if len(tiling.parts) == 1:
-        sample = sample_of(engine, tiling, given, name)
-        if sample.edited:
-            raise InputError("its record is not the planner's, and a generated host always plans")
-        if not reason or _without_alg_config(engine, sample.call):
-            return sample
+    sample = sample_of(engine, tiling, given, name)
+    if sample.edited:
+        raise InputError("its record is not the planner's, and a generated host always plans")
+    if not reason or _without_alg_config(engine, sample.call):
+        return sample
     raise Unsupported(f"{tiling.op} cannot be generated for {tiling.hw.name}: {reason}")
 
 
 def obstacle(engine: Engine, tiling: Tiling) -> str | None:
     if len(tiling.parts) > 1:
         order = ", then ".join(each.strategy for each in tiling.parts)
-        return f"it takes several launches ({order}); write each as an operator of its own"
+        return f"it takes several launches ({order})"
     if origin_of(tiling).match.strategy.tabulated:
         return f"the planner of {tiling.strategy} searches, so it cannot run in a tiling function"
     faults = engine.audit(tiling, strict=True).faults

@@ -1,0 +1,73 @@
+"""The commands, on a function of several launches."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tilecore.emulator.compiler import compiler
+
+PLUGIN = """
+import numpy as np
+import tilecore as tc
+
+@tc.operator(example=[(40, 64)], dtypes=["float32"])
+def both_ways(x):
+    y = x - x.max(-1, keepdims=True)
+    return y.sum(0)
+"""
+needs_compiler = pytest.mark.skipif(not compiler(), reason="there is no C++ compiler")
+
+
+@pytest.fixture
+def ours(cli):
+    Path("ops.py").write_text(PLUGIN)
+    return lambda line: cli(f"{line} --plugin ops.py")
+
+
+@pytest.mark.parametrize("verb", ["tile", "check", "audit", "estimate", "explain", "hazards"])
+def test_a_stored_pipeline_goes_through_each_command(ours, verb):
+    Path("t.json").write_text(ours("tile both_ways --json").out)
+    for form in ("", "--json", "--csv -"):
+        done = ours(f"{verb} --tiling t.json {form}")
+        assert done.status == 0 and done.out, done.err
+
+
+def test_what_is_for_one_kernel_is_refused(ours):
+    for line in ("check both_ways --trace", "audit both_ways --block-dim 2"):
+        done = ours(line)
+        assert done.status == 2 and "parts" in done.err
+
+
+def test_explain_tells_why_and_lays_the_launches_end_to_end(ours):
+    assert ours("explain both_ways --out e.html --trace t.json").status == 0
+    assert "Why one kernel does not serve" in Path("e.html").read_text()
+    spans = [x for x in json.loads(Path("t.json").read_text())["traceEvents"] if "ts" in x]
+    whole = ours("estimate both_ways --json").lines[0]["time_us"]
+    assert whole / 2 < max(x["ts"] for x in spans) < whole
+
+
+def test_explain_gives_every_reason_of_a_refusal(ours):
+    short, long = (ours(f"{x} both_ways --strategy reduction").err for x in ("tile", "explain"))
+    assert short.count("\n") == 2 < long.count("\n") and long.startswith(short)
+
+
+def test_what_tune_saves_is_what_tile_then_gives(ours):
+    call = "both_ways --shape 3000,500 --json"
+    tuned = ours(f"tune {call} --budget 3 --save p.toml").lines[0]
+    estimates = tuned.pop("estimates")
+    assert estimates["time_us"] <= estimates["default"]["time_us"]
+    assert ours(f"tile {call} --config-file p.toml").lines[0] == tuned
+
+
+def test_a_sweep_finds_nothing(ours):
+    assert ours("sweep both_ways --count 12").status == 0
+
+
+@needs_compiler
+def test_the_exported_header_agrees_with_python(ours):
+    cases = [{"op": "both_ways", "inputs": [shape]} for shape in ([40, 64], [3000, 500])]
+    Path("cases.json").write_text(json.dumps(cases))
+    done = ours("export --cases cases.json --out out --table --verify --random 0 --json")
+    assert done.status == 0, done.err
+    assert all(line["ok"] and len(line["parts"]) == 2 for line in done.lines)

@@ -1,0 +1,37 @@
+"""What a generated pipeline has beside the folders of its parts: the list of their launches."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tilecore.engine.source_parts import LAUNCHES
+from tilecore.engine.tiling import origin_of, part_entries
+from tilecore.export.case_files import case_names, data_files
+from tilecore.export.folder import File
+from tilecore.export.operator.signature import stem_of
+from tilecore.export.pipeline import PipelineSample
+from tilecore.values.version import FORMAT
+
+
+def folder_of(case: PipelineSample) -> str:
+    return case.stem.removesuffix("_pipeline")
+
+
+def launch_files(cases: Sequence[PipelineSample], seed: int | None) -> Iterator[File]:
+    """The cases are cut alike. With a seed, each also gets inputs and golden outputs."""
+    first, owner = cases[0], f"{folder_of(cases[0])}/"
+    launches: list[dict[str, Any]] = []
+    for part in first.parts:
+        entries = part_entries(origin_of(part.tiling))
+        tensors = {key: entries[key] for key in ("reads", "writes")}
+        launches.append({"folder": f"../{stem_of(part.call.op)}", **tensors})
+    listed = {"format": FORMAT, "op": first.tiling.op, "launches": launches}
+    yield owner, owner + LAUNCHES, _json(listed)
+    for name, case in zip(case_names(cases), cases):
+        yield owner, f"{owner}tests/data/{name}/tiling.json", _json(case.tiling.to_dict())
+        for file, content in () if seed is None else data_files(case.tiling, seed):
+            yield owner, f"{owner}tests/data/{name}/{file}", content
+
+
+def _json(value: Any) -> bytes:
+    return (json.dumps(value, indent=1) + "\n").encode()
