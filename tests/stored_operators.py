@@ -16,6 +16,11 @@ def centred_beside(x, y):
     return np.concatenate([x - x.mean(-1, keepdims=True), y], -1)
 
 
+@tc.operator
+def both_ways(x):
+    return np.exp(x - x.max(-1, keepdims=True)).sum(0)
+
+
 @hookimpl
 def tilecore_operators():
-    return [inner_sums, centred_beside]
+    return [both_ways, inner_sums, centred_beside]

@@ -1,5 +1,6 @@
 """Programs keep working, and files keep opening. Never edit a file in `data/format1`: add one."""
 
+import json
 import re
 import tomllib
 
@@ -39,6 +40,14 @@ def test_a_stored_tiling_opens_whole_and_is_still_right(stored):
     tiling = opened(stored)
     assert within(stored, tiling.to_dict())
     assert_right(tiling)
+
+
+def test_a_stored_pipeline_opens_whole_and_is_still_right():
+    stored = json.loads(TILINGS.with_name("pipeline.json").read_text())
+    tiling = opened(stored)
+    found = tiling.to_dict()
+    assert all(map(within, stored.pop("parts"), found["parts"])) and within(stored, found)
+    assert tc.check(tiling).ok
 
 
 def test_every_strategy_has_a_stored_tiling():

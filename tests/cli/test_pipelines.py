@@ -39,9 +39,10 @@ def test_what_is_for_one_kernel_is_refused(ours):
         assert done.status == 2 and "parts" in done.err
 
 
-def test_explain_tells_why_and_lays_the_launches_end_to_end(ours):
-    assert ours("explain both_ways --out e.html --trace t.json").status == 0
-    assert "Why one kernel does not serve" in Path("e.html").read_text()
+def test_explain_tells_why_and_lays_the_launches_end_to_end(ours, monkeypatch):
+    monkeypatch.setattr("tilecore.report.writing.pictures_of", lambda study: [])  # they are slow
+    assert ours("explain both_ways --out e.md --trace t.json").status == 0
+    assert "Why one kernel does not serve" in Path("e.md").read_text()
     spans = [x for x in json.loads(Path("t.json").read_text())["traceEvents"] if "ts" in x]
     whole = ours("estimate both_ways --json").lines[0]["time_us"]
     assert whole / 2 < max(x["ts"] for x in spans) < whole
@@ -61,7 +62,7 @@ def test_what_tune_saves_is_what_tile_then_gives(ours):
 
 
 def test_a_sweep_finds_nothing(ours):
-    assert ours("sweep both_ways --count 12").status == 0
+    assert ours("sweep both_ways --budget 12").status == 0
 
 
 @needs_compiler
@@ -71,3 +72,14 @@ def test_the_exported_header_agrees_with_python(ours):
     done = ours("export --cases cases.json --out out --table --verify --random 0 --json")
     assert done.status == 0, done.err
     assert all(line["ok"] and len(line["parts"]) == 2 for line in done.lines)
+
+
+@needs_compiler
+def test_a_generated_pipeline_is_a_source(ours):
+    assert ours("generate both_ways --out ops").status == 0
+    Path("t.json").write_text(
+        ours("tile both_ways --shape 70,33 --source ops/both_ways --json").out
+    )
+    parts = json.loads(Path("t.json").read_text())["parts"]
+    assert [part["strategy"] for part in parts] == ["source"] * 2
+    assert ours("check --tiling t.json --strict").status == 0

@@ -70,7 +70,10 @@ def test_what_only_a_kernel_has_points_to_the_parts(pipeline, what):
 
 
 def test_it_is_stored_and_pickled(engine, pipeline):
-    for again in (tc.Tiling.from_dict(stored(pipeline), engine), pickle.loads(pickle.dumps(pipeline))):
+    for again in (
+        tc.Tiling.from_dict(stored(pipeline), engine),
+        pickle.loads(pickle.dumps(pipeline)),
+    ):
         assert again == pipeline and hash(again) == hash(pipeline)
         assert again.to_dict() == pipeline.to_dict()
     assert copy.deepcopy(pipeline) is pipeline

@@ -69,6 +69,11 @@ def as_shape(given: Any) -> Shape:
     extent = 1
     for size in shape:
         if type(size) is not int:
+            if isinstance(size, list | tuple) or getattr(size, "ndim", 0):
+                raise InputError(
+                    f"{brief(given)} is a list of tensors, not one shape; an operator takes a "
+                    "fixed number of tensors, so give each its own parameter"
+                )
             return as_shape([whole_number(size, f"a size in {brief(given)}") for size in shape])
         if size < 0:
             raise InputError(f"shape {list(shape)} has the negative size {size}")

@@ -10,6 +10,8 @@ _REWRITES = {
     "mask": "the result's shape would depend on the data, so use np.where",
     "write": "write into the tensor itself, or into a copy of the view",
 }
+_SIZED_BY_DATA = {"nonzero", "flatnonzero", "argwhere", "compress", "extract", "trim_zeros"}
+_SIZED_BY_DATA |= {"intersect1d", "union1d", "setdiff1d", "setxor1d"}
 
 
 class NoSuchAttribute(InputError, AttributeError):
@@ -53,5 +55,7 @@ def spelled(name: str, spelling: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _cannot_trace(what: str, function: str) -> str:
+    if function in _SIZED_BY_DATA or function.startswith("unique"):
+        return f"{what} is out of reach: the result's shape would depend on the data"
     rewrite = _REWRITES.get(function, "use other numpy calls")
     return f"{what} cannot be traced; {rewrite}, or define a Primitive"
