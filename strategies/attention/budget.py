@@ -1,6 +1,7 @@
 """Attention's buffers. The planner adds them up, and the kernel allocates them."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import lcm
 from typing import NamedTuple
 
@@ -61,6 +62,7 @@ def fused_buffers(facts: AttentionFacts, b: BlockSizes) -> list[tuple[FusedRegio
     return [*masks, (facts.epilogue, b.ub_rows * b.bv)]
 
 
+@lru_cache(maxsize=4096)  # the planner asks about the same blocks for most sizes
 def misfit(facts: AttentionFacts, b: BlockSizes) -> str | None:
     """Words for the first memory that the blocks overflow, or None if they fit."""
     rules, hw, each = facts.rules, facts.hw, facts.rules.copies * facts.rules.element_bytes

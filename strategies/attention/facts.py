@@ -13,7 +13,7 @@ from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, cache_hash=True)
 class AttentionFacts:
     node: Node
     operands: tuple[Operand, ...]  # q, k and v

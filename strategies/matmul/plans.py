@@ -217,11 +217,13 @@ def bias_path(sizes: Sizes, facts: MatmulFacts, best: Choice) -> int:
     """Pins may leave no room for the product, and then the table stands in."""
     if facts.rules.column_bytes == 0:
         return NO_BIAS
+    if not facts.bias_by_product:
+        return BY_TABLE
     used = bias_product_bytes(facts.rules, best.bm, best.bn)
     for side in range(A_RESIDENT, B_RESIDENT + 1):
         copies = 1 if best.resident == side else facts.rules.copies
         used += copies * one_copy_bytes(sizes, facts, best, side)
-    return BY_PRODUCT if facts.bias_by_product and used <= facts.l1 else BY_TABLE
+    return BY_PRODUCT if used <= facts.l1 else BY_TABLE
 
 
 def one_copy_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, side: int) -> int:
