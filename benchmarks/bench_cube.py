@@ -1,4 +1,4 @@
-"""The cube's families: how quickly they tile, run and audit."""
+"""The cube's families: how quickly they tile, run and audit, and what dequantising costs."""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ def figures() -> Iterator[Figure]:
     yield from _tile()
     yield _run()
     yield from _audit()
+    yield from _dequantised()
 
 
 def _tile() -> Iterator[Figure]:
@@ -57,3 +58,16 @@ def _audit() -> Iterator[Figure]:
         tilings = [tc.tile(op, shapes, "float16", attrs=attrs) for shapes in (large, small)]
         whole, eighth = side_by_side(*(partial(tc.audit, each) for each in tilings), rounds=3)
         yield Figure(f"audit a float16 {name}", whole, "s", "an eighth as long", eighth, most)
+
+
+def _dequantised() -> Iterator[Figure]:
+    @tc.operator
+    def int8_weights(x, w, scale, offset):
+        return x @ ((w.astype(x.dtype) + offset) * scale)
+
+    for rows in (32, 4096):
+        shapes, dtypes = [(rows, 4096), (4096, 4096)], ["float16", "int8", "float16", "float16"]
+        ours = tc.estimate(tc.tile(int8_weights, [*shapes, (4096,), (4096,)], dtypes)).time_us
+        plain = tc.estimate(tc.tile("matmul", shapes, "float16")).time_us
+        name = f"estimated time of {rows} rows by int8 weights"
+        yield Figure(name, ours, "us", "float16 weights", plain, most=1.2, relative=True)
