@@ -208,7 +208,8 @@ def _exact_dtype(node: Node) -> str:
 def _converts(hw: Hardware, product: Node) -> bool:
     """Whether the operands are inputs, of which a quantised one is widened for the cube."""
     dtypes = {_peeled(operand)[0].dtype for operand in product.operands}
-    return min(map(itemsize, dtypes)) == 1 and {_cube_dtype(hw, product)} not in ({None}, dtypes)
+    is_quantised = any(itemsize(each) == 1 and each != "bool" for each in dtypes)
+    return is_quantised and {_cube_dtype(hw, product)} not in ({None}, dtypes)
 
 
 def _facts(
