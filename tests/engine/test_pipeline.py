@@ -171,6 +171,20 @@ def test_it_takes_the_fewest_launches(function, count):
     assert len(tiling.parts) <= count and tc.check(tiling).ok
 
 
+def test_a_product_is_fused_only_where_that_pays():
+    def excited(x, w):
+        return x * np.tanh(x.mean((2, 3)) @ w)[:, :, None, None]
+
+    def three(a, b):
+        s = np.exp(a @ b.T)
+        return s @ b, s.T @ a
+
+    for function, shapes in ((excited, [(32, 64, 56, 56), (64, 64)]), (three, [(4096, 128)] * 2)):
+        for part in tc.tile(tc.operator(function), shapes, "float16").parts:
+            found = tc.estimate(part)
+            assert found.time_us < 3 * found.bound_us, part
+
+
 def test_a_call_that_names_a_strategy_is_not_cut(engine):
     with pytest.raises(tc.TilecoreError, match="different axes"):
         engine.tile(balanced, [(9, 7)], strategy="rowwise")

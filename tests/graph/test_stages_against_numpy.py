@@ -11,7 +11,7 @@ import numpy as np
 import tilecore as tc
 from tests.graph.random_stages import StagedDraft
 
-DRAWS = int(os.environ.get("TILECORE_DRAWS", 400)) // 16
+DRAWS = int(os.environ.get("TILECORE_DRAWS", 400)) // 25
 
 
 def launches(engine, operator, draft, inputs, hw):

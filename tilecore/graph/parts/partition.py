@@ -72,7 +72,7 @@ class _Search:
         )
 
     def cores(self, part: Part) -> Cores:
-        if self.bare_products and not _is_bare(part):
+        if self.bare_products and (self._whole.crowding(part) or _has_prologue(part)):
             return None
         if (key := self._key(part)) not in self._answers:
             self._answers[key] = self._ask(part)
@@ -277,14 +277,13 @@ def _stored(parts: Iterable[Part]) -> set[Node]:
     return {node for part in parts for node in part.writes}
 
 
-def _is_bare(part: Part) -> bool:
-    """Whether it has one product at most, and computes no operand of it."""
+def _has_prologue(part: Part) -> bool:
+    """Whether it computes an operand of a product."""
     computed = {x for x in part.body if x.kind == "map" and not is_free(x)}
     for node in part.body:
         if is_free(node) and not computed.isdisjoint(node.operands):
             computed.add(node)
-    products = [node for node in part.body if node.op.products]
-    return len(products) < 2 and all(computed.isdisjoint(x.operands) for x in products)
+    return any(x.op.products and not computed.isdisjoint(x.operands) for x in part.body)
 
 
 def _source(node: Node) -> Node:

@@ -29,7 +29,7 @@ from tilecore.values.shapes import Shape
 _ANY_FLOAT = {*MAPS.values(), WHERE, BROADCAST, BROADCAST_LIKE, *VIEWS} - {CONCATENATE}
 _PRODUCT_TILE = 256  # rows or columns of the result that share one load of an operand
 _HANDOVER = 2  # times the work, where the cube has to wait for it
-_SHARED_LAUNCH = 64  # instructions that an operand's element is reckoned at, beside another product
+_CROWDED = 128  # instructions for each element that crowds a product's kernel
 
 
 @attrs.frozen(cache_hash=True)
@@ -105,9 +105,7 @@ class Whole:
     def operations(self, part: Part) -> Term:
         """Its vector instructions. An operand of a product is computed for each tile it meets."""
         times: dict[Node, Term] = {}
-        products = [node for node in part.body if node.op.products]
-        operands = [each for node in products if products[1:] for each in node.operands]
-        total = _SHARED_LAUNCH * expr.add(*map(self.elements, operands))
+        total = _CROWDED * expr.add(*map(self.elements, self.crowding(part)))
         for node in reversed(part.body):
             if node.op is MATMUL and node.rank > 1:
                 for operand, across in zip(node.operands, self.shapes[node][:-3:-1]):
@@ -117,6 +115,18 @@ class Whole:
             if node.kind == "map" and not is_free(node):
                 total += self.elements(node) * round(node.op.cost) * times.get(node, 1)
         return total
+
+    def crowding(self, part: Part) -> list[Node]:
+        """What slows a product's kernel: the operands of several, or a result that is spread."""
+        products = [node for node in part.body if node.op.products]
+        found = [each for node in products if products[1:] for each in node.operands]
+        after = {node: self.elements(node) for node in products}
+        for node in part.body:
+            for count in [after[each] for each in node.sources if each in after][:1]:
+                own, after[node] = self.elements(node), after.get(node, count)
+                if node.kind == "map" and count not in (0, own) and own % count == 0:
+                    found.append(node)
+        return found
 
     def key(self, part: Part) -> Hashable:
         """Equal for parts that do the same work on other tensors, as the turns of a loop do."""
