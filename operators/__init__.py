@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from importlib import import_module
 from pkgutil import iter_modules
 
+from tilecore.operators import spelled_attention, spelled_windows
 from tilecore.operators.vendor_names import ALIASES
-from tilecore.plugin import Alias, Operator, hookimpl
+from tilecore.plugin import Alias, Operator, Rewrite, hookimpl
 
 
 @hookimpl
@@ -15,6 +16,11 @@ def tilecore_operators() -> Iterator[Operator]:
         for member in vars(module).values():
             if isinstance(member, Operator) and member.function.__module__ == module.__name__:
                 yield member
+
+
+@hookimpl
+def tilecore_rewrites() -> tuple[Rewrite, ...]:
+    return spelled_attention.REWRITES + spelled_windows.REWRITES
 
 
 @hookimpl

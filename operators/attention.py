@@ -35,6 +35,7 @@ def attention(
     window: tuple[int | None, int | None] | None = None,
     top_left: bool = False,
     layout: str = "bnsd",
+    blind: str = "zero",
 ) -> Any:
     """softmax(where(visible, q @ k.mT * scale + bias, -inf)) @ v, on arrays or in an operator.
 
@@ -50,9 +51,10 @@ def attention(
         included, where None is no limit. Blocks outside it are skipped; those under `mask` are not.
     causal: `after` is at most 0. So the last w keys are `causal=True, window=(w - 1, None)`.
     top_left: query i is at position i. Otherwise the last query is at the last key.
-
-    A query that sees no key gives zeros, where numpy's own softmax gives NaN.
+    blind: what a query that sees no key gives: "zero", or "nan" as numpy's own softmax does.
     """
+    if blind not in ("zero", "nan"):
+        raise InputError(f"blind must be zero or nan, not {blind!r}")
     if layout.lower() not in ("bnsd", "bsnd"):
         raise InputError(f"layout must be bnsd or bsnd, not {layout!r}")
     is_number = isinstance(scale, Real) and not isinstance(scale, bool)
@@ -63,7 +65,8 @@ def attention(
     if bias is not None and kind_of(bias.dtype.name) != "float":
         raise InputError(f"bias must be a float, not {bias.dtype}")
     common = {"causal": causal, "scale": scale, "layout": layout.lower()}
-    if mask is None and bias is None and window is None and not top_left:
+    common |= {"blind": blind} if blind == "nan" else {}
+    if mask is None and bias is None and window is None and not top_left and blind == "zero":
         return ATTENTION(q, k, v, **common)
     ends = tuple(window) if isinstance(window, tuple | list) else (None, None) * (window is None)
     if len(ends) != 2 or not all(end is None or hasattr(end, "__index__") for end in ends):
@@ -189,6 +192,8 @@ def _reference(
     result = np.empty(_shape(q.shape, k.shape, v.shape, layout=layout), q.dtype)
     q, k, v = (_swapped(np.asarray(x, np.float64), layout) for x in (q, k, v))
     for rows, shared, weights in _weights(q, k, extras, scale, band_of(**params)):
+        if params.get("blind"):
+            weights[~weights.any(1)] = np.nan
         _swapped(result, layout)[rows] = weights @ v[shared]
     return result
 

@@ -11,6 +11,7 @@ from tilecore.graph.operator import Operator, operator
 from tilecore.graph.ordering import Switches
 from tilecore.graph.primitive import Bounded, Primitive, Spec
 from tilecore.graph.reference import unit_roundoff
+from tilecore.graph.rewrites import Rewrite, Site
 from tilecore.graph.schedule import Program, schedule
 from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
@@ -104,10 +105,12 @@ __all__ = [
     "Plan",
     "Primitive",
     "Program",
+    "Rewrite",
     "Runner",
     "Settings",
     "Shape",
     "Shapes",
+    "Site",
     "Spec",
     "Stage",
     "Staging",

@@ -22,6 +22,7 @@ class AttentionFacts:
     # The positions of the inputs of each operand, each mask and the epilogue, and of the outputs.
     uses: tuple[tuple[int, ...], ...]
     band: Band
+    blind_is_nan: bool  # else a query that sees no key gives zeros
     scale: float | None
     layout: str
     rules: CubeRules  # its `ub` is what the prologues leave
@@ -65,6 +66,7 @@ def facts_of(
         epilogue=epilogue,
         uses=(*(each.reads for each in operands), *_reads([*masks, epilogue]), epilogue.stores),
         band=band_of(**node.params),
+        blind_is_nan="blind" in node.params,
         scale=node.params["scale"],
         layout=node.params["layout"],
         rules=attrs.evolve(rules, ub=rules.ub - staging - sum(each.ub_bytes for each in operands)),

@@ -173,7 +173,8 @@ class Softmax:
 
     def finish(self, task: Task, first: int, count: int) -> None:
         core, facts, total = self._core, self._facts, self._total[:count]
-        core.map(np.maximum, total, total, 1)  # the peak's own weight is 1, if there is a peak
+        if not facts.blind_is_nan:
+            core.map(np.maximum, total, total, 1)  # the peak's own weight is 1, if there is a peak
         for rows, length in self._passes(count):
             output = self._output[rows, : task.width]
             core.map(np.divide, output, output, total[rows, None])

@@ -11,13 +11,8 @@ from tests.suites.cases import CASES
 HW = "ascend950"
 # These may be refused, with an error of ours. Remove a name when it tiles.
 NOT_YET = {
-    "attention_causal",
-    "attention_paged",
-    "conv_2d",
-    "conv_3d_backprop_filter",
     "cummin",
     "embedding_backward",
-    "gqa",
     "histogram_v2",
     "kv_cache_write",
     "moe_dispatch",

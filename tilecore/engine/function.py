@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.engine.accuracy import wrong_elements
-from tilecore.engine.problem import Problem, Signature
+from tilecore.engine.accuracy import mismatch, wrong_elements
+from tilecore.engine.problem import Problem, Problems, Signature
 from tilecore.graph.graph import Graph
 from tilecore.graph.keys import first_difference
 from tilecore.graph.maps import CAST
 from tilecore.graph.numpy_bounds import dtype_may_differ, is_byte_product, is_sum, numpy_bounds
 from tilecore.graph.primitive import ON_ARRAYS, Bounded, Primitive, Spec
-from tilecore.graph.reference import MAP_ROUNDINGS, in_double, unit_roundoff
+from tilecore.graph.reference import MAP_ROUNDINGS, Evaluation, in_double, unit_roundoff
 from tilecore.graph.structural import MATMUL
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.tracer import Tracer
@@ -23,6 +23,7 @@ from tilecore.values.errors import TilecoreError, crash_text
 from tilecore.values.report import Fault, Report
 
 # numpy's 16-bit sums lose terms, and its products of anything but wide floats have no BLAS.
+_MOST_SPELLED = 2**25  # elements of one value, such as the scores of attention
 _SMALL = 2**14  # elements, up to which those sums are tried first all the same
 _SLOW_PRODUCTS = 2**31
 _AT_ONCE = 2**15  # elements that are compared together, in the CPU's cache
@@ -40,8 +41,8 @@ def outdated(problem: Problem) -> Report:
     """A fault if the function now traces to another graph. The next `tile` then traces again."""
     signature = problem.signature
     try:
-        graph = signature.operator._traced(problem.specs, signature.attrs).with_numbers()
-        difference = first_difference(problem.traced, graph)
+        trace = signature.operator._traced(problem.specs, signature.attrs, signature.rewrites)
+        difference = first_difference(problem.traced, trace.with_numbers())
         change = difference and "the tiling has `{}`, and the function now `{}`".format(*difference)
     except TilecoreError as error:
         change = f"now it is refused, with: {error}"
@@ -59,6 +60,8 @@ def against_function(
     problem: Problem, inputs: Sequence[Array], expected: Sequence[Bounded]
 ) -> Report:
     """Whether the function gives `expected`, which is its graph's reading of `inputs`."""
+    if problem.signature.rewrites:
+        return _against_spelling(problem, inputs, expected)
     signature, graph = problem.signature, problem.traced
     name, shapes = signature.operator.name, problem.traced_shapes
     sums = [node for node in graph.anchors if is_sum(node)]
@@ -82,6 +85,24 @@ def against_function(
     del results
     readings = [own] * (slow <= _SLOW_PRODUCTS) + [wide] * (wide != own)
     return _closer_look(problem, inputs, readings)
+
+
+def _against_spelling(
+    problem: Problem, inputs: Sequence[Array], expected: Sequence[Bounded]
+) -> Report:
+    """Compare what the rewrites made with the graph as it is spelt, and that with the function."""
+    spelled = Problems().as_spelled(problem)
+    names = ", ".join(each.name for each in problem.signature.rewrites)
+    if (size := max(map(product, spelled.traced_shapes.values()))) > _MOST_SPELLED:
+        return Report((), (f"the rewrite {names} was not checked: that holds {size} elements",))
+    own = Evaluation().outputs(spelled.traced, inputs)
+    for name, new, old in zip(spelled.traced.output_names, expected, own):
+        errors = [each.error for each in (new, old) if each.error is not None]
+        bound = Bounded(old.value, np.asarray(sum(errors)) if errors else None, old.dtype)
+        with np.errstate(over="ignore"):
+            if found := mismatch(name, new.value.astype(numpy_dtype(new.dtype)), bound):
+                return _fault(f"the rewrite {names} changes the result: {found[1]}")
+    return against_function(spelled, inputs, own)
 
 
 def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[str]]) -> Report:

@@ -7,6 +7,7 @@ from typing import Any
 import pluggy
 
 from tilecore.graph.operator import Operator
+from tilecore.graph.rewrites import Rewrite
 from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias
 from tilecore.values.hardware import Hardware
@@ -33,6 +34,12 @@ def tilecore_hardware() -> Iterable[PathLike[str] | str | Mapping[str, Any] | Ha
 
     The `Path` of a folder offers each `NAME.toml` in it, to be read only when it is named.
     """
+    return ()
+
+
+@hookspec
+def tilecore_rewrites() -> Iterable[Rewrite]:
+    """Ways to recognise a primitive in what users spell out. A later plugin's are tried first."""
     return ()
 
 

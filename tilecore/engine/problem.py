@@ -12,6 +12,7 @@ from tilecore.graph.graph import Graph, Node
 from tilecore.graph.keys import Bindings, exact_key
 from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
+from tilecore.graph.rewrites import Rewrite
 from tilecore.values.dtypes import dtype_name, kind_of
 from tilecore.values.errors import InputError, brief
 from tilecore.values.frozen import FrozenMap
@@ -36,6 +37,10 @@ class Signature:
     @property
     def graph(self) -> Graph:
         return self.form.graph
+
+    @property
+    def rewrites(self) -> tuple[Rewrite, ...]:
+        return self.form.trace.rewrites
 
     @property
     def read_shapes(self) -> bool:
@@ -92,7 +97,12 @@ class Problems:
         self._signatures: dict[Key, tuple[Signature, ...]] = {}  # the latest first
 
     def pose(
-        self, operator: Operator, inputs: Any, dtype: Any, given: Mapping[str, Any] | None
+        self,
+        operator: Operator,
+        inputs: Any,
+        dtype: Any,
+        given: Mapping[str, Any] | None,
+        rewrites: tuple[Rewrite, ...] = (),
     ) -> Problem:
         if not isinstance(inputs, (list, tuple)):
             raise InputError(f"inputs must be a list of shapes, not {brief(inputs)}")
@@ -108,24 +118,31 @@ class Problems:
             traits.append((len(shape), shape.count(1) == len(shape), own and str(own)))
         while traits and traits[-1] is None:
             del shapes[-1], traits[-1]
-        key = (operator, exact_key(dtype), exact_key(given), *traits)
+        key = (operator, rewrites, exact_key(dtype), exact_key(given), *traits)
         present = tuple([shape for shape in shapes if shape is not None])
         signature = self._known(key, present)
         if signature is None or not signature.bindings.hold():
             dtypes = _dtypes(operator, shapes, [each and each[2] for each in traits], dtype)
             values = operator.attributes(given)
-            trace = partial(operator._traced, _specs(shapes, dtypes), values)
+            trace = partial(operator._traced, _specs(shapes, dtypes), values, rewrites)
             form = first_form(trace(), partial(trace, as_numbers=True))
             signature = Signature(operator, dtypes, values, form, Bindings(operator.function))
             self._keep(key, present, signature)
         return _posed(signature, tuple(shapes), present)
+
+    def as_spelled(self, problem: Problem) -> Problem:
+        """The same call without rewrites."""
+        signature = problem.signature
+        return self.pose(signature.operator, problem.inputs, problem.dtype, signature.attrs)
 
     def other_form(self, problem: Problem) -> Problem | None:
         """For a problem from `pose`, the same call with the second form of its graph."""
         first, present = problem.signature, problem.present
         signature = self._known((first,), present)
         if signature is None:
-            trace = partial(first.operator._traced, problem.specs, first.attrs, as_numbers=True)
+            trace = partial(
+                first.operator._traced, problem.specs, first.attrs, first.rewrites, as_numbers=True
+            )
             if (form := second_form(first.form, present, trace)) is None:
                 return None
             signature = attrs.evolve(first, form=form)

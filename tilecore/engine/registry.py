@@ -15,6 +15,7 @@ from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.engine.golden import golden_operators, is_golden
 from tilecore.graph.operator import Operator
+from tilecore.graph.rewrites import Rewrite
 from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias, Aliases
 from tilecore.values.errors import (
@@ -27,7 +28,13 @@ from tilecore.values.errors import (
 )
 from tilecore.values.hardware import Hardware
 
-_HOOKS = ("tilecore_hardware", "tilecore_operators", "tilecore_strategies", "tilecore_aliases")
+_HOOKS = (
+    "tilecore_hardware",
+    "tilecore_operators",
+    "tilecore_strategies",
+    "tilecore_aliases",
+    "tilecore_rewrites",
+)
 
 
 @attrs.define
@@ -51,6 +58,7 @@ class Registry:
         self.catalogue = Catalogue()
         self.operators: dict[str, Operator] = {}
         self.aliases = Aliases()
+        self.rewrites: tuple[Rewrite, ...] = ()
         self.chips = Chips()
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
@@ -87,7 +95,7 @@ class Registry:
             loaded = found.load()
             if self._manager.is_registered(loaded):
                 return
-            hardware, operators, strategies, aliases = self._offers(loaded)
+            hardware, operators, strategies, aliases, rewrites = self._offers(loaded)
             for each in operators if is_golden(loaded) else ():
                 self.operators.pop(each.name, None)  # a repo's own `add` is the one that is meant
         except (Exception, SystemExit) as error:
@@ -97,15 +105,16 @@ class Registry:
             _each(plugin, operators, partial(self._add_operator, plugin), plugin.operators)
             self._add_strategies(plugin, strategies)
             _each(plugin, aliases, partial(self._add_alias, plugin), [])
+            _each(plugin, rewrites[::-1], self._add_rewrite, [])
         self.plugins.append(plugin)
 
     def _offers(self, loaded: Any) -> list[list[Any]]:
         """What each hook returns. A module without the hook offers its operators."""
-        kinds = (Hardware, Operator, Strategy, Alias)
+        kinds = (Hardware, Operator, Strategy, Alias, Rewrite)
         if isinstance(loaded, kinds):
             return [[loaded] * isinstance(loaded, kind) for kind in kinds]
         if is_golden(loaded):
-            return [[], golden_operators(loaded), [], []]
+            return [[], golden_operators(loaded), [], [], []]
         for name in dir(loaded):
             marked = self._manager.parse_hookimpl_opts(loaded, name)
             if marked is not None and (marked.get("specname") or name) not in _HOOKS:
@@ -155,6 +164,12 @@ class Registry:
             raise PluginError(f"{alias!r} is not a tilecore.plugin.Alias")
         self.aliases.add(alias, plugin.is_built_in)
         return alias.op
+
+    def _add_rewrite(self, rewrite: Any) -> str:
+        if not isinstance(rewrite, Rewrite):
+            raise PluginError(f"{rewrite!r} is not a tilecore.plugin.Rewrite")
+        self.rewrites = (rewrite, *self.rewrites)
+        return rewrite.name
 
     def _add_strategies(self, plugin: Plugin, offers: Iterable[Any]) -> None:
         for offer in offers:

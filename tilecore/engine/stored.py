@@ -62,6 +62,8 @@ def _require_keys(
 
 def _posed(call: Mapping[str, Any], engine: "Engine") -> Problem:
     problem = engine._pose(call.get("op"), call.get("inputs"), call.get("dtype"), call.get("attrs"))
+    if problem.signature.rewrites and call.get("fingerprint") not in (None, fingerprint(problem)):
+        problem = engine._problems.as_spelled(problem)
     require_same(call.get("fingerprint"), problem)
     return problem
 
@@ -179,7 +181,13 @@ def pickled(tiling: Tiling) -> tuple[Any, ...]:
     called = origin.whole or origin.problem
     return _unpickled, (
         [Module(type(each).__module__) for each in (strategy, tiling.data)],
-        (called.signature.operator, called.inputs, called.dtype, called.signature.attrs),
+        (
+            called.signature.operator,
+            called.inputs,
+            called.dtype,
+            called.signature.attrs,
+            called.signature.rewrites,
+        ),
         fingerprint(called),
         (strategy, tiling.hw, {name: getattr(settings, name) for name in declared(type(settings))}),
         (origin.plan, origin.refusals),

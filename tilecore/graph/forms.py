@@ -37,6 +37,7 @@ from tilecore.values.shapes import Access, Shape, Shapes, check_extent, with_uni
 if TYPE_CHECKING:
     from tilecore.graph.accesses.nodes import SymbolicAccess
     from tilecore.graph.accesses.plain import NotAffine
+    from tilecore.graph.rewrites import Rewrite
 
 _WRITTEN_VIEWS = (TRANSPOSE, CROP, PAD, ELEMENT)
 _OTHER_VIEWS = (EXPAND, RESHAPE, STRIDED, CONCATENATE, POSITIONS)
@@ -56,6 +57,7 @@ class Trace:
     graph: Graph
     sizes: Sizes
     crops_on_numbers: bool = False  # traced with ints for sizes, it may have a form as written
+    rewrites: "tuple[Rewrite, ...]" = ()  # the rows that changed it
 
     def at(self, shapes: Sequence[Shape]) -> "Trace":
         """For these inputs, whose sizes keep its guards. It gathers further guards of its own."""

@@ -12,6 +12,7 @@ import numpy as np
 from tilecore.graph.forms import Trace, as_written, is_ours
 from tilecore.graph.graph import Graph
 from tilecore.graph.primitive import Spec
+from tilecore.graph.rewrites import Rewrite, rewritten
 from tilecore.graph.trace.builder import Builder, frozen
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
@@ -121,7 +122,11 @@ class Operator:
         return as_written(trace) or trace.graph, bool(trace.sizes.guards.conditions)
 
     def _traced(
-        self, specs: Sequence[Spec | None], values: Mapping[str, Any], as_numbers: bool = False
+        self,
+        specs: Sequence[Spec | None],
+        values: Mapping[str, Any],
+        table: Sequence[Rewrite] = (),
+        as_numbers: bool = False,
     ) -> Trace:
         builder = Builder(as_numbers)
         try:
@@ -129,10 +134,13 @@ class Operator:
         except TilecoreError:
             if as_numbers or not builder.sizes.known:
                 raise
-            return self._traced(specs, values, as_numbers=True)  # it may need real ints
+            return self._traced(specs, values, table, as_numbers=True)  # it may need real ints
         if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
             builder.sizes.guards.settle()  # a closure of theirs may hold a size
-        return Trace(graph, builder.sizes, builder.crops_on_numbers)
+        outputs, used = rewritten(builder, graph.outputs, table)
+        if used:
+            graph = builder.finish(outputs, self.outputs)
+        return Trace(graph, builder.sizes, builder.crops_on_numbers, used)
 
     def _trace(
         self, builder: Builder, specs: Sequence[Spec | None], values: Mapping[str, Any]

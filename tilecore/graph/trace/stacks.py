@@ -156,11 +156,14 @@ class Stack(NDArrayOperatorsMixin):
             rows = [joined(rows[at : at + size], axis) for at in range(0, len(rows), size)]
         return rows[0]
 
-    def _sharing(self, parts: Array) -> Any:
+    def _sharing(self, parts: Array, view_of: Callable[[Any], Any]) -> Any:
+        """Other parts of the same memory. As one tensor, a view of windows is still a view."""
         view = self.holding(parts)
         self._has_views = True
         if isinstance(view, Stack):
             view._has_views = True
+            if self._make != self._joined:
+                view._make = lambda: view_of(self._make())
         return view
 
     def __getitem__(self, key: Any) -> Any:
@@ -236,7 +239,7 @@ def _reshaped(x: Stack, *shape: Any) -> Any:
         raise _NotApart
     if sizes[: x.first] + sizes[stop:] != own[: x.first] + own[x.axes.stop :]:
         raise _NotApart
-    return x._sharing(x.parts.reshape(new))
+    return x._sharing(x.parts.reshape(new), lambda whole: whole.reshape(sizes))
 
 
 def _indexed(x: Stack, key: Any) -> Any:
@@ -249,7 +252,8 @@ def _indexed(x: Stack, key: Any) -> Any:
     parts = x.parts[(*as_numbers(index[x.first : x.axes.stop]), ...)]
     if not parts.size:
         raise _NotApart
-    return x._sharing(_table(parts.shape, lambda place: parts[place][(*rest, ...)]))
+    table = _table(parts.shape, lambda place: parts[place][(*rest, ...)])
+    return x._sharing(table, lambda whole: whole[key])
 
 
 def _table(shape: Shape, part: Callable[[Shape], Any]) -> Array:
