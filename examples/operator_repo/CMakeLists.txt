@@ -27,3 +27,9 @@ target_link_libraries(tiling_test PRIVATE tilers)
 enable_testing()
 add_test(NAME host_tiling COMMAND tiling_test)
 add_test(NAME simulated_kernels COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_tilings.py)
+
+# From numpy to an operator's folder, whose host and kernels then run on the emulator.
+add_test(NAME generated_operator
+  COMMAND ${PYTHON} -m tilecore generate --plugin ops/__init__.py --cases operator_cases.jsonl
+          --out ${CMAKE_CURRENT_BINARY_DIR}/ops --max-kernels 1 --verify
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Exports the tilers, builds them and runs the tests. The one argument is the build folder.
+# Builds the tilers, generates an operator, and tests both. The one argument is the build folder.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 build=${1:-$here/build}

@@ -1,6 +1,7 @@
 """Matrix products, with the elementwise work before and after them."""
 
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 from typing import TypeVar
 
 from tilecore.plugin import (
@@ -51,6 +52,7 @@ class _Matmul(Strategy[MatmulFacts, MatmulSettings, R]):
     settings = MatmulSettings
     key = (KeyField("split_k"), KeyField("resident", (0, 1, 2), bits=2))
     uses_cube = True
+    generated_settings = MappingProxyType({"split_k": 1})  # vector cores would add the slices
 
     def match(self, graph: Graph, hw: Hardware, config: MatmulSettings) -> MatmulFacts:
         return match_matmul(graph, hw, config, self.uses_cube, self.takes_views)

@@ -21,6 +21,7 @@ from tilecore.export.files import by_stem
 from tilecore.export.folder import File, write_files
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.generate import Generated, by_operator, generate
+from tilecore.export.operator.kernels import MOST_KERNELS
 from tilecore.export.operator.pipelines import folder_of, launch_files
 from tilecore.export.operator.verify import RANDOM_CALLS, Verification, verify
 from tilecore.export.pipeline import PipelineSample
@@ -34,6 +35,15 @@ def command(
     common: Common,
     out: Annotated[Path, option("--out", "DIR", "The folder for the operators' folders.")],
     data: Annotated[bool, option("--data", None, "Also write inputs and golden outputs.")] = False,
+    most_kernels: Annotated[
+        int,
+        option(
+            "--max-kernels",
+            "N",
+            f"Kernels beyond those of the cases, for each chip and dtypes ({MOST_KERNELS}).",
+            min=0,
+        ),
+    ] = MOST_KERNELS,
     verifying: Annotated[
         bool, option("--verify", None, "Build it on the emulator, and check it strictly.")
     ] = False,
@@ -50,7 +60,7 @@ def command(
     kernels = [each for each in answers if isinstance(each, Sample)]
     for samples in by_operator([*kernels, *(part for each in pipelines for part in each.parts)]):
         try:
-            operators.append(generate(engine, samples))
+            operators.append(generate(engine, samples, most_kernels))
         except TilecoreError as error:
             if common.debug or not common.is_batch:
                 raise

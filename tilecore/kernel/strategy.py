@@ -68,6 +68,7 @@ class Strategy(Generic[F, S, R]):
     last_resort: ClassVar[
         Mapping[str, Any]
     ] = {}  # settings to try once every strategy has declined
+    generated_settings: ClassVar[Mapping[str, Any]] = {}  # keep it to what `generate` can stage
 
     @property
     def family(self) -> str:

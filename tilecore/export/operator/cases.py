@@ -69,12 +69,20 @@ def unified(engine: Engine, samples: Sequence[Sample], notes: list[str]) -> list
     if op.alg_config and any(obstacle(engine, each.tiling) for each in samples):
         op = attrs.evolve(op, alg_config={})
         notes.append(f"the alg_config of {op.name} is left out, since it fails a strict audit")
+    strategies = (origin_of(each.tiling).match.strategy for each in samples)
+    op = _with_settings(op, {x.name: x.generated_settings for x in strategies})
     by_room = sorted((each.call.hw for each in samples), key=lambda hw: hw.usable_ub_bytes)
     chips = {hw.npu_arch: hw for hw in reversed(by_room)}
     return [
         attrs.evolve(x.call, op=op, hw=chips[x.call.hw.npu_arch], attrs=_attributes(x.call))
         for x in samples
     ]
+
+
+def _with_settings(op: Operator, sections: Mapping[str, Mapping[str, Any]]) -> Operator:
+    own = op.alg_config
+    added = {name: {**own.get(name, {}), **each} for name, each in sections.items() if each}
+    return attrs.evolve(op, alg_config={**own, **added})
 
 
 def _output_names(op: Operator, count: int) -> tuple[str, ...]:

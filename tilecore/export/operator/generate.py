@@ -99,21 +99,18 @@ def by_operator(samples: Iterable[Sample]) -> list[list[Sample]]:
     return list(groups.values())
 
 
-def generate(engine: Engine, samples: Sequence[Sample]) -> Generated:
+def generate(
+    engine: Engine, samples: Sequence[Sample], most_kernels: int = MOST_KERNELS
+) -> Generated:
     """The samples are of one operator, and come from `generable_sample`."""
     notes: list[str] = []
     cases = unified(engine, samples, notes)
-    with suppress(FloatsCompiledIn):
-        return _generated(engine, samples, cases, run_time_floats(cases), notes)
-    return _generated(engine, samples, cases, Floats(), notes)
-
-
-def _generated(
-    engine: Engine, samples: Sequence[Sample], cases: list[Call], floats: Floats, notes: list[str]
-) -> Generated:
     stem = stem_of(cases[0].op)
-    planner = HostPlanner(engine, widened(engine, cases, floats), floats, cpp.camel(stem))
-    planner.find_kernels(map(floats.as_traced, cases))
+    for floats in (run_time_floats(cases), Floats()):
+        planner = HostPlanner(engine, widened(engine, cases, floats), floats, cpp.camel(stem))
+        with suppress(FloatsCompiledIn):
+            planner.find_kernels(map(floats.as_traced, cases), most_kernels)
+            break
     tiler, kernels = planner.tiler([]), planner.kernels
     notes = [*notes, *_limits(tiler, kernels)]
     found = Generated(stem, {}, samples, cases, tiler, kernels, floats, tuple(notes))
@@ -126,8 +123,8 @@ def _limits(tiler: Tiler, kernels: Kernels) -> Iterator[str]:
         yield f"the host refuses some calls that {strategy} tiles, since {reason}"
     if kernels.is_cut_short:
         yield (
-            f"{name} needs more than {MOST_KERNELS} kernels for one chip and dtypes, so the host "
-            "refuses some calls; give those that you need as cases"
+            f"some calls of {name} need further kernels, so the host refuses them; give those "
+            "that you need as cases, or raise --max-kernels"
         )
     elif tiler.variants.most_rank < TOP_RANK:
         yield f"{name} has many variants, so the host refuses some calls that are unlike its cases"

@@ -20,22 +20,28 @@ from tilecore.export.samples import Call, outcome_of
 from tilecore.export.variants.search import Variants
 from tilecore.export.variants.variables import Values
 from tilecore.export.variants.variant import Turn, Variant, variant_of
+from tilecore.graph.primitive import Primitive
 from tilecore.kernel.strategy import Strategy
 from tilecore.values.arith import product
 from tilecore.values.errors import TilecoreError
 from tilecore.values.expr import Expr
 from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout
+from tilecore.values.watched import Guards, Watched
 
 TOP_RANK = 8  # the most that the vendor's operators take
 CLASS, RECORD = "StagedKernel", "TilingData"  # in a kernel's text
-MOST_KERNELS = 48  # for one choice of dtypes on one chip, beyond those of the cases
+MOST_KERNELS = 32  # for one choice of dtypes on one chip, beyond those of the cases
 _CALLS_FOR_CASES, _CALLS_FOR_VARIANT = 600, 60
 _MOST_FAILURES = 2  # of one strategy in one variant
 
 
 class FloatsCompiledIn(Exception):
     """A strategy has used the value of a float attribute, and not only handed it to a step."""
+
+
+class _NoRoom(Exception):
+    """The call needs a kernel of its own, and there are enough."""
 
 
 @attrs.define(eq=False)
@@ -71,6 +77,16 @@ def _weight(call: Call) -> tuple[bool, int]:
     return min(sizes) == 0, abs(sum(sizes) - 5000)
 
 
+def _singles(call: Call) -> list[bool]:
+    return [product(shape) == 1 for shape in call.shapes]
+
+
+def _intricacy(call: Call) -> tuple[int, int, int]:
+    """Calls with few long axes, and few kinds of shape, are the commonest."""
+    axes = max(len(shape) - shape.count(1) for shape in call.shapes)
+    return max(axes, 3), sum(_singles(call)), len({*call.shapes})
+
+
 class Kernels:
     def __init__(
         self, engine: Engine, variants: Variants, floats: Floats, chips: Sequence[Hardware]
@@ -83,6 +99,7 @@ class Kernels:
         self.is_cut_short = False
         self._failures: Counter[tuple[Variant, str]] = Counter()
         self._fits: dict[Variant, bool] = {}
+        self._shared: dict[object, list[Choice]] = {}  # by all that their staging was given
         self._shown: set[tuple[str, object]] = set()  # to hand floats on as they are
 
     def find(self, call: Call, tiling: Tiling) -> Kernel | None:
@@ -96,19 +113,18 @@ class Kernels:
             raise NotStaged(f"no tiling function can give {call.op.name} this tiling")
         (self._chosen(variant, call, tiling) or self._add(variant, call, tiling)).note(call)
 
-    def explore(self, cases: Sequence[Call], variants: Iterable[Variant]) -> None:
+    def explore(self, cases: Sequence[Call], variants: Iterable[Variant], most: int) -> None:
         """Try the calls around these cases and variants, which have one chip and dtypes."""
         rng, free = random.Random(0), self._variants.free
-        most = len(self.found) + MOST_KERNELS
+        most += len(self.found)
         starts = [rng.choice(cases) for _ in range(_CALLS_FOR_CASES)]
         uses_sizes = any(x and x.form for x in map(self._variants.find, cases))
-        calls = [at_same_ranks(rng, x, free) for x in starts[: len(starts) // 3]]
-        for variant in variants:
-            calls += [variant.example] * bool(variant.turns)
-        calls += [reshaped(rng, x, free, uses_sizes, TOP_RANK) for x in starts]
-        for variant in filter(lambda each: each.turns, variants):
-            calls += (at_same_ranks(rng, variant.example, free) for _ in range(_CALLS_FOR_VARIANT))
-        for call in calls:
+        near = [at_same_ranks(rng, x, free) for x in starts[: len(starts) // 2]]
+        far = [reshaped(rng, x, free, uses_sizes, TOP_RANK) for x in starts]
+        for call in (variant.example for variant in variants if variant.turns):
+            far += [call, *(at_same_ranks(rng, call, free) for _ in range(_CALLS_FOR_VARIANT))]
+        alike = [call for call in near if _singles(call) in map(_singles, cases)]
+        for call in dict.fromkeys([*alike, *sorted([*near, *far], key=_intricacy)]):
             self._try(free.as_requested(call), len(self.found) < most)
 
     def _try(self, call: Call, has_room: bool) -> None:
@@ -122,11 +138,11 @@ class Kernels:
             return
         if kernel := self._chosen(variant, call, tiling):
             kernel.note(call)
-        elif not has_room:
-            self.is_cut_short = True
         elif self._failures[variant, tiling.strategy] < _MOST_FAILURES:
             try:
-                self._add(variant, call, tiling).note(call)
+                self._add(variant, call, tiling, has_room).note(call)
+            except _NoRoom:
+                self.is_cut_short = True
             except NotStaged as error:
                 self._failures[variant, tiling.strategy] += 1
                 self.refusals.setdefault(tiling.strategy, str(error))
@@ -157,10 +173,19 @@ class Kernels:
                 return kernel
         return None
 
-    def _add(self, variant: Variant, call: Call, tiling: Tiling) -> Kernel:
+    def _add(self, variant: Variant, call: Call, tiling: Tiling, has_room: bool = True) -> Kernel:
         strategy, layout = origin_of(tiling).match.strategy, layout_for(tiling)
         if strategy.tabulated:
             raise NotStaged(f"the planner of {strategy.name} cannot run in a tiling function")
+        origin, turn = origin_of(tiling), turn_of(variant, strategy.name)
+        tensors = ((each.name, each.dtype) for each in tensors_of(origin.problem).values())
+        given = (strategy.name, call.hw, layout.fields, *tensors, _outline(turn and turn.facts, {}))
+        shared = self._shared.setdefault(given, [])
+        if known := next((each for each in shared if each.staged.serves(origin.plan)), None):
+            self.choices.setdefault(variant, []).append(known)
+            return known.kernel
+        if not has_room:
+            raise _NoRoom
         staged, guards = self._staged(call, tiling, self._floats.constants())
         if self._floats.fields and (strategy.name, call.dtype) not in self._shown:
             self._shown.add((strategy.name, call.dtype))
@@ -171,7 +196,8 @@ class Kernels:
         )
         if (kernel := next(same, None)) is None:
             self.found.append(kernel := Kernel(len(self.found), strategy, layout, staged))
-        self.choices.setdefault(variant, []).append(Choice(kernel, staged, guards))
+        self.choices.setdefault(variant, []).append(choice := Choice(kernel, staged, guards))
+        shared += [] if guards else [choice]
         return kernel
 
     def _require_same(self, other: Call, tiling: Tiling, staged: KernelText) -> None:
@@ -192,7 +218,7 @@ class Kernels:
         own = variant_of(self._engine, free.as_requested(call), free)
         if own is None or (turn := turn_of(own, tiling.strategy)) is None:
             raise NotStaged(f"{tiling.strategy} does not match {call.op.name} at launch")
-        known = len(own.guards.values)
+        vars(own.guards).update(vars(Guards()))  # so that it notes even what the variant knows
         with own.guards.switched(True):
             staged = kernel_text(
                 turn.strategy,
@@ -205,7 +231,25 @@ class Kernels:
                 constants=constants,
                 library=self.library,
             )
-        return staged, dict([*own.guards.values.items()][known:])
+        return staged, own.guards.values
+
+
+def _outline(value: Any, seen: dict[int, int]) -> object:
+    """Equal for facts that differ only in watched values. Unknown objects must be the same."""
+    if isinstance(value, Watched):
+        return Watched
+    if value is None or isinstance(value, str | int | float | complex):
+        return repr(value)
+    if isinstance(value, Mapping):
+        return Mapping, *((_outline(k, seen), _outline(x, seen)) for k, x in value.items())
+    if isinstance(value, tuple | list | set | frozenset):
+        return type(value), *(_outline(each, seen) for each in value)
+    if isinstance(value, Primitive) or not attrs.has(type(value)):
+        return id(value)
+    if id(value) in seen:
+        return "again", seen[id(value)]
+    seen[id(value)] = len(seen)
+    return type(value), *(_outline(getattr(value, x.name), seen) for x in attrs.fields(type(value)))
 
 
 def turn_of(variant: Variant, strategy: str) -> Turn | None:

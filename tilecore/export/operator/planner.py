@@ -18,7 +18,7 @@ from tilecore.export.request import Request
 from tilecore.export.samples import Call, Sample
 from tilecore.export.tiler import Sections, Writer
 from tilecore.export.variants.variant import Variant
-from tilecore.values.errors import InputError
+from tilecore.values.errors import InputError, Unsupported
 from tilecore.values.expr import Expr
 from tilecore.values.record import Layout
 
@@ -75,8 +75,8 @@ class HostPlanner(Writer):
         self.kernels = Kernels(engine, self._variants, floats, chips_of(self._calls))
         self.records: OperatorRecords
 
-    def find_kernels(self, cases: Iterable[Call]) -> None:
-        """Raises if one of `cases` can have none."""
+    def find_kernels(self, cases: Iterable[Call], most: int) -> None:
+        """Raises if one of `cases` can have none. `most` are added for each chip and dtypes."""
         groups: dict[object, list[Call]] = {}
         for call in self._calls:
             groups.setdefault((call.dtype, call.hw), []).append(call)
@@ -89,11 +89,11 @@ class HostPlanner(Writer):
                 self.kernels.require(sample.call, sample.tiling)
             except NotStaged as error:
                 if sample.call in required:
-                    raise
+                    raise Unsupported(str(error)) from error
                 self.kernels.refusals.setdefault(sample.tiling.strategy, str(error))
         for group, calls in groups.items():
             own = [x for x in self._variants if (x.example.dtype, x.example.hw) == group]
-            self.kernels.explore(calls, own)
+            self.kernels.explore(calls, own, most)
         self._tags = {variant: tag for tag, variant in enumerate(self.kernels.choices)}
 
     def choices(self, request: Request) -> list[str]:

@@ -1,0 +1,172 @@
+"""`tilecore generate`. A build takes seconds, so few tests make one."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilecore as tc
+from tests.emulator.support import needs_compiler
+from tests.support import ROOT
+from tilecore.export.operator.cases import generable_sample
+from tilecore.export.operator.floats import run_time_floats
+from tilecore.export.operator.generate import generate
+
+PLUGIN = '''
+import numpy as np
+import tilecore as tc
+from tilecore.plugin import Primitive
+
+twice = Primitive("twice", lambda x: x + x, takes="float", ascendc="Add(y, a, a, n)")
+
+@tc.operator(outputs=("mixed",))
+def blend(x, old=None, *, beta=0.9, mode=None):
+    """Ends in a backslash \\\\"""
+    return twice(x) * (1 - beta) if old is None else old * beta + twice(x) * (1 - beta)
+'''
+BLEND = "generate blend --plugin own.py --out ops --max-kernels 0"
+
+
+def folder_of(op, shapes, dtype="float32", hw="ascend910b", most=0, engine=None, **call):
+    engine = engine or tc.Engine()
+    sample = generable_sample(engine, engine.tile(op, shapes, dtype, hw, **call), call)
+    return generate(engine, [sample], most)
+
+
+def floats_of(function, **values):
+    engine = tc.Engine()
+    tiling = engine.tile(tc.operator(function, name="f"), [(64,)], attrs=values)
+    return run_time_floats([generable_sample(engine, tiling, {}).call])
+
+
+@needs_compiler
+def test_a_folder_serves_other_sizes_and_floats_and_refuses_the_rest(cli):
+    Path("own.py").write_text(PLUGIN)
+    cases = [
+        {"inputs": [[999], [999]], "dtype": "float16", "hw": "ascend910b"},
+        {"inputs": [[999]], "dtype": "float32", "hw": "ascend950"},
+    ]
+    Path("cases.jsonl").write_text("".join(json.dumps(x | {"op": "blend"}) + "\n" for x in cases))
+    assert cli("generate --cases cases.jsonl --plugin own.py --out ops --max-kernels 0").status == 0
+    assert 'Output("mixed")' in Path("ops/blend/op_host/blend_def.cpp").read_text()
+
+    check = "check blend --plugin own.py --source ops/blend --strict --hw ascend950 --dtype float16"
+    assert cli(f"{check} --shape 3,70001 --shape 3,70001 --attr beta=0.25").status == 0
+    for call, reason in {
+        "--shape 3,70 --shape 70": "no kernel was generated",
+        "--shape 70 --shape 70 --attr mode=2": "compiled in: attrs.mode",
+        "--shape 70": "compiled in: the dtypes",
+    }.items():
+        done = cli(f"{check} {call}")
+        assert (done.status, reason in done.err) == (2, True), done.err
+
+
+@needs_compiler
+def test_verify_passes_a_right_kernel_and_fails_a_wrong_one(cli):
+    Path("own.py").write_text(PLUGIN)
+    command = f"{BLEND} --shape 999 --verify --random 3 --json"
+    done = cli(command)
+    verified = json.loads(done.out)["verified"]
+    assert (done.status, verified["kernels"]) == (0, 1)
+    assert verified["passed"] > 1
+
+    Path("wrong.py").write_text(PLUGIN.replace("Add(y, a, a, n)", "Mul(y, a, a, n)"))
+    done = cli(command.replace("own.py", "wrong.py"))
+    assert (done.status, json.loads(done.out)["ok"]) == (1, False)
+    assert "numeric" in done.err
+
+
+def test_an_edited_file_is_kept_and_an_outdated_kernel_is_removed(cli):
+    relu = "generate relu --shape 100 --out ops --max-kernels"
+    assert cli(f"{relu} 1").status == 0
+    assert len([*Path("ops/relu/op_kernel").glob("*_key[0-9].h")]) == 2
+    assert cli(f"{relu} 0").status == 0
+    (kernel,) = Path("ops/relu/op_kernel").glob("*_key[0-9].h")
+    kernel.write_text("// mine")
+    done = cli(f"{relu} 0 --dtype float16")
+    assert (done.status, kernel.read_text()) == (2, "// mine")
+    assert "was changed" in done.err
+
+
+def test_a_folder_has_only_the_headers_that_it_includes():
+    files = folder_of("add", [(1000,)] * 2).files
+    names = {Path(each).name for each in files}
+    included = {x for text in files.values() for x in re.findall(r'#include "(.*)"', text)}
+    assert {x for x in names if x.endswith(".h")} <= {Path(each).name for each in included}
+    assert {each for each in included if Path(each).name not in names} == {
+        "kernel_operator.h",
+        "ascendc/host_api/tiling/template_argument.h",
+        "log/log.h",
+        "register/op_def_registry.h",
+        "register/op_impl_registry.h",
+        "tiling/platform/platform_ascendc.h",
+        "tiling_case_executor.h",
+        "tiling_context_faker.h",
+    }
+    assert not {"cube.h", "fold.h"} & names
+    assert files["op_kernel/add_elementwise_key0.h"].count("\n") < 150
+
+
+def test_each_strategy_gets_its_keys():
+    found = folder_of("gather", [(5000, 512), (64,)], most=5).kernels.found
+    assert {x.strategy.name: x.key for x in found} == {"gather.rows": 0, "gather.resident": 1}
+
+
+def test_a_plugins_strategy_is_generated(cli, monkeypatch):
+    (module,) = (ROOT / "examples" / "cumsum").glob("**/*cumsum/__init__.py")
+    monkeypatch.syspath_prepend(module.parents[1])
+    call = f"cumsum --shape 4,3000 --plugin {module.parent.name} --max-kernels 0"
+    done = cli(f"generate {call} --out ops --json")
+    assert (done.status, json.loads(done.out)["tiling_key"]) == (0, 0), done.err
+
+
+def test_a_deep_matmul_does_not_split_k():
+    shapes = [(16, 65536), (65536, 16)]
+    assert tc.tile("matmul", shapes, "float16", "ascend910b").config["split_k"] > 1
+    assert (
+        "TPL_AIC_ONLY"
+        in folder_of("matmul", shapes, "float16").files["op_kernel/matmul_tiling_key.h"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("flash_attention", "the planner of attention.flash searches"),
+        ("fft", "fails a strict audit"),
+        ("add --dtype int64", "no instruction computes add in int64"),
+        ("matmul --attr activation=gelu --dtype float16", "cube cores or on vector cores"),
+    ],
+)
+def test_what_cannot_be_generated_is_refused_with_the_reason(cli, call, reason):
+    done = cli(f"generate {call} --hw ascend910b --out ops")
+    assert (done.status, reason in done.err) == (2, True), done.err
+    assert not Path("ops").exists()
+
+
+def test_a_function_of_several_launches_is_refused():
+    chain = tc.operator(lambda a, b: (a @ b).max(-1) + 1, name="chain")
+    with pytest.raises(tc.TilecoreError, match="several launches"):
+        folder_of(chain, [(64, 64)] * 2)
+
+
+def test_arithmetic_on_a_float_attribute_is_left_to_the_host():
+    floats = floats_of(lambda x, *, a=2.0, b=2.0: x * (1 - a) + b / a**2 + np.float32(b))
+    assert floats.names == ("a", "b")
+    assert floats.values({"a": 4.0, "b": 8.0}) == [-3.0, 0.5, 8.0]
+
+
+def test_a_float_attribute_that_escapes_is_compiled_in():
+    assert floats_of(lambda x, *, a=2.0, b=3.0: x * math.sqrt(a) + b).names == ("b",)
+
+
+def test_a_value_that_the_function_tests_for_gets_its_own_kernel():
+    scaled = tc.operator(lambda x, *, a=1.0: x + 1 if a == 1 else x * a, name="scaled")
+    engine = tc.Engine()
+    operator = folder_of(scaled, [(64,)], engine=engine)
+    (case,) = operator.cases
+    calls = (case.with_shapes(case.shapes, attrs=type(case.attrs)({"a": a})) for a in (1.0, 2, 3))
+    assert [operator.kernel_for(engine, call)[0].key for call in calls] == [0, 1, 1]
