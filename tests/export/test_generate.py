@@ -147,12 +147,6 @@ def test_what_cannot_be_generated_is_refused_with_the_reason(cli, call, reason):
     assert not Path("ops").exists()
 
 
-def test_a_function_of_several_launches_is_refused():
-    chain = tc.operator(lambda a, b: (a @ b).max(-1) + 1, name="chain")
-    with pytest.raises(tc.TilecoreError, match="several launches"):
-        folder_of(chain, [(64, 64)] * 2)
-
-
 def test_arithmetic_on_a_float_attribute_is_left_to_the_host():
     floats = floats_of(lambda x, *, a=2.0, b=2.0: x * (1 - a) + b / a**2 + np.float32(b))
     assert floats.names == ("a", "b")

@@ -151,6 +151,8 @@ class Kernels:
         variant = self._variants.find(call)
         if not variant or len(tiling.parts) > 1 or not turn_of(variant, tiling.strategy):
             return None
+        if any(each.strategy == tiling.strategy for each in origin_of(tiling).refusals):
+            return None  # a last resort, which the host does not try
         # Its first form may have matched, and then declined these sizes.
         is_plain = bool(origin_of(tiling).problem.signature.form.accesses)
         if is_plain != bool(variant.form and variant.form.accesses):
