@@ -13,10 +13,27 @@ _HIGHEST_PRIORITIES = {
     "rowwise": 45,
     "gather": 35,
     "fft": 25,
+    "scan": 22,
+    "sort": 21,
     "view": -10,
+}
+# A plugin that takes one of these names is at fault. Any other name may have been a plugin's first.
+_RESERVED = {
+    "elementwise": "elementwise",
+    "broadcast": "single_split",
+    "reduction": "group base arg empty",
+    "matmul": "cube vector",
+    "attention": "flash vector",
+    "window": "stencil pool fir depthwise conv2d direct",
+    "rowwise": "transposed split resident streamed",
+    "gather": "resident csr rows scatter",
+    "fft": "resident four_step bluestein",
 }
 
 
 @hookimpl
 def tilecore_strategies() -> list[Family]:
-    return [Family(name, top, f"{__name__}.{name}") for name, top in _HIGHEST_PRIORITIES.items()]
+    return [
+        Family(name, top, f"{__name__}.{name}", tuple(_RESERVED.get(name, "").split()))
+        for name, top in _HIGHEST_PRIORITIES.items()
+    ]

@@ -21,6 +21,21 @@ def both_ways(x):
     return np.exp(x - x.max(-1, keepdims=True)).sum(0)
 
 
+@tc.operator
+def running_total(x):
+    return np.cumsum(np.abs(x), 0)
+
+
+@tc.operator
+def ranked(x):
+    return np.sort(x), np.argsort(x, stable=True)
+
+
+@tc.operator
+def least_three(x):
+    return np.argsort(x, stable=True)[..., :3]
+
+
 @hookimpl
 def tilecore_operators():
-    return [both_ways, inner_sums, centred_beside]
+    return [both_ways, inner_sums, centred_beside, running_total, ranked, least_three]

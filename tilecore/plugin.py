@@ -12,7 +12,9 @@ from tilecore.graph.ordering import Switches
 from tilecore.graph.primitive import Bounded, Primitive, Spec
 from tilecore.graph.reference import unit_roundoff
 from tilecore.graph.rewrites import Rewrite, Site
+from tilecore.graph.scans import SCANS
 from tilecore.graph.schedule import Program, schedule
+from tilecore.graph.sorting import ARGSORT, SORT
 from tilecore.graph.spectral import FFT
 from tilecore.graph.trace.tracer import check_shapes
 from tilecore.kernel.core import Barrier, Core
@@ -77,10 +79,13 @@ from tilecore.values.watched import at_launch
 hookimpl = pluggy.HookimplMarker("tilecore")
 
 __all__ = [
+    "ARGSORT",
     "COMBINE",
     "FFT",
     "FLOATS",
     "INTEGERS",
+    "SCANS",
+    "SORT",
     "TAKE",
     "WORTH_A_TILE",
     "Access",

@@ -90,7 +90,7 @@ def test_it_gives_what_numpy_gives(source, inputs, expected):
         ("return np.max(x, 0, y)", "float32", "argument 'out' of np.max"),
         ("return np.pad(x, 1, 'reflect', reflect_type='odd')", "float32", "'reflect_type'"),
         ("return np.where(x)", "float32", "without both"),
-        ("return x.cumsum()", "float32", ".cumsum of a tensor"),
+        ("return x.tobytes()", "float32", ".tobytes of a tensor"),
         ("return x.reshape(2, -1)", "float32", "9 elements of .3, 3. do not make"),
         ("return np.concatenate([x, x[1:]], 1)", "float32", "cannot be joined along axis 1"),
         ("return np.concatenate([x, np.ones((1, 3))])", "float32", "np.zeros_like"),

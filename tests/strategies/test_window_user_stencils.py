@@ -189,7 +189,7 @@ def kept_alias(x):
         (lambda x: np.roll(x, 1, 0), "last two axes only"),
         (lambda x: x[..., 1:] + x[..., :1], "slices of one size"),
         (lambda x: np.roll(x, 1, 2) + np.pad(x[..., 1:], [(0, 0), (0, 0), (1, 0)]), "both wrap"),
-        (lambda x: np.sort(sliding_window_view(x, 3, -1)), "np.sort cannot be traced"),
+        (lambda x: np.unique(sliding_window_view(x, 3, -1)), "np.unique"),
         (kept_alias, "constant array"),
     ],
 )

@@ -11,13 +11,10 @@ from tests.suites.cases import CASES
 HW = "ascend950"
 # These may be refused, with an error of ours. Remove a name when it tiles.
 NOT_YET = {
-    "cummin",
     "embedding_backward",
     "histogram_v2",
     "kv_cache_write",
     "moe_dispatch",
-    "moe_gate_top_k",
-    "top_k",
 }
 
 

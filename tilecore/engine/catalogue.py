@@ -19,25 +19,45 @@ class Catalogue:
     def __init__(self) -> None:
         self._loaded: dict[str, Strategy] = {}
         self._waiting: dict[Family, Callable[[], None]] = {}
+        self._giving_way: set[str] = set()
+        self._open: set[str] = set()  # families that reserve no name
         self._lock = threading.RLock()
 
-    def add(self, strategy: Any) -> str:
+    def add(self, strategy: Any, gives_way: bool = False) -> str:
+        """One that `gives_way` loses its name to any other that has it."""
         if isinstance(strategy, type) and issubclass(strategy, Strategy):
             strategy = strategy()
         _validate(strategy)
         self._load(lambda family: family.name == strategy.family)
-        if self._loaded.setdefault(strategy.name, strategy) is not strategy:
+        if strategy.name in self._giving_way:
+            self._giving_way.remove(strategy.name)
+            del self._loaded[strategy.name]
+        if self._loaded.setdefault(strategy.name, strategy) is strategy:
+            self._giving_way.update([strategy.name] * gives_way)
+        elif not gives_way:
             raise PluginError(f"the strategy name '{strategy.name}' is already in use")
         return str(strategy.name)
 
     def defer(self, family: Family, load: Callable[[], None]) -> None:
         """`load` will `add` the family's strategies."""
         self._waiting[family] = load
+        if family.reserved == ():
+            self._open.add(family.name)
 
     def named(self, name: str) -> list[Strategy]:
-        """The strategy with this name, or all of this family, by priority."""
+        """The strategy with this name, or all of this family, by priority.
+
+        A plugin that has the name of an open family keeps it for its own strategies.
+        """
         ranked = self._load(lambda family: family.name == name.partition(".")[0])
-        return [each for each in ranked if name in (each.name, each.family)]
+        found = [each for each in ranked if name in (each.name, each.family)]
+        firm = [each for each in found if each.name not in self._giving_way]
+        return firm if firm and name in self._open else found
+
+    def displaced(self, family: str) -> set[str]:
+        """The strategies of this family that its name does not stand for."""
+        meant = {each.name for each in self.named(family)}
+        return {name for name in self._giving_way if name.startswith(f"{family}.")} - meant
 
     def __iter__(self) -> Iterator[Strategy]:
         """All of them, by priority."""

@@ -22,9 +22,11 @@ class Layer:
     sections: Mapping[str, Mapping[str, Any]]
     part: int | None = None  # of a pipeline, if it is for that one alone
     cut: int | None = None  # which of a pipeline's cuts to take, from the most promising
+    apart: frozenset[str] = frozenset()  # strategies whose family's name means a plugin's
 
     def settings_for(self, strategy: Strategy) -> list[Mapping[str, Any]]:
-        names = dict.fromkeys((strategy.family, strategy.name))
+        family = strategy.name if strategy.name in self.apart else strategy.family
+        names = dict.fromkeys((family, strategy.name))
         return [self.sections[name] for name in names if name in self.sections]
 
 
@@ -46,7 +48,8 @@ def read_layer(table: Mapping[str, Any], source: str, registry: Registry) -> Lay
                     parse_settings(strategy.settings, sections[name])
     except ConfigError as error:
         raise ConfigError(f"{source}: {error}") from error
-    return Layer(tuple(name.strip().lower() for name in prefer), sections)
+    apart = frozenset(each for name in sections for each in registry.catalogue.displaced(name))
+    return Layer(tuple(name.strip().lower() for name in prefer), sections, apart=apart)
 
 
 def operator_layers(operator: Operator, hw: Hardware, registry: Registry) -> list[Layer]:

@@ -182,7 +182,9 @@ class Registry:
         def add(strategy: Any) -> str:
             if strategy.family != family.name or strategy.priority > family.priority:
                 raise PluginError(f"{strategy.name} has another name or priority than {family}")
-            return self.catalogue.add(strategy)
+            variant = strategy.name.rpartition(".")[2]
+            gives_way = family.reserved is not None and variant not in family.reserved
+            return self.catalogue.add(strategy, gives_way)
 
         try:
             _each(plugin, list(import_module(family.module).STRATEGIES), add, plugin.strategies)

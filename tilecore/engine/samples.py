@@ -11,6 +11,7 @@ from tilecore.engine.tiling import Tiling, problem_of
 from tilecore.graph.graph import Graph, Node
 from tilecore.graph.index_ranges import index_ranges
 from tilecore.graph.primitive import Spec
+from tilecore.graph.scans import SCANS
 from tilecore.graph.shifts import CROP, ELEMENT
 from tilecore.graph.structural import EXPAND, RESHAPE, STRIDED, TRANSPOSE
 from tilecore.values.dtypes import Array, is_inexact, kind_of, numpy_dtype
@@ -147,8 +148,9 @@ def random_array(rng: np.random.Generator, spec: Spec) -> Array:
 
 def sums_exactly(graph: Graph) -> bool:
     """Whether it has sums of floats, which on small integers would come out exact."""
-    sums = [node for node in graph.anchors if node.op.rounding == "sum" and is_inexact(node.dtype)]
-    return bool(sums) and all(node.op.exact for node in graph.anchors)
+    sums = [x for x in graph.anchors if x.op.rounding == "sum" or x.op is SCANS[np.add]]
+    has_floats = any(is_inexact(node.dtype) for node in sums)
+    return has_floats and all(node.op.exact for node in graph.anchors)
 
 
 def small_integers(rng: np.random.Generator, inputs: Sequence[Array]) -> list[Array]:

@@ -1,6 +1,7 @@
 """numpy's reductions, as primitives. Each takes `axes` (sorted, non-negative) and `keepdims`."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -63,16 +64,23 @@ def _fold(name: str, **rest: Any) -> Primitive:
 
 
 def _product_error(result: Array, x: Bounded, *, axes: Axes, keepdims: bool) -> Array:
-    """Relative errors add up, and partial products may leave float32's range in any order."""
+    return product_error(result, x, partial(np.sum, axis=axes, keepdims=keepdims))
+
+
+def product_error(result: Array, x: Bounded, total: Callable[[Array], Array]) -> Array:
+    """Relative errors add up, and partial products may leave float32's range in any order.
+
+    `total` adds up what belongs to the factors of each result.
+    """
     if kind_of(x.dtype) == "int":  # it wraps, but never rounds
         doubt = np.zeros(x.value.shape) if x.error is None else x.error
-        return np.where(doubt.any(axes, keepdims=keepdims), np.inf, 0.0)
+        return np.where(total(doubt) > 0, np.inf, 0.0)
     size = np.abs(x.value)
     relative = np.zeros_like(size) if x.error is None else x.error / np.maximum(size, 1e-300)
-    growth = np.expm1((relative + 2.0**-23).sum(axes, keepdims=keepdims))
+    growth = np.expm1(total(relative + 2.0**-23))
     exponents = np.log2(np.where(size > 0, size, 1))
-    rising = np.maximum(exponents, 0).sum(axes, keepdims=keepdims)
-    falling = np.minimum(exponents, 0).sum(axes, keepdims=keepdims)
+    rising = total(np.maximum(exponents, 0))
+    falling = total(np.minimum(exponents, 0))
     flushed = np.where(falling < -125, np.exp2(np.minimum(rising, 128) - 125), 0)
     error = np.abs(result) * growth + flushed
     unsure = np.isnan(error) & np.isfinite(result)  # a factor of 0 that may not be 0

@@ -15,12 +15,15 @@ from tilecore.graph.graph import Graph, Node, Number
 from tilecore.graph.maps import CAST, COMPARISONS, WHERE
 from tilecore.graph.primitive import Bounded
 from tilecore.graph.reference import MAP_ROUNDINGS, Evaluation, in_double, rounded, unit_roundoff
+from tilecore.graph.scans import SCANS
+from tilecore.graph.sorting import ARGSORT, SORT, tied
 from tilecore.graph.spectral import FFT
 from tilecore.graph.structural import MATMUL
 from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of, largest, widened
 
 _GROWING = ("add", "subtract", "multiply", "square", "power", "negative", "left_shift")
 _SUMS = ("sum", "mean", "prod")
+_RUNNING = (SCANS[np.add], SCANS[np.multiply])
 
 
 def numpy_bounds(graph: Graph, inputs: Sequence[Array]) -> list[Bounded]:
@@ -32,7 +35,7 @@ def numpy_bounds(graph: Graph, inputs: Sequence[Array]) -> list[Bounded]:
 
 def is_sum(node: Node) -> bool:
     """Whether numpy itself accumulates it."""
-    return node.op is MATMUL or (node.kind == "fold" and node.op.name in _SUMS)
+    return node.op in (MATMUL, *_RUNNING) or (node.kind == "fold" and node.op.name in _SUMS)
 
 
 def is_byte_product(node: Node) -> bool:
@@ -125,14 +128,20 @@ class _AsNumpy(Evaluation):
             sizes = [np.nan_to_num(np.abs(in_double(arg.value)), posinf=0) for arg in args]
             terms = sizes[0].size / max(result.value.size, 1)
             terms = sizes[0].shape[-1] if node.op is MATMUL else terms
+            terms = sizes[0].shape[node.params["axis"]] if node.op in _RUNNING else terms
             drift = math.expm1(min(terms * unit_roundoff(dtype), 100))
-            if node.op.name == "prod":
+            if node.op.name in ("prod", "running_prod"):
                 free = widened(dtype) != dtype  # a partial product easily leaves its range
             else:
                 magnitude = node.op.reference(*sizes, **node.params)
                 total = magnitude * (terms if node.op.name == "mean" else 1)
                 error = np.where(total > largest(dtype), np.inf, magnitude * drift)
                 result = _grown(result, error)
+        if node.op is ARGSORT and not node.params["stable"]:
+            free = tied(in_double(args[0].value), **node.params)
+        if node.op in (SORT, *SCANS.values()) and args[0].error is not None:
+            unsure = np.isinf(np.broadcast_to(args[0].error, args[0].value.shape))
+            free = free | unsure.any(node.params["axis"], keepdims=True)
         if node.op is FFT and is_inexact(source := node.operands[0].dtype):
             result = rounded(result, source, MAP_ROUNDINGS)  # numpy holds its 1 / n in that dtype
         if node.kind == "fold" and args[0].error is not None:

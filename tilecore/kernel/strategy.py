@@ -136,9 +136,11 @@ class Strategy(Generic[F, S, R]):
 class Family:
     """The `STRATEGIES` of a module that is imported only when their turn comes.
 
-    They all belong to the family `name`, and none has a higher `priority`.
+    They all belong to the family `name`, and none has a higher `priority`. If `reserved` is given,
+    only the variants in it keep their names when another plugin has them too.
     """
 
     name: str
     priority: int
     module: str
+    reserved: tuple[str, ...] | None = None

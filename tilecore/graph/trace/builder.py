@@ -20,11 +20,13 @@ from tilecore.graph.graph import (
 from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.primitive import Primitive
-from tilecore.graph.shifts import FULL_LIKE
+from tilecore.graph.shifts import CROP, FULL_LIKE
 from tilecore.graph.size import term_of
 from tilecore.graph.sizes import Sizes, example_of, with_terms
-from tilecore.graph.structural import EXPAND
+from tilecore.graph.sorting import ARGSORT, SORT
+from tilecore.graph.structural import EXPAND, STRIDED
 from tilecore.graph.trace.promotion import operand_dtype, with_constants_in
+from tilecore.graph.trace.sorting import narrowed
 from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError, LimitError, calling_line
@@ -75,6 +77,9 @@ class Builder:
         squares = op is MAPS[np.power] and args[1] == 2 and type(args[1]) is int
         if squares and isinstance(args[0], Node) and args[0].dtype != "bool":
             return self.add(MAPS[np.multiply], (args[0], args[0]), {})
+        is_slice_of_sort = op in (STRIDED, CROP) and getattr(args[0], "op", None) in (SORT, ARGSORT)
+        if is_slice_of_sort and (shorter := narrowed(self, op, args[0], params)):  # type: ignore[arg-type]
+            return shorter
         spelt = (arg if isinstance(arg, Node) else repr(arg) for arg in args)
         key = (op, *spelt, exact_key(params, self._identity))
         if key not in self._known:

@@ -10,7 +10,7 @@ import numpy as np
 from tilecore.graph.indexing import TAKE, check_indices
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.size import as_numbers
-from tilecore.graph.trace import constants, slices, views
+from tilecore.graph.trace import constants, slices, sorting, views
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.arith import product
 from tilecore.values.dtypes import kind_of
@@ -98,6 +98,8 @@ def along_axis(x: Any, indices: Any, axis: Any) -> Places:
 
 
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if (values := sorting.in_own_order(arr, indices, axis)) is not None:
+        return values
     return along_axis(arr, indices, axis).read()
 
 
@@ -110,6 +112,8 @@ def take(a: "Tracer", indices: Any, axis: Any = None, *, mode: str = "raise") ->
         indices = in_mode(indices, int(product(a.shape[start:stop])), mode)
     if slices.is_whole(indices):
         return np.copy((a.ravel() if axis is None else a)[*[slice(None)] * start, indices])
+    if stop == start + 1 and (span := sorting.as_slice(a, indices, start)):
+        return np.copy(a[*[slice(None)] * start, span])
     return TAKE(a, indices, start=start, stop=stop)
 
 

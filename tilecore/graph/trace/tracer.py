@@ -21,6 +21,8 @@ from tilecore.graph.trace import (
     formulas,
     index_arrays,
     products,
+    scans,
+    sorting,
     spellings,
     stacks,
     views,
@@ -147,6 +149,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             return _with_tensors(self, name, products.ufunc_outer(ufunc), *args, **options)
         if method == "__call__" and ufunc in _UFUNCS:
             return _with_tensors(self, name, _UFUNCS[ufunc], *args, **options)
+        if method == "accumulate" and ufunc in scans.ACCUMULATING:
+            return spelled(name, partial(scans.accumulate, ufunc))(*args, **options)
         if method != "__call__" or not (ufunc in MAPS or ufunc is np.matmul):
             untraceable(name)
         (target,) = options.pop("out", (None,))
@@ -289,6 +293,7 @@ def check_shapes(rule: Callable[..., None], *inputs: Any) -> None:
 # What is both a function of numpy and a method of its arrays.
 _SHARED: dict[str, Callable[..., Any]] = {
     **{name: spellings.fold(name) for name in FOLDS},
+    **scans.METHODS,
     "var": spellings.variance,
     "std": spellings.deviation,
     "round": spellings.rounded,
@@ -306,12 +311,15 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "trace": formulas.trace,
     "view": bits.view,
     "copy": lambda x: x.__copy__(),
+    **sorting.METHODS,
     "conj": lambda x: np.conjugate(x) if x.dtype.kind == "c" else x,
     "flatten": views.flatten,
     "transpose": lambda x, *axes: views.transpose(x, axes[0] if len(axes) == 1 else axes or None),
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): spelling for name, spelling in _SHARED.items()},
+    **scans.FUNCTIONS,
+    **sorting.FUNCTIONS,
     np.amax: _SHARED["max"],
     np.amin: _SHARED["min"],
     np.around: spellings.rounded,
