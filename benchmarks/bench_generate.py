@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tilecore as tc
 from benchmarks.harness import Figure, side_by_side
-from tilecore.emulator.compiler import INCLUDE, compiler
+from tilecore.emulator.compiler import INCLUDE, compiler, needed_compiler
 from tilecore.export.folder import write_files
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.generate import Generated, generate
@@ -87,6 +87,6 @@ def _host_time(operator: Generated, tiling: tc.Tiling, folder: Path) -> float:
         (folder / name).parent.mkdir(parents=True)
         (folder / name).touch()
     includes = [f"-I{each}" for each in (INCLUDE, folder, folder / "op_host")]
-    command = [*map(str, [compiler(), main]), "-std=c++17", "-O2", "-w", *includes, "-o", program]
+    command = [*needed_compiler(), main, "-std=c++17", "-O2", "-w", *includes, "-o", program]
     subprocess.run(command, check=True)
     return float(subprocess.run([program], capture_output=True, check=True).stdout)

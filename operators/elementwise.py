@@ -99,7 +99,8 @@ def cast(x: Array, *, to: str) -> Any:
 @operator(dtypes=_REAL, example=[(1024, 4096), (1, 4096), (1, 4096)])
 def addcmul(x: Array, t1: Array, t2: Array, *, value: float = 1) -> Any:
     """x + t1 * t2 * value"""
-    return x + t1 * t2 * (int(value) if float(value).is_integer() and abs(value) < 2**63 else value)
+    is_whole = t1.dtype.kind in "iu" and float(value).is_integer() and abs(value) < 2**63
+    return x + t1 * t2 * (int(value) if is_whole else value)
 
 
 @operator(example=[(1, 4096)], example_attrs={"shape": (1024, 4096)})

@@ -97,7 +97,9 @@ def _attributes(call: Call) -> FrozenMap[object]:
     """A whole number for a float attribute is that float."""
     is_float = all(is_inexact(dtype) for dtype in call.dtype if dtype)
     whole = (x for x, value in call.attrs.items() if is_float and type(value) is int)
-    floats = {x: float(call.attrs[x]) for x in whole if type(call.op.defaults.get(x)) is float}
+    declared = getattr(call.op.function, "__annotations__", {})
+    kinds = {x: (type(call.op.defaults.get(x)), declared.get(x)) for x in whole}
+    floats = {x: float(call.attrs[x]) for x in kinds if float in kinds[x]}
     return FrozenMap(call.attrs | floats)
 
 

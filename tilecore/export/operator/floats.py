@@ -13,6 +13,7 @@ from itertools import product
 from typing import Any
 
 import attrs
+import numpy as np
 
 from tilecore.export import cpp
 from tilecore.export.samples import Call
@@ -130,7 +131,10 @@ class Floats:
     def constants(self, second: bool = False) -> dict[float, str]:
         """The field for each number of a graph that was traced with the stand-ins."""
         numbers = (self._other_log if second else self._log).numbers
-        return {value: self.fields[x] for value, x in numbers.items() if x in self.fields}
+        fixed = self._log.numbers.keys() & self._other_log.numbers.keys()  # such as a - a
+        return {
+            n: self.fields[x] for n, x in numbers.items() if x in self.fields and n not in fixed
+        }
 
     def as_traced(self, call: Call) -> Call:
         """The call that the host hands to the planners."""
@@ -151,8 +155,9 @@ class Floats:
 
     def values(self, given: Numbers) -> list[float]:
         """Of the fields. CANN hands over attributes as float32."""
-        rounded = {name: float32(given[name]) for name in self.names}
-        return [float32(each.value(rounded)) for each in self.fields]
+        rounded = {name: np.float64(float32(given[name])) for name in self.names}
+        with np.errstate(all="ignore"):
+            return [float32(float(each.value(rounded))) for each in self.fields]
 
     def serve(self, call: Call) -> bool:
         """Whether the fields and conditions so far are all that this call's graph needs."""

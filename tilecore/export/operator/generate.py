@@ -56,8 +56,8 @@ _TEMPLATES = {
     "entry.cpp": "op_kernel/{}.cpp",
     "tiling_data.h": "op_kernel/{}_tiling_data.h",
     "tiling_key.h": "op_kernel/{}_tiling_key.h",
-    "test.cpp": "tests/ut/op_host/test_{}_tiling.cpp",
 }
+_ARCH_FOLDERS = {2201: "arch22", 3510: "arch35"}  # the harness fakes the chip that it is built for
 _MOST_TESTS = 32
 
 
@@ -179,13 +179,12 @@ class _Files:
             "attributes": list(attributes_of(request, operator.cases)),
             "floats": operator.floats,
             "chips": chips,
-            "configs": [each for arch in chips for each in CONFIGS[arch]],
+            "configs": {each: _ARCH_FOLDERS[arch] for arch in chips for each in CONFIGS[arch]},
             "kernels": kernels,
             "key_bits": max(1, (len(kernels) - 1).bit_length()),
             "record_names": dict.fromkeys(each["record"] for each in kernels),
             "choice": cpp.text_of(request.function(*head, self._planner.choices(request))),
             "dtype_rules": cpp.text_of(cpp.indented(self._dtype_rules())),
-            "tests": list(self._tests()),
             "staged": NAMESPACE,
             "includes": INCLUDES,
             "RECORD": RECORD,
@@ -195,6 +194,9 @@ class _Files:
         files = {y.format(stem): render(f"{x}.j2").render(values) for x, y in _TEMPLATES.items()}
         for each in kernels:
             files[f"op_kernel/{each['file']}"] = render("kernel.h.j2").render(values, kernel=each)
+        for arch in chips:
+            path = f"tests/ut/op_host/{_ARCH_FOLDERS[arch]}/test_{stem}_tiling.cpp"
+            files[path] = render("test.cpp.j2").render(values, tests=self._tests(arch))
         for name, text in headers_of(operator.kernels.library).items():
             files[f"op_kernel/tiles/{name}"] = text
         return files | {"op_host/tilecore_runtime.h": _runtime(f"{stem}_host")}
@@ -245,16 +247,16 @@ class _Files:
             listed = ", ".join(f"ge::{vendor_dtype(str(each))}" for each in dtypes)
             yield from cpp.guarded(test, f"return {{{{{listed}}}}};")
 
-    def _tests(self) -> Iterator[dict[str, Any]]:
+    def _tests(self, arch: int) -> Iterator[dict[str, Any]]:
         operator = self._operator
-        for name, call in zip(case_names(operator.samples[:_MOST_TESTS]), operator.cases):
+        named = zip(case_names(operator.samples), operator.cases)
+        for name, call in [each for each in named if each[1].hw.npu_arch == arch][:_MOST_TESTS]:
             kernel, tiling = operator.kernel_for(self._engine, call)
             assert kernel is not None
             floats, hw = operator.floats.values(call.attrs), call.hw
             yield {
                 "name": cpp.identifier(name.replace("-", "_minus_")).strip("_"),
                 "call": call,
-                "chip": CONFIGS[hw.npu_arch][0],
                 "inputs": [(x, d) for x, d in zip(call.inputs, call.dtype) if x is not None],
                 "outputs": [*zip(tiling.outputs, _output_dtypes(_traced(tiling)))],
                 "cores": hw.cube_cores if kernel.strategy.uses_cube else hw.vector_cores,
