@@ -6,12 +6,15 @@ from pkgutil import iter_modules
 
 from tilecore.operators import spelled_attention, spelled_windows
 from tilecore.operators.vendor_names import ALIASES
-from tilecore.plugin import Alias, Operator, Rewrite, hookimpl
+from tilecore.plugin import Alias, Library, Operator, Rewrite, hookimpl
 
 
 @hookimpl
-def tilecore_operators() -> Iterator[Operator]:
+def tilecore_operators() -> Iterator[Operator | Library]:
     for family in iter_modules(__path__):
+        if family.ispkg:
+            yield Library(f"{__name__}.{family.name}")
+            continue
         module = import_module(f"{__name__}.{family.name}")
         for member in vars(module).values():
             if isinstance(member, Operator) and member.function.__module__ == module.__name__:

@@ -74,6 +74,25 @@ def refusing(reason: str) -> Callable[[TableCall], TableCall]:
     return adapt
 
 
+def without(*names: str) -> Callable[[TableCall], TableCall]:
+    """For attributes that change nothing at any value, such as the count of the inputs."""
+    return lambda call: _taking(call, *names)[0]
+
+
+def naming_dtype(attribute: str) -> Callable[[TableCall], TableCall]:
+    """For an attribute that gives the first output's dtype, by its number or not at all."""
+
+    def adapt(call: TableCall) -> TableCall:
+        given = (call.attrs or {}).get(attribute, call.output_dtype)
+        if type(given) is int and given not in _GE_DTYPES:
+            raise Decline(
+                f"tilecore has no dtype for {call.output_dtype or f'{attribute} {given}'}"
+            )
+        return call if given is None else _with(call, **{attribute: _GE_DTYPES.get(given, given)})
+
+    return adapt
+
+
 def _foldings(shape: Shape, output: Shape | None) -> list[dict[str, Any]]:
     """Each choice of axes that gives this output. Choices that differ in axes of size 1 are one."""
     found: dict[tuple[int, ...], dict[str, Any]] = {}
@@ -166,11 +185,7 @@ def add_rms_norm(call: TableCall) -> TableCall:
     return call
 
 
-def cast(call: TableCall) -> TableCall:
-    to = (call.attrs or {}).get("to", call.output_dtype)
-    if type(to) is int and to not in _GE_DTYPES:
-        raise Decline(f"tilecore has no dtype for {call.output_dtype or f'dst_type {to}'}")
-    return call if to is None else _with(call, to=_GE_DTYPES.get(to, to))
+cast = naming_dtype("to")
 
 
 def broadcast_to(call: TableCall) -> TableCall:

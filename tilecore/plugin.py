@@ -7,7 +7,7 @@ from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.indexing import TAKE, check_indices
 from tilecore.graph.lowering import on_chip
-from tilecore.graph.operator import Operator, operator
+from tilecore.graph.operator import Library, Operator, operator
 from tilecore.graph.ordering import Switches
 from tilecore.graph.primitive import Bounded, Primitive, Spec
 from tilecore.graph.reference import unit_roundoff
@@ -105,6 +105,7 @@ __all__ = [
     "InputError",
     "KeyField",
     "Layout",
+    "Library",
     "Node",
     "Operator",
     "Plan",

@@ -1,7 +1,7 @@
 """A table's row as a case: the vendor's names become ours, and nothing is guessed or ignored."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -59,7 +59,19 @@ class Row:
         if "op" not in cells and "op" not in defaults.call:
             raise InputError("the row names no operator")
         name = tidy(cells.get("op") or defaults.call["op"])
-        operator, alias = _operator(name, engine)
+        meanings = _meanings(name, engine)
+        case, is_whole = self._case(name, *next(meanings), engine, defaults)
+        # A library may have the same operator with the outputs that the first one lacks.
+        for operator, alias in () if is_whole else meanings:
+            with suppress(Unsupported):
+                return self._case(name, operator, alias, engine, defaults)[0]
+        return case
+
+    def _case(
+        self, name: str, operator: Operator, alias: Alias, engine: Engine, defaults: Defaults
+    ) -> tuple[Case, bool]:
+        """The row as a call of this operator, and whether that has all of the row's outputs."""
+        cells = {column: text for column, text in self.cells.items() if text}
         if self.kind == "own" and name.lower() == operator.name.lower():
             alias = attrs.evolve(alias, inputs=(), defaults={})
         call, outputs = self._call(name, operator, alias)
@@ -83,9 +95,9 @@ class Row:
             )
         first = Tensor(call.output, call.output_dtype)
         stated = [first, *outputs[1:]] if outputs or first != Tensor(None) else []
-        if stated or self.kind != "own":
-            notes += tuple(output_notes(operator.name, _our_outputs(case, engine), stated))
-        return case.with_caveats(notes)
+        ours = _our_outputs(case, engine) if stated or self.kind != "own" else []
+        notes += tuple(output_notes(operator.name, ours, stated))
+        return case.with_caveats(notes), len(ours) >= len([each for each in stated if each])
 
     def _call(self, name: str, operator: Operator, alias: Alias) -> tuple[TableCall, Tensors]:
         """The call with its inputs in our order, and all of the table's outputs."""
@@ -131,14 +143,23 @@ class Row:
         }
 
 
-def _operator(name: str, engine: Engine) -> tuple[Operator, Alias]:
-    operators = engine._registry.operators
-    found = [each for each in engine._registry.aliases.matching(name) if each.op in operators]
+def _meanings(name: str, engine: Engine) -> Iterator[tuple[Operator, Alias]]:
+    """The operator that a table means by a name, and then the libraries' one, if they have it."""
+    registry = engine._registry
+    operators = registry.operators
+    found = [each for each in registry.aliases.matching(name) if each.op in operators]
     if name in operators:
         found = [*(each for each in found if each.op == name), Alias(name)]
-    if not found:
+    if found:
+        yield operators[found[0].op], found[0]
+        if registry.aliases.is_users(found[0].op):
+            return
+    known = registry.libraries.operators
+    others = (each for each in registry.libraries.aliases.matching(name) if each.op in known)
+    if (alias := next(others, None)) and alias.op not in operators:
+        yield known[alias.op], alias
+    elif not found:
         raise Unsupported(f"tilecore has no operator {brief(name)}")
-    return operators[found[0].op], found[0]
 
 
 def _in_our_order(inputs: Tensors, operator: Operator, alias: Alias) -> Tensors:

@@ -14,12 +14,16 @@ from tilecore.values.frozen import plain
 
 def command(
     name: Annotated[str | None, typer.Argument(help="Show this one in full.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List the libraries' operators too, which tables name.")
+    ] = False,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """List the operators, with their inputs and attributes."""
     registry = recipe_for(plugin).engine()._registry
-    chosen = registry.operators.values() if name is None else [registry.operator(name)]
+    listed = registry.all_operators if everything else registry.operators
+    chosen = listed.values() if name is None else [registry.operator(name)]
     items = [_described(operator) for operator in chosen]
     if name is None or as_json:
         header = ("name", "inputs; attributes", "meaning")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pluggy
 
-from tilecore.graph.operator import Operator
+from tilecore.graph.operator import Library, Operator
 from tilecore.graph.rewrites import Rewrite
 from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias
@@ -23,8 +23,8 @@ def tilecore_strategies() -> Iterable[Strategy | Family]:
 
 
 @hookspec
-def tilecore_operators() -> Iterable[Operator]:
-    """Functions decorated with `tilecore.operator`."""
+def tilecore_operators() -> Iterable[Operator | Library]:
+    """Functions decorated with `tilecore.operator`, or libraries of them, imported on demand."""
     return ()
 
 

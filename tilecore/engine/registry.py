@@ -14,7 +14,8 @@ from tilecore.engine.catalogue import Catalogue
 from tilecore.engine.chips import Chips
 from tilecore.engine.discovery import Found, discover
 from tilecore.engine.golden import golden_operators, is_golden
-from tilecore.graph.operator import Operator
+from tilecore.engine.libraries import Libraries
+from tilecore.graph.operator import Library, Operator
 from tilecore.graph.rewrites import Rewrite
 from tilecore.kernel.strategy import Family, Strategy
 from tilecore.values.alias import Alias, Aliases
@@ -59,6 +60,7 @@ class Registry:
         self.operators: dict[str, Operator] = {}
         self.aliases = Aliases()
         self.rewrites: tuple[Rewrite, ...] = ()
+        self.libraries = Libraries()
         self.chips = Chips()
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
@@ -75,10 +77,17 @@ class Registry:
             return op
         if not isinstance(op, str):
             raise InputError(f"an operator is a name or an @tilecore.operator, not {op!r}")
-        found = self.operators.get(op) or self.operators.get(op.strip().lower())
+        found = _named(self.operators, op) or _named(self.libraries.operators, op)
         if found is None:
-            raise InputError("; ".join([unknown("operator", op, self.operators), *self.problems]))
+            raise InputError(
+                "; ".join([unknown("operator", op, self.all_operators), *self.problems])
+            )
         return found
+
+    @property
+    def all_operators(self) -> dict[str, Operator]:
+        """With those of the libraries, which this imports."""
+        return self.libraries.operators | self.operators
 
     @property
     def strategies(self) -> dict[str, Strategy]:
@@ -102,7 +111,7 @@ class Registry:
             plugin.errors.append(_in_words(error))
         else:
             self._add_chips(plugin, hardware)
-            _each(plugin, operators, partial(self._add_operator, plugin), plugin.operators)
+            self._add_operators(plugin, operators)
             self._add_strategies(plugin, strategies)
             _each(plugin, aliases, partial(self._add_alias, plugin), [])
             _each(plugin, rewrites[::-1], self._add_rewrite, [])
@@ -151,6 +160,13 @@ class Registry:
                 return
             specs = waiting
 
+    def _add_operators(self, plugin: Plugin, offers: Iterable[Any]) -> None:
+        for offer in offers:
+            if isinstance(offer, Library):
+                self.libraries.defer(offer, lambda error: plugin.errors.append(_in_words(error)))
+            else:
+                _each(plugin, [offer], partial(self._add_operator, plugin), plugin.operators)
+
     def _add_operator(self, plugin: Plugin, operator: Any) -> str:
         if not isinstance(operator, Operator):
             raise PluginError(f"{operator!r} is not decorated with @tilecore.operator")
@@ -190,6 +206,10 @@ class Registry:
             _each(plugin, list(import_module(family.module).STRATEGIES), add, plugin.strategies)
         except (Exception, SystemExit) as error:
             plugin.errors.append(_in_words(error))
+
+
+def _named(operators: dict[str, Operator], name: str) -> Operator | None:
+    return operators.get(name) or operators.get(name.strip().lower())
 
 
 def _each(plugin: Plugin, items: list[Any], add: Callable[[Any], str], names: list[str]) -> None:

@@ -182,6 +182,16 @@ class Operator:
         return builder.finish([each.node for each in results], self.outputs)
 
 
+@attrs.frozen
+class Library:
+    """The `OPERATORS` and `ALIASES` of a module that is imported only when a name is not found.
+
+    Its names give way to all others, so a library can grow without breaking a plugin.
+    """
+
+    module: str
+
+
 @overload
 def operator(function: Callable[..., Any], /) -> Operator: ...
 

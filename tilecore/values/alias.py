@@ -69,6 +69,13 @@ class Aliases:
                 raise PluginError(f"the name '{name}' already stands for another operator")
             table[squashed(name)] = alias
 
+    def fall_back_on(self, others: "Aliases") -> None:
+        """Take their built-in names, where these are still free."""
+        self._built_in = others._built_in | self._built_in
+
+    def is_users(self, op: str) -> bool:
+        return squashed(op) in self._users
+
     def matching(self, name: str) -> Iterator[Alias]:
         """What a table may mean by a name, the best first."""
         keys = [name]
