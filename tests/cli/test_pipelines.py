@@ -15,6 +15,10 @@ import tilecore as tc
 def both_ways(x):
     y = x - x.max(-1, keepdims=True)
     return y.sum(0)
+
+@tc.operator(example=[(6, 4)], dtypes=["float32"])
+def refolded(x):
+    return x.T.reshape(x.shape) + x
 """
 needs_compiler = pytest.mark.skipif(not compiler(), reason="there is no C++ compiler")
 
@@ -76,10 +80,8 @@ def test_the_exported_header_agrees_with_python(ours):
 
 @needs_compiler
 def test_a_generated_pipeline_is_a_source(ours):
-    assert ours("generate both_ways --out ops").status == 0
-    Path("t.json").write_text(
-        ours("tile both_ways --shape 70,33 --source ops/both_ways --json").out
-    )
+    assert ours("generate refolded --out ops").status == 0
+    Path("t.json").write_text(ours("tile refolded --source ops/refolded --json").out)
     parts = json.loads(Path("t.json").read_text())["parts"]
     assert [part["strategy"] for part in parts] == ["source"] * 2
     assert ours("check --tiling t.json --strict").status == 0

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tilecore.engine import cutting
+from tilecore.engine import cutting, execution
+from tilecore.engine.tiling import problem_of
 from tilecore.engine.workspace import Slot, misplaced, placed
 from tilecore.plugin import Primitive
 from tilecore.values import limits
@@ -115,6 +116,12 @@ def test_workspace_is_reused(engine):
     assert len(tiling.parts) == 12 and tiling.workspace_bytes < 3 * 256 * 256 * 4
 
 
+def test_the_turns_of_a_loop_get_what_each_would_alone(engine):
+    for part in engine.tile(balanced, [(300, 5000)]).parts:
+        alone = engine.tile(problem_of(part).signature.operator, part.inputs, part.dtype)
+        assert alone == part
+
+
 def test_slots_that_live_together_never_overlap():
     rng = np.random.default_rng(0)
     for _ in range(50):
@@ -133,7 +140,6 @@ def test_new_shapes_need_no_search_and_no_call_changes_the_next(engine, pipeline
 def test_check_compares_each_part_where_the_whole_has_no_useful_bound(engine, monkeypatch):
     tiling = engine.tile(balanced, [(9, 7)], attrs={"turns": 12})
     assert tc.check(tiling).ok
-    from tilecore.engine import execution
 
     def slightly_off(part, *args, real=execution.outputs_of, **options):
         scale = np.float32(1.01 if part is tiling.parts[-2] else 1)

@@ -1,6 +1,6 @@
 """Tiling a call that no one strategy serves, as several launches."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -9,7 +9,7 @@ import attrs
 from tilecore.cost.roofline import launch_us
 from tilecore.engine.pipeline import Launches, Pipeline
 from tilecore.engine.problem import Problem
-from tilecore.engine.selection import Request, Selector, Unserved, refusal_of
+from tilecore.engine.selection import Contender, Match, Request, Selector, Unserved, refusal_of
 from tilecore.engine.steps import Step, sizes_of, step_of
 from tilecore.engine.tiling import Origin, Tiling, origin_by, origin_of, tiling_from
 from tilecore.graph.graph import Node
@@ -17,6 +17,7 @@ from tilecore.graph.parts.partition import Cores, Cut, Stuck, cuts_of
 from tilecore.graph.parts.whole import Part, Whole
 from tilecore.values import expr
 from tilecore.values.errors import ConfigError, HardwareError, LimitError, NoTilingError
+from tilecore.values.hardware import Hardware
 from tilecore.values.settings import keys_of
 from tilecore.values.shapes import Shape
 
@@ -79,23 +80,31 @@ class Cutter:
     def _planned(
         self, cuts: Cuts, problem: Problem, request: Request, why: Unserved
     ) -> Iterator[Pipeline]:
-        sizes, selector = sizes_of(problem.present), self._selector
+        sizes = sizes_of(problem.present)
         asked = [each.cut for each in request.entries if each.cut is not None][-1:]
         ranked = enumerate(cuts.best_first(sizes, request))
         for rank, steps in sorted(ranked, key=lambda pair: pair[0] not in asked):
             try:
-                origins = [
-                    selector.served(
-                        origin_by, step.posed(selector.problems, sizes), request._replace(part=at)
-                    )
-                    for at, step in enumerate(steps)
-                ]
+                origins = list(self._origins(steps, sizes, request))
             except NoTilingError:
                 continue
             tilings = tuple(tiling_from(attrs.evolve(x, whole=problem)) for x in origins)
             _require_settings(tilings, request)
             cut = tuple(step.part for step in steps)
             yield Pipeline(Launches(problem, cuts.whole, cut, tilings, why.refusals, rank))
+
+    def _origins(
+        self, steps: Sequence[Step], sizes: Sequence[int], request: Request
+    ) -> Iterator[Origin]:
+        """The turns of a loop share one plan, unless some part has settings of its own."""
+        shares = all(each.part is None for each in request.entries)
+        planned: dict[Hashable, Origin] = {}
+        for index, step in enumerate(steps):
+            posed = step.posed(self._selector.problems, sizes)
+            key = (step.work, posed.inputs) if shares else index
+            attempt = partial(_like, planned[key]) if key in planned else origin_by
+            planned[key] = self._selector.served(attempt, posed, request._replace(part=index))
+            yield planned[key]
 
     def _searched(self, problem: Problem, request: Request, why: Unserved) -> Cuts:
         whole = Whole(problem.signature.form.trace, problem.present)
@@ -128,6 +137,15 @@ class Cutter:
         except Unserved as error:
             raise refusal_of(problem, request.hw, error.refusals, part.writes[-1]) from None
         raise why
+
+
+def _like(twin: Origin, problem: Problem, hw: Hardware, contenders: Iterable[Contender]) -> Origin:
+    """With the plan of a part that does the same work on the same shapes."""
+    if problem.signature.form.is_plain == twin.problem.signature.form.is_plain:
+        for each in contenders:
+            if each.strategy is twin.match.strategy and isinstance(each.outcome, Match):
+                return Origin(problem, each.outcome, twin.plan, twin.refusals)
+    return origin_by(problem, hw, contenders)
 
 
 def _repeats_products(problem: Problem) -> bool:

@@ -1,6 +1,6 @@
 """Calling a part of a function, for any sizes of the function's inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -29,6 +29,10 @@ class Step:
         shapes = [tuple(islice(values, node.rank)) for node in self.part.reads]
         given = dict(zip(self.operator.defaults, values))
         return problems.pose(self.operator, shapes, self._dtypes, given)
+
+    @cached_property
+    def work(self) -> Hashable:
+        return self._dtypes, self.whole.work(self.part)
 
     @cached_property
     def _dtypes(self) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ def as_shape(given: Any) -> Shape:
     extent = 1
     for size in shape:
         if type(size) is not int:
-            if isinstance(size, list | tuple) or getattr(size, "ndim", 0):
+            if isinstance(size, list | tuple) or getattr(size, "shape", None):
                 raise InputError(
                     f"{brief(given)} is a list of tensors, not one shape; an operator takes a "
                     "fixed number of tensors, so give each its own parameter"

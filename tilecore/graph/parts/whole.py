@@ -130,15 +130,18 @@ class Whole:
 
     def key(self, part: Part) -> Hashable:
         """Equal for parts that do the same work on other tensors, as the turns of a loop do."""
+        return *((self.shapes[node], part.dtype(node)) for node in part.reads), self.work(part)
+
+    def work(self, part: Part) -> Hashable:
+        """Its steps, whatever it reads."""
         places = {node: place for place, node in enumerate(part.reads + part.body)}
 
         def step(node: Node) -> Hashable:
             args = (places[arg] if isinstance(arg, Node) else repr(arg) for arg in node.args)
             return node.op, *args, exact_key(node.params, id)
 
-        reads = tuple((self.shapes[node], part.dtype(node)) for node in part.reads)
         writes = tuple((places[node], part.dtype(node)) for node in part.writes)
-        return reads, writes, *map(step, part.body)
+        return writes, *map(step, part.body)
 
     def worth_widening(self, parts: Sequence[Part], barred: Collection[Node]) -> frozenset[Node]:
         """The values between parts that one kernel would not have rounded, and that can stay so."""
