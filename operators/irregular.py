@@ -7,6 +7,7 @@ import numpy as np
 from tilecore.plugin import (
     FLOATS,
     INTEGERS,
+    SCATTER_ADD,
     TAKE,
     Array,
     InputError,
@@ -35,26 +36,6 @@ def _common_dtype(data: str, other: str, *indices: str) -> str:
 def _any_rows(rng: "np.random.Generator", table: Spec, indices: Spec) -> Array | None:
     assert TAKE.sample is not None
     return TAKE.sample(rng, table, indices, start=0, stop=1)[1]
-
-
-def _scatter_shape(base: Shape, indices: Shape, updates: Shape) -> Shape:
-    if not base:
-        raise InputError("the base is a scalar, which has no rows")
-    if updates != indices + base[1:]:
-        raise InputError(
-            f"updates must be {list(indices + base[1:])}, one row of the base {list(base)} "
-            f"for each of the indices {list(indices)}, not {list(updates)}"
-        )
-    if not base[0] and product(indices):
-        raise InputError(f"no index is in range: the base {list(base)} has no rows")
-    return base
-
-
-def _scatter_add(base: Array, indices: Array, updates: Array) -> Array:
-    check_indices(indices, len(base), "the base")
-    result = np.array(base)
-    np.add.at(result, indices, updates)
-    return result
 
 
 def _csr_shape(values: Shape, columns: Shape, offsets: Shape, dense: Shape) -> Shape:
@@ -100,15 +81,6 @@ def _csr_sample(
     return [None, _any_rows(rng, dense, columns), ends]
 
 
-SCATTER_ADD = Primitive(
-    "scatter_add",
-    _scatter_add,
-    _scatter_shape,
-    lambda base, indices, updates: _common_dtype(base, updates, indices),
-    exact=True,
-    reads_all=True,
-    sample=lambda rng, base, indices, updates: [None, _any_rows(rng, base, indices)],
-)
 CSR_MATMUL = Primitive(
     "csr_matmul",
     _csr_matmul,

@@ -96,15 +96,26 @@ class Fuser:
         region = self._fuse(name, results={node: dtype})
         return self._fused(node, dtype, _sources(node), region, buffers)
 
+    def between(
+        self, anchor: Node, node: Node, dtype: str, name: str, *buffers: tuple[str, int, bool]
+    ) -> Fused:
+        """From one anchor's result to `node`, an operand of the next."""
+        region = self._fuse(name, {node: dtype}, {anchor: anchor.dtype}, direct=False)
+        return self._fused(node, dtype, [], region, buffers)
+
     def after(self, anchor: Node, dtype: str, *buffers: tuple[str, int, bool]) -> Fused:
         return self._fused(anchor, dtype, [], self._fuse("after", held={anchor: dtype}), buffers)
 
     def _fuse(
-        self, name: str, results: dict[Node, str] | None = None, held: dict[Node, str] | None = None
+        self,
+        name: str,
+        results: dict[Node, str] | None = None,
+        held: dict[Node, str] | None = None,
+        direct: bool = True,
     ) -> FusedRegion:
         graph, hw, compute = self._graph, self._hw, self._compute
         return fuse(
-            graph, hw, compute, results=results, held=held, name=name, expand=False, direct=True
+            graph, hw, compute, results=results, held=held, name=name, expand=False, direct=direct
         )
 
     def _fused(
@@ -220,9 +231,9 @@ class MatrixTiles:
         """A tile in one of the kernel's own buffers, by default in the dtype of the operand."""
         return self._buffers[self._names.index(name)].carve(shape, dtype or self._fused.node.dtype)
 
-    def load(self, tile: Tile, view: View) -> View:
+    def load(self, tile: Tile, view: View, held: dict[Node, View] | None = None) -> View:
         """Make a tile of the operand in `view`, which is returned."""
-        self._work.run(tile, room=view.shape, make=self._loader(tile), into=view)
+        self._work.run(tile, held, room=view.shape, make=self._loader(tile), into=view)
         return view
 
     def gather(self, view: View, width: int, indices: View, rows: int, offset: int) -> View:

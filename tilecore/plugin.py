@@ -5,7 +5,7 @@ import pluggy
 from tilecore.device.passes import lookup
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
-from tilecore.graph.indexing import TAKE, check_indices
+from tilecore.graph.indexing import COMBINE_AT, PUT, SCATTER_ADD, TAKE, check_indices
 from tilecore.graph.lowering import on_chip
 from tilecore.graph.operator import Library, Operator, operator
 from tilecore.graph.ordering import Switches
@@ -81,10 +81,13 @@ hookimpl = pluggy.HookimplMarker("tilecore")
 __all__ = [
     "ARGSORT",
     "COMBINE",
+    "COMBINE_AT",
     "FFT",
     "FLOATS",
     "INTEGERS",
+    "PUT",
     "SCANS",
+    "SCATTER_ADD",
     "SORT",
     "TAKE",
     "WORTH_A_TILE",

@@ -59,7 +59,7 @@ def plan_rows(
 
     # With fewer indices than cores, long rows are shared out too.
     wanted = min(cores // max(1, outer * count), inner * facts.element_bytes // LONG_ROW)
-    width = strip_width(budget, inner, max(1, wanted), config)
+    width = strip_width(budget, inner, max(1, wanted), config, 1)
     strips = ceil_div(inner, width)
     pitch = align_up(width, budget.lanes)  # each row is a transfer, so it starts on a block
 

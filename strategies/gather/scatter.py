@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from tilecore.operators.irregular import SCATTER_ADD
 from tilecore.plugin import (
+    SCATTER_ADD,
     Barrier,
     Core,
     Decline,
@@ -132,7 +132,7 @@ def plan_scatter(
     if size > 2**59 // sum_copies(parts, facts):
         raise Decline(f"{parts} copies of {size} elements overflow the workspace's size")
 
-    width = strip_width(budget, inner, max(1, cores // parts), config)
+    width = strip_width(budget, inner, max(1, cores // parts), config, 1)
     pitch = align_up(width, budget.lanes)
     if config.tile_indices is None:
         most = max(1, min(most_indices(budget, pitch), hw.dma.max_rows))

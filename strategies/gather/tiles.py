@@ -130,11 +130,11 @@ def most_indices(budget: Budget, pitch: int) -> int:
     return indices
 
 
-def strip_width(budget: Budget, columns: int, strips: int, config: RowSettings) -> int:
-    """The width that cuts `columns` evenly into `strips`, or into more if a tile would not fit."""
+def strip_width(budget: Budget, columns: int, strips: int, config: RowSettings, least: int) -> int:
+    """The width that cuts `columns` evenly into `strips`, or more, so that `least` rows fit."""
     if config.tile_columns is not None:
         return config.tile_columns
-    indices = 1 if config.tile_indices is None else config.tile_indices
+    indices = least if config.tile_indices is None else config.tile_indices
     widest = max(budget.lanes, align_down(most_elements(budget, indices) // indices, budget.lanes))
     pieces = align_up(max(1, ceil_div(columns, widest)), strips)
     return max(1, min(columns, align_up(ceil_div(columns, pieces), budget.lanes)))

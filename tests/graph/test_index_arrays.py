@@ -79,3 +79,100 @@ def test_an_index_beyond_its_own_axis_is_an_input_error(index):
 def test_a_wrong_key_is_refused(function, message):
     with pytest.raises(InputError, match=message):
         tc.tile(tc.operator(function), drawn())
+
+
+def written(write, copy=False):
+    def function(x, i):
+        x = x.copy() if copy else x
+        write(x, i, np.sin(i.astype("float32")))
+        return x
+
+    return function
+
+
+WRITES = {
+    "rows": lambda x, i, v: x.__setitem__(i, v[..., None, None]),
+    "a middle axis": lambda x, i, v: x.__setitem__((slice(None), i), v[..., None]),
+    "elements": lambda x, i, v: x.__setitem__((i, 2, i[0]), v),
+    "apart": lambda x, i, v: x.__setitem__((i, slice(1, 4), i[0]), v[..., None]),
+    "a number": lambda x, i, v: x.__setitem__((..., i), 3),
+    "constants": lambda x, i, v: x.__setitem__([1, 4, 1], np.arange(15).reshape(3, 1, 5)),
+    "added once": lambda x, i, v: x.__setitem__(i, x[i] + 1),
+    "along an axis": lambda x, i, v: np.put_along_axis(x, i.reshape(6, 1, 2), v[0, 0], 2),
+    "add": lambda x, i, v: np.add.at(x, i, v[..., None, None]),
+    "subtract": lambda x, i, v: np.subtract.at(x, (i, i[0]), 2),
+    "maximum": lambda x, i, v: np.maximum.at(x, (slice(None), i), v[..., None]),
+    "multiply": lambda x, i, v: np.multiply.at(x, i, v[..., None, None]),
+}
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize("name", WRITES)
+def test_a_write_is_numpys(name, copy):
+    tiling = agreeing(written(WRITES[name], copy), *drawn())
+    assert tiling.to_dict().get("in_place") == (None if copy else {"out0": "x"})
+
+
+def test_an_input_whose_old_values_are_needed_is_copied():
+    def function(x, i):
+        old = x * 2
+        x[i] = 0
+        return x, old
+
+    assert "in_place" not in agreeing(function, *drawn()).to_dict()
+
+
+def test_a_cache_is_not_copied_and_the_last_write_wins():
+    def write(cache, new, slots):
+        cache[slots] = new
+        return cache
+
+    operator, dtypes = tc.operator(write), ["float16", "float16", "int32"]
+    tiling = tc.tile(operator, [(2**18, 1024), (64, 1024), (64,)], dtypes, "ascend950")
+    assert "'cache' is updated in place" in " ".join(tc.audit(tiling, strict=True).notes)
+    assert tc.estimate(tiling).time_us < 3 * tc.estimate(tiling).bound_us < 10
+    arrays = np.zeros((9, 512), "f2"), np.ones((40, 512), "f2").cumsum(0), np.arange(40) % 3 - 3
+    tiling = tc.tile(operator, arrays, hw="ascend950")
+    (cache,) = tc.run(tiling, *arrays, core_order=range(tiling.block_dim)[::-1])
+    assert tiling.block_dim > 1 and (cache.T == [0] * 6 + [40, 38, 39]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
+@pytest.mark.parametrize(
+    ("bins", "span"), [(10, (-1, 2.3)), (300, (0.1, 9.7)), ([-1, 0.1, 0.3, 4], None)]
+)
+def test_a_value_on_an_edge_is_counted_as_in_numpy(bins, span, dtype):
+    edges = np.histogram_bin_edges(np.empty(0, dtype), bins, span).astype(dtype)
+    near = [edges + 1] if dtype == "int32" else [np.nextafter(edges, to) for to in edges[[0, -1]]]
+    x = np.concatenate([edges, *near, edges * 9])
+    agreeing(lambda x: np.histogram(x, bins, span)[0], x)
+
+
+def test_bincount_counts_and_weighs():
+    def counted(i, w):
+        return np.bincount(i, minlength=9), np.bincount(i, w, 9)
+
+    i, w = np.arange(50) % 7, np.ones(50, "float32").cumsum()
+    tiling = agreeing(counted, i, w)
+    for wrong in (i - 1, i + 3):
+        with pytest.raises(InputError, match="out of"):
+            tc.run(tiling, wrong, w)
+    with pytest.raises(InputError, match="would depend on the data"):
+        tc.tile(tc.operator(lambda i: np.bincount(i)), [i])
+
+
+@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i, w: (x[i] * w[..., None]).sum(1),
+        lambda x, i, w: np.tanh(x[i].mean(1, keepdims=True)),
+        lambda x, i, w: (x * 2)[i // 2].max(-2),
+    ],
+)
+def test_a_fold_after_a_lookup_is_one_kernel(function, hw):
+    rng = np.random.default_rng(0)
+    x, w = (rng.normal(size=shape).astype("float32") for shape in [(9, 2100), (13, 5)])
+    tiling = agreeing(function, x, rng.integers(-9, 9, w.shape, "int32"), w, hw=hw)
+    assert tiling.strategy == "gather.bags"
+    assert tc.audit(tiling, strict=True).faults == ()

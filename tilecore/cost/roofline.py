@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from tilecore.cost.memory import memory_us, spilled_share
 from tilecore.cost.work import cube_step_cycles, instructions_of
 from tilecore.graph.graph import Graph, Node, region
+from tilecore.graph.in_place import is_in_place
 from tilecore.graph.maps import CAST
 from tilecore.kernel.launch import Tensor
 from tilecore.values.dtypes import itemsize
@@ -24,11 +25,17 @@ def bound_us(
     read = written = 0
     picked = _picked(graph, shapes)
     partly = {} if graph.has_views else _partly_read(graph, shapes)
+    updated = {  # no more of an input that is updated in place need move than its new rows
+        node.operands[0].tensor: min(math.prod(shapes[each]) for each in node.operands[::2])
+        for node in graph.anchors
+        if is_in_place(node)
+    }
     for tensor in tensors:
         needed = max(elements_read.get(tensor.name, 0), partly.get(tensor.name, 0))
         needed = min(needed, picked.get(tensor.name, tensor.size))
-        read += needed * itemsize(tensor.dtype)
-        written += tensor.size * itemsize(tensor.dtype) * (tensor.role == "output")
+        read += needed * itemsize(tensor.dtype) * (tensor.name not in updated)
+        stored = updated[tensor.same_as] if tensor.same_as else tensor.size
+        written += stored * itemsize(tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
     missed = read + written * spilled_share(read + written, hw.l2_bytes)
     moving = max(memory_us(missed, missed, hw), memory_us(read + written, 0, hw))

@@ -41,11 +41,12 @@ class _Phase:
     read: list[Access] = attrs.Factory(list)
     write: list[Access] = attrs.Factory(list)
     accumulate: list[Access] = attrs.Factory(list)
+    replace: list[Access] = attrs.Factory(list)  # at indices, so any of its rows may stay
     early: list[Access] = attrs.Factory(list)  # reads and additions before the first write
 
     @property
     def all(self) -> list[Access]:
-        return self.read + self.write + self.accumulate
+        return self.read + self.write + self.accumulate + self.replace
 
 
 def audit_launch(launch: Launch, strict: bool = False) -> tuple[Report, Log]:
@@ -69,9 +70,10 @@ def audit(log: Log, strict: bool = False) -> Report:
             access = Access(
                 canonical(transfer.box), batch.offsets_at(place), batch.cores, step.source
             )
-            if transfer.mode != "write" and not phase.write:
+            mode = "replace" if transfer.indexed and transfer.mode == "write" else transfer.mode
+            if mode != "write" and not phase.write:
                 phase.early.append(access)
-            getattr(phase, transfer.mode).append(access)
+            getattr(phase, mode).append(access)
     cautions = list(log.cautions)
     if log.complete and not log.synchronised:  # the emulator holds Ascend C to its own rules
         lacking, slow = instruction_findings(log)
@@ -84,6 +86,11 @@ def audit(log: Log, strict: bool = False) -> Report:
         notes += [fault.message for verb, fault in tails if verb == "load"]
         if log.complete and not outside:
             faults += _misused(tensor, in_order, launch.tail_bytes is None, notes)
+    notes += [
+        f"'{t.same_as}' is updated in place: pass its address for '{t.name}' too"
+        for t in log.tensors.values()
+        if t.same_as
+    ]
     if wide := [f"'{t.name}'" for t in log.tensors.values() if t.size > 2**31]:
         notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
     if launch.block_dim > launch.cores:
@@ -188,6 +195,10 @@ def _written(
         pairs = [(phase.write, phase.read + phase.accumulate), (phase.accumulate, phase.read)]
         if not written_once and not _tile_a_range(phase.write):
             pairs.append((phase.write, phase.write))
+        if phase.replace:
+            pairs.append((phase.replace, phase.write + phase.accumulate))
+            if _shared(phase.replace + phase.read):
+                pairs += [(phase.replace, phase.replace), (phase.replace, phase.read)]
         for ones, others in pairs:
             if (
                 _ranges_meet(ones, others)
@@ -199,7 +210,7 @@ def _written(
                 )
         if phase.accumulate and _shared(phase.accumulate):
             notes.append(f"cores may add to the same elements of '{tensor.name}' in no fixed order")
-        if not is_exact:
+        if not is_exact or tensor.same_as:
             continue
         yield from _stale(tensor, phase.early, earlier)
         if phase.write:

@@ -100,11 +100,20 @@ class DryCore(Core):
             self._log("gather", pipe, (indices,), written, transfer=transfer, offset=offset)
 
     def scatter(
-        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
+        self,
+        tensor: str,
+        indices: View,
+        view: View,
+        rows: int,
+        pitch: int,
+        offset: int = 0,
+        *,
+        accumulate: bool = True,
     ) -> None:
         if view.size:
             region = region_of(view)
-            pipe, transfer = self._indexed(view, region, tensor, "accumulate", indices, rows, pitch)
+            mode: dma.Mode = "accumulate" if accumulate else "write"
+            pipe, transfer = self._indexed(view, region, tensor, mode, indices, rows, pitch)
             self._need_defined(view, f"scatters to '{tensor}'")
             self._log("scatter", pipe, (view, indices), transfer=transfer, offset=offset)
 

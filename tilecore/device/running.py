@@ -54,6 +54,9 @@ def execute(
         held = numpy_dtype(widened(tensor.dtype) if wide else tensor.dtype)
         if tensor.role == "input":
             memory.arrays[name] = np.ascontiguousarray(inputs[name], held).reshape(-1)
+        elif tensor.same_as:  # on a copy, so that the caller's array stays as it is
+            memory.arrays[name] = outputs[name] = memory.arrays[tensor.same_as].copy()
+            memory.arrays[tensor.same_as] = outputs[name]
         else:
             # The audit has shown that every element gets written.
             memory.arrays[name] = outputs[name] = np.empty(tensor.size, held)
@@ -123,11 +126,22 @@ class RunningCore(Core):
             view._array[...] = table[indices._array]
 
     def scatter(
-        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
+        self,
+        tensor: str,
+        indices: View,
+        view: View,
+        rows: int,
+        pitch: int,
+        offset: int = 0,
+        *,
+        accumulate: bool = True,
     ) -> None:
         if view.size:
             table = self._table(tensor, indices, view, rows, pitch, offset)
-            np.add.at(table, indices._array, view._array)
+            if accumulate:
+                np.add.at(table, indices._array, view._array)
+            else:
+                table[indices._array] = view._array
 
     def take(self, dst: View, src: View, indices: View) -> None:
         if dst.size:

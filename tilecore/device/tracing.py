@@ -19,7 +19,7 @@ _STEPS = {
     "load": ("{tensor}[{offset}]{strides} -> {view}", "view"),
     "store": ("{view} -> {tensor}[{offset}]{strides}{accumulate}", "view"),
     "gather": ("{tensor}[{offset} + {indices} * {pitch}] -> {view}", "view"),
-    "scatter": ("{view} -> {tensor}[{offset} + {indices} * {pitch}]", "view"),
+    "scatter": ("{view} -> {tensor}[{offset} + {indices} * {pitch}]{accumulate}", "view"),
     "take": ("{dst} = {src} at {indices}", "dst"),
     "map": ("{dst} = {op}({srcs})", "dst"),
     "fold": ("{dst} = {op} of {src} along {axis}", "dst"),

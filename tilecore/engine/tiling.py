@@ -12,6 +12,7 @@ from tilecore.engine.invariants import contradiction
 from tilecore.engine.problem import Problem
 from tilecore.engine.selection import Contender, Match, Refusal, choose
 from tilecore.graph.accesses.touched import elements_read
+from tilecore.graph.in_place import updated_inputs
 from tilecore.kernel.core import Barrier, Core
 from tilecore.kernel.launch import Launch, RuleBroken, Tensor
 from tilecore.kernel.strategy import Plan
@@ -189,12 +190,13 @@ def call_entries(tiling: Tiling) -> dict[str, Any]:
 
 
 def _problem_entries(problem: Problem) -> dict[str, Any]:
-    own = fingerprint(problem)
+    own, updated = fingerprint(problem), updated_inputs(problem.signature.form.trace.graph)
     return {
         "op": problem.signature.operator.name,
         **({"fingerprint": own} if own else {}),
         "inputs": plain(problem.inputs),
         "outputs": plain(problem.outputs),
+        **({"in_place": updated} if updated else {}),
         "dtype": plain(problem.dtype),
         "attrs": plain(problem.signature.attrs),
     }
@@ -252,11 +254,21 @@ def layout_for(tiling: Tiling) -> Layout:
 
 def tensors_of(problem: Problem) -> dict[str, Tensor]:
     graph, read = problem.traced, elements_read(problem.graph, problem.shapes)
+    updated = updated_inputs(graph)
+    read = {name: count for name, count in read.items() if name not in updated.values()}
     tensors = [
         Tensor(node.name, size, node.dtype, "input", read.get(node.name) == size)
         for node, size in zip(graph.inputs, map(product, problem.present))
     ] + [
-        Tensor(name, product(shape), node.dtype, "output")
+        Tensor(
+            name,
+            product(shape),
+            node.dtype,
+            "output",
+            False,
+            name in updated,
+            updated.get(name, ""),
+        )
         for name, node, shape in zip(graph.output_names, graph.outputs, problem.outputs)
     ]
     return {tensor.name: tensor for tensor in tensors}

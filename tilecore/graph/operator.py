@@ -9,6 +9,7 @@ from typing import Any, overload
 import attrs
 import numpy as np
 
+from tilecore.graph import in_place
 from tilecore.graph.forms import Trace, as_written, is_ours
 from tilecore.graph.graph import Graph
 from tilecore.graph.primitive import Spec
@@ -140,6 +141,7 @@ class Operator:
         outputs, used = rewritten(builder, graph.outputs, table)
         if used:
             graph = builder.finish(outputs, self.outputs)
+        graph = in_place.marked(graph, builder.returned)
         return Trace(graph, builder.sizes, builder.crops_on_numbers, used)
 
     def _trace(
@@ -151,6 +153,7 @@ class Operator:
             else Tracer(builder, builder.add_input(name, spec.shape, spec.dtype))
             for name, spec in zip(self.inputs, specs)
         ]
+        builder.inputs = [each for each in tracers if each is not None]
         try:
             return self._finished(builder, self.function(*tracers, **values))
         except TilecoreError as error:
@@ -179,6 +182,9 @@ class Operator:
         if self.outputs and len(self.outputs) != len(results):
             names = ", ".join(self.outputs)
             raise InputError(f"it returns {len(results)} tensors, but its outputs are {names}")
+        builder.returned = {
+            x.like: at for at, each in enumerate(results) for x in builder.inputs if x is each
+        }
         return builder.finish([each.node for each in results], self.outputs)
 
 

@@ -136,9 +136,20 @@ class Core(ABC):
 
     @abstractmethod
     def scatter(
-        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int = 0
+        self,
+        tensor: str,
+        indices: View,
+        view: View,
+        rows: int,
+        pitch: int,
+        offset: int = 0,
+        *,
+        accumulate: bool = True,
     ) -> None:
-        """The mirror of `gather`: add each row to the tensor, in order. It claims all `rows`."""
+        """The mirror of `gather`: add each row to the tensor, in order. It claims all `rows`.
+
+        Unless `accumulate`, each row replaces what is there, so the last of an index wins.
+        """
 
     @abstractmethod
     def take(self, dst: View, src: View, indices: View) -> None:

@@ -29,6 +29,7 @@ class Tensor:
     role: Literal["input", "output", "workspace"]
     read_whole: bool = False  # the result depends on every element
     prefilled: bool = False  # an output that holds zeros, or an input, before the launch
+    same_as: str = ""  # the input whose memory this output is
 
 
 @attrs.frozen

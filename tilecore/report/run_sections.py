@@ -64,6 +64,8 @@ def determinism(study: Study) -> Iterator[Block]:
     barriers = max((step.phase for step in steps), default=0)
     reasons = ["The record alone fixes which core takes which tile, and in what order."]
     reasons.append("Every output element is written exactly once, by one core.")
+    if any(s.transfer and s.transfer.indexed and s.transfer.mode == "write" for s in steps):
+        reasons[-1] = "One core makes all indexed writes to an element, in the indices' order."
     if study.origin.source:
         reasons = ["In this run, no two cores write one element between barriers."]
     if barriers:

@@ -103,7 +103,7 @@ def plan_csr(
     budget = csr_budget(facts, hw, key, config.n_buffer_num)
 
     # Strips of a long row leave room for more steps, which share one search for their rows.
-    width = strip_width(budget, inner, max(1, inner * facts.element_bytes // LONG_ROW), config)
+    width = strip_width(budget, inner, max(1, inner * facts.element_bytes // LONG_ROW), config, 1)
     pitch = align_up(width, budget.lanes)
     if config.tile_indices is None:
         least = WORTH_A_TILE // (inner * facts.element_bytes + TRANSFER_COST)

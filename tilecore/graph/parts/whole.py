@@ -7,6 +7,7 @@ import attrs
 
 from tilecore.graph.forms import VIEWS, Trace
 from tilecore.graph.graph import Graph, Node
+from tilecore.graph.in_place import is_in_place
 from tilecore.graph.keys import exact_key
 from tilecore.graph.maps import CAST, MAPS, WHERE
 from tilecore.graph.reference import may_round
@@ -195,7 +196,8 @@ def _with_own_outputs(graph: Graph) -> Graph:
             compared.update(node.operands)
     outputs: list[Node] = []
     for node in graph.outputs:
-        if node.kind == "input" or node in outputs or (node in compared and _is_narrow(node)):
+        may_differ = node in compared and _is_narrow(node) and not is_in_place(node)
+        if node.kind == "input" or node in outputs or may_differ:
             params = FrozenMap({"axes": ()})
             node = Node(node.name, EXPAND, node.dtype, node.rank, (node,), params, line=node._line)
         outputs.append(node)

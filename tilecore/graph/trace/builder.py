@@ -50,6 +50,8 @@ class Builder:
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
         self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for
+        self.inputs: list[Any] = []  # the tensors that the function was called with
+        self.returned: dict[Node, int] = {}  # those of them that it returns, and where
         self.rules: list[ShapeRule] = []
         self._parameters: list[Any] = []
         self._known: dict[tuple[Any, ...], Node] = {}
@@ -59,6 +61,10 @@ class Builder:
         self.shapes[node] = shape
         self._example |= example_of([node], [shape])
         return node
+
+    def is_input(self, tensor: Any) -> bool:
+        """Whether it is an input itself, and no copy, and has not been written into."""
+        return any(tensor is each for each in self.inputs) and tensor.node.op is INPUT
 
     def fits(self, shape: Sequence[int], room: Sequence[int]) -> bool:
         """Whether a shape broadcasts to `room`, by their last axes."""

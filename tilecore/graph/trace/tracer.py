@@ -18,8 +18,10 @@ from tilecore.graph.trace import (
     bits,
     constants,
     copies,
+    counts,
     formulas,
     index_arrays,
+    index_writes,
     products,
     scans,
     sorting,
@@ -151,6 +153,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
             return _with_tensors(self, name, _UFUNCS[ufunc], *args, **options)
         if method == "accumulate" and ufunc in scans.ACCUMULATING:
             return spelled(name, partial(scans.accumulate, ufunc))(*args, **options)
+        if method == "at":
+            return index_writes.ufunc_at(ufunc, *args)
         if method != "__call__" or not (ufunc in MAPS or ufunc is np.matmul):
             untraceable(name)
         (target,) = options.pop("out", (None,))
@@ -270,6 +274,10 @@ def _with_tensors(
     return _on_numbers(name, spelling, *map(traced, args), **given)
 
 
+def _filled_with(value: int, x: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:
+    return index_writes.filled(x, value, dtype, shape=shape)
+
+
 def _unless_scalar(in_place: Callable[..., Any]) -> Callable[..., Any]:
     """For a scalar, Python then falls back from `s += y` on `s = s + y`."""
     return lambda x, other: NotImplemented if x.is_scalar else in_place(x, other)
@@ -353,10 +361,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.fft.ifft: partial(fft, inverse=True),
     np.pad: shifts.pad,
     np.copy: lambda x: x.holding(x.node),
-    np.full_like: shifts.full_like,
-    np.empty_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
-    np.zeros_like: lambda x, dtype=None: shifts.full_like(x, 0, dtype),
-    np.ones_like: lambda x, dtype=None: shifts.full_like(x, 1, dtype),
+    np.put: index_writes.put_flat,
+    np.put_along_axis: index_writes.put_along_axis,
+    np.bincount: counts.bincount,
+    np.histogram: counts.histogram,
     np.stack: stacks.stack,
     np.lib.stride_tricks.sliding_window_view: stacks.sliding_window_view,
     np.ndim: lambda x: x.ndim,
@@ -376,6 +384,10 @@ _ON_SIZES: dict[Any, Callable[..., Any]] = {
         ary, indices_or_sections, int(ary.ndim > 1)
     ),
     np.dsplit: lambda ary, indices_or_sections: views.split(ary, indices_or_sections, 2),
+    np.full_like: index_writes.filled,
+    np.empty_like: partial(_filled_with, 0),
+    np.zeros_like: partial(_filled_with, 0),
+    np.ones_like: partial(_filled_with, 1),
     np.repeat: copies.repeat,
     np.tile: copies.tile,
     np.roll: copies.roll,

@@ -8,7 +8,7 @@ from tilecore.graph.graph import Node, region
 from tilecore.graph.maps import WHERE
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.structural import BROADCAST_LIKE
-from tilecore.graph.trace import slices
+from tilecore.graph.trace import constants, index_arrays, index_writes, slices
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import Array, is_inexact, kind_of
@@ -34,9 +34,14 @@ def into(target: Any, result: "Tracer", first_operand: Any) -> Any:
 def assign(x: "Tracer", key: Any, value: Any) -> None:
     """`x[key] = value`, which casts to any dtype."""
     x.check_writable()
-    if isinstance(key, Symbolic):
-        _assign_where(x, key, value)
+    is_mask = index_arrays.has_arrays(key) and hasattr(key, "dtype") and key.dtype == bool
+    if is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
+        _assign_where(x, constants.as_traced(x, key), value)
         return
+    if index_arrays.has_arrays(key):
+        index_writes.put(index_arrays.places(x, key), value)
+        return
+    value = constants.as_traced(x, value) if _is_several(value) else value
     index, added = slices.spelled_out(key, x.ndim)
     if added:
         assign(x[key], ..., value)
@@ -73,8 +78,6 @@ def _into_constant(target: Array, result: "Tracer") -> Any:
 
 
 def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
-    if mask.dtype != bool:
-        untraceable("writing at the positions that a tensor holds")
     if np.ndim(value):
         untraceable("writing several values through a mask", "mask")
     if mask.traced_shape != x.traced_shape[: mask.ndim]:
@@ -89,6 +92,10 @@ def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
     x.write(WHERE(mask, value, x).astype(x.node.dtype))
 
 
+def _is_several(value: Any) -> bool:
+    return constants.is_array(value) and np.size(value) != 1
+
+
 def _whole(value: Any, dtype: str) -> Any:
     """Beside a float, the integers that stay would pass through float32."""
     return value.astype(dtype) if is_inexact(value.node.dtype) else value
@@ -97,8 +104,6 @@ def _whole(value: Any, dtype: str) -> Any:
 def _element(value: Any, x: "Tracer", key: Any) -> Any:
     """A constant as an element of `x` takes it. numpy's rule depends on the kind of key."""
     x.builder.check_fresh(value)
-    if np.size(value) != 1:
-        untraceable("writing a constant array into a tensor")
     cell = np.empty(1, "float64" if kind_of(x.node.dtype) == "float" else x.dtype)
     cell[key] = value
     return cell.item()

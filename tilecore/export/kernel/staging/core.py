@@ -121,11 +121,19 @@ class StagedCore(Core):
         self._step("gather", "MTE2", args, dst, source).indices = places
 
     def scatter(
-        self, tensor: str, indices: Any, view: Any, rows: int, pitch: int, offset: int = 0
+        self,
+        tensor: str,
+        indices: Any,
+        view: Any,
+        rows: int,
+        pitch: int,
+        offset: int = 0,
+        *,
+        accumulate: bool = True,
     ) -> None:
         src, target, places = self._operand(view), self._global(tensor), self._operand(indices)
         args = target, places, src, *map(_integer, (rows, pitch, offset))
-        step = self._step("scatter", "MTE3", args, target, src)
+        step = self._step("scatter" if accumulate else "put", "MTE3", args, target, src)
         step.indices, step.anew = places, False
 
     def take(self, dst: Any, src: Any, indices: Any) -> None:

@@ -131,6 +131,9 @@ class Calls:
         self._on_each(steps.check_atomic, view.dtype)
         return self._call("rows.h", "ScatterRows", tensor, indices, view, rows, pitch, offset)
 
+    def put(self, tensor: Arg, indices: Arg, view: Arg, rows: str, pitch: str, offset: str) -> str:
+        return self._call("rows.h", "PutRows", tensor, indices, view, rows, pitch, offset)
+
     def take(self, dst: Arg, src: Arg, indices: Arg) -> str:
         self._on_each(steps.check_take, src.dtype, indices.dtype)
         return self._call("take.h", "Take", self._scratch, dst, src, indices)

@@ -34,4 +34,15 @@ __aicore__ inline void ScatterRows(const GlobalTensor<T>& table, const Tile<Inde
     AscendC::SetAtomicNone();
 }
 
+// Row i replaces the one at `offset + indices[i] * pitch`. The barrier makes the last of an index win.
+template <typename T, typename Index>
+__aicore__ inline void PutRows(const GlobalTensor<T>& table, const Tile<Index, 1>& indices, const Tile<T, 2>& tile,
+                               int64_t rows, int64_t pitch, int64_t offset)
+{
+    for (int64_t row = 0; row < tile.shape[0] && tile.shape[1] > 0; ++row) {
+        Store(table, offset + RowAt(indices, row, rows) * pitch, RowOf(tile, row));
+        AscendC::PipeBarrier<PIPE_MTE3>();
+    }
+}
+
 }  // namespace tiles
