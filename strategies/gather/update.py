@@ -29,9 +29,11 @@ from tilecore.plugin import (
 from tilecore.strategies.agreement import at_least, equal
 from tilecore.strategies.gather.sums import flat_run
 from tilecore.strategies.gather.tiles import (
+    Buffers,
     Indexed,
     RowSettings,
     budget_of,
+    buffers_of,
     fuse_indices,
     index_block,
     indexed_anchor,
@@ -74,6 +76,7 @@ class UpdateFacts:
     base: Fused
     indices: Fused
     updates: Fused
+    buffers: tuple[Buffers, ...]  # by tiling key
     loads: int
     start: int  # the indexed axes are [start, stop)
     stop: int
@@ -109,8 +112,7 @@ def plan_update(
     outer, inner, count = sizes.outer, sizes.inner, sizes.count
     size, key = outer * sizes.rows * inner, min(1, len(sizes.broadcast_runs))
     cores = usable_cores(hw.vector_cores, config.max_cores)
-    of_rows = [facts.base, facts.updates]
-    budget = budget_of(hw, of_rows, [facts.indices], key > 0, config.n_buffer_num, 0)
+    budget = budget_of(facts.buffers[key], hw, config.n_buffer_num, 0)
 
     # Each strip takes a transfer for each index, so narrower ones gain nothing.
     worthwhile = inner * facts.element_bytes // SHORT_ROW
@@ -165,10 +167,14 @@ class Update(Indexed[UpdateFacts, RowSettings, UpdateData]):
         ufunc, size = anchor.params.get("ufunc", ""), itemsize(anchor.dtype)
         reads_back = combines and (ufunc != "add" or anchor.dtype not in ATOMIC)
         fuser = Fuser(graph, hw, config.compute, *[getattr(np, ufunc)] if reads_back else [])
+        old = fuser.before(base, base.dtype, "base", ("old rows", size, True))
+        places = fuse_indices(fuser, indices)
+        new = fuser.before(updates, updates.dtype, "update", ("new rows", size, True))
         return UpdateFacts(
-            base=fuser.before(base, base.dtype, "base", ("old rows", size, True)),
-            indices=fuse_indices(fuser, indices),
-            updates=fuser.before(updates, updates.dtype, "update", ("new rows", size, True)),
+            base=old,
+            indices=places,
+            updates=new,
+            buffers=buffers_of([old, new], [places]),
             loads=fuser.loads,
             start=anchor.params["start"],
             stop=anchor.params["stop"],

@@ -11,9 +11,6 @@ from tests.suites.cases import CASES
 HW = "ascend950"
 # These may be refused, with an error of ours. Remove a name when it tiles.
 NOT_YET = {
-    "embedding_backward",
-    "histogram_v2",
-    "kv_cache_write",
     "moe_dispatch",
 }
 

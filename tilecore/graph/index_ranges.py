@@ -39,7 +39,9 @@ def _of_operands(graph: Graph, node: Node, low: int, high: int) -> Iterator[tupl
     elif node.op is WHERE:
         condition, *choices = node.args
         if isinstance(choices[1], int) and not low <= choices[1] <= high:
-            yield from _to_hold(condition)
+            tests = list(_to_hold(condition))
+            yield from tests
+            yield from ((each, (low, high)) for each, _ in tests if each is choices[0])
         else:
             yield from ((each, (low, high)) for each in choices if isinstance(each, Node))
     elif name in ("negative", "absolute"):
