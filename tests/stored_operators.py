@@ -36,6 +36,26 @@ def least_three(x):
     return np.argsort(x, stable=True)[..., :3]
 
 
+@tc.operator
+def cache_write(cache, new, slots):
+    cache[slots] = new
+    return cache
+
+
+@tc.operator
+def weighted_bags(table, weights, ids):
+    return (table[ids] * weights[..., None]).sum(1)
+
+
 @hookimpl
 def tilecore_operators():
-    return [both_ways, inner_sums, centred_beside, running_total, ranked, least_three]
+    return [
+        both_ways,
+        inner_sums,
+        centred_beside,
+        running_total,
+        ranked,
+        least_three,
+        cache_write,
+        weighted_bags,
+    ]

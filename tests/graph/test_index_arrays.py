@@ -176,3 +176,24 @@ def test_a_fold_after_a_lookup_is_one_kernel(function, hw):
     tiling = agreeing(function, x, rng.integers(-9, 9, w.shape, "int32"), w, hw=hw)
     assert tiling.strategy == "gather.bags"
     assert tc.audit(tiling, strict=True).faults == ()
+
+
+@pytest.mark.parametrize(
+    ("key", "in_place"),
+    [
+        (np.s_[:, 2:4], True),
+        (np.s_[:, -1], True),
+        (np.s_[4, ::-3], True),
+        (np.s_[::-1, 5], True),
+        (np.s_[1:], False),
+        (np.s_[..., 2], False),
+    ],
+)
+def test_a_few_rows_of_an_input_are_written_in_place(key, in_place):
+    def write(x, new):
+        x[key] = new
+        return x
+
+    x, _ = drawn()
+    tiling = agreeing(write, x, x[key] * 2)
+    assert ("in_place" in tiling.to_dict()) == in_place

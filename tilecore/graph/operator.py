@@ -14,6 +14,7 @@ from tilecore.graph.forms import Trace, as_written, is_ours
 from tilecore.graph.graph import Graph
 from tilecore.graph.primitive import Spec
 from tilecore.graph.rewrites import Rewrite, rewritten
+from tilecore.graph.slice_updates import SLICE_UPDATE
 from tilecore.graph.trace.builder import Builder, frozen
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
@@ -138,6 +139,8 @@ class Operator:
             return self._traced(specs, values, table, as_numbers=True)  # it may need real ints
         if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
             builder.sizes.guards.settle()  # a closure of theirs may hold a size
+        if table and builder.slice_writes:  # with no table, the graph stays as it is spelt
+            table = (*table, SLICE_UPDATE)
         outputs, used = rewritten(builder, graph.outputs, table)
         if used:
             graph = builder.finish(outputs, self.outputs)

@@ -52,6 +52,8 @@ class Builder:
         self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for
         self.inputs: list[Any] = []  # the tensors that the function was called with
         self.returned: dict[Node, int] = {}  # those of them that it returns, and where
+        # For the result of `x[key] = value` on an input: that input, the key and the value.
+        self.slice_writes: dict[Node, tuple[Node, tuple[Any, ...], Node]] = {}
         self.rules: list[ShapeRule] = []
         self._parameters: list[Any] = []
         self._known: dict[tuple[Any, ...], Node] = {}

@@ -58,8 +58,8 @@ def places(x: "Tracer", key: Any) -> Places:
     if added := slices.spelled_out(marks, x.ndim)[1]:
         x = views.expand_dims(x, added)
     arrays = [axis for axis, part in enumerate(parts) if not isinstance(part, slice)]
-    start, stop = next(n for n, part in enumerate(parts) if not _is_all(part)), arrays[-1] + 1
-    if not all(map(_is_all, parts[stop:])):
+    start, stop = next(n for n, part in enumerate(parts) if not is_all(part)), arrays[-1] + 1
+    if not all(map(is_all, parts[stop:])):
         x = x[*[slice(None)] * stop, *parts[stop:]]
     if stop - start == 1:
         return Places(x, _alone(x, parts[start], start), start, stop)
@@ -139,7 +139,7 @@ def _is_array(part: Any) -> bool:
     return isinstance(part, Symbolic) or constants.is_array(part)
 
 
-def _is_all(part: Any) -> bool:
+def is_all(part: Any) -> bool:
     return isinstance(part, slice) and part.start is part.stop is None and part.step in (None, 1)
 
 

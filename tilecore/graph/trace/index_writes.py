@@ -8,7 +8,7 @@ from tilecore.graph.indexing import COMBINE_AT, PUT, SCATTER_ADD
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.shifts import full_like
 from tilecore.graph.size import as_numbers
-from tilecore.graph.trace import constants, index_arrays, views
+from tilecore.graph.trace import constants, index_arrays, slices, views, writes
 from tilecore.graph.trace.index_arrays import Places
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import kind_of, widened
@@ -21,6 +21,25 @@ _COMBINED = (
     *(np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin),
     *(np.logical_and, np.logical_or, np.bitwise_and, np.bitwise_or, np.bitwise_xor),
 )
+
+
+def assign(x: "Tracer", key: Any, value: Any) -> None:
+    """`x[key] = value`."""
+    if index_arrays.has_arrays(key):
+        is_mask = hasattr(key, "dtype") and key.dtype == bool
+        if is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
+            writes.assign(x, constants.as_traced(x, key), value)
+        else:
+            put(index_arrays.places(x, key), value)
+        return
+    if constants.is_array(value) and np.size(value) != 1:
+        value = constants.as_traced(x, value)
+    is_update = x.builder.is_input(x) and isinstance(value, Symbolic)
+    new = value.node if is_update else None
+    writes.assign(x, key, value)
+    index, added = slices.spelled_out(key, x.ndim)
+    if new and not added:
+        x.builder.slice_writes[x.node] = x.like, index, new
 
 
 def put(places: Places, value: Any) -> None:

@@ -206,7 +206,7 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return views.indexed(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        writes.assign(self, key, as_numbers(stacks.as_tensor(value)))
+        index_writes.assign(self, key, as_numbers(stacks.as_tensor(value)))
 
     def __len__(self) -> int:
         if not self.ndim:

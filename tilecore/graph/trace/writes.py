@@ -8,7 +8,7 @@ from tilecore.graph.graph import Node, region
 from tilecore.graph.maps import WHERE
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.structural import BROADCAST_LIKE
-from tilecore.graph.trace import constants, index_arrays, index_writes, slices
+from tilecore.graph.trace import slices
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values.dtypes import Array, is_inexact, kind_of
@@ -32,16 +32,11 @@ def into(target: Any, result: "Tracer", first_operand: Any) -> Any:
 
 
 def assign(x: "Tracer", key: Any, value: Any) -> None:
-    """`x[key] = value`, which casts to any dtype."""
+    """`x[key] = value`, for slices or a mask. It casts to any dtype."""
     x.check_writable()
-    is_mask = index_arrays.has_arrays(key) and hasattr(key, "dtype") and key.dtype == bool
-    if is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
-        _assign_where(x, constants.as_traced(x, key), value)
+    if isinstance(key, Symbolic):
+        _assign_where(x, key, value)
         return
-    if index_arrays.has_arrays(key):
-        index_writes.put(index_arrays.places(x, key), value)
-        return
-    value = constants.as_traced(x, value) if _is_several(value) else value
     index, added = slices.spelled_out(key, x.ndim)
     if added:
         assign(x[key], ..., value)
@@ -90,10 +85,6 @@ def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
     elif kind_of(x.node.dtype) == "int":
         value = _whole(value, x.node.dtype)
     x.write(WHERE(mask, value, x).astype(x.node.dtype))
-
-
-def _is_several(value: Any) -> bool:
-    return constants.is_array(value) and np.size(value) != 1
 
 
 def _whole(value: Any, dtype: str) -> Any:
