@@ -14,7 +14,7 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ tilecore (.*?)(?: > (\S+))?(?: +# (?:exit (\d))?.*)?$", re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -24,6 +24,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 def test_examples_run(page, cli, capsys, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("build"))
     monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "ops", raising=False)  # another page's
     module = ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
     for language, file, text in BLOCK.findall(page.read_text()):

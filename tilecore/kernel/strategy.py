@@ -67,7 +67,7 @@ class Strategy(Generic[F, S, R]):
     tabulated: ClassVar[bool] = False  # its planner searches, so `export` writes a table of cases
     last_resort: ClassVar[
         Mapping[str, Any]
-    ] = {}  # settings to try once every strategy has declined
+    ] = {}  # settings to try once all have declined
     generated_settings: ClassVar[Mapping[str, Any]] = {}  # keep it to what `generate` can stage
 
     @property
