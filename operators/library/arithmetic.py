@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from tilecore.operators import special
@@ -19,9 +18,11 @@ from tilecore.operators.library.common import (
     channel_axis,
     defined,
     like,
+    limits,
     wide,
 )
 from tilecore.plugin import (
+    FLOATS,
     Alias,
     Array,
     TableCall,
@@ -278,7 +279,7 @@ def clip_by_norm_no_div_sum(
 @defined(X)
 def nan_to_num(x: Array, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     """x with numbers for NaN and the infinities; by default 0 and the dtype's limits"""
-    most = float(ml_dtypes.finfo(x.dtype).max)
+    most = limits(dtype_name(x.dtype))[1]
     y = np.where(x == np.inf, most if posinf is None else posinf, x)
     y = np.where(x == -np.inf, -most if neginf is None else neginf, y)
     return np.where(np.isnan(x), nan, y)
@@ -290,7 +291,7 @@ def masked_fill(x: Array, mask: Array, value: Array) -> Any:
     return np.where(mask, like(x, value), x)
 
 
-@defined(X, X, fixed={"mask": "uint8"})
+@defined(X, X, dtypes=(*FLOATS, "int8", "uint8"))
 def masked_scale(x: Array, mask: Array, *, value: float = 1.0) -> Any:
     """x * mask * value"""
     return like(x, x * mask * value)
@@ -302,7 +303,7 @@ def index_fill_d(x: Array, assist1: Array, assist2: Array, *, dim: int = 0) -> A
     return np.where(assist1 > 0, x, assist2)
 
 
-@defined(X, (768,), fixed={"mask": "uint8"}, below=2, attrs={"keep_prob": 0.9})
+@defined(X, (768,), dtypes=(*FLOATS, "uint8", "bool"), attrs={"keep_prob": 0.9})
 def drop_out_do_mask_v3_d(x: Array, mask: Array, *, keep_prob: float) -> Any:
     """x / keep_prob where the flat mask, a byte for each element, is set; 0 elsewhere"""
     if keep_prob == 1:

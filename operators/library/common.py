@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tilecore.plugin import (
@@ -14,6 +15,7 @@ from tilecore.plugin import (
     Shape,
     Spec,
     kind_of,
+    numpy_dtype,
     operator,
 )
 
@@ -65,6 +67,15 @@ def wide(x: Array) -> Any:
 def like(x: Array, value: Any) -> Any:
     """The value in the dtype of x."""
     return value.astype(x.dtype)
+
+
+def limits(dtype: str) -> tuple[Any, Any]:
+    """The lowest and the highest finite number."""
+    if "int" in dtype:
+        whole = ml_dtypes.iinfo(numpy_dtype(dtype))
+        return whole.min, whole.max
+    info = ml_dtypes.finfo(numpy_dtype(dtype))
+    return float(info.min), float(info.max)
 
 
 def one_of(name: str, value: Any, *allowed: Any) -> Any:

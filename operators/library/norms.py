@@ -176,7 +176,8 @@ def layer_norm_grad_v3(dy: Array, x: Array, rstd: Array, mean: Array, gamma: Arr
 @defined(NCHW, CHANNELS, CHANNELS, outputs="y mean variance", attrs=_GROUPS)
 def group_norm(x: Array, gamma: Array, beta: Array, *, num_groups: int, eps: float = 1e-4) -> Any:
     """Normalises each group of channels of each sample, and gives its mean and variance"""
-    return _group_norm(x, gamma, beta, num_groups, eps)[:3]
+    y, mean, variance, _ = _group_norm(x, gamma, beta, num_groups, eps)
+    return like(x, y), mean, variance
 
 
 @defined(NCHW, CHANNELS, CHANNELS, outputs="y mean rstd", attrs=_GROUPS)

@@ -3,12 +3,11 @@
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from tilecore.operators import vendor_calls as calls
 from tilecore.operators.activations import gelu
-from tilecore.operators.library.common import ROW, X, along, defined, one_of, wide
+from tilecore.operators.library.common import REAL, ROW, X, along, defined, limits, one_of, wide
 from tilecore.plugin import Alias, Array, TableCall, numpy_dtype
 
 _ROUNDINGS = {
@@ -20,24 +19,19 @@ _ROUNDINGS = {
 }
 
 
-def _limits(dtype: str) -> tuple[float, float]:
-    info: Any = (ml_dtypes.iinfo if "int" in dtype else ml_dtypes.finfo)(numpy_dtype(dtype))
-    return float(info.min), float(info.max)
-
-
 def _quantised(x: Array, dtype: str, round_mode: str = "round") -> Any:
     """Integers saturate."""
     rounding = _ROUNDINGS[one_of("round_mode", round_mode.lower(), *_ROUNDINGS)]
     if "int" not in one_of("dtype", dtype, "int8", "uint8", "int4", "float8_e4m3fn", "float8_e5m2"):
         one_of(f"round_mode for {dtype}", round_mode.lower(), "round", "rint")
         return x.astype(numpy_dtype(dtype))
-    return np.clip(rounding(x), *_limits(dtype)).astype(numpy_dtype(dtype))
+    return np.clip(rounding(x), *limits(dtype)).astype(numpy_dtype(dtype))
 
 
 def _by_row(x: Array, smooth: Array | None, dtype: str) -> tuple[Any, Any]:
     """Each row, scaled so that its largest size is the dtype's, and its scale."""
     x = wide(x) if smooth is None else wide(x) * smooth
-    scale = np.abs(x).max(-1, keepdims=True) / _limits(dtype)[1]
+    scale = np.abs(x).max(-1, keepdims=True) / limits(dtype)[1]
     return _quantised(np.where(scale == 0, 0, x / scale), dtype), scale[..., 0]
 
 
@@ -74,7 +68,7 @@ def ascend_quant_v2(
     return _quantised(y if offset is None else y + along(offset, axis, x), dst_type, round_mode)
 
 
-@defined(X, ROW, ROW, fixed={"zero_points": "int32"}, within=(0.1, 2))
+@defined(X, ROW, ROW, dtypes=REAL, within=(0.1, 2))
 def quantize(
     x: Array, scales: Array, zero_points: Array | None = None, *, dtype: str = "int8", axis: int = 1
 ) -> Any:
