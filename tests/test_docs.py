@@ -14,13 +14,17 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
+README, CHINESE = ROOT / "README.md", ROOT / "README.zh-CN.md"
+PAGES = sorted([README, *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ tilecore (.*?)(?: > (\S+))?(?: +# (?:exit (\d))?.*)?$", re.MULTILINE)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@each_page
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each(PAGES)
 def test_examples_run(page, cli, capsys, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("build"))
     monkeypatch.syspath_prepend(Path.cwd())
@@ -43,7 +47,14 @@ def test_examples_run(page, cli, capsys, monkeypatch):
                     Path(target).write_text(done.out)
 
 
-@each_page
+def test_the_chinese_examples_are_the_ones_that_run():
+    def code(page):
+        return BLOCK.findall(re.sub(r"  +# .*", "", page.read_text(encoding="utf-8")))
+
+    assert code(CHINESE) == code(README)[:4]
+
+
+@each([*PAGES, CHINESE])
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
     for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", re.sub(r"`[^`]*`", "", prose)):

@@ -84,7 +84,8 @@ def planted(tmp_path_factory):
     pairs = [
         ("return {1,", "return {uint16_t(1),"),
         ("using namespace AscendC;", "using namespace AscendC;\nstatic float chosen;\n"
-         "template <typename U, typename V> auto as(V x) { return x.template ReinterpretCast<U>(); }"),
+         "template <typename U, typename V> auto as(V x) "
+         "{ return x.template ReinterpretCast<U>(); }"),
         ("        int64_t start =", "        chosen = tiling.alpha;\n        int64_t start ="),
     ]  # fmt: skip
     for number, (_, right, wrong, _) in enumerate(PLANTED.values(), 10):

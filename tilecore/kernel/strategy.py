@@ -65,9 +65,7 @@ class Strategy(Generic[F, S, R]):
     uses_cube: ClassVar[bool] = False  # blocks are then cube cores
     takes_views: ClassVar[bool] = False  # it reads `Shapes.input_accesses` and `output_accesses`
     tabulated: ClassVar[bool] = False  # its planner searches, so `export` writes a table of cases
-    last_resort: ClassVar[
-        Mapping[str, Any]
-    ] = {}  # settings to try once all have declined
+    last_resort: ClassVar[Mapping[str, Any]] = {}  # settings to try once all have declined
     generated_settings: ClassVar[Mapping[str, Any]] = {}  # keep it to what `generate` can stage
 
     @property
