@@ -47,14 +47,9 @@ class Sorting(AlongLines[SortFacts, VectorSettings, R]):
     settings = VectorSettings
 
     def match(self, graph: Graph, hw: Hardware, config: VectorSettings) -> SortFacts:
-        values, positions = (
-            tuple(x for x in graph.anchors if x.op is op) for op in (SORT, ARGSORT)
-        )
-        sorts = {
-            (node.operands[0], *map(node.params.get, ("axis", "descending", "kept")))
-            for node in values + positions
-        }
-        if len(sorts) != 1 or len(values + positions) != len(graph.anchors):
+        sorts = [node for node in graph.anchors if node.op in (SORT, ARGSORT)]
+        kinds = {(*x.operands, *map(x.params.get, ("axis", "descending", "kept"))) for x in sorts}
+        if len(kinds) != 1 or len(sorts) != len(graph.anchors):
             reason = f"it serves one sort, and this graph has {anchor_names(graph)}"
             raise Decline(reason, kind="unrelated")
         operand, params = graph.anchors[0].operands[0], graph.anchors[0].params
@@ -64,15 +59,14 @@ class Sorting(AlongLines[SortFacts, VectorSettings, R]):
         before = fuse(graph, hw, compute, results={operand: dtype}, name="before", expand=False)
         for name, each in zip(BUFFERS, (size, size, TAG_BYTES, TAG_BYTES, 1, 1, 1)):
             before = before.with_buffer(name, each)
-        held = dict.fromkeys(values, dtype) | dict.fromkeys(positions, "int32")
+        held = {node: dtype if node.op is SORT else "int32" for node in sorts}
         after = fuse(graph, hw, compute, held=held, name="after", expand=False)
         return SortFacts(
             params["axis"] - operand.rank,
             before.with_scratch(hw, np.where, np.less, np.logical_and, staged=True),
             after.with_scratch(hw, staged=True),
             staging_bytes(hw),
-            values,
-            positions,
+            graph.anchors,
             params["descending"],
             params["kept"],
             dtype,

@@ -90,6 +90,14 @@ def _best_of_rows(network: Network, rows: View, best: View) -> None:
     core.map(np.where, best, has_number, best, np.nan)
 
 
+def _in_turn(core: Core, grid: Grid) -> Iterator[Tile]:
+    """Deal tiles one by one. All cores then loop alike, so an audit reads each stage once."""
+    for turn in core.loop(0, ceil_div(grid.count, core.blocks)):
+        number = turn * core.blocks + core.index
+        if number < grid.count:
+            yield grid.tile(number)
+
+
 def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Barrier]:
     """The same network once more, on sorted blocks of half a tile in place of elements."""
     length, lines, rows = r.tile_length, r.tile_lines, r.tile_length // 2
@@ -114,7 +122,7 @@ def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Ba
     def merge(apart: int, pairs: int, mirrored: bool) -> None:
         """In each run of `2 * apart` blocks, order its first `pairs` blocks with their partners."""
         jobs = Grid([strips.count, ceil_div(blocks, 2 * apart), pairs], [1, 1, 1])
-        for (strip, run, pair), _ in jobs.tiles(core, core.blocks):
+        for (strip, run, pair), _ in _in_turn(core, jobs):
             low = run * 2 * apart + pair
             high = (run + 1) * 2 * apart - 1 - pair if mirrored else low + apart
             if high < blocks:
@@ -125,7 +133,7 @@ def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Ba
                 store(1, strip, high)
 
     tiles = Grid([strips.count, r.shape[LENGTH]], [1, length])
-    for (strip, first), (_, count) in tiles.tiles(core, core.blocks):
+    for (strip, first), (_, count) in _in_turn(core, tiles):
         _load(network, before, _along(strips.tile(strip), first, count), length, lines)
         network.sort(length, lines, length)
         store(0, strip, first // rows)
@@ -142,7 +150,7 @@ def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Ba
             apart //= 2
         half *= 2
     tiles = Grid([strips.count, facts.kept or r.shape[LENGTH]], [1, rows])
-    for (strip, first), (_, count) in tiles.tiles(core, core.blocks):
+    for (strip, first), (_, count) in _in_turn(core, tiles):
         load(0, strip, first // rows)
         tile = _along(strips.tile(strip), first, count)
         after.run(tile, network.held(count, lines, lines), room=(count, lines))

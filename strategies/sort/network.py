@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilecore.plugin import Core, Node, View
+from tilecore.plugin import SORT, Core, Node, View
 from tilecore.strategies.sort.planner import NAN_TAG, SortFacts
 
 BUFFERS = ("keys", "spare_keys", "tags", "spare_tags", "swap", "tie", "earlier")
@@ -82,10 +82,7 @@ class Network:
     def held(self, count: int, lines: int, pitch: int) -> dict[Node, View]:
         """The `results`, for the work after the sort."""
         keys, tags = self.results(count, lines, pitch)
-        held = dict.fromkeys(self.facts.values, keys)
-        for node in self.facts.positions:
-            held[node] = tags
-        return held
+        return {node: keys if node.op is SORT else tags for node in self.facts.sorts}
 
     def _settle(self, size: int, rows: int, pitch: int, width: int) -> None:
         """Sort each `size` rows, which first rise and then fall."""

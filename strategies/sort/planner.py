@@ -39,8 +39,7 @@ class SelectTilingData(LinesTilingData):
 
 @attrs.frozen
 class SortFacts(LinesFacts):
-    values: tuple[Node, ...]
-    positions: tuple[Node, ...]
+    sorts: tuple[Node, ...]  # the values or the positions of one sort
     descending: bool
     kept: int  # 0 for all
     dtype: str  # of the keys

@@ -94,6 +94,13 @@ def test_a_plugin_gets_its_kernel_too(monkeypatch):
 
 
 @needs_compiler
+def test_a_top_k_gets_its_kernel():
+    t = tc.tile(tc.operator(lambda x: np.sort(x)[:, :3]), [(2, 1500)], "float16", A2)
+    assert t.strategy == "sort.select"
+    run(generated(t), t)
+
+
+@needs_compiler
 def test_loads_and_stores_overlap_the_arithmetic():
     t = tiled("elementwise")[0]
     found = estimate_of(Model(run(generated(t), t)), 0)

@@ -93,6 +93,22 @@ def written(d):
     )
 
 
+def scanned_or_sorted(d):
+    x = d.tensor()
+    a = axis_of(d, x)
+    order = f"np.argsort({d.pick([x, f'-{x}'])}, {a}, stable=True)"
+    choices = [
+        f"np.cumsum({x}, {d.pick([a, a, None])})",
+        f"np.{d.pick(['add', 'maximum', 'minimum'])}.accumulate({x}, {a})",
+        f"np.sort({x}, {d.pick([a, a, None])})",
+        f"np.sort({x}, {a})[{key_of(d, x)}]",
+        f"{order}[{key_of(d, x)}]",
+        f"np.take(np.flip({order}, {a}), np.arange(2), {a})",
+        f"np.take_along_axis({x}, {order}, {a})",
+    ]
+    return d.pick(choices)
+
+
 def _new(step):
     return lambda d: d.new(step(d))
 
@@ -113,3 +129,7 @@ class ViewDraft(Draft):
         sizes = [int(rng.choice(SIZES if rng.random() < 0.98 else [0])) for _ in range(3)]
         shapes = [sizes, sizes[1:], sizes[:1]]
         return {n: rng.integers(-9, 10, s).astype("float32") for n, s in zip("abc", shapes)}
+
+
+class LinesDraft(ViewDraft):
+    steps = (*VIEW_STEPS[:4], written, *[_new(computed)] * 2, *[_new(scanned_or_sorted)] * 7)

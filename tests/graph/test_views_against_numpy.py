@@ -7,10 +7,11 @@ import os
 from collections import Counter
 
 import numpy as np
+import pytest
 
 import tilecore as tc
 from tests.graph.plain_values import plain_outputs, plain_problem, positions
-from tests.graph.random_views import ViewDraft
+from tests.graph.random_views import LinesDraft, ViewDraft
 from tilecore.engine.problem import Problems
 from tilecore.graph.accesses.touched import elements_read
 from tilecore.graph.reference import Evaluation
@@ -67,10 +68,11 @@ def test_a_plain_graph_gives_what_numpy_gives():
     assert outcomes["plain"] > 8 * (outcomes["refused"] + outcomes["not affine"]), outcomes
 
 
-def test_kernels_on_views_give_what_numpy_gives():
+@pytest.mark.parametrize(("kind", "draws"), [(ViewDraft, DRAWS), (LinesDraft, DRAWS // 4)])
+def test_kernels_on_views_give_what_numpy_gives(kind, draws):
     engine, tiled = tc.Engine(), 0
-    for seed in range(10**6, 10**6 + DRAWS):
-        draft = ViewDraft(seed)
+    for seed in range(10**6, 10**6 + draws):
+        draft = kind(seed)
         function, source = draft.finish(1 + seed % 4)
         inputs, hw = list(draft.inputs.values()), ("ascend950", "ascend910b")[seed % 3 == 0]
         about = f"seed {seed} on {hw}: {[x.shape for x in inputs]}\n{source}"
@@ -83,4 +85,4 @@ def test_kernels_on_views_give_what_numpy_gives():
         assert tc.check(tiling).faults == (), about
         for got, name in zip(tc.run(tiling, *inputs), draft.results, strict=True):
             np.testing.assert_allclose(got, draft.values[name], 1e-5, err_msg=about)
-    assert tiled > DRAWS / 2
+    assert tiled > draws / 2

@@ -122,7 +122,7 @@ class _AsNumpy(Evaluation):
 
     def _other(self, node: Node, args: list[Bounded]) -> Bounded:
         result = super()._other(node, args)
-        free = is_byte_product(node)
+        free: Any = is_byte_product(node)
         dtype = self._held_in(node)
         if is_sum(node) and is_inexact(dtype):
             sizes = [np.nan_to_num(np.abs(in_double(arg.value)), posinf=0) for arg in args]
