@@ -80,7 +80,7 @@ def _readings(node: Node) -> Iterator[tuple[Any, Step]]:
     elif name in ("subtract", "divide"):
         yield args[0], Step(name, args[1])
     elif name == "where" and isinstance(args[0], Node):
-        for kind, source, fill in (("keep", *args[1:]), ("hide", *args[:0:-1])):
+        for kind, source, fill in (("keep", args[1], args[2]), ("hide", args[2], args[1])):
             if _is(_uncast(fill), "full_like"):
                 fill = _uncast(fill).params["value"]
             if isinstance(fill, int | float) and fill <= _HIDING:

@@ -101,7 +101,8 @@ def _with_bias(site: Site) -> Any:
     """A view of a convolution, plus one number for each filter."""
     node = site.node
     for view, addend in permutations(node.operands) if len(node.operands) == 2 else ():
-        product, views = view, []
+        product = view
+        views: list[Node] = []
         while product.op.name in ("transpose", "reshape", "expand_dims"):
             product, views = product.operands[0], [product, *views]
         if product.op.name != "matmul" or not product.dtype == addend.dtype == node.dtype:
@@ -167,7 +168,8 @@ def _convolution(site: Site, product: Node, bias: Bias | None, swapped: bool) ->
 
 def _terms(node: Any, name: str) -> list[Any]:
     """What a tree of one operation combines, unless that is more than any window."""
-    found, pending = [], [node]
+    found: list[Any] = []
+    pending = [node]
     while pending and len(found) + len(pending) <= _MOST_TAPS:
         each = pending.pop()
         if isinstance(each, Node) and each.op.name == name:

@@ -20,6 +20,10 @@ from tilecore.values.errors import PluginError, crash_text
 from tilecore.values.shapes import Shape
 
 
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
 @attrs.frozen(eq=False)
 class Rewrite:
     """A row of the table. `apply` is asked at each node whose primitive is named in `ops`.
@@ -28,7 +32,7 @@ class Rewrite:
     """
 
     name: str
-    ops: tuple[str, ...] = attrs.field(converter=lambda x: (x,) if isinstance(x, str) else tuple(x))
+    ops: tuple[str, ...] = attrs.field(converter=_names)
     apply: Callable[["Site"], Any]
 
 

@@ -65,7 +65,8 @@ def constant(like: "Tracer", array: Array) -> "Tracer":
         )
     dtype, core = constant_dtype(array.dtype), _without_repeats(array)
     if not array.size:
-        return _broadcast(FULL_LIKE(positions(like, 1), value=0, to=dtype), array.shape)
+        zero = FULL_LIKE(positions(like, 1), value=0, to=dtype)
+        return like.holding(_broadcast(zero, array.shape).node)
     made = _by_rule(like, core, dtype).astype(dtype)
     made = _broadcast(made, array.shape) if core.shape != array.shape else made
     like.builder.constants[made.node] = np.broadcast_to(core.copy(), array.shape)
