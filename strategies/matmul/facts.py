@@ -324,7 +324,7 @@ def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:
         for bias in total.operands:
             is_row = bias.kind == "input" and bias.rank == 1 and not bias.single
             same_kind = kind_of(bias.dtype) == kind_of(total.dtype)
-            if is_row and same_kind and widened(total.dtype) == accumulator:
+            if is_row and same_kind and not bias.counted and widened(total.dtype) == accumulator:
                 return total, bias
     return product, None
 

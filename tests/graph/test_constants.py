@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tests.emulator.support import needs_compiler
+from tests.export.kernels import emulated, generated
 from tests.graph.spelled import agreeing
 
 N, M = 21, 40
@@ -23,6 +25,8 @@ CONSTANTS = {
     "remainders": np.arange(N * M).reshape(N, M) % 3,
     "quotients": np.arange(N * M).reshape(N, M) // 3,
     "any values": NOISE[0].astype(np.float16),
+    "slopes": 0.7 ** np.arange(5)[:, None, None] * -abs(ROWS - COLUMNS),
+    "angles": ROWS * 0.9**COLUMNS,
     "ones": np.ones((2, 1, 1)),
     "a list": [[0.5]] * (N - 1) + [[2.0]],
 }
@@ -45,11 +49,28 @@ def test_a_constant_is_an_operand(name):
         lambda x: x @ np.tri(x.shape[1], dtype=np.float32),
         lambda x: (x + np.arange(x.shape[1]))[::-1, ::-3].T,
         lambda x: (x + np.arange(x.shape[1]))[:, 5],
+        lambda x: x[:, :8] @ NOISE[:8, :8].astype(np.float32),
         lambda x: np.take(x, [3, 1, 7], axis=0),
     ],
 )
 def test_each_family_counts(function, hw):
     agreeing(function, [(N, M)], hw=hw)
+
+
+def test_a_constant_is_joined_written_and_returned():
+    def function(x):
+        x[1] = COLUMNS
+        return np.concatenate([x, np.zeros((N, 2), x.dtype)], 1), np.stack([x[0], COLUMNS]), ROWS
+
+    agreeing(function, [(N, M)])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32"])
+def test_positions_beside_a_product(dtype):
+    counts = np.arange(M, dtype=np.int32)
+    agreeing(lambda a, b: a.astype("int32") @ b + counts, [(N, 32), (32, M)], dtype)
+    agreeing(lambda a: a @ (counts[:, None] * 8 + counts[:8]), [(N, M)], dtype)
+    agreeing(lambda a: a @ counts, [(N, M)], dtype)
 
 
 def test_a_size_is_not_frozen():
@@ -65,3 +86,14 @@ def test_a_size_is_not_frozen():
 def test_a_large_table_is_refused():
     with pytest.raises(tc.TilecoreError, match=r"more than 128 runs.*pass it as an input"):
         tc.tile(tc.operator(lambda x: x + NOISE), [(N, M)])
+
+
+@needs_compiler
+def test_a_generated_kernel_counts():
+    def function(x):
+        return x + 2 * np.arange(x.shape[1]) - np.arange(x.shape[0])[:, None]
+
+    x = np.ones((N, M), np.float32)
+    tiling = tc.tile(tc.operator(function), [x], hw="ascend910b")
+    (got,), _, report = emulated(generated(tiling), tiling, {"x": x})
+    assert np.array_equal(got.reshape(N, M), function(x)) and report.ok

@@ -93,7 +93,7 @@ def test_it_gives_what_numpy_gives(source, inputs, expected):
         ("return x.tobytes()", "float32", ".tobytes of a tensor"),
         ("return x.reshape(2, -1)", "float32", "9 elements of .3, 3. do not make"),
         ("return np.concatenate([x, x[1:]], 1)", "float32", "cannot be joined along axis 1"),
-        ("return np.concatenate([x, np.ones((1, 3))])", "float32", "np.zeros_like"),
+        ("return np.concatenate([x, 1.0])", "float32", "not numbers"),
         ("return x[:, 3]", "float32", "index 3 is outside axis 1"),
         ("return x.squeeze(0)", "float32", "not all of size 1"),
         ("r = x.T.reshape(-1); r += 1; return x", "float32", "a copy or a view"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 
 from tilecore.graph.folds import FOLDS
+from tilecore.graph.positions import COUNTED
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE
 from tilecore.values.frozen import FrozenMap
@@ -43,6 +44,11 @@ class Node:
     def tensor(self) -> str:
         """The tensor that an input reads, as a kernel names it."""
         return self.name.partition("#")[0]
+
+    @property
+    def counted(self) -> bool:
+        """Whether an input is positions, which only the vector unit can make."""
+        return self.tensor == COUNTED
 
     @cached_property
     def kind(self) -> Literal["input", "map", "fold", "other"]:

@@ -16,6 +16,7 @@ from tilecore.graph.primitive import Spec
 from tilecore.graph.rewrites import Rewrite, rewritten
 from tilecore.graph.slice_updates import SLICE_UPDATE
 from tilecore.graph.trace.builder import Builder, frozen
+from tilecore.graph.trace.constants import together
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
@@ -176,6 +177,7 @@ class Operator:
 
     def _finished(self, builder: Builder, result: Any) -> Graph:
         results = as_tensor(list(result) if isinstance(result, tuple | list) else [result])
+        results = together(results) if any(type(x) is np.ndarray for x in results) else results
         if not results or not all(isinstance(each, Tracer) for each in results):
             raise InputError(
                 f"it must return tensors computed from its inputs, not {brief(result)}"

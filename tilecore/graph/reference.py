@@ -230,7 +230,8 @@ class Evaluation:
         ]
         magnitude = np.abs(apply(*sizes))
         if self.exact:
-            if np.max(magnitude, initial=0) > 2**24:
+            is_whole = all(x.dtype.kind != "f" or np.all(x == np.rint(x)) for x in sizes)
+            if np.max(magnitude, initial=0) > 2**24 or not is_whole:
                 raise Inexact
             return None
         terms = max(arg.value.size for arg in args) / max(value.size, 1)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tilecore.graph.graph import Node
 from tilecore.graph.lowering import on_chip
-from tilecore.graph.positions import COUNTED
 from tilecore.kernel.core import Core
 from tilecore.kernel.counting import load_input
 from tilecore.kernel.grid import Tile
@@ -94,7 +93,7 @@ class FusedTiles:
             if padded:
                 core.discard(view)
                 view = _part(view, shape, pitches)
-            if tensor == COUNTED:
+            if leaf.counted:
                 load_input(core, view, tensor, at, steps)
             elif spare is None:
                 self._dma.load(view, tensor, at, steps)

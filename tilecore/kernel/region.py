@@ -9,7 +9,6 @@ import attrs
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.lowering import on_chip
 from tilecore.graph.ordering import Switches
-from tilecore.graph.positions import COUNTED
 from tilecore.graph.schedule import Program, schedule
 from tilecore.kernel.core import Core
 from tilecore.kernel.instructions.budget import program_scratch
@@ -109,7 +108,7 @@ class FusedRegion:
         """
         steps = self.program.instructions if self.program else ()
         staged = staged or any(step.spare is not None for step in steps)
-        staged = staged or any(self.inputs[at].tensor == COUNTED for at in self.loads)
+        staged = staged or any(self.inputs[at].counted for at in self.loads)
         size = program_scratch(hw, self.program, ops, staged, tight)
         return attrs.evolve(self, scratch_bytes=size)
 

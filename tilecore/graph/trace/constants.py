@@ -5,10 +5,10 @@ values. Where `n` is a size, numpy has asked for its number, which keeps a guard
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -54,6 +54,13 @@ def operand(like: "Tracer", op: Primitive, array: Any, others: Sequence[Any]) ->
 def as_traced(like: "Tracer", value: Any) -> Any:
     """`value`, as a tensor of the same trace as `like`."""
     return constant(like, np.asarray(value)) if is_array(value) else value
+
+
+def together(values: Iterable[Any]) -> list[Any]:
+    """With tensors for the constant arrays, if there is a tensor among them."""
+    listed = list(values)
+    like = next((each for each in listed if isinstance(each, Symbolic)), None)
+    return listed if like is None else [as_traced(cast("Tracer", like), x) for x in listed]
 
 
 def constant(like: "Tracer", array: Array) -> "Tracer":
@@ -118,6 +125,9 @@ def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
         steps = [own.flat[math.prod(own.shape[n + 1 :])].item() - corner for n in range(own.ndim)]
         if np.all(own == sum(map(np.multiply, np.indices(own.shape, sparse=True), steps), corner)):
             return sum(at * step for at, step in zip(along, steps)) + corner
+    for axis in (0, -1) if own.ndim > 1 and kind_of(dtype) == "float" else ():
+        if factors := _factored(array, axes[axis]):
+            return math.prod(constant(like, each) for each in factors)
     flat = RESHAPE(positions(like, own.size), shape=array.shape) if len(axes) != 1 else along[0]
     if (made := _line(flat, own.ravel(), dtype)) is None:
         raise LimitError(
@@ -125,6 +135,22 @@ def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
             "of equal or evenly spaced values, the limit; pass it as an input"
         )
     return made
+
+
+def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:
+    """A slope for each place along `axis`, times whole numbers, as in the biases of ALiBi."""
+    values = np.moveaxis(array, axis, 0)
+    sizes = np.abs(values[0].astype(float))
+    unit = np.unravel_index(np.argmin(np.where(sizes > 0, sizes, np.inf)), sizes.shape)
+    slopes = values[:, *unit].astype(float)
+    with np.errstate(all="ignore"):
+        counts = np.rint(values[0].astype(float) / slopes[0])
+        for slope, own in zip(slopes, values):
+            near = np.isclose(slope * counts, own.astype(float), 2.0**-23, 0)
+            if not np.all(near | ((slope * counts).astype(own.dtype) == own)):
+                return None
+    others = [each for each in range(array.ndim) if each != axis]
+    return np.expand_dims(slopes, others), np.expand_dims(counts, axis)
 
 
 def _line(at: Any, values: Array, dtype: str) -> Any:

@@ -11,6 +11,7 @@ from tilecore.graph.primitive import Symbolic
 from tilecore.graph.size import Size, as_numbers
 from tilecore.graph.sizes import step_along
 from tilecore.graph.trace import views
+from tilecore.graph.trace.constants import together
 from tilecore.graph.trace.promotion import named_dtype
 from tilecore.graph.trace.slices import is_whole, joined, reshaped, strided
 from tilecore.values.dtypes import promote
@@ -117,12 +118,9 @@ def _counts(given: Any, name: str) -> list[Any]:
 
 
 def _tensors(arrays: Any) -> list[Any]:
-    tensors = list(arrays)
+    tensors = together(arrays)
     if not tensors or not all(isinstance(each, Symbolic) for each in tensors):
-        raise InputError(
-            "only tensors that are computed from the inputs can be joined; "
-            "np.zeros_like or np.full_like of a slice makes a constant one"
-        )
+        raise InputError("only tensors and arrays can be joined, not numbers")
     return tensors
 
 

@@ -21,6 +21,7 @@ from tilecore.graph.primitive import Symbolic
 from tilecore.graph.shifts import crop
 from tilecore.graph.size import Size, as_numbers
 from tilecore.graph.sizes import step_along
+from tilecore.graph.trace.constants import together
 from tilecore.graph.trace.refusals import no_attribute, no_values
 from tilecore.graph.trace.slices import joined, spelled_out, strided
 from tilecore.graph.trace.spellings import NARROW_INTEGERS, squared_size
@@ -57,9 +58,9 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> "Stack":
-    arrays = list(arrays)
+    arrays = together(arrays)
     if not all(isinstance(each, Symbolic) for each in arrays):
-        raise InputError("np.stack can be traced only on tensors computed from the inputs")
+        raise InputError("np.stack takes tensors and arrays, not numbers")
     (first,) = normal_axes(axis, arrays[0].ndim + 1)
     for each in arrays:
         if each.shape != arrays[0].shape:

@@ -206,6 +206,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return views.indexed(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if constants.is_array(value) and np.size(value) != 1:
+            value = constants.as_traced(self, value)
         index_writes.assign(self, key, as_numbers(stacks.as_tensor(value)))
 
     def __len__(self) -> int:
