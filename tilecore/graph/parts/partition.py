@@ -26,7 +26,7 @@ Price = Callable[[int, int], float]  # of a launch, from its bytes and its vecto
 
 # Choices are made for sizes that stand for any, so the cuts do not depend on which call came first.
 _ANY_SIZE = 512
-_MOST_REPEATED = 8  # maps that a second part computes again, to spare one store
+_MOST_REPEATED = 4  # maps that one part computes again, to spare stores
 
 
 class Stuck(Exception):
@@ -105,14 +105,18 @@ class _Search:
         return hoped if is_served else self._lightened(cut, asking=True)
 
     def _lightened(self, cut: Cut, asking: bool) -> Cut:
-        parts = list(cut)
+        parts, repeated = list(cut), dict.fromkeys(cut, 0)
         pending = list(self._whole.in_order(_stored(parts) - self._outputs))
         while pending:
             node, stored = pending.pop(), _stored(parts)
             old = [part for part in parts if node in part.writes + part.reads]
             for others in self._in_place_of(node, stored) if node in stored else ():
                 new = self._with_stored(old, node, others, stored)
+                more = {x: repeated[was] + _maps(x) - _maps(was) for x, was in zip(new, old) if x}
+                if any(n > _MOST_REPEATED for x, n in more.items() if others.isdisjoint(x.writes)):
+                    continue
                 if self._is_better(new, old) if asking else self._is_cheaper(new, old):
+                    repeated |= {part: max(0, count) for part, count in more.items()}
                     parts = [part for part in parts if part not in old] + [*filter(None, new)]
                     pending += self._whole.in_order(others - stored - self._outputs)
                     break
@@ -246,9 +250,7 @@ class _Search:
         if node.kind == "map" or is_view(node):
             body = self._whole.part([node], stored).body
             anchors = {x for x in body if x.kind != "map" and not is_view(x)}
-            again = self._whole.part([node], stored | anchors)
-            if sum(not is_free(each) for each in again.body) <= _MOST_REPEATED:
-                yield anchors.intersection(again.reads)
+            yield anchors.intersection(self._whole.part([node], stored | anchors).reads)
 
     def _with_stored(
         self, parts: Sequence[Part], node: Node, others: set[Node], stored: set[Node]
@@ -275,6 +277,10 @@ class _Search:
 
 def _stored(parts: Iterable[Part]) -> set[Node]:
     return {node for part in parts for node in part.writes}
+
+
+def _maps(part: Part) -> int:
+    return sum(node.kind == "map" and not is_free(node) for node in part.body)
 
 
 def _has_prologue(part: Part) -> bool:
