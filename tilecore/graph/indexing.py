@@ -99,8 +99,18 @@ SCATTER_ADD = Primitive(
 )
 
 
-def _put_shape(base: Shape, indices: Shape, updates: Shape, **params: Any) -> Shape:
-    if updates != (rows := _shape(base, indices, start=params["start"], stop=params["stop"])):
+def _put_shape(
+    base: Shape,
+    indices: Shape,
+    updates: Shape,
+    *,
+    start: int,
+    stop: int,
+    ufunc: str = "",
+    in_place: bool = False,
+) -> Shape:
+    rows = _shape(base, indices, start=start, stop=stop)
+    if updates != rows:
         raise InputError(f"values of {list(updates)} cannot be written into {list(rows)}")
     return base
 
