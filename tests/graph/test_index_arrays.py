@@ -62,7 +62,7 @@ def test_an_index_beyond_its_own_axis_is_an_input_error(index):
     x, i = drawn("int64")
     i[0, 1] = index
     tiling = tc.tile(tc.operator(READS["with positions"]), [x, i])
-    with pytest.raises(InputError, match="out of"):
+    with pytest.raises(InputError, match=f"index {index} is out of bounds for axis 1"):
         tc.run(tiling, x, i)
 
 
@@ -113,6 +113,12 @@ def test_a_write_is_numpys(name, copy):
     assert tiling.to_dict().get("in_place") == (None if copy else {"out0": "x"})
 
 
+def test_check_leaves_the_callers_array_unchanged():
+    x, i = drawn()
+    assert tc.check(tc.tile(tc.operator(written(WRITES["add"])), [x, i]), [x, i]).ok
+    assert np.array_equal(x, drawn()[0])
+
+
 def test_an_input_whose_old_values_are_needed_is_copied():
     def function(x, i):
         old = x * 2
@@ -155,7 +161,7 @@ def test_bincount_counts_and_weighs():
     i, w = np.arange(50) % 7, np.ones(50, "float32").cumsum()
     tiling = agreeing(counted, i, w)
     for wrong in (i - 1, i + 3):
-        with pytest.raises(InputError, match="out of"):
+        with pytest.raises(InputError, match=r"negative|out of range"):
             tc.run(tiling, wrong, w)
     with pytest.raises(InputError, match="would depend on the data"):
         tc.tile(tc.operator(lambda i: np.bincount(i)), [i])

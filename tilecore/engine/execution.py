@@ -8,6 +8,7 @@ import numpy as np
 from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
 from tilecore.device.running import execute
+from tilecore.engine.function import index_errors
 from tilecore.engine.invariants import wrong_sizes
 from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.pipeline_runs import (
@@ -72,7 +73,8 @@ def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tu
     if order is not None and sorted(order) != list(range(blocks)):
         raise InputError(f"core_order must hold each of 0 to {blocks - 1} once")
     if isinstance(tiling, Pipeline):
-        return _run_parts(tiling, inputs, order)
+        with index_errors(problem_of(tiling), inputs):
+            return _run_parts(tiling, inputs, order)
     if origin_of(tiling).source:
         from tilecore.engine.emulated import run_source
 
@@ -80,7 +82,8 @@ def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tu
     if "audit" not in tiling._passed:
         check_steps(sound_log(tiling))
         tiling._passed.add("audit")
-    return outputs_of(tiling, inputs, order=order)
+    with index_errors(problem_of(tiling), inputs):
+        return outputs_of(tiling, inputs, order=order)
 
 
 def _run_parts(

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from tilecore.engine.accuracy import mismatch, wrong_elements
 from tilecore.engine.problem import Problem, Problems, Signature
 from tilecore.graph.graph import Graph
+from tilecore.graph.indexing import COMBINE_AT, INDEXED, SCATTER_ADD
 from tilecore.graph.keys import first_difference
-from tilecore.graph.maps import CAST
+from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.numpy_bounds import dtype_may_differ, is_byte_product, is_sum, numpy_bounds
 from tilecore.graph.primitive import ON_ARRAYS, Bounded, Primitive, Spec
 from tilecore.graph.reference import MAP_ROUNDINGS, Evaluation, in_double, unit_roundoff
@@ -19,7 +21,7 @@ from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.arith import product
 from tilecore.values.dtypes import DTYPES, Array, is_inexact, numpy_dtype, widened
-from tilecore.values.errors import TilecoreError, crash_text
+from tilecore.values.errors import InputError, TilecoreError, crash_text
 from tilecore.values.report import Fault, Report
 
 # numpy's 16-bit sums lose terms, and its products of anything but wide floats have no BLAS.
@@ -31,10 +33,25 @@ _AT_ONCE = 2**15  # elements that are compared together, in the CPU's cache
 
 def call_function(signature: Signature, inputs: Sequence[Array]) -> list[Array]:
     """What the function returns for one array for each input that is present. These stay as is."""
+    # `ufunc.at` writes into a read-only array without a word.
+    if not any(node.op in (COMBINE_AT, SCATTER_ADD) for node in signature.form.trace.graph.anchors):
+        with suppress(ValueError):  # it may write into its inputs, and these are read-only
+            return _call(signature, [np.broadcast_to(x, x.shape) for x in inputs])
+    return _call(signature, [x.copy() for x in inputs])
+
+
+@contextmanager
+def index_errors(problem: Problem, inputs: Sequence[Array]) -> Iterator[None]:
+    """A kernel sees one computed index. numpy can say which of the user's is out of range."""
     try:
-        return _call(signature, [np.broadcast_to(x, x.shape) for x in inputs])
-    except ValueError:  # it may write into its inputs, and these were read-only
-        return _call(signature, [x.copy() for x in inputs])
+        yield
+    except InputError as error:
+        if any(x.op in INDEXED and x.operands[1].op is WHERE for x in problem.traced.anchors):
+            try:
+                call_function(problem.signature, inputs)
+            except (IndexError, ValueError) as cause:
+                raise InputError(f"{problem.signature.operator.name}: {cause}") from error
+        raise
 
 
 def outdated(problem: Problem) -> Report:

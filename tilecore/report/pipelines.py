@@ -5,6 +5,7 @@ from typing import Any
 
 from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.selection import reasons
+from tilecore.graph.in_place import updated_inputs
 from tilecore.report import run_sections
 from tilecore.report.document import Bullets, Chapter, Code, Section, Table
 from tilecore.report.study import Study
@@ -31,6 +32,8 @@ def chapter(title: str, study: Study, pipeline: Pipeline) -> Chapter:
 
 def _summary(study: Study, pipeline: Pipeline) -> Iterator[tuple[str, Sequence[str]]]:
     yield "strategy", [pipeline_summary(pipeline)]
+    if updated := updated_inputs(pipeline.launches.whole.graph):
+        yield "in place", [f"'{new}' is the memory of '{old}'" for new, old in updated.items()]
     yield "declined", reasons(each for each in study.refusals if each.kind != "unrelated")
     verdict = "It keeps the device's rules." if study.report.ok else "It breaks the device's rules."
     yield "audit", [verdict, *map(str, study.report.faults)]

@@ -34,6 +34,7 @@ from tilecore.export.operator.signature import (
     parameters_of,
     stem_of,
     vendor_dtype,
+    with_aliases,
 )
 from tilecore.export.request import LIMIT, Request, dtype_text
 from tilecore.export.samples import Call, Sample
@@ -150,12 +151,11 @@ class _Files:
     def __init__(self, engine: Engine, operator: Generated, planner: HostPlanner) -> None:
         self._engine, self._operator, self._planner = engine, operator, planner
         self._request, self._op = operator.tiler.request, operator.cases[0].op
-        self._outputs = {
-            call: _output_dtypes(call.pose(engine).traced.outputs)
-            for call in [variant.example for variant in operator.kernels.choices]
-        }
+        graphs = {x.example: x.example.pose(engine).traced for x in operator.kernels.choices}
+        self._outputs = {call: _output_dtypes(graph.outputs) for call, graph in graphs.items()}
         columns = [(call.dtype, dtypes) for call, dtypes in self._outputs.items()]
-        self._inputs, self._results = parameters_of(self._op, columns)
+        self._inputs, results = parameters_of(self._op, columns)
+        self._results = with_aliases(self._op, self._inputs, results, graphs.values())
 
     def all(self) -> dict[str, str]:
         operator, request, stem = self._operator, self._request, self._operator.stem

@@ -12,6 +12,8 @@ from tilecore.export.planner.types import BOOL, FLOAT, INT, TEXT, ListOf, Maybe,
 from tilecore.export.request import Request
 from tilecore.export.samples import Call
 from tilecore.export.variants.free import as_list
+from tilecore.graph.graph import Graph
+from tilecore.graph.in_place import updated_inputs
 from tilecore.graph.operator import REQUIRED, Operator
 from tilecore.values.errors import InputError, brief
 
@@ -38,6 +40,7 @@ class Parameter:
     name: str
     dtypes: tuple[str, ...]  # by column
     is_optional: bool = False
+    same_as: str = ""  # an output that is declared under an input's name is that input's memory
 
     @property
     def vendor_dtypes(self) -> list[str]:
@@ -154,6 +157,21 @@ def parameters_of(
         for name, dtypes in zip((*op.inputs, *op.outputs), rows)
     ]
     return found[: len(op.inputs)], found[len(op.inputs) :]
+
+
+def with_aliases(
+    op: Operator, inputs: list[Parameter], outputs: list[Parameter], graphs: Iterable[Graph]
+) -> list[Parameter]:
+    """The outputs, with the inputs whose memory they are."""
+    found = {tuple(map(updated_inputs(graph).get, graph.output_names)) for graph in graphs}
+    if len(found) > 1:
+        raise InputError(
+            f"{op.name} updates an input in place for some calls only; "
+            "write at an array of indices, which always does"
+        )
+    names = {given: each.name for given, each in zip(op.inputs, inputs)}
+    pairs = zip(outputs, found.pop())
+    return [attrs.evolve(each, same_as=names[source]) if source else each for each, source in pairs]
 
 
 def differing(calls: Iterable[Call]) -> list[str]:
