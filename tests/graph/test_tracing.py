@@ -13,7 +13,7 @@ from tilecore.plugin import Primitive
     [
         (lambda x: x if x > 0 else -x, "np.where"),
         (lambda x: np.asarray(x) + 1, "array"),
-        (lambda x: np.median(x), "median"),
+        (lambda x: np.nanmedian(x), "nanmedian"),
         (lambda x: 3.0, "must return tensors"),
     ],
 )

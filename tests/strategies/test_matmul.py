@@ -217,8 +217,9 @@ def test_bad_input_is_named(op, inputs, attrs, message):
 def test_np_dot_is_a_product_of_matrices_or_vectors():
     dot = tc.operator(lambda a, b: np.dot(a, b))
     assert_right(tc.tile(dot, [(9, 40), (40,)]))
-    with pytest.raises(tc.TilecoreError, match="use @"):
-        tc.tile(dot, [(2, 9, 40), (2, 40, 9)])
+    stacks = tc.tile(dot, [(2, 9, 40), (2, 40, 9)])
+    assert stacks.outputs == ((2, 9, 2, 9),)
+    assert tc.check(stacks).ok
 
 
 def test_a_wrong_record_field_fails_the_audit():

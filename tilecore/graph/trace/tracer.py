@@ -23,6 +23,7 @@ from tilecore.graph.trace import (
     index_arrays,
     index_writes,
     products,
+    ranks,
     scans,
     sorting,
     spellings,
@@ -330,6 +331,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): spelling for name, spelling in _SHARED.items()},
     **scans.FUNCTIONS,
     **sorting.FUNCTIONS,
+    **ranks.QUANTILES,
     np.amax: _SHARED["max"],
     np.amin: _SHARED["min"],
     np.around: spellings.rounded,
@@ -374,7 +376,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
 }
 _UFUNCS = bits.UFUNCS | formulas.UFUNCS | products.UFUNCS
-_OF_TENSORS = formulas.FUNCTIONS | products.FUNCTIONS
+_OF_TENSORS = formulas.FUNCTIONS | products.FUNCTIONS | ranks.SEARCHES
 # Those above get a number for each size. These keep it as an expression.
 _ON_SIZES: dict[Any, Callable[..., Any]] = {
     np.reshape: views.reshape,
