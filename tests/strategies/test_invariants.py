@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tests.stored_operators import least_three, ranked, running_total
 from tests.support import as_strategy, edited, rules, tile_case, vectors
 from tilecore.engine.default import default_engine
 from tilecore.engine.execution import size_faults
@@ -85,6 +86,10 @@ CALLS = [
     ("fft.resident", "fft", [(6, 60)], {}),
     ("fft.four_step", "fft", [(2, 360)], {}),
     ("fft.bluestein", "fft", [(3, 53)], {}),
+    ("scan.carry", running_total, [(3, 40)], {}),
+    ("sort.resident", ranked, [(3, 4)], {}),
+    ("sort.merge", ranked, [(5,)], {}),
+    ("sort.select", least_three, [(700,)], {}),
     ("view.strided", woven, [(9, 20), (10, 9)], {"config": {"tile_elements": 50}}),
 ]
 each_call = pytest.mark.parametrize("call", range(len(CALLS)), ids=[call[0] for call in CALLS])
@@ -125,6 +130,8 @@ FREE = {
         CORES: "used_cores",
     },
     "fft": {CHOICE: "n_buffer_num pass_widths", ROOM: "tile_points", CORES: "used_cores"},
+    "scan": {CHOICE: "tile"},
+    "sort": {CHOICE: "tile_length tile_lines group tile_groups"},
     "view": {
         CHOICE: "n_buffer_num tiles row_axes first_cores run_strides",
         ROOM: "buffer_elements in_bytes out_bytes",

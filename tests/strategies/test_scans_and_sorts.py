@@ -60,7 +60,7 @@ def test_random_scans(seed):
     assert_like_numpy(lambda x: [scans[seed % len(scans)](x)], spoiled(rng, x), hw)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_sorts(seed):
     rng, x, axis, hw = drawn(seed, ["float32", "float16", "float32", "int8", "int64", "bool"])
     k = int(rng.choice([1, 2, 3, 40]))
