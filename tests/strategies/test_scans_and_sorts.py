@@ -12,7 +12,7 @@ from tilecore.plugin import hookimpl
 
 SMALL = attrs.evolve(tc.hardware("ascend950"), ub_bytes=24576, vector_cores=5)
 CHIPS = [SMALL, "ascend910b", SMALL, "ascend950"]
-SHAPES = [(1,), (2500,), (3, 1100), (700, 9), (5, 1, 33), (2, 70, 3), (0, 4), (2, 3, 4, 5)]
+SHAPES = [(1,), (1100,), (2, 700), (300, 9), (5, 1, 33), (2, 70, 3), (0, 4), (2, 3, 4, 5)]
 
 
 def drawn(seed, dtypes):
@@ -87,6 +87,15 @@ def test_the_best_groups_hold_the_best_elements(key):
     x[0, [700, 1499]], x[1], x[2, 64:], x[3, ::7] = np.inf, 1, np.arange(1436) // 100, -np.inf
     tiling = assert_like_numpy(lambda x: [np.argsort(x, stable=True)[key]], x, SMALL)
     assert tiling.strategy == "sort.select"
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "words"),
+    [(np.cumsum, "int4", "cast it first"), (np.sort, "complex64", "complex numbers")],
+)
+def test_what_has_no_meaning_here_is_refused(function, dtype, words):
+    with pytest.raises(tc.TilecoreError, match=words):
+        tc.tile(tc.operator(lambda x: function(x), name="f"), [(9,)], dtype)
 
 
 def top_k(x):

@@ -38,6 +38,8 @@ def accumulate(ufunc: np.ufunc, x: "Tracer", axis: Any = 0, dtype: Any = None) -
         x = x.astype(dtype)
     elif ufunc in (np.add, np.multiply) and x.node.dtype in ("bool", *NARROW_INTEGERS):
         x = x.astype("int32")  # as in a sum
+    if x.node.dtype == "int4":
+        raise InputError("a scan is not defined for int4: cast it first, as with astype('int8')")
     if ufunc not in _ON_TRUTHS and x.node.dtype != "bool":
         return SCANS[ufunc](x, axis=axis)
     combine = _ON_TRUTHS.get(ufunc, np.maximum if ufunc is np.add else ufunc)
