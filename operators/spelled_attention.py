@@ -55,10 +55,24 @@ def _softmax_of(weights: Any, total: Any) -> Any:
     weights = _uncast(weights)
     if not _is(weights, "exp") or _row_fold(total, "sum") is not weights:
         return None
-    shifted = _uncast(weights.args[0])
-    if _is(shifted, "subtract") and _row_fold(shifted.args[1], "max") is _uncast(shifted.args[0]):
-        return shifted.args[0]
-    return shifted
+    return _unshifted(_uncast(weights.args[0]))
+
+
+def _unshifted(node: Any) -> Any:
+    if _is(node, "subtract") and _row_fold(node.args[1], "max") is _uncast(node.args[0]):
+        return node.args[0]
+    return node
+
+
+def _scores_of(weights: Any) -> Any:
+    """Likewise for a softmax as a quotient, or as `exp(s - log(sum(exp(s))))`."""
+    if not _is(_uncast(weights), "exp"):
+        return _softmax_of(*_quotient(weights))
+    logs = _uncast(_uncast(weights).args[0])
+    if not _is(logs, "subtract") or not _is(logs.args[1], "log"):
+        return None
+    terms = _row_fold(logs.args[1].args[0], "sum")
+    return _unshifted(logs.args[0]) if _is(terms, "exp") and terms.args[0] is logs.args[0] else None
 
 
 def _steps(node: Any, depth: int = 8) -> tuple[Node, list[Step]] | None:
@@ -199,7 +213,20 @@ def _with_heads(x: Any, batch: Sequence[Any], shared: bool = False) -> Any:
         batch[axis] = 1
     if list(x.shape[:-2]) != batch:
         x = np.broadcast_to(x, (*batch, *x.shape[-2:]))
-    return x if x.ndim == 4 else x.reshape(batch[0], math.prod(batch[1:]), *x.shape[-2:])
+    if x.ndim == 4:
+        return x
+    heads = math.prod(batch[1:])
+    if _is_sequence_first(x):
+        return (
+            np.moveaxis(x, -2, 1).reshape(batch[0], x.shape[-2], heads, x.shape[-1]).swapaxes(1, 2)
+        )
+    return x.reshape(batch[0], heads, *x.shape[-2:])
+
+
+def _is_sequence_first(x: Any) -> bool:
+    """Its axes of heads lie behind the sequence in memory, so only there can a view join them."""
+    order = (0, *range(2, x.ndim - 1), 1, x.ndim - 1)
+    return x.ndim > 4 and _is(x.node, "transpose") and x.node.params["axes"] == order
 
 
 def _beside_scores(x: Any, batch: Sequence[Any]) -> Any:
@@ -217,7 +244,7 @@ def _as_attention(site: Site) -> Any:
     if not _is(second := _uncast(second), "matmul"):
         return None
     weights, values = second.operands
-    found = _steps(_softmax_of(*((weights, total) if total else _quotient(weights))))
+    found = _steps(_softmax_of(weights, total) if total else _scores_of(weights))
     if found is None or not site.alone_needs(found[0]):
         return None
     factors = [*found[0].operands, values]
@@ -240,6 +267,9 @@ def _as_attention(site: Site) -> Any:
         pair = [_with_heads(x, batch) for x in (k.mT, v)]
     extras = (_beside_scores(x, batch) for x in (mask, scores.bias))
     y = attention(_with_heads(scores.q, batch), pair[0], pair[1], *extras, **scores.options())
+    if _is_sequence_first(q):
+        y = y.swapaxes(1, 2).reshape(batch[0], q.shape[-2], *batch[1:], y.shape[-1])
+        y = np.moveaxis(y, 1, -2)
     return y.reshape(result.shape).astype(result.dtype)
 
 

@@ -58,6 +58,13 @@ def divided_late(q, k, v):
     return e @ v / e.sum(-1)[:, None]
 
 
+def by_logarithms(q, k, v):
+    s = q @ k.mT
+    s *= 0.25
+    s -= s.max(-1, keepdims=True)
+    return np.exp(s - np.log(np.exp(s).sum(-1, keepdims=True))) @ v
+
+
 def one_key_head(q, k, v):
     return softmax(np.where(np.tril(np.ones_like(q @ k.mT, bool)), q @ k.mT / 4, -np.inf)) @ v
 
@@ -67,12 +74,12 @@ def one_key_head(q, k, v):
     [
         (grouped, (2, N, 2, 3, 16), (2, M, 2, 16)),
         (divided_late, (N, 16), (M, 16)),
+        (by_logarithms, (2, N, 16), (2, M, 16)),
         (one_key_head, (3, N, 16), (1, M, 16)),
     ],
 )
 def test_attention_in_other_shapes(function, q, kv):
-    used = families(agreeing(function, [q, kv, kv], "float16"))
-    assert [each for each in used if each != "view"] == ["attention"]
+    assert families(agreeing(function, [q, kv, kv], "float16")) == ["attention"]
 
 
 def test_weights_that_are_needed_too_are_computed_once():

@@ -11,7 +11,7 @@ from tilecore.graph.loops import Looped, looped
 from tilecore.graph.positions import POSITIONS
 from tilecore.graph.shifts import FULL_LIKE
 from tilecore.graph.size import as_numbers
-from tilecore.graph.structural import BROADCAST, EXPAND
+from tilecore.graph.structural import BROADCAST, EXPAND, TRANSPOSE
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
@@ -102,11 +102,18 @@ def rewritten(
     for node in _in_order(outputs, new):
         if node in new or node.op is INPUT:
             made[node] = made[new[node]] if node in new else node
+        elif node.op is TRANSPOSE and _undoes(node, turned := made[node.operands[0]]):
+            made[node] = turned.operands[0]
         else:
             made[node] = rewired(node, made, name=f"%{len(shapes)}")
             shapes[made[node]] = builder.shapes[node]
     builder.shapes = shapes
     return [made[node] for node in outputs], tuple(row for row in table if row in used)
+
+
+def _undoes(node: Node, turned: Node) -> bool:
+    order = turned.params["axes"] if turned.op is TRANSPOSE else ()
+    return bool(order) and [order[axis] for axis in node.params["axes"]] == sorted(order)
 
 
 def _ask(row: Rewrite, site: Site) -> Node | None:

@@ -56,6 +56,13 @@ def as_traced(like: "Tracer", value: Any) -> Any:
     return constant(like, np.asarray(value)) if is_array(value) else value
 
 
+def argument(like: "Tracer", keeps_lists: bool, value: Any) -> Any:
+    """Likewise for an argument of a numpy function, where a list may hold axes or tensors."""
+    is_list = type(value) is list and not any(isinstance(each, Symbolic) for each in value)
+    is_data = type(value) is np.ndarray or (is_list and not keeps_lists)
+    return as_traced(like, value) if is_data else value
+
+
 def together(values: Iterable[Any]) -> list[Any]:
     """With tensors for the constant arrays, if there is a tensor among them."""
     listed = list(values)

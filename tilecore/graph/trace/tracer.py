@@ -264,15 +264,8 @@ def _with_tensors(
     like: Tracer, name: str, spelling: Callable[..., Any], /, *args: Any, **options: Any
 ) -> Any:
     """As `_on_numbers`, for a spelling that needs tensors in place of constant arrays."""
-
-    def traced(value: Any) -> Any:
-        is_array = type(value) is np.ndarray or (is_numbers(value) and not takes_lists)
-        return constants.as_traced(like, value) if is_array else value
-
-    def is_numbers(value: Any) -> bool:
-        return type(value) is list and not any(isinstance(x, Symbolic) for x in value)
-
     takes_lists = name in ("np.einsum", "np.tensordot", "np.select", "np.polyval")
+    traced = partial(constants.argument, like, takes_lists)
     given = {key: traced(each) for key, each in options.items()}
     return _on_numbers(name, spelling, *map(traced, args), **given)
 
