@@ -100,7 +100,7 @@ def code_from(given: Any) -> SourceCode:
     for key in table.keys() - set(_KEYS):
         raise InputError(unknown("key of a source", key, _KEYS))
     includes, defines = (_listed(table.get(key)) for key in _KEYS[1:])
-    paths = [table.get("path"), *includes]
+    paths: list[Any] = [table.get("path"), *includes]
     for path in paths:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a source and its includes are paths, not {brief(path)}")

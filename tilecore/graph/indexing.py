@@ -122,7 +122,7 @@ def _put(
     check_indices(indices, rows, "the base")
     result = np.array(base, order="C").reshape(*base.shape[:start], rows, *base.shape[stop:])
     listed = updates.reshape(*base.shape[:start], indices.size, *base.shape[stop:])
-    write = getattr(np, ufunc).at if ufunc else np.ndarray.__setitem__
+    write: Any = getattr(np, ufunc).at if ufunc else np.ndarray.__setitem__
     write(result, (*[slice(None)] * start, indices.ravel()), listed)
     return result.reshape(base.shape)
 

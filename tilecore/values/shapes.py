@@ -133,7 +133,7 @@ def normal_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
     if axes is None:
         return _every_axis(rank)
     if not isinstance(axes, Iterable) or isinstance(axes, str):
-        axes = [axes]  # type: ignore[list-item]
+        axes = [axes]
     if type(axes) is not WatchedList:
         axes = [x if type(x) in (int, WatchedNumber) else whole_number(x, "an axis") for x in axes]
     elif any(came_from(axes, each, rank) for each in (_rising_axes, _every_axis)):

@@ -82,7 +82,8 @@ def _joined(form: str, function: Callable[..., Any], left: float, right: float) 
 def _arithmetic(name: str, left: Any, right: Any) -> Any:
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         return NotImplemented
-    function, log = getattr(operator, name), (left if isinstance(left, _Probe) else right).log
+    function = getattr(operator, name)
+    log = next(side.log for side in (left, right) if isinstance(side, _Probe))
     formula = _joined(_ARITHMETIC[name], function, left, right)
     return _probe(function(float(left), float(right)), formula, log)
 

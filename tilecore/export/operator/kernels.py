@@ -105,7 +105,7 @@ class Kernels:
     def find(self, call: Call, tiling: Tiling) -> Kernel | None:
         """The kernel that the host picks."""
         variant = self._variant(call, tiling)
-        return variant and self._chosen(variant, call, tiling)
+        return None if variant is None else self._chosen(variant, call, tiling)
 
     def require(self, call: Call, tiling: Tiling) -> None:
         """Raises NotStaged if the call can have no kernel."""

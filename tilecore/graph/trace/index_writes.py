@@ -106,7 +106,7 @@ def filled(like: "Tracer", fill_value: Any, dtype: Any = None, *, shape: Any = N
     one = full_like(
         constants.positions(like, 1), fill_value, like.dtype if dtype is None else dtype
     )
-    is_scalar = np.iterable(shape) and not len(shape)
+    is_scalar = np.iterable(shape) and not list(shape)
     return np.copy(one.reshape(()) if is_scalar else views.broadcast_to(one, shape))
 
 
