@@ -149,7 +149,7 @@ def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:
     values = np.moveaxis(array, axis, 0)
     sizes = np.abs(values[0].astype(float))
     unit = np.unravel_index(np.argmin(np.where(sizes > 0, sizes, np.inf)), sizes.shape)
-    slopes = values[:, *unit].astype(float)
+    slopes = values[:, *map(int, unit)].astype(float)
     with np.errstate(all="ignore"):
         counts = np.rint(values[0].astype(float) / slopes[0])
         for slope, own in zip(slopes, values):
