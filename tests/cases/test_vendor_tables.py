@@ -230,3 +230,13 @@ def test_a_table_of_times_ends_with_its_total(cli, verb, column):
     found = re.fullmatch(rf"total of 2 cases: .*{column} ([\d.]+).*", last)
     assert float(found[1]) == pytest.approx(total, rel=0.01)
     assert verb != "estimate" or last.endswith("measured_us 2.5 (of 1)")
+
+
+def test_the_operators_furthest_above_their_estimates_come_first(cli):
+    rows = [("exp", 8, 300), ("relu", 8, 500), ("exp", 9, 300), ("abs", 8, 0.001), ("neg", 8, "")]
+    write("op shapes time_us", *rows)
+    listed = cli("estimate --cases cases.csv").out.partition("gap_us\n")[2].partition("\n\n")[0]
+    assert [line.split()[:3] for line in listed.splitlines()] == [
+        ["exp", "2", "600"],
+        ["relu", "1", "500"],
+    ]

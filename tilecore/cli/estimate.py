@@ -22,7 +22,14 @@ def command(common: Common) -> None:
     """Estimate a tiling's time from a model of the chip, and say what limits it."""
     own = records.own_from(common)
     totals = Totals()
-    status = answer_all(common, partial(_estimate, own), totals.add)
+
+    def collect(payload: tuple[str, dict[str, float]]) -> None:
+        op, times = payload
+        totals.add(times)
+        if "measured_us" in times:
+            totals.compare(op, times["measured_us"], times["estimated_us"])
+
+    status = answer_all(common, partial(_estimate, own), collect)
     totals.say(common)
     raise typer.Exit(status)
 
@@ -36,7 +43,7 @@ def _estimate(own: records.Own, engine: Engine, case: Case) -> Answer:
         lambda: found.to_dict() | measured,
         lambda: printable("\n".join(_lines(tiling, found, case.time_us))),
         lambda: problem_columns(tiling) | times | {"limit": found.limit},
-        payload=times,
+        payload=(tiling.op, times),
     )
 
 

@@ -1,11 +1,13 @@
-"""The last line of a case file's table of times."""
+"""The last lines of a case file's table of times."""
 
 import sys
 from collections import Counter
 from collections.abc import Mapping
 
 from tilecore.cli.options import Common
-from tilecore.report.text import cell_text
+from tilecore.report.text import cell_text, printable, table
+
+_GAPS_SHOWN = 10
 
 
 class Totals:
@@ -13,6 +15,11 @@ class Totals:
         self._sums: dict[str, float] = {}
         self._counts = Counter[str]()
         self._cases = 0
+        self._measured: dict[str, tuple[int, float, float]] = {}  # calls, their time, and ours
+
+    def compare(self, op: str, measured_us: float, estimated_us: float) -> None:
+        calls, measured, estimated = self._measured.get(op, (0, 0.0, 0.0))
+        self._measured[op] = calls + 1, measured + measured_us, estimated + estimated_us
 
     def add(self, times: Mapping[str, float | None]) -> None:
         self._cases += 1
@@ -31,4 +38,14 @@ class Totals:
             for name, total in self._sums.items()
         ]
         line = f"total of {self._cases} case{'s' * (self._cases > 1)}: {', '.join(parts)}"
-        print(line, file=sys.stderr if common.csv else sys.stdout)
+        print(self._gaps() + line, file=sys.stderr if common.csv else sys.stdout)
+
+    def _gaps(self) -> str:
+        """Where a new kernel might pay."""
+        rows = [(op, n, us, ours, us - ours) for op, (n, us, ours) in self._measured.items()]
+        rows = sorted((row for row in rows if row[-1] > 0), key=lambda row: -row[-1])
+        if not rows:
+            return ""
+        header = ("op", "calls", "measured_us", "estimated_us", "gap_us")
+        shown = printable(table([header, *rows[:_GAPS_SHOWN]], "  "))
+        return f"\nmeasured furthest above our estimates:\n{shown}\n\n"
