@@ -9,10 +9,6 @@ from tests.suites import basic, language, tables, vision  # noqa: F401
 from tests.suites.cases import CASES
 
 HW = "ascend950"
-# These may be refused, with an error of ours. Remove a name when it tiles.
-NOT_YET = {
-    "moe_dispatch",
-}
 
 
 def inputs_of(case):
@@ -51,12 +47,7 @@ def assert_agrees(results, case, arrays):
 def test_it_tiles_and_is_right(name):
     case = CASES[name]
     operator = tc.operator(case.function)
-    try:
-        tiling = tc.tile(operator, case.shapes, case.dtypes, HW, case.attrs)
-    except tc.TilecoreError as refusal:
-        if name in NOT_YET:
-            pytest.xfail(str(refusal))
-        raise
+    tiling = tc.tile(operator, case.shapes, case.dtypes, HW, case.attrs)
     arrays = inputs_of(case)
     assert_agrees(tc.run(tiling, *arrays), case, arrays)
     assert tc.check(tiling, arrays if case.make else None).faults == ()
