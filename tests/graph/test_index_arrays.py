@@ -97,6 +97,8 @@ WRITES = {
     "apart": lambda x, i, v: x.__setitem__((i, slice(1, 4), i[0]), v[..., None]),
     "a number": lambda x, i, v: x.__setitem__((..., i), 3),
     "constants": lambda x, i, v: x.__setitem__([1, 4, 1], np.arange(15).reshape(3, 1, 5)),
+    "joined axes": lambda x, i, v: x.reshape(-1, 5).__setitem__(i * 8, v[..., None]),
+    "flat": lambda x, i, v: np.put(x, i * 30, v),
     "added once": lambda x, i, v: x.__setitem__(i, x[i] + 1),
     "along an axis": lambda x, i, v: np.put_along_axis(x, i.reshape(6, 1, 2), v[0, 0], 2),
     "add": lambda x, i, v: np.add.at(x, i, v[..., None, None]),

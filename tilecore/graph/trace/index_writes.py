@@ -2,12 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from tilecore.graph.indexing import COMBINE_AT, PUT, SCATTER_ADD
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.shifts import full_like
 from tilecore.graph.size import as_numbers
+from tilecore.graph.structural import RESHAPE
 from tilecore.graph.trace import constants, index_arrays, slices, views, writes
 from tilecore.graph.trace.index_arrays import Places
 from tilecore.graph.trace.refusals import untraceable
@@ -45,6 +47,7 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
 def put(places: Places, value: Any) -> None:
     """Where an index repeats, the last write wins."""
     places.table.check_writable()
+    places = _in_the_input(places)
     places.table.write(with_put(places, value))
 
 
@@ -74,7 +77,7 @@ def ufunc_at(ufunc: np.ufunc, x: Any, key: Any, value: Any = None) -> None:
     if not index_arrays.has_arrays(key):
         x[key] = ufunc(x[key], value)
         return
-    dtype, places = x.node.dtype, index_arrays.places(x, key)
+    dtype, places = x.node.dtype, _in_the_input(index_arrays.places(x, key))
     own = value.dtype if isinstance(value, Symbolic) else np.asarray(value).dtype  # type: ignore[attr-defined]
     if kind_of(dtype) in ("int", "bool") and own.kind not in "biu":
         raise InputError(f"{name} cannot take values of {own.name} into {dtype}; use astype")
@@ -108,6 +111,18 @@ def filled(like: "Tracer", fill_value: Any, dtype: Any = None, *, shape: Any = N
     )
     is_scalar = np.iterable(shape) and not list(shape)
     return np.copy(one.reshape(()) if is_scalar else views.broadcast_to(one, shape))
+
+
+def _in_the_input(places: Places) -> Places:
+    """Where the table is an input with its indexed axes joined, the same places in that input."""
+    table, start, inner = places.table, places.start, places.table.ndim - places.stop
+    for x in table.builder.inputs:
+        if table.builder.is_input(x) and table.node.op is RESHAPE and table.is_view_of(x):
+            stop = x.ndim - inner
+            around = (*table.shape[:start], *table.shape[places.stop :])
+            if start < stop and (*x.shape[:start], *x.shape[stop:]) == around:
+                return attrs.evolve(places, table=x, stop=stop)
+    return places
 
 
 def _target(x: Any, name: str) -> Any:

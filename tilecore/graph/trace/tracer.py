@@ -115,6 +115,11 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         cell = self._cell
         return isinstance(cell, Part) and cell.base is base._cell and cell.where == where
 
+    def is_view_of(self, base: "Tracer") -> bool:
+        """Whether it is all of the memory of `base`, in the same order."""
+        cell = self._cell
+        return isinstance(cell, View) and cell.base is base._cell and cell.in_order
+
     def lock(self) -> None:
         """Refuse writes from now on, also through its views."""
         self._cell.locked = True
