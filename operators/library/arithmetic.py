@@ -212,6 +212,21 @@ def fused_mul_add_n(x1: Array, x2: Array, x3: Array) -> Any:
     return x1 * x3 + x2
 
 
+@defined(X, X, X, dtypes=REAL)
+def add_n(
+    x0: Array,
+    x1: Array | None = None,
+    x2: Array | None = None,
+    x3: Array | None = None,
+    x4: Array | None = None,
+    x5: Array | None = None,
+    x6: Array | None = None,
+    x7: Array | None = None,
+) -> Any:
+    """The sum of up to eight tensors"""
+    return sum((x for x in (x1, x2, x3, x4, x5, x6, x7) if x is not None), x0)
+
+
 @defined(X, X, ONE)
 def lerp(start: Array, end: Array, weight: Array) -> Any:
     """start + weight * (end - start)"""
@@ -351,6 +366,7 @@ def _bias_add(call: TableCall) -> TableCall:
 
 
 ALIASES = (
+    Alias("add_n", adapt=calls.without("N")),
     Alias("abs", ("torch.absolute",)),
     Alias("asin", neutral={"is_contiguous": (0, 1)}),
     Alias("mod", ("TruncateMod", "torch.fmod")),

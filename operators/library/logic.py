@@ -175,4 +175,8 @@ def bucketize_v2(
     return (~after).sum(-1).astype(np.int32 if out_int32 else np.int64)
 
 
-ALIASES = (Alias("adjacent_difference", adapt=calls.naming_dtype("y_dtype")),)
+ALIASES = (
+    Alias("tensor_equal", ("aclnnEqual", "torch.equal")),
+    Alias("equal", ("Eq", "EqTensor")),
+    Alias("adjacent_difference", adapt=calls.naming_dtype("y_dtype")),
+)

@@ -254,13 +254,15 @@ def depth_to_space(
 
 @defined(NCHW, dtypes=_ANY, attrs=_BLOCK)
 def space_to_depth(x: Array, *, block_size: int, data_format: str = "NHWC") -> Any:
-    """Square blocks of pixels become channels"""
-    is_first, b = _is_nchw(x, data_format), block_size
-    x = x if is_first else x.transpose(0, 3, 1, 2)
-    n, c, h, w = x.shape
-    blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(0, 3, 5, 1, 2, 4)
-    y = blocks.reshape(n, c * b * b, h // b, w // b)
-    return y if is_first else y.transpose(0, 2, 3, 1)
+    """Square blocks of pixels become channels: the inverse of the mode CRD in NCHW, DCR in NHWC"""
+    b = block_size
+    if _is_nchw(x, data_format):
+        n, c, h, w = x.shape
+        blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(0, 1, 3, 5, 2, 4)
+        return blocks.reshape(n, c * b * b, h // b, w // b)
+    n, h, w, c = x.shape
+    blocks = x.reshape(n, h // b, b, w // b, b, c).transpose(0, 1, 3, 2, 4, 5)
+    return blocks.reshape(n, h // b, w // b, c * b * b)
 
 
 @defined(NCHW, dtypes=_ANY, attrs={"block_shape": (2, 2), "paddings": ((0, 0), (0, 0))})

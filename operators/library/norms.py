@@ -379,6 +379,12 @@ ALIASES = (
     Alias("layer_norm_with_rstd", ("LayerNormV3", "aclnnLayerNorm"), _NORM, adapt=_layer_norm_v3),
     Alias("layer_norm_with_rstd"),
     Alias("layer_norm_with_variance", ("LayerNorm",), _NORM, adapt=calls.norm),
+    Alias(
+        "instance_norm",
+        ("torch.instance_norm",),
+        adapt=calls.refusing("this API takes running statistics"),
+    ),
+    Alias("instance_norm"),
     Alias("add_layer_norm", neutral={"additional_output": calls.EITHER}),
     Alias("layer_norm_grad_v3", neutral={"output_mask": ([True] * 3,)}),
     Alias(

@@ -45,9 +45,10 @@ def ascend_quant(
     round_mode: str = "round",
     dst_type: str = "int8",
 ) -> Any:
-    """x * scale + offset, rounded; sqrt_mode squares the scale"""
+    """x * scale + offset, rounded and saturated; sqrt_mode squares the scale"""
+    y = wide(x) * (scale * scale if sqrt_mode else scale) + offset
     return _quantised(
-        wide(x) * (scale * scale if sqrt_mode else scale) + offset, dst_type, round_mode
+        y if "int" in dst_type else np.clip(y, *limits(dst_type)), dst_type, round_mode
     )
 
 

@@ -69,12 +69,12 @@ def test_a_ttk_table(cli):
         ["e", "add", "((3,), (3,))", "('half',)", "('ND',)", "{'fused': inf}", "True"],
         ["f", "add", "((3,), (3,))", "('half',)", "('ND',)", "{}", "False"],
         ["g", "add", "(((3,), (3,)),)", "('half',)", "('ND',)", "{}", "True"],
-        ["h", "addn", "((3,),)", "('half',)", "('ND',)", "{}", "True"],
+        ["h", "adden", "((3,),)", "('half',)", "('ND',)", "{}", "True"],
     )
     divided, cast, *skipped = done.lines
     assert done.status == 0 and divided["dtype"] == ["bfloat16", "float32"]
     assert cast["attrs"] == {"to": "float16"}
-    reasons = ("complex32", "FRACTAL_NZ", "'fused'", "disables", "list of tensors", "'addn'")
+    reasons = ("complex32", "FRACTAL_NZ", "'fused'", "disables", "list of tensors", "'adden'")
     for line, words in zip(skipped, reasons, strict=True):
         assert line["error"]["kind"] == "unsupported" and words in line["error"]["message"]
 

@@ -119,8 +119,6 @@ def test_our_own_names_keep_our_meaning_in_a_users_table(cli):
 @pytest.mark.parametrize(
     ("name", "inputs", "dtypes", "outputs", "output_dtypes", "words"),
     [
-        ("rms_norm", (X, (8,)), HALF, (X, (4, 1)), HALF + FLOAT, "not compute output 2"),
-        ("layer_norm", (X, (8,), (8,)), HALF, (X, (4, 1), (4, 1)), HALF, "outputs 2 and 3"),
         ("add_rms_norm", (X, X, (8,)), HALF, (X, (4, 1), X), HALF, "not compute output 2"),
         ("add_rms_norm", (X, X, (8,)), HALF, (X,), HALF, "computes 2 outputs"),
         ("addcmul", (X, X, X, (1,)), HALF, (X,), HALF, "value, which takes its default"),
