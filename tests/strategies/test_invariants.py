@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.stored_operators import least_three, ranked, running_total
+from tests.stored_operators import cache_write, least_three, ranked, running_total, weighted_bags
 from tests.support import as_strategy, edited, rules, tile_case, vectors
 from tilecore.engine.default import default_engine
 from tilecore.engine.execution import size_faults
@@ -47,6 +47,7 @@ def centred_beside(x, y):
 
 
 F16, POOL = {"dtype": "float16"}, {"attrs": {"kernel_shape": [3, 3]}}
+INDEXED = {"dtype": ["float32", "float32", "int32"]}
 QKV = [(2, 4, 20, 16), (2, 2, 70, 16), (2, 2, 70, 16)]
 CALLS = [
     ("elementwise", "exp", [(2001,)], {}),
@@ -82,6 +83,8 @@ CALLS = [
     ("gather.rows", "gather", [(50, 70), (40,)], {}),
     ("gather.resident", "gather", [(50, 3), (4000,)], {}),
     ("gather.scatter", "scatter_add", [(20, 30), (40,), (40, 30)], {}),
+    ("gather.update", cache_write, [(20, 30), (7, 30), (7,)], INDEXED),
+    ("gather.bags", weighted_bags, [(20, 30), (9, 4), (9, 4)], INDEXED),
     ("gather.csr", "csr_matmul", [(60,), (60,), (11,), (9, 20)], {}),
     ("fft.resident", "fft", [(6, 60)], {}),
     ("fft.four_step", "fft", [(2, 360)], {}),
