@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilecore.plugin import (
@@ -71,6 +70,8 @@ def like(x: Array, value: Any) -> Any:
 
 def limits(dtype: str) -> tuple[Any, Any]:
     """The lowest and the highest finite number."""
+    import ml_dtypes  # slow to import, and few operators need it
+
     if "int" in dtype:
         whole = ml_dtypes.iinfo(numpy_dtype(dtype))
         return whole.min, whole.max
