@@ -115,7 +115,14 @@ def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None =
         raise ConfigError(f"a tiling names its strategy in full: one of {names}")
     config = flat_settings(stored.get("config") or {}, strategies, "config")
     hw = engine.hardware(stored["hw"])
-    problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
+    try:
+        problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
+    except NoTilingError:
+        if part or "fingerprint" in stored or not problem.signature.rewrites:
+            raise
+        # It was planned without the rewrite, and has no fingerprint to say so.
+        problem = engine._problems.as_spelled(problem)
+        problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
     block_dim, key, workspace, mode = launch
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)
