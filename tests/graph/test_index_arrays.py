@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tilecore.plugin import InputError
+from tilecore.plugin import InputError, hookimpl
 
 X, IJ = (6, 7, 5), (3, 4)
 READS = {
@@ -189,7 +189,8 @@ def test_a_fold_after_a_lookup_is_one_kernel(function, hw):
 @pytest.mark.parametrize(
     ("key", "in_place"),
     [
-        (np.s_[:, 2:4], True),
+        (np.s_[2:4], True),
+        (np.s_[:, 2:4], False),
         (np.s_[:, -1], True),
         (np.s_[4, ::-3], True),
         (np.s_[::-1, 5], True),
@@ -205,3 +206,30 @@ def test_a_few_rows_of_an_input_are_written_in_place(key, in_place):
     x, _ = drawn()
     tiling = agreeing(write, x, x[key] * 2)
     assert ("in_place" in tiling.to_dict()) == in_place
+
+
+def test_a_write_into_the_last_two_axes_is_one_launch():
+    @tc.operator
+    def border(x, new):
+        x[:2] = new
+        return x
+
+    assert tc.tile(border, [(8, 8), (2, 8)]).strategy != "pipeline"
+
+
+def test_a_tiling_without_the_rewrite_opens_without_its_fingerprint():
+    @tc.operator
+    def write(x, new):
+        x[:2] = new
+        return x
+
+    class Plugin:
+        @hookimpl
+        def tilecore_operators(self):
+            return [write]
+
+    engine = tc.Engine(plugins=[Plugin()])
+    tiling = engine.tile(write, [(8, 3, 8), (2, 3, 8)], strategy="view")
+    stored = tiling.to_dict()
+    del stored["fingerprint"]
+    assert tc.Tiling.from_dict(stored, engine) == tiling

@@ -27,6 +27,8 @@ def _as_put(site: Site) -> Any:
     counts = [span.size for span in spans]
     if not cut or cut[-1] == len(shape) - 1 or not 0 < 2 * product(counts) <= product(shape):
         return None  # single elements, or most of the rows, are quicker to copy
+    if cut == [len(shape) - 2] and all(type(x) is slice and x.step in (None, 1) for x in key):
+        return None  # a stencil's border is written so, and must stay one launch
     rows = [part if np.ndim(span) else slice(span, span + 1) for part, span in zip(key, spans)]
     rows[cut[-1]] = spans[cut[-1]].reshape(-1)
     if any(not index_arrays.is_all(part) for part in rows[cut[-1] + 1 :]):
