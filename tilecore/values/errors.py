@@ -75,9 +75,13 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not a known `what`, and suggest the nearest one."""
     names = sorted(known)
     text = f"unknown {what} {brief(name)}"
-    nearest = difflib.get_close_matches(str(name).lower()[:100], names, n=1, cutoff=0.5)
-    if nearest:
-        return f"{text}; did you mean '{nearest[0]}'?"
+    typed = str(name).lower()[:100]
+    if close := difflib.get_close_matches(typed, names, cutoff=0.5):
+        # Among equals, a word's first letter is the least likely to be wrong.
+        nearest = max(
+            close, key=lambda x: (difflib.SequenceMatcher(None, x, typed).ratio(), x[0] == typed[0])
+        )
+        return f"{text}; did you mean '{nearest}'?"
     return f"{text}; choose from {', '.join(names)}" if names else f"{text}; there are none"
 
 
