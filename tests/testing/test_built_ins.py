@@ -21,9 +21,32 @@ def two_least(x):
     return np.sort(x)[..., :2]
 
 
-# No operator that is loaded at the start is a scan or a sort.
+@tc.operator(example=[(10, 70)])
+def inner_sum(x):
+    return x[1:, 2:-1].sum(1)
+
+
+@tc.operator(example=[(40, 70), (70, 50)])
+def gated_product(a, b):
+    return np.tanh(a) @ b
+
+
+@tc.operator(example=[(20, 30), (9, 4)], input_dtypes={"ids": "int32"})
+def bags(table, ids):
+    return table[ids].sum(1)
+
+
+@tc.operator(example=[(20, 30), (7,), (7, 30)], input_dtypes={"slots": "int32"})
+def write_rows(cache, slots, new):
+    cache[slots] = new
+    return cache
+
+
+# No operator that is loaded at the start needs these.
 OWN = {"scan.carry": running_mean, "sort.resident": order, "sort.merge": order}
-OWN["sort.select"] = two_least
+OWN |= {"sort.select": two_least, "reduction.strided": inner_sum}
+OWN |= {"matmul.fused": gated_product, "matmul.fused_vector": gated_product}
+OWN |= {"gather.bags": bags, "gather.update": write_rows}
 
 for name in tc.Engine(installed=False)._registry.strategies:
     title = f"Test_{name.replace('.', '_')}"
