@@ -148,8 +148,8 @@ def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:
     """A slope for each place along `axis`, times whole numbers, as in the biases of ALiBi."""
     values = np.moveaxis(array, axis, 0)
     sizes = np.abs(values[0].astype(float))
-    unit = np.unravel_index(np.argmin(np.where(sizes > 0, sizes, np.inf)), sizes.shape)
-    slopes = values[:, *map(int, unit)].astype(float)
+    unit = np.argmin(np.where(sizes > 0, sizes, np.inf))
+    slopes = values.reshape(len(values), -1)[:, unit].astype(float)
     with np.errstate(all="ignore"):
         counts = np.rint(values[0].astype(float) / slopes[0])
         for slope, own in zip(slopes, values):
