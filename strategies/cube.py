@@ -177,7 +177,7 @@ def rules_for(
         return cube_rules(hw, a, copies=copies, **options)
     if not reason:
         raise Decline(
-            f"it serves what the cube cannot multiply, and the cube takes {a}", kind="unrelated"
+            f"it supports what the cube cannot multiply, and the cube takes {a}", kind="unrelated"
         )
     return vector_rules(hw, (a, b), accumulator, copies=copies)
 

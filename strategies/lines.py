@@ -91,7 +91,7 @@ def lines_of(shapes: Shapes, facts: LinesFacts, kept: int, across: bool) -> Line
     outer = axis_runs(full[:axis], [], [each[:axis] for each in walks])
     inner = axis_runs(full[axis + 1 :], [], [each[axis + 1 :] for each in walks])
     if len(outer) + len(inner) - 1 > AXES:
-        raise Decline(f"{len(outer) + len(inner) - 1} axes remain, and its record holds {AXES}")
+        raise Decline(f"{len(outer) + len(inner) - 1} axes remain, and its TilingData holds {AXES}")
     swap = across and product(full[axis + 1 :]) == 1
     strides: list[list[int]] = []
     for steps in walks:

@@ -8,7 +8,7 @@ from tilecore.plugin import Decline, Graph, Node, Primitive, at_launch
 def require_only_maps(graph: Graph) -> None:
     if graph.anchors:
         raise Decline(
-            f"it serves elementwise graphs, and this one has {anchor_names(graph)}",
+            f"it supports elementwise graphs, and this one has {anchor_names(graph)}",
             kind="unrelated",
         )
 
@@ -19,7 +19,7 @@ def only_anchor(graph: Graph, *served: Primitive) -> Node:
         names = " or ".join(op.name for op in served)
         count = f" ({len(graph.anchors)} in all)" if len(graph.anchors) > 1 else ""
         raise Decline(
-            f"it serves one {names}, and this graph has {anchor_names(graph)}{count}",
+            f"it supports one {names}, and this graph has {anchor_names(graph)}{count}",
             kind="unrelated",
         )
     return graph.anchors[0]

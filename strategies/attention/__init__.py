@@ -78,7 +78,7 @@ class _Attention(Strategy[AttentionFacts, AttentionSettings, R]):
         skipping = ""
         if facts.band.before is not None or facts.band.after is not None:
             what = "causal mask" if facts.band.before is None else "window"
-            skipping = f", less those that the {what} hides"
+            skipping = f", except those that the {what} hides"
         yield f"each visits {ceil_div(r.kv_len, r.bn)} blocks of {r.bn} keys{skipping}"
         if r.split_kv > 1:
             yield f"the blocks are split into {r.split_kv} parts, merged in order"

@@ -34,13 +34,13 @@ class AttentionFacts:
 
 def attention_node(graph: Graph, fused: bool) -> Node:
     if len(graph.anchors) != 1 or graph.anchors[0].op not in (ATTENTION, MASKED_ATTENTION):
-        reason = f"it serves one attention, and this graph has {anchor_names(graph)}"
+        reason = f"it supports one attention, and this graph has {anchor_names(graph)}"
         raise Decline(reason, kind="unrelated")
     (node,) = graph.anchors
     alone = graph.nodes[len(graph.inputs) :] == graph.outputs == (node,)
     if not fused and not (alone and node.op is ATTENTION):
         raise Decline(
-            "it serves attention alone, with no mask but the causal one", kind="unrelated"
+            "it supports attention alone, with no mask but the causal one", kind="unrelated"
         )
     return node
 

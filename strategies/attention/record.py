@@ -28,7 +28,7 @@ class AttentionTilingData:
     block_heads: int = c_field("int32", doc="query heads that are stacked in a task's rows")
     block_tokens: int = c_field("int32", doc="queries of each of them")
     split_kv: int = c_field("int32", doc="parts of the keys")
-    ub_rows: int = c_field("int32", doc="rows of a pass of a vector core")
+    ub_rows: int = c_field("int32", doc="rows that a vector core takes at once")
 
 
 @attrs.frozen

@@ -35,9 +35,9 @@ from tilecore.strategies.pacing import promising_splits
 
 
 class SingleSplit(Strategy[BroadcastFacts, BroadcastSettings, BroadcastTilingData]):
-    """Tiles of the broadcast shape, cut along one axis.
+    """Tiles of the broadcast shape, split along one axis.
 
-    for tile in this core's run:        # an index of each axis before the cut, and a chunk of it
+    for tile in this core's share:       # an index of each axis before the cut, and a chunk of it
         for step in the schedule:       # the last chunk has ub_tail indices
             load and broadcast an input, compute, or store an output
     """
@@ -104,7 +104,7 @@ class SingleSplit(Strategy[BroadcastFacts, BroadcastSettings, BroadcastTilingDat
         yield "the inputs, at one rank", ranked
         kept = [[size for size, whole in zip(each, full) if whole != 1] for each in ranked]
         yield "without the axes that are 1 everywhere", kept
-        yield "as the record has them, after any merging", [s[: r.rank] for s in r.input_shapes]
+        yield "as in the TilingData, after any merging", [s[: r.rank] for s in r.input_shapes]
 
     def describe(self, r: BroadcastTilingData, facts: BroadcastFacts) -> Iterator[str]:
         shape = list(r.max_bro_shape[: r.rank])
@@ -113,7 +113,7 @@ class SingleSplit(Strategy[BroadcastFacts, BroadcastSettings, BroadcastTilingDat
             f"axis {r.ub_split_idx} of {shape} is cut into {r.ub_outer} chunks of {r.ub_factor} "
             f"(the last has {r.ub_tail})"
         )
-        yield f"{r.total_tiles} tiles of {tile}, at most {r.main_tiles} a core"
+        yield f"{r.total_tiles} tiles of {tile}, at most {r.main_tiles} per core"
 
 
 STRATEGIES = (SingleSplit(),)

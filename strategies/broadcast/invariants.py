@@ -33,5 +33,5 @@ def broadcast_contradictions(plan: Plan, facts: BroadcastFacts) -> Iterator[str]
     if (dealt := (r.main_tiles - 1) * r.used_core_num + r.main_core_num) != r.total_tiles:
         yield (
             f"total_tiles is {r.total_tiles}, but main_tiles {r.main_tiles}, main_core_num "
-            f"{r.main_core_num} and used_core_num {r.used_core_num} deal out {dealt}"
+            f"{r.main_core_num} and used_core_num {r.used_core_num} add up to {dealt}"
         )

@@ -83,7 +83,7 @@ def plan_broadcast(
     starts = axis_runs(full, inputs, [], config.merge_axes)
     rank = len(starts) - 1
     if rank > MAX_RANK:
-        raise Decline(f"{rank} axes remain, and its record holds {MAX_RANK}")
+        raise Decline(f"{rank} axes remain, and its TilingData holds {MAX_RANK}")
     shape = joined(full, starts)
 
     room = region.capacity(hw, facts.copies)

@@ -32,7 +32,7 @@ from tilecore.strategies.pacing import promising_splits
 class Elementwise(SingleKernel[ElementwiseFacts, ElementwiseSettings, EleWiseParam]):
     """Flat tiles of tensors that all have the same size.
 
-    for tile in this core's run of full tiles:      # then the short one, on the last core
+    for tile in this core's share of full tiles:    # then the short one, on the last core
         load every input; compute; store every output
     """
 
@@ -48,7 +48,7 @@ class Elementwise(SingleKernel[ElementwiseFacts, ElementwiseSettings, EleWisePar
         require_only_maps(graph)
         low, middle, high = config.split_data_shape
         if not low < middle < high:
-            raise ConfigError(f"split_data_shape {[low, middle, high]} must rise strictly")
+            raise ConfigError(f"split_data_shape {[low, middle, high]} must be strictly increasing")
         region = fuse(graph, hw, config.compute, dedicated=True)
         needed = region.kept_bytes
         if config.temp_bytes is not None and config.temp_bytes < needed:

@@ -43,14 +43,20 @@ class ElementwiseSettings(VectorSettings):
     n_buffer_num: int = setting(2, "copies of each input and output tile", high=2)
     rsv_live_cnt: int = setting(0, "spare copies, budgeted but never allocated", low=0, high=1)
     split_data_shape: tuple[int, ...] = setting(
-        (1024, 32768, 65536), "rising limits of the bands of a core's load", low=0, high=UINT32_MAX
+        (1024, 32768, 65536),
+        "increasing limits of the ranges of a core's element count",
+        low=0,
+        high=UINT32_MAX,
     )
     data_split_factor: tuple[int, ...] = setting(
-        (4, 4, 8, 6), "tiles wanted for each core, by band", high=32
+        (4, 4, 8, 6), "tiles wanted for each core, in each of those ranges", high=32
     )
     temp_bytes: int | None = setting(None, "temporary bytes for each element", low=0)
     tiled_cnt: int | None = setting(
-        None, "pins the tile; limited by UB alone", high=UINT32_MAX, aliases=["block_size"]
+        None,
+        "the elements in a tile, if you choose them; only UB limits it",
+        high=UINT32_MAX,
+        aliases=["block_size"],
     )
 
 

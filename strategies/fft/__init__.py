@@ -77,7 +77,7 @@ class Transform(MatrixStrategy[FftFacts, S, FftData]):
 class Resident(Transform[FftSettings]):
     """Whole transforms in UB, several to a tile.
 
-    for tile of transforms in this core's run:      # the last may be short
+    for tile of transforms in this core's share:     # the last may be short
         load; for radix in the stages: butterflies and twiddles; store
     """
 
@@ -93,7 +93,7 @@ class FourStep(Transform[PassSettings]):
     """Transforms too long for UB, as passes of shorter ones through workspace.
 
     for length in the passes:                       # with a barrier between them
-        for strip of columns in this core's run:    # the last may be short
+        for strip of columns in this core's share:   # the last may be short
             load; transform each column in UB; twiddle; store transposed
     """
 
@@ -109,7 +109,7 @@ class Bluestein(Transform[PassSettings]):
     """Any length, as a convolution with a chirp at a power of two.
 
     transform the filter
-    for tile of transforms in this core's run:      # or, if that is too long for UB, step by
+    for tile of transforms in this core's share:     # or, if that is too long for UB, step by
         multiply by the chirp; pad; transform       # step through workspace, with barriers
         multiply by the filter; transform back; multiply by the chirp; store
     """

@@ -65,7 +65,7 @@ class BagsData(MatrixData):
     rows: int = c_field("int64", doc="rows of the table")
     inner: int = c_field("int64", doc="elements in a row")
     bags: int = c_field("int64", doc="rows of the result")
-    bag_size: int = c_field("int64", doc="indices whose rows are folded into one")
+    bag_size: int = c_field("int64", doc="indices whose rows are reduced to one")
     tiles: int = c_field("int64", doc="tiles in all")
     used_cores: int = c_field("uint32")
     n_buffer_num: int = c_field("uint32", doc="copies of each buffer that is loaded or stored")
@@ -152,10 +152,10 @@ def plan_bags(
 
 
 class Bags(Indexed[BagsFacts, RowSettings, BagsData]):
-    """A lookup and a fold along the indices' last axis, so the picked rows never reach GM.
+    """A gather, reduced along the last axis of the indices. The picked rows never reach GM.
 
-    for block of bags, strip of columns in this core's run:     # last ones may be short
-        load the indices; load the strip of each one's row; fold each bag; store
+    for block of bags, strip of columns in this core's share:    # last ones may be short
+        load the indices; load the strip of each one's row; reduce each bag; store
     """
 
     name = "gather.bags"
@@ -232,16 +232,20 @@ def _lookup_and_fold(graph: Graph) -> tuple[Node, Node]:
         or graph.anchors[0].op is not TAKE
         or graph.anchors[1].kind != "fold"
     ):
-        message = f"it serves a take and then a fold, and this graph has {anchor_names(graph)}"
+        message = (
+            f"it supports a take and then a reduction, and this graph has {anchor_names(graph)}"
+        )
         raise Decline(message, kind="unrelated")
     lookup, fold = graph.anchors
     is_chain = lookup in region(fold.operands)[0] and lookup not in region(graph.outputs)[0]
     if not is_chain or any(node.kind == "map" and node.op.shape for node in graph.nodes):
-        raise Decline("the picked rows must go into the fold alone, with no explicit broadcast")
+        raise Decline("the picked rows must go only into the reduction, with no explicit broadcast")
     if fold.op.name not in ("sum", "mean", "max", "min") or kind_of(fold.dtype) != "float":
         raise Decline(f"it takes no {fold.op.name} of {fold.dtype}")
     bag_axis = lookup.operands[1].rank - 1
     is_bag = fold.params["axes"] == (bag_axis,) and fold.operands[0].rank == lookup.rank
     if lookup.params["start"] or not is_bag:
-        raise Decline("it picks along a table's first axis, and folds along the indices' last")
+        raise Decline(
+            "it picks along a table's first axis, and reduces along the last axis of the indices"
+        )
     return lookup, fold

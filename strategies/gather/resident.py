@@ -172,7 +172,7 @@ def most_tables(
 class ResidentTable(Lookup[ResidentSettings, GatherResidentData]):
     """Tables that stay in UB while the indices stream past.
 
-    for group of tables, part of the indices in this core's run:
+    for group of tables, part of the indices in this core's share:
         load the tables
         for block of indices in the part:       # the last may be short
             load the indices; pick the rows within UB; store

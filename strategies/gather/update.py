@@ -148,7 +148,7 @@ class Update(Indexed[UpdateFacts, RowSettings, UpdateData]):
     """Indexed writes in which one core owns each column, so the last write wins in any core order.
 
     copy the base into the output; barrier          # unless it is updated in place
-    for table, strip of columns in this core's run:
+    for table, strip of columns in this core's share:
         for block of indices:                       # the last may be short
             load the indices and their updates; write each row, in order
     """

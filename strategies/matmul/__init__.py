@@ -79,7 +79,7 @@ class _Matmul(Strategy[MatmulFacts, MatmulSettings, R]):
 class CubeMatmul(_Matmul[MatmulTilingData]):
     """epilogue(a @ b), in tiles that pass through L1 and L0.
 
-    for each (tile, slice of K) of this core:       # dealt in turn, band by band of the grid
+    for each (tile, slice of K) of this core:       # given out in turn, band by band of the grid
         start the sums in L0C, from the bias if this is the first slice
         for each bk of the slice:
             load A's and B's blocks into L1         # but for one that is resident
@@ -204,7 +204,7 @@ def _described(r: AnyRecord, products: Sequence[Sequence[int]]) -> Iterator[str]
         most = f" of at most {r.singleCoreK}" if isinstance(r, MatmulTilingData) else ""
         yield f"it is split into {r.splitK} slices{most}, added in order"
     waves = ceil_div(items, r.usedCoreNum)
-    yield f"{items} work items on {r.usedCoreNum} cores, at most {waves} a core"
+    yield f"{items} work items on {r.usedCoreNum} cores, at most {waves} per core"
     if r.resident:
         yield f"operand {RESIDENTS[r.resident]} stays in L1"
     if r.ubM:

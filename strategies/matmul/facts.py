@@ -108,7 +108,7 @@ def match_matmul(
         return attrs.evolve(first, products=products, resident=_resident(products, config))
 
     if fused and on_cube and not obstacle and not _converts(hw, nodes[0]):
-        raise Decline("it serves views, prologues and several products", kind="unrelated")
+        raise Decline("it supports views, prologues and several products", kind="unrelated")
     copies = buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
     facts = facts_with(copies)
     _check_pins(facts, config)
@@ -149,7 +149,7 @@ def _products_of(graph: Graph) -> list[Node]:
     products = [node for node in graph.anchors if node.op.name in ("matmul", "group_matmul")]
     if not products or any(n not in products and n.op.name != "transpose" for n in graph.anchors):
         raise Decline(
-            f"it serves a matrix product, and this graph has {anchor_names(graph)}",
+            f"it supports a matrix product, and this graph has {anchor_names(graph)}",
             kind="unrelated",
         )
     return products
@@ -158,9 +158,9 @@ def _products_of(graph: Graph) -> list[Node]:
 def _obstacle(graph: Graph, products: Sequence[Node]) -> str | None:
     """Why the graph is no plain product of two inputs."""
     if len(products) > 1:
-        return f"it serves one matrix product, and this graph has {len(products)}"
+        return f"it supports one matrix product, and this graph has {len(products)}"
     if graph.has_views or products[0].op.name != "matmul":
-        return "it serves whole dense tensors, and this graph has views of them"
+        return "it supports whole dense tensors, and this graph has views of them"
     for operand in products[0].operands:
         if (node := _peeled(operand)[0]).kind != "input":
             return f"the operands of the product must be inputs, but one is {node}"

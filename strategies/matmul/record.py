@@ -23,7 +23,7 @@ def key_for(slices: int, resident: int) -> int:
 class MatmulTilingData:
     """The fields up to `dbL0C` mean what those of the vendor's TCubeTiling do."""
 
-    M: int = c_field("int64", doc="rows of the product, with any batch that is folded into them")
+    M: int = c_field("int64", doc="rows of the product, with any batch that is merged into them")
     N: int = c_field("int64", doc="columns of the product")
     Ka: int = c_field("int64", doc="the inner size in A")
     Kb: int = c_field("int64", doc="the inner size in B")
@@ -48,8 +48,8 @@ class MatmulTilingData:
     splitK: int = c_field("int32", doc="slices of the inner axis")
     swizzle: int = c_field("int32", doc="tiles across a band")
     resident: int = c_field("int32", doc="what stays in L1 whole: 0 neither, 1 A, 2 B")
-    ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")
-    ubN: int = c_field("int32", doc="columns of such a pass")
+    ubM: int = c_field("int32", doc="rows that a vector core takes at once; 0 if it has no work")
+    ubN: int = c_field("int32", doc="columns that it takes at once")
     batchDims: Sequence[int] = c_field("int64", BATCH_AXES, doc="the batch, with like axes joined")
     inputDims: Sequence[Sequence[int]] = c_field(
         "int64",
@@ -86,8 +86,8 @@ class FusedMatmulTilingData:
     computeFirst: int = c_field("int32", doc="1 if prologues fill workspace, before a barrier")
     transA: int = c_field("int32", doc="1 if A is loaded along M")
     transB: int = c_field("int32", doc="1 if B is loaded along K")
-    ubM: int = c_field("int32", doc="rows of a pass of a vector core; 0 if they have no work")
-    ubN: int = c_field("int32", doc="columns of such a pass")
+    ubM: int = c_field("int32", doc="rows that a vector core takes at once; 0 if it has no work")
+    ubN: int = c_field("int32", doc="columns that it takes at once")
 
 
 AnyRecord = MatmulTilingData | FusedMatmulTilingData

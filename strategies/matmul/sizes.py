@@ -154,7 +154,7 @@ def _batch_rank(shapes: Shapes, work: Product) -> int:
 
 def _checked(axes: int) -> int:
     if axes > BATCH_AXES:
-        raise Decline(f"{axes} batch axes remain, and its record holds {BATCH_AXES}")
+        raise Decline(f"{axes} batch axes remain, and its TilingData holds {BATCH_AXES}")
     return axes
 
 

@@ -60,11 +60,11 @@ class Reduction(Strategy[ReductionFacts, ReductionSettings, R]):
 
     def match(self, graph: Graph, hw: Hardware, config: ReductionSettings) -> ReductionFacts:
         if self.takes_views and not graph.has_views:
-            raise Decline("it serves folds of views", kind="unrelated")
+            raise Decline("it supports reductions of views", kind="unrelated")
         facts = match_reduction(graph, hw, config)
         if self.positions not in (None, facts.searches):
             wanted = "positions" if self.positions else "values"
-            raise Decline(f"it folds to {wanted}, and this graph does not")
+            raise Decline(f"it reduces to {wanted}, and this graph does not")
         return facts
 
     def layout(self, facts: ReductionFacts, tiling_key: int) -> Layout:
@@ -98,10 +98,10 @@ class Reduction(Strategy[ReductionFacts, ReductionSettings, R]):
     def stages(self, shapes: Shapes, r: R, facts: ReductionFacts) -> Iterator[Stage]:
         full = operand_shape(shapes, facts)
         axes = [axis for axis, is_folded in enumerate(facts.folded) if is_folded]
-        yield f"what is folded, along axes {axes}", [full]
+        yield f"what is reduced, along axes {axes}", [full]
         if isinstance(r, ReduceTilingData):
             yield "without its axes of size 1", [[size for size in full if size != 1]]
-            yield "merged, as kept and folded axes in turn", [r.axis_shape[: r.axis_num]]
+            yield "merged, as kept and reduced axes in turn", [r.axis_shape[: r.axis_num]]
 
 
 class Folding(Reduction[ReduceTilingData]):
@@ -114,14 +114,14 @@ class Folding(Reduction[ReduceTilingData]):
         axes = ", ".join(f"{'AR'[axis % 2]} {size}" for axis, size in enumerate(shape))
         lanes = r.a_ub_factor * r.inner_a_prod_align
         slots = r.r_ub_factor_align * r.inner_r_prod_align
-        yield f"the axes, kept (A) and folded (R), are [{axes}]"
+        yield f"the axes, kept (A) and reduced (R), are [{axes}]"
         yield (
             f"axis {r.a_split_idx} is cut into chunks of {r.a_ub_factor}, "
             f"and axis {r.r_split_idx} into chunks of {r.r_ub_factor}"
         )
         yield f"{r.a_loop_cnt_total} x {r.r_loop_cnt_total} tiles (A x R) of {lanes} x {slots}"
         if r.r_group_cnt:
-            yield f"{r.r_group_cnt} cores share each tile of outputs, and meet through workspace"
+            yield f"{r.r_group_cnt} cores share each tile of outputs, through workspace"
         else:
             yield f"a core takes at most {r.a_big_core_loop_cnt} of the tiles of outputs"
 
@@ -140,11 +140,11 @@ class Folding(Reduction[ReduceTilingData]):
 
 
 class Base(Folding):
-    """Folds whose outputs the cores divide among them.
+    """Reductions in which each core computes a share of the outputs.
 
-    for job in this core's run:             # a tile of the outputs
+    for job in this core's share:            # a tile of the outputs
         for k in the job's pairs of tiles:  # short chunks and padding are made neutral after pre
-            load two tiles; pre; combine them; fold the slots; merge into the cache tree
+            load two tiles; pre; combine them; reduce the slots; merge into the cache tree
         post; store
     """
 
@@ -157,12 +157,12 @@ class Base(Folding):
 
 
 class Group(Folding):
-    """Folds with few outputs, where groups of cores divide the folded axes too.
+    """Reductions with few outputs, where groups of cores also split the reduced axes.
 
-    fold this core's share of its job's tiles, as reduction.base does; store them in workspace
+    reduce this core's share of its job's tiles, as reduction.base does; store them in workspace
     barrier
-    for chunk in this core's run of outputs:
-        load a row from each core of the group; fold the rows; post; store
+    for chunk in this core's share of the outputs:
+        load a row from each core of the group; reduce the rows; post; store
     """
 
     name = "reduction.group"
@@ -174,9 +174,9 @@ class Group(Folding):
 
 
 class Arg(Folding):
-    """Folds to the position of the largest or smallest value; the lowest position wins a tie.
+    """The index of the largest or smallest value. The lowest index wins a tie.
 
-    for job in this core's run:             # or its share of one job, as in reduction.group
+    for job in this core's share:            # or its share of one job, as in reduction.group
         for tile in order:
             load; pre; find each lane's best value and its first slot
             keep the earlier position unless this value is better
@@ -194,9 +194,9 @@ class Arg(Folding):
 
 
 class Empty(Reduction[ReduceEmptyTilingData]):
-    """Folds of nothing, whose neutral value still passes through the maps after them.
+    """Reductions of empty tensors. The elementwise work after them gets the neutral value.
 
-    for chunk in this core's run of outputs:    # none, if there are no outputs
+    for chunk in this core's share of the outputs:    # none, if there are no outputs
         fill with the neutral value; post; store
     """
 
@@ -217,9 +217,9 @@ class Empty(Reduction[ReduceEmptyTilingData]):
 
     def describe(self, r: ReduceEmptyTilingData, facts: ReductionFacts) -> Iterator[str]:
         if r.a_total:
-            yield f"{r.a_total} outputs fold nothing, in chunks of at most {r.a_ub_factor}"
+            yield f"{r.a_total} outputs reduce no values, in chunks of at most {r.a_ub_factor}"
         else:
-            yield "there are no outputs, so the one block returns at once"
+            yield "there are no outputs, so the one core returns at once"
 
     def candidates(
         self, shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
@@ -228,7 +228,7 @@ class Empty(Reduction[ReduceEmptyTilingData]):
 
 
 class Strided(Folding):
-    """Folds whose inputs or outputs are views: slices, transpositions, parts of a concatenation.
+    """Reductions whose inputs or outputs are views: slices, transposes, concatenations.
 
     the loop of reduction.base, reduction.group or reduction.arg, with an offset and strides for
     each tensor; a tile that `DataCopyPad` cannot move as it is passes through a staging buffer

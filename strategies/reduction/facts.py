@@ -177,15 +177,15 @@ def _fold_nodes(graph: Graph) -> tuple[Node, ...]:
     nodes = graph.anchors
     if not nodes or any(node.kind != "fold" for node in nodes):
         raise Decline(
-            f"it serves folds among maps, and this graph has {anchor_names(graph)}",
+            f"it supports reductions, and this graph has {anchor_names(graph)}",
             kind="unrelated",
         )
     for node in nodes:
         if any(each.kind == "fold" for each in _ancestors(node.operands[0])):
-            raise Decline(f"its {node.op.name} needs the result of another fold")
+            raise Decline(f"its {node.op.name} needs the result of another reduction")
     for name, output in zip(graph.output_names, graph.outputs):
         if not _folds_under(output):
-            raise Decline(f"the output {name} depends on no fold")
+            raise Decline(f"the output {name} depends on no reduction")
     return nodes
 
 
@@ -209,7 +209,7 @@ def _folded_axes(nodes: Sequence[Node]) -> tuple[bool, ...]:
     for each in others:
         if each != first:
             raise Decline(
-                f"its folds must share their axes, but have {list(first)} and {list(each)}"
+                f"its reductions must share their axes, but have {list(first)} and {list(each)}"
             )
     return axis_flags(first, max(node.operands[0].rank for node in nodes))
 
@@ -221,7 +221,7 @@ def _keepdims(graph: Graph, folded: Sequence[bool]) -> bool:
     meeting = [output for output in graph.outputs if len(region([output])[0]) > 1]
     choices = {fold.params["keepdims"] for output in meeting for fold in _folds_under(output)}
     if len(choices) > 1:
-        raise Decline("folds whose results meet other values must agree on keepdims")
+        raise Decline("reductions whose results meet other values must agree on keepdims")
     return True in choices
 
 

@@ -1,4 +1,4 @@
-"""From the shapes at launch to the canonical pattern: kept (A) and folded (R) axes in turn."""
+"""From the shapes at launch to the canonical pattern: kept (A) and reduced (R) axes in turn."""
 
 from collections.abc import Sequence
 
@@ -47,12 +47,14 @@ def operand_shape(shapes: Shapes, facts: ReductionFacts) -> list[int]:
         for axis in range(len(full)):
             if facts.folded[axis] and operand[axis] != full[axis]:
                 raise Decline(
-                    f"its folds take {operand[axis]} and {full[axis]} values along axis {axis}"
+                    f"its reductions take {operand[axis]} and {full[axis]} values along axis {axis}"
                 )
     results = product(kept_shape(full, facts))
     for shape in shapes.outputs:
         if product(shape) != results:
-            raise Decline(f"an output has {product(shape)} elements, and the fold gives {results}")
+            raise Decline(
+                f"an output has {product(shape)} elements, and the reduction gives {results}"
+            )
     return full
 
 
@@ -178,5 +180,5 @@ def alternating_runs(
             starts.append(runs[run])
         starts.append(runs[run + 1])
     if len(starts) - 1 > facts.axis_slots:
-        raise Decline(f"{len(starts) - 1} axes remain, and its record holds {facts.axis_slots}")
+        raise Decline(f"{len(starts) - 1} axes remain, and its TilingData holds {facts.axis_slots}")
     return [0, 0, 0, len(full)] if len(starts) == 2 else starts  # even if nothing is folded

@@ -86,7 +86,7 @@ def plan_either(
 def filled_pattern(shapes: Shapes, facts: ReductionFacts) -> Pattern:
     full = operand_shape(shapes, facts)
     if product(full) == 0:
-        raise Decline("there is nothing to fold")
+        raise Decline("there is nothing to reduce")
     return pattern_of(full, shapes, facts)
 
 
@@ -143,7 +143,7 @@ def plan_empty(
 ) -> Plan[ReduceEmptyTilingData]:
     full = operand_shape(shapes, facts)
     if product(full) > 0:
-        raise Decline("it serves folds of nothing", kind="unrelated")
+        raise Decline("it supports reductions of empty tensors", kind="unrelated")
     kept = kept_shape(full, facts)
     results = product(kept)
     cores = usable_cores(hw.vector_cores, config.max_cores)

@@ -13,7 +13,7 @@ NO_CAP = 2**31 - 1  # the highest value of a setting
 
 @attrs.frozen
 class ReduceTilingData:
-    axis_num: int = c_field("int32", doc="axes in use: kept (A) and folded (R) in turn, from A")
+    axis_num: int = c_field("int32", doc="axes in use: kept (A) and reduced (R) in turn, from A")
     axis_shape: Sequence[int] = c_field("int64", "axes", doc="their sizes")
     axis_stride: Sequence[int] = c_field("int64", "axes", doc="their dense strides")
     a_loop_cnt_total: int = c_field("int64", doc="jobs: tiles of the outputs")
@@ -29,17 +29,17 @@ class ReduceTilingData:
     r_ub_factor_align: int = c_field("int64", doc="the slots that those take on chip")
     inner_a_prod_align: int = c_field("int64", doc="lanes of the A axes after the cut")
     inner_r_prod_align: int = c_field("int64", doc="slots of the R axes after the cut")
-    r_loop_cnt_total: int = c_field("int64", doc="tiles that one job folds")
+    r_loop_cnt_total: int = c_field("int64", doc="tiles that one job reduces")
     pre_buf_size: int = c_field("int64", doc="bytes of each tile-sized buffer")
     post_buf_size: int = c_field("int64", doc="bytes of each output-sized buffer")
     cache_buf_ub_size: int = c_field("int64", doc="bytes set aside for partial results")
     r_group_cnt: int = c_field("int64", doc="cores that share one job; 0 if none do")
     inv_r_total: float = c_field("float32", doc="1 over the values of a mean", when="means")
     pre_stride: Sequence[Sequence[int]] = c_field(
-        "int64", "pre_inputs", "axes", doc="of each input before the fold", when="pre_inputs"
+        "int64", "pre_inputs", "axes", doc="of each input before the reduction", when="pre_inputs"
     )
     post_stride: Sequence[Sequence[int]] = c_field(
-        "int64", "post_inputs", "axes", doc="of each input after the fold", when="post_inputs"
+        "int64", "post_inputs", "axes", doc="of each input after the reduction", when="post_inputs"
     )
     out_stride: Sequence[Sequence[int]] = c_field(
         "int64", "outputs", "axes", doc="of each output", when="views"
@@ -48,7 +48,9 @@ class ReduceTilingData:
         "int64", "inputs", doc="where each input starts in its tensor", when="views"
     )
     out_offset: Sequence[int] = c_field("int64", "outputs", doc="and each output", when="views")
-    staging_bytes: int = c_field("int64", doc="bytes for transfers that turn a tile", when="views")
+    staging_bytes: int = c_field(
+        "int64", doc="bytes for transfers that rearrange a tile", when="views"
+    )
 
 
 @attrs.frozen
@@ -64,7 +66,7 @@ class ReduceEmptyTilingData:
         "int64", "axes", doc="the outputs' sizes, at even positions", when="post_inputs"
     )
     post_stride: Sequence[Sequence[int]] = c_field(
-        "int64", "post_inputs", "axes", doc="of each input after the fold", when="post_inputs"
+        "int64", "post_inputs", "axes", doc="of each input after the reduction", when="post_inputs"
     )
 
 
@@ -73,7 +75,9 @@ Record = ReduceTilingData | ReduceEmptyTilingData
 
 @attrs.frozen
 class ReductionSettings(VectorSettings):
-    p_pre: int | None = setting(None, "tile-sized buffers of the stage before the fold", high=4096)
+    p_pre: int | None = setting(
+        None, "tile-sized buffers of the stage before the reduction", high=4096
+    )
     p_post: int | None = setting(None, "output-sized buffers of the stage after it", high=4096)
     fill_cores: bool = setting(True, "reshape tiles until the cores are evenly used")
     basic_block: int | None = setting(None, "the most bytes that one input tile takes on chip")

@@ -224,7 +224,7 @@ def vendor_tile(
             lanes = tile.a.size
             if lanes == space.lane_unit:
                 raise Decline(
-                    f"folding {tile.r.pieces} tiles needs a cache of {cache_need(tile, facts)} "
+                    f"reducing {tile.r.pieces} tiles needs a cache of {cache_need(tile, facts)} "
                     f"bytes, and it has {space.cache_bytes}"
                 )
         most_lanes = max(space.lane_unit, lanes // 2)

@@ -86,19 +86,19 @@ class Rowwise(Strategy[RowwiseFacts, RowwiseSettings, RowwiseTilingData]):
         }
 
     def stages(self, shapes: Shapes, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Stage]:
-        yield "all tensors, with like axes merged", [own[: r.rank] for own in r.tensor_shapes]
+        yield "all tensors, with similar axes merged", [own[: r.rank] for own in r.tensor_shapes]
         yield "as rows", [[r.rows, r.row_length]]
 
     def describe(self, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[str]:
         shape, tile = list(r.shape[: r.rank]), list(r.tile[: r.rank])
         axes = [axis for axis, flag in enumerate(r.folded) if flag == FOLDED]
-        yield f"{r.rows} rows of {r.row_length}: {shape} is folded along axes {axes}"
+        yield f"{r.rows} rows of {r.row_length}: {shape} is reduced along axes {axes}"
         most = ceil_div(r.row_tiles * r.splits, max(1, r.used_cores))
         most *= ceil_div(r.chunks, max(1, r.splits))
-        yield f"{r.row_tiles} x {r.chunks} tiles of {tile}, at most {most} a core"
+        yield f"{r.row_tiles} x {r.chunks} tiles of {tile}, at most {most} per core"
         if self.in_chunks:
             sweeps = sum(bool(sweep.body) for sweep in facts.sweeps)
-            yield f"sweeps over a row: {sweeps}; cores that share it: {r.splits}"
+            yield f"times that a row is read: {sweeps}; cores that share it: {r.splits}"
         shapes = zip(facts.tensors, r.tensor_shapes[: facts.inputs], facts.tensor_bytes)
         kept = [name for name, own, used in shapes if used and is_parameter(own, r.folded)]
         if kept and r.keep_parameters:
@@ -129,8 +129,8 @@ class Resident(Rowwise):
     """Whole rows in UB, so that every element is loaded once.
 
     load gamma, and any other input that all rows share
-    for tile in this core's run:            # as many whole rows as suit UB and the cores
-        load; fold and compute, level by level; store
+    for tile in this core's share:           # as many whole rows as suit UB and the cores
+        load; reduce and compute, level by level; store
     """
 
     name = "rowwise.resident"
@@ -144,10 +144,10 @@ class Resident(Rowwise):
 
 
 class Transposed(Resident):
-    """Many short rows, turned in UB so that each row is a lane and a fold is elementwise.
+    """Many short rows, transposed in UB so that the reduction becomes elementwise work.
 
-    for tile in this core's run:            # one unbroken transfer, however short the rows
-        load; transpose; fold and compute, level by level; transpose back; store
+    for tile in this core's share:           # one unbroken transfer, however short the rows
+        load; transpose; reduce and compute, level by level; transpose back; store
     """
 
     name = "rowwise.transposed"
@@ -159,11 +159,11 @@ class Transposed(Resident):
 
 
 class Streamed(Rowwise):
-    """Rows longer than UB, read chunk by chunk in as few sweeps as the folds allow.
+    """Rows longer than UB, read chunk by chunk as few times as the reductions allow.
 
-    for tile of rows in this core's run:
-        for each level of folds:            # a mean and its variance are one, as are softmax's two
-            for chunk in the row: load; fold; merge into the running result
+    for tile of rows in this core's share:
+        for each level of reductions:       # a mean and its variance are one, as are softmax's two
+            for chunk in the row: load; reduce; merge into the running result
         for chunk in the row: load; compute; store
     """
 
@@ -178,8 +178,8 @@ class Streamed(Rowwise):
 class Split(Rowwise):
     """Few, long rows, each shared among cores that exchange partial results.
 
-    for each level of folds:                # this core has one tile of rows, and a run of chunks
-        for chunk in the run: load; fold; merge into the running result
+    for each level of reductions:           # this core has one tile of rows, and a run of chunks
+        for chunk in the run: load; reduce; merge into the running result
         store it to workspace; barrier; load and merge those of the row's other cores
     for chunk in the run: load; compute; store      # a run of one chunk is loaded only once
     """

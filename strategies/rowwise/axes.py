@@ -8,7 +8,7 @@ from tilecore.plugin import COMBINE, Decline, Graph, Node, at_launch, region
 from tilecore.strategies.matching import anchor_names, folded_axes
 
 Axes = tuple[int, ...]  # counted from the end, since that is how numpy lines shapes up
-_HINT = "folds must share their axes, and keep them (keepdims=True) to be broadcast back"
+_HINT = "reductions must share their axes, and keep them (keepdims=True) to be broadcast back"
 _NO_AXIS = 2**16  # further from the end than any
 
 
@@ -37,7 +37,7 @@ def align(graph: Graph) -> Alignment:
     def place(node: Node, dropping: bool) -> None:
         dropping = dropping and reaches(node)
         if drops.setdefault(node, dropping) != dropping and not node.single:
-            raise Decline(f"{node.name} is used both with and without the folded axes; {_HINT}")
+            raise Decline(f"{node.name} is used both with and without the reduced axes; {_HINT}")
 
     for output in graph.outputs:
         place(output, any(map(result_drops, region([output])[0])))
@@ -86,21 +86,21 @@ def _common_axes(graph: Graph) -> Axes:
     folds = graph.anchors
     if not folds or not all(_is_fold(node) and node.op.name in COMBINE for node in folds):
         raise Decline(
-            f"it serves folds that return to their rows, not {anchor_names(graph)}",
+            f"it supports reductions that are broadcast back, not {anchor_names(graph)}",
             kind="unrelated",
         )
     first, *others = map(folded_axes, folds)
     for each in others:
         if each != first:
-            raise Decline(f"the folds run along different axes: {list(first)} and {list(each)}")
+            raise Decline(
+                f"the reductions run along different axes: {list(first)} and {list(each)}"
+            )
     for fold in folds:
         if any(node.op.shape is not None for node in region(fold.operands)[1]):
-            raise Decline(f"its {fold.op.name} folds an explicit broadcast")
+            raise Decline(f"its {fold.op.name} reduces an explicit broadcast")
     leaves, _ = region(graph.outputs)
     if len(folds) == 1 and leaves == [*folds] and not graph.has_views:
-        raise Decline(
-            f"its {anchor_names(graph)} is a plain reduction: nothing returns to the rows"
-        )
+        raise Decline(f"its {anchor_names(graph)} is a plain reduction: nothing is broadcast back")
     return first
 
 

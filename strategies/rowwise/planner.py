@@ -45,7 +45,7 @@ WORTH_A_CORE = 1024  # elements; work is not spread over the cores more thinly
 WORTH_A_TILE = 4096  # elements; a core's work is cut finer than this only if UB demands it
 WORTH_A_BARRIER = 24576  # elements that sharing rows must take from the busiest core
 OVERLAPPED_TILES = 4  # of a core, so that most loads and stores hide behind other work
-SHORT_ROW = 15  # elements; longer rows do not repay two transpositions
+SHORT_ROW = 15  # elements; longer rows do not be worth two transpositions
 ROWS_A_PARAMETER = 2  # that one streamed chunk of gamma serves
 STRIP_BYTES = 256  # of a transfer's line, where neighbouring rows lie side by side in memory
 WIDEST_STRIP = 8  # times that, where rows are streamed
@@ -55,12 +55,12 @@ def plan_transposed(
     shapes: Shapes, facts: RowwiseFacts, hw: Hardware, config: RowwiseSettings
 ) -> Plan[RowwiseTilingData]:
     if at_least(shapes, facts, FOLDED) > SHORT_ROW:
-        raise Decline(f"it serves rows of at most {SHORT_ROW} elements", kind="unrelated")
+        raise Decline(f"it supports rows of at most {SHORT_ROW} elements", kind="unrelated")
     space = space_of(shapes, facts, hw, config)
     if len(space.shape) < 2 or space.folded[-1] == KEPT or space.folded.count(FOLDED) > 1:
-        raise Decline("it serves several rows that lie along the last axis", kind="unrelated")
+        raise Decline("it supports several rows that lie along the last axis", kind="unrelated")
     if space.length > SHORT_ROW or space.shape[-2] < max(space.length, facts.lanes):
-        raise Decline(f"{space.shape[-2]} rows of {space.length} do not repay transposing")
+        raise Decline(f"{space.shape[-2]} rows of {space.length} gain nothing from a transpose")
     return whole_rows(space, facts, hw, config, facts.lanes, facts.lanes)
 
 
@@ -107,7 +107,7 @@ def plan_split(
     cores = usable_cores(hw.vector_cores, config.max_cores)
     enough = 2 * cores * (1 if facts.folded[-1] == FOLDED else STRIP_BYTES // facts.narrowest)
     if config.splits is None and at_least(shapes, facts, KEPT) > enough:
-        raise Decline(f"there are rows enough for {cores} cores; set splits to insist")
+        raise Decline(f"there are enough rows for {cores} cores; set splits to force it")
     space = space_of(shapes, facts, hw, config)
     if facts.has_views:
         require_same_rows(space)
@@ -115,7 +115,7 @@ def plan_split(
     if config.splits is None and splits < 2:
         raise Decline(
             f"sharing {space.rows} rows of {space.length} among {cores} cores would not "
-            "repay a barrier; set splits to insist"
+            "repay a barrier; set splits to force it"
         )
     if space.rows == 0 or space.length < 2 or cores < 2:
         raise Decline(f"{space.rows} rows of {space.length} cannot be shared by {cores} cores")

@@ -13,7 +13,7 @@ MAX_RANK = 8  # after alike axes are joined
 @attrs.frozen
 class RowwiseTilingData:
     rows: int = c_field("int64", doc="rows in all: the product of the axes that are kept")
-    row_length: int = c_field("int64", doc="elements in a row: the product of the folded axes")
+    row_length: int = c_field("int64", doc="elements in a row: the product of the reduced axes")
     row_tiles: int = c_field("int64", doc="tiles that the rows are cut into")
     chunks: int = c_field("int64", doc="chunks that a row is cut into")
     splits: int = c_field("int32", doc="cores that share each tile of rows")
@@ -21,7 +21,7 @@ class RowwiseTilingData:
     n_buffer_num: int = c_field("int32", doc="copies of each buffer that is loaded or stored")
     keep_parameters: int = c_field("int32", doc="1 if inputs that all rows share stay whole in UB")
     rank: int = c_field("int32", doc="axes in use")
-    folded: Sequence[int] = c_field("uint8", MAX_RANK, doc="1 for an axis that is folded")
+    folded: Sequence[int] = c_field("uint8", MAX_RANK, doc="1 for an axis that is reduced")
     tile: Sequence[int] = c_field("int32", MAX_RANK, doc="the shape of a full tile")
     shape: Sequence[int] = c_field("int64", MAX_RANK, doc="the shape that is tiled")
     tensor_shapes: Sequence[Sequence[int]] = c_field(
@@ -33,7 +33,9 @@ class RowwiseTilingData:
     tensor_strides: Sequence[Sequence[int]] = c_field(
         "int64", "tensors", MAX_RANK, doc="and its strides there", when="views"
     )
-    staging_bytes: int = c_field("int32", doc="UB for transfers that turn a tile", when="views")
+    staging_bytes: int = c_field(
+        "int32", doc="UB for transfers that rearrange a tile", when="views"
+    )
 
 
 @attrs.frozen

@@ -131,7 +131,7 @@ def joined_space(
     views: Views,
 ) -> Space:
     if len(starts) - 1 > MAX_RANK:
-        raise Decline(f"more than the {MAX_RANK} axes of its record remain after joining")
+        raise Decline(f"more than the {MAX_RANK} axes of its TilingData remain after merging")
     if len(starts) - 1 < len(full):
         full, rows = joined(full, starts), joined(rows, starts)
         tensors = [joined(own, starts) for own in tensors]
@@ -194,7 +194,7 @@ def require_terms(space: Space, facts: RowwiseFacts) -> None:
             while facts.feeds[start + index] == 0 or space.tensors[index][axis] != size:
                 index += 1
                 if index == facts.inputs:
-                    raise Decline(f"a fold has one term along an axis of {size}")
+                    raise Decline(f"a reduction has one term along an axis of {size}")
 
 
 def require_served(space: Space, facts: RowwiseFacts) -> None:

@@ -32,8 +32,8 @@ from tilecore.strategies.scan.planner import (
 class Carry(AlongLines[ScanFacts, ScanSettings, ScanTilingData]):
     """Tile after tile along the axis, with a carry from each to the next.
 
-    if cores share a strip: fold this core's part, wait for all, and take in the earlier totals
-    for strip in this core's run:
+    if cores share a strip: reduce this core's part; barrier; add in the earlier totals
+    for strip in this core's share:
         for tile along the axis:
             make the terms; scan in log2(length) rounds; take in the carry; make the outputs
     """

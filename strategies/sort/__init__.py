@@ -50,7 +50,7 @@ class Sorting(AlongLines[SortFacts, VectorSettings, R]):
         sorts = [node for node in graph.anchors if node.op in (SORT, ARGSORT)]
         kinds = {(*x.operands, *map(x.params.get, ("axis", "descending", "kept"))) for x in sorts}
         if len(kinds) != 1 or len(sorts) != len(graph.anchors):
-            reason = f"it serves one sort, and this graph has {anchor_names(graph)}"
+            reason = f"it supports one sort, and this graph has {anchor_names(graph)}"
             raise Decline(reason, kind="unrelated")
         operand, params = graph.anchors[0].operands[0], graph.anchors[0].params
         has_nan = kind_of(operand.dtype) == "float"
@@ -88,7 +88,7 @@ def _tile_contradictions(r: SortTilingData, least: int) -> Iterator[str]:
 class Select(Sorting[SelectTilingData]):
     """The first k of a long line, which lie in the k groups that have the best elements.
 
-    for line in this core's run:
+    for line in this core's share:
         for tile along the line: make the operand; find the best of each group
         sort the groups' best; load the first k groups again; sort them; make the outputs
     """
@@ -101,7 +101,7 @@ class Select(Sorting[SelectTilingData]):
 
     def match(self, graph: Graph, hw: Hardware, config: VectorSettings) -> SortFacts:
         if not (facts := super().match(graph, hw, config)).kept:
-            raise Decline("it serves a sort of which only the first results are kept")
+            raise Decline("it supports a sort of which only the first results are kept")
         return facts
 
     def contradictions(self, plan: Plan[SelectTilingData], facts: SortFacts) -> Iterator[str]:
@@ -118,7 +118,7 @@ class Select(Sorting[SelectTilingData]):
 class Resident(Sorting[SortTilingData]):
     """Whole lines in UB, side by side, through a bitonic network.
 
-    for tile in this core's run:
+    for tile in this core's share:
         make the operand; pad it to a power of two; sort it; make the outputs
     """
 
@@ -138,10 +138,10 @@ class Resident(Sorting[SortTilingData]):
 class Merge(Sorting[SortTilingData]):
     """Lines longer than UB, as sorted blocks in workspace that all cores merge.
 
-    for tile in this core's run: make the operand; sort it; store it as two blocks
+    for tile in this core's share: make the operand; sort it; store it as two blocks
     for stage of a bitonic network on the blocks:       # all cores wait before each
-        for pair in this core's run: load both blocks; merge them; store the halves
-    for block in this core's run: make the outputs
+        for pair in this core's share: load both blocks; merge them; store the halves
+    for block in this core's share: make the outputs
     """
 
     name = "sort.merge"

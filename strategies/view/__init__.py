@@ -40,7 +40,7 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
     """Boxes of tensors that are sliced, reversed, transposed or joined.
 
     for section in the outputs:         # those of one shape
-        for tile in this core's run:    # the last along each axis takes what is left
+        for tile in this core's share:   # the last along each axis takes what is left
             load the windows            # dense runs of GM, for accesses without contiguous rows
             for step in the schedule:
                 load or pick an input, compute, or store or place an output
@@ -61,7 +61,7 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
         require_only_maps(graph)
         reads_all = set(graph.inputs) <= set(region(graph.outputs)[0])
         if not graph.has_views and len(graph.sections) == 1 and reads_all:
-            raise Decline("it serves views, or outputs of several shapes", kind="unrelated")
+            raise Decline("it supports views, or outputs of several shapes", kind="unrelated")
         tensors = [*(node.tensor for node in graph.inputs), *graph.output_names]
 
         def operand(position: int, is_output: bool = False, is_scalar: bool = False) -> Operand:

@@ -73,7 +73,7 @@ def key_of(rank: int) -> int:
     for key in range(len(RANKS)):
         if rank <= RANKS[key]:
             return key
-    raise Decline(f"{rank} axes remain, and its record holds {RANKS[-1]}")
+    raise Decline(f"{rank} axes remain, and its TilingData holds {RANKS[-1]}")
 
 
 def spaces_of(shapes: Shapes, facts: ViewFacts) -> Spaces:

@@ -40,7 +40,7 @@ class WindowTilingData:
     )
     input_cnt: int = c_field("int64", doc="elements in the input")
     taps: int = c_field("int64", doc="taps in a window")
-    total_tiles: int = c_field("int64", doc="tiles, dealt to the cores in consecutive runs")
+    total_tiles: int = c_field("int64", doc="tiles; each core takes consecutive ones")
     block_num: int = c_field("int32", doc="cores used")
     n_buffer_num: int = c_field("int32", doc="copies of each buffer that is loaded or stored")
 

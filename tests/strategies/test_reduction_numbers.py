@@ -128,9 +128,9 @@ def test_a_broadcast_counts_each_repeat():
     ("function", "reason"),
     [
         (lambda x: x - x.max(1, keepdims=True), "an output has 12 elements"),
-        (lambda x: (x - x.max(1, keepdims=True)).sum(1), "needs the result of another fold"),
+        (lambda x: (x - x.max(1, keepdims=True)).sum(1), "needs the result of another reduction"),
         (lambda x: (x.sum(0), x.sum(1)), "must share their axes"),
-        (lambda x: (x.sum(0), x + 1), "out1 depends on no fold"),
+        (lambda x: (x.sum(0), x + 1), "out1 depends on no reduction"),
         (lambda x: x.sum(1) + x.max(1, keepdims=True), "agree on keepdims"),
     ],
 )

@@ -147,7 +147,7 @@ class Scan(tp.Strategy[ScanFacts, ScanSettings, ScanTiling]):
 
     def match(self, graph, hw, config):
         if [node.op for node in graph.anchors] != [CUMSUM] or len(graph.inputs) > 1:
-            raise Decline("it serves one cumsum in a function of one input", kind="unrelated")
+            raise Decline("it supports one cumsum in a function of one input", kind="unrelated")
         (node,), dtype = graph.anchors, tp.widened(graph.anchors[0].dtype)
         if tp.itemsize(dtype) != SUM_BYTES or node.rank != graph.inputs[0].rank:
             raise Decline(f"it sums in {SUM_BYTES} bytes at the input's rank, and cannot do {node}")

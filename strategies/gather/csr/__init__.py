@@ -33,12 +33,12 @@ from tilecore.strategies.matrix_tiles import (
 
 
 class SparseRows(Indexed[CsrFacts, RowSettings, CsrMatmulData]):
-    """Equal shares of nonzeros and row ends, so empty and very long rows cost no balance.
+    """Equal shares of nonzeros and row ends, so that empty and very long rows keep the balance.
 
     validate the offsets; clear the sums
     barrier
     search the offsets for where this core's share begins
-    for tile of the path in this core's run:        # the last may be short
+    for tile of the path in this core's share:       # the last may be short
         find the row of each nonzero
         for strip of columns: load the dense rows; scale them; add each to its row's sums
     barrier

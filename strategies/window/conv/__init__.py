@@ -22,7 +22,7 @@ from tilecore.strategies.window.tiles import described
 class CubeConv(SingleKernel[ConvFacts, ConvSettings, ConvTilingData]):
     """A convolution as weights times windows, which are expanded only on their way into L0.
 
-    for block of a group's filters in this core's run:
+    for block of a group's filters in this core's share:
         load their weights into L1, if all channels fit
         for each rectangle of output pixels:
             for each step along the channels:

@@ -19,7 +19,7 @@ from tilecore.strategies.window.stencil.planner import (
 class Stencil(SingleKernel[StencilFacts, StencilSettings, PoolParam]):
     """Tiles of an image, each loaded with the halo that its neighbourhoods need.
 
-    for tile in this core's run:        # numbered row by row; those at the far edges are short
+    for tile in this core's share:       # numbered row by row; those at the far edges are short
         load each input's window, and continue it past the image as np.pad would
         compute each shifted value in a window of its own, then the outputs
         store the tile, without the halo

@@ -46,7 +46,7 @@ class PoolParam:
 @attrs.frozen
 class StencilSettings(VectorSettings):
     tiled_cnt_h: int | None = setting(None, "rows in a tile")
-    tiled_cnt_w: int | None = setting(None, "columns in a tile, in whole blocks")
+    tiled_cnt_w: int | None = setting(None, "columns in a tile, in whole 32-byte blocks")
     n_buffer_num: int = setting(2, "copies of each input and output window", high=2)
     temp_bytes: int | None = setting(None, "temporary bytes for each cell of a window", low=0)
 

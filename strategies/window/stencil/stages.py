@@ -80,7 +80,8 @@ def stages_of(graph: Graph, hw: Hardware, compute: str) -> list[Stage]:
     """The stages in the order that they run. The last one computes the outputs."""
     if not graph.anchors or any(n.op.name not in ("pad", "crop", "element") for n in graph.anchors):
         raise Decline(
-            f"it serves pads and slices, and this graph has {anchor_names(graph)}", kind="unrelated"
+            f"it supports pads and slices, and this graph has {anchor_names(graph)}",
+            kind="unrelated",
         )
     taps = {node: _tap(node) for node in graph.anchors if node.op.name != "element"}
     has_images = not all(node.single for node in graph.inputs)

@@ -114,9 +114,9 @@ class _OnVectors(SingleKernel[VectorFacts, SlideSettings, SlideTilingData]):
 class Pool(_OnVectors):
     """Max and average pooling, in tiles of the output.
 
-    for tile in this core's run:
+    for tile in this core's share:
         for part of the window:         # one, unless a window is too large for UB
-            load the patch under it, pad it, fold down the window and then across
+            load the patch under it, pad it, reduce down the window and then across
         divide an average by its taps; run the epilogue; store
     """
 
@@ -128,7 +128,7 @@ class Pool(_OnVectors):
 class Fir(_OnVectors):
     """A causal filter, in tiles of samples that are loaded with their history.
 
-    for tile in this core's run:
+    for tile in this core's share:
         for part of the taps:           # those that reach only before the start are skipped
             load them and the samples under them; add each tap's products
         run the epilogue; store
@@ -142,7 +142,7 @@ class Fir(_OnVectors):
 class Depthwise(_OnVectors):
     """A convolution with one channel in each group, which would waste most of the cube.
 
-    for tile in this core's run:
+    for tile in this core's share:
         for part of the window:
             load its weights and the patch under it; add each tap's products
         add the bias; run the epilogue; store
@@ -156,7 +156,7 @@ class Depthwise(_OnVectors):
 class DirectConv(_OnVectors):
     """Any convolution on the vector cores, for the dtypes and windows that the cube cannot take.
 
-    for tile in this core's run:
+    for tile in this core's share:
         for channel of the group, and part of the window:
             load its weights and the patch under it; add each tap's products
         add the bias; run the epilogue; store

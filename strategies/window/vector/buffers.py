@@ -25,7 +25,7 @@ FEW_WEIGHTS = 32  # up to here, an instruction for each beats a fold
 class VectorFacts:
     fusion: Fusion
     geometry: Geometry
-    depthwise: bool  # it serves no other convolution
+    depthwise: bool  # it supports no other convolution
     image: Node | None  # the one tensor that the image is made from; `before` loads several
     before: FusedRegion  # elementwise work on the image, before it is padded
     stages: bool  # the input is copied after loading, for the prologue or to be padded or widened

@@ -76,7 +76,7 @@ def plan_slide(
     sizes = sizes_of(shapes, facts.geometry)
     if facts.depthwise and (sizes.source[FILTERS] != 1 or sizes.source[GROUPS] == 1):
         raise Decline(
-            f"it serves several groups of one channel, and this convolution has "
+            f"it supports several groups of one channel, and this convolution has "
             f"{sizes.source[GROUPS]} of {sizes.source[FILTERS]}",
             kind="unrelated",
         )
