@@ -144,9 +144,9 @@ def test_what_the_scalar_pipe_awaits_comes_before_every_later_step():
     [
         ([load(1, ub()), load(2, ub(start=8))], "PipeBarrier<PIPE_MTE2>"),
         ([signal(1, "wait", "V_MTE2")], "waits for ever"),
-        ([signal(1, "set", "V_MTE2", 3)], "V_MTE2 3 is never awaited"),
+        ([signal(1, "set", "V_MTE2", 3)], "V_MTE2 3 is never waited for"),
         ([signal(1, "set", "V_MTE2"), *flag("V_MTE2")], "still set from k.cpp:1"),
-        (flag("V_FIX"), "no event of ascend910b2"),
+        (flag("V_FIX"), "not an event of ascend910b2"),
         (flag("V_MTE2", 8), "ids are 0 to 7"),
         ([store(1, ub()), load(2, ub("b"), "w", N - 1)], "[252, 508) of 'w'"),
         ([store(1, ub()), store(1, ub())], "PipeBarrier<PIPE_MTE3>"),

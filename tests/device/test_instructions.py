@@ -52,7 +52,7 @@ def in_place(core):
 
 
 NEED_SCRATCH = {
-    "starts off a block": mapping(np.exp, np.s_[:, 9:]),
+    "is not 32-byte aligned": mapping(np.exp, np.s_[:, 9:]),
     "has a stride of 2 between lanes": mapping(np.exp, np.s_[:, ::2]),
     "is broadcast along rows": mapping(None, np.s_[:, :1]),
     "Select writes to the rest": mapping(np.where, np.s_[:], F32, "bool", F32, F32),
@@ -60,7 +60,7 @@ NEED_SCRATCH = {
     "sin calls the library": mapping(np.sin),
     "the cast of float32 to int8 takes 2 calls": mapping(None, np.s_[:], "int8", F32),
     "floor_divide in int32 takes": mapping(np.floor_divide, np.s_[:], *["int32"] * 3),
-    "fold along rows": lambda core: core.fold(
+    "reduction along rows": lambda core: core.fold(
         np.add, *[x[:, 0] if n else x for n, x in enumerate(tiles(core))][::-1], 1
     ),
 }
@@ -133,7 +133,7 @@ def test_the_950_starts_each_transfer_on_a_block():
             tiles(core, F32, shape=(3,) * rank)[0], "x", 0, [5**n for n in range(rank)]
         )
 
-    assert "not all of them start on a block" in findings(kernel(6), A5)
+    assert "not all of them start on a 32-byte block" in findings(kernel(6), A5)
     assert not findings(kernel(5), A5)
 
 
@@ -167,7 +167,7 @@ def test_rows_that_nd2nz_cannot_skip_are_loaded_one_by_one():
 
 
 def test_a_profile_names_its_table_or_gets_it_by_architecture():
-    shifted, chip = NEED_SCRATCH["starts off a block"], tc.hardware(A2)
+    shifted, chip = NEED_SCRATCH["is not 32-byte aligned"], tc.hardware(A2)
     assert findings(shifted, attrs.evolve(chip, instruction_set=""))
     assert not findings(shifted, attrs.evolve(chip, instruction_set="none"))
     assert not findings(shifted, "ascend310p3")

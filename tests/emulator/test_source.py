@@ -30,7 +30,7 @@ PLANTED = {
     "shifted": ("alignment", "Muls(y, x, alpha, count)", "Muls(y, x[1], alpha, 1)", "'xQueue'"),
     "stale": ("undefined", "Muls(y, x, alpha, count)", "Muls(y, y, alpha, count)", "'yQueue'"),
     "sign": ("numeric", "Add(y, y, b, count)", "Sub(y, y, b, count)", "are wrong"),
-    "shared": ("race", "(__gm__ T*)y + start", "(__gm__ T*)y + start / 2", "block 1"),
+    "shared": ("race", "(__gm__ T*)y + start", "(__gm__ T*)y + start / 2", "core 1"),
     "unqueued": (
         "sync",
         "yQueue.EnQue(y)",

@@ -67,7 +67,7 @@ def test_a_sound_kernel(name):
 def test_a_planted_fault(words):
     faults = ran(words).report.faults
     assert any(
-        f.rule == "sync" and words in f.message and ": block 0: " in f.message for f in faults
+        f.rule == "sync" and words in f.message and ": core 0: " in f.message for f in faults
     )
 
 

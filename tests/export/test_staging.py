@@ -254,8 +254,8 @@ def misspelt(core, r, facts):
 @pytest.mark.parametrize(
     ("kernel", "reason"),
     [
-        (rank_by_block, "differs by pass or block"),
-        (list_of_passes, "a list is made of the passes of core.loop"),
+        (rank_by_block, "differs by iteration or core"),
+        (list_of_passes, "a list is made from the iterations of core.loop"),
         (buffer_in_a_loop, "core.alloc is called in a run-time loop"),
         (misspelt, "Core has no attribute 'lode'"),
     ],

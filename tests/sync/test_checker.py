@@ -34,7 +34,7 @@ def test_the_vendors_adam_loop_has_one_race():
 
 def test_a_race_from_one_pass_to_the_next():
     body = "load x -> a |MTE2_V b = a * 2 |V_MTE3 store b"
-    assert ["of an earlier pass" in each for each in found(body)] == [True, True]
+    assert ["of an earlier iteration" in each for each in found(body)] == [True, True]
     assert found(f"once; {body}") == []
     assert found(f"{body}; barrier") == []
 
@@ -42,6 +42,7 @@ def test_a_race_from_one_pass_to_the_next():
 def test_copies_allow_a_longer_wait():
     assert found(PING_PONG) == []
     assert len(found(PING_PONG.replace("  next a, b\n", "  next a\n"))) == 1
+    assert not found(PING_PONG.replace("passes", "iterations"))
     assert found(PING_PONG.replace("2 passes", "3 passes").replace(" 0-1", ""))
 
 
@@ -116,8 +117,8 @@ def test_spacing_case_and_comments_do_not_matter():
         ("load x->a |MTE9_V", "unknown pipe 'MTE9'"),
         ("load x->a |V_V", "barrier V"),
         ("read a; barrier S", "has no barrier"),
-        ("load x->a; set V_MTE2 3-1", "must rise"),
-        ("load x->a; set V_MTE2 (not in the first pass)", "a set out of the last"),
+        ("load x->a; set V_MTE2 3-1", "must increase"),
+        ("load x->a; set V_MTE2 (not in the first pass)", "a set of the last"),
         ("once; load x->a; wait V_MTE2 (not in the first pass)", "inside a loop"),
         ("loop\nload x->a", "loop of line 1 has no 'end'"),
         ("load x->a\nend", "closes no loop"),

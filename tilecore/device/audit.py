@@ -92,9 +92,9 @@ def audit(log: Log, strict: bool = False) -> Report:
         if t.same_as
     ]
     if wide := [f"'{t.name}'" for t in log.tensors.values() if t.size > 2**31]:
-        notes.append(f"offsets need 64 bits: {', '.join(wide)} pass element 2^31")
+        notes.append(f"offsets need 64 bits: {', '.join(wide)} go past element 2^31")
     if launch.block_dim > launch.cores:
-        notes.append(f"{launch.block_dim} blocks take turns on {launch.cores} cores")
+        notes.append(f"blockDim {launch.block_dim} takes several rounds on {launch.cores} cores")
     hazards, automatic = sync_findings(log) if log.synchronised else ((), ())
     found = Report((*faults, *hazards), tuple(notes))
     report = combined(found, graded((*cautions, *automatic), strict))

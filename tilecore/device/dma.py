@@ -71,7 +71,7 @@ def misalignment(axes: Sequence[Axis], region: Region, mode: Mode, hw: Hardware)
         return None
     start = region.start * itemsize(region.dtype)
     if start % hw.block_bytes:
-        return f"starts at byte {start}, which is no multiple of {hw.block_bytes}"
+        return f"starts at byte {start}, which is not a multiple of {hw.block_bytes}"
     if region.memory != "ub" or rows_aligned(axes, region, hw):
         return None
     is_dense = region.stop - region.start == product(region.shape)

@@ -51,7 +51,7 @@ class DryCore(Core):
             message = f"a barrier needs schedule_mode 1, not {launch.schedule_mode}"
             self._recorder.fault("launch", message)
         if launch.block_dim > launch.cores:
-            message = f"a barrier among {launch.block_dim} blocks hangs on {launch.cores} cores"
+            message = f"a barrier with blockDim {launch.block_dim} hangs on {launch.cores} cores"
             self._recorder.fault("launch", message)
         self._log("barrier", "S")
         return Barrier()
@@ -149,7 +149,7 @@ class DryCore(Core):
         kept = tuple(1 if each in axes else size for each, size in enumerate(src.shape))
         dropped = tuple(size for each, size in enumerate(src.shape) if each not in axes)
         if dst.shape not in (kept, dropped):
-            raise RuleBroken("bounds", f"folding {src} along {axes} does not give {dst}")
+            raise RuleBroken("bounds", f"reducing {src} along {axes} does not give {dst}")
         _need_broadcast(srcs[1:], src)
         defined: Any = defined_in_all(srcs)
         if defined is not True:
@@ -215,7 +215,7 @@ class DryCore(Core):
         if buffer.memory not in ("ub", "reg") and not self._launch.uses_cube:
             raise RuleBroken("launch", f"a vector core has no {buffer.memory}; set uses_cube")
         if not 0 <= buffer.unit < self.vectors:
-            raise RuleBroken("launch", f"the block has no vector core {buffer.unit}")
+            raise RuleBroken("launch", f"this cube core has no vector core {buffer.unit}")
         peers = [b for b in self._allocations if b.unit == buffer.unit and b.memory != "reg"]
         if sum(each.count for each in peers) > self._hw.max_buffers:
             self._recorder.note(
@@ -233,7 +233,7 @@ class DryCore(Core):
         known = self._recorder.tensors.setdefault(tensor.name, tensor)
         if known != tensor or tensor.size < 0:
             raise RuleBroken(
-                "workspace", f"blocks disagree about '{tensor.name}': {known}, {tensor}"
+                "workspace", f"cores disagree about '{tensor.name}': {known}, {tensor}"
             )
         parts = [each for each in self._recorder.tensors.values() if each.role == "workspace"]
         needed = sum(part.size * itemsize(part.dtype) for part in parts)
@@ -376,7 +376,7 @@ class DryCore(Core):
             if not self._lost and copies and copies.turned_at and not view._array.all():
                 self._lost = (
                     f"; '{view._buffer.name}' has {view._buffer.count} copies, and keeps nothing "
-                    f"when it turns to the next at {copies.turned_at}"
+                    f"when it switches to the next at {copies.turned_at}"
                 )
 
     def _on_one_vector_core(self, dst: View, srcs: list[View]) -> None:

@@ -86,7 +86,7 @@ class _Follower:
     def _set(self, place: int, step: Step, flag: Flag, state: State) -> None:
         hw, (kind, number) = self._log.launch.hw, _identity(flag)
         if not flag.queue and not hw.has_event(flag.source, flag.target):
-            self._fault(step, f"{kind} is no event of {hw.name}")
+            self._fault(step, f"{kind} is not an event of {hw.name}")
         if not flag.queue and not 0 <= flag.id < hw.event_ids:
             self._fault(step, f"sets {kind} {flag.id}, but its ids are 0 to {hw.event_ids - 1}")
         if (found := state.find(kind, number)) is not None:
@@ -117,7 +117,7 @@ class _Follower:
     def _leftovers(self, state: State) -> None:
         for place, kind, number in state.raised:
             if isinstance(number, int):
-                problem = "is never awaited, so the next kernel finds it set"
+                problem = "is never waited for, so the next kernel finds it set"
                 self._fault(self._steps[place], f"{kind} {number} {problem}")
         for (name, _, _), (_, place) in state.held.items():
             self._fault(self._steps[place], f"lock {name} is never unlocked")

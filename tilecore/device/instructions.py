@@ -113,7 +113,9 @@ def lowering(chip: InstructionSet, step: Step) -> Lowering:
     if recipe.instruction in maps.ACCUMULATING and not _same_lanes(dst, step.reads[-1]):
         raise Decline(f"{recipe.instruction} adds to its result, which is not the third source")
     if recipe.row.dense and not nest.is_dense():
-        raise Decline(f"{name} in {recipe.dtype} takes only dense tiles that start on a block")
+        raise Decline(
+            f"{name} in {recipe.dtype} takes only dense tiles that start on a 32-byte block"
+        )
     oddity = nest.oddity()
     if oddity and recipe.name != "copy" and any(itemsize(each.dtype) == 8 for each in tiles):
         raise Decline(f"{oddity}, and 64-bit elements are read only where they lie")
@@ -151,8 +153,10 @@ def _fold(recipe: Recipe, step: Step) -> Lowering:
             return Lowering(0, "", recipe)
         reduces = maps.FOLDS[recipe.instruction] and recipe.dtype in maps.FLOATS
         if row[0] not in kept and reduces and src.shape[row[0]] > 4:
-            return Lowering(REPEAT_BYTES, "a fold along rows keeps partial results", recipe)
-    return Lowering(steps.FOLD_BYTES, f"the fold of {_named(src)} works in pieces", recipe, True)
+            return Lowering(REPEAT_BYTES, "a reduction along rows keeps partial results", recipe)
+    return Lowering(
+        steps.FOLD_BYTES, f"the reduction of {_named(src)} works in pieces", recipe, True
+    )
 
 
 def _take(chip: InstructionSet, dst: Region, table: Region, indices: Region) -> Lowering:
@@ -209,12 +213,12 @@ class _Nest:
         for at, region in enumerate(self.regions):
             width, what = itemsize(region.dtype), f"buffer '{region.buffer}'"
             if self.starts[at] * width % BLOCK_BYTES:
-                return f"a vector operand in {what} starts off a block"
+                return f"a vector operand in {what} is not 32-byte aligned"
             if has_row and (step := self.axes[0][1][at]) != 1:
                 how = f"has a stride of {step} between lanes" if step else "is broadcast along rows"
                 return f"a vector operand in {what} {how}"
             if any(strides[at] * width % BLOCK_BYTES for _, strides in self.axes[has_row:]):
-                return f"a vector operand in {what} has rows that start off a block"
+                return f"a vector operand in {what} has rows that are not 32-byte aligned"
         return ""
 
 
@@ -271,7 +275,7 @@ def _check_transfer(chip: InstructionSet, hw: Hardware, step: Step, transfer: Tr
     if odd > (0 if transfer.indexed else most):
         raise Decline(
             f"the {step.kind} between '{transfer.tensor}' and buffer '{region.buffer}' takes "
-            "several calls, and not all of them start on a block"
+            "several calls, and not all of them start on a 32-byte block"
         )
 
 

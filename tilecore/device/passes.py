@@ -63,7 +63,9 @@ class Passes:
         """The value in each pass of `frame`, which is this one's or lies inside it."""
         frames, values = frame.looper.frames, self.values
         if self.frame.depth >= len(frames) or frames[self.frame.depth] is not self.frame:
-            raise PluginError("a kernel carried a value out of its pass of core.loop; use range")
+            raise PluginError(
+                "a kernel carried a value out of its iteration of core.loop; use range"
+            )
         for inner in frames[self.frame.depth + 1 : frame.depth + 1]:
             values = values[inner.batch.parents]
         return values
@@ -172,7 +174,7 @@ class Looper:
             total = counts.sum(dtype=np.float64)
             if total > self._most_passes:
                 raise LimitError(
-                    f"a loop of the kernel makes {total:.0f} passes; "
+                    f"a loop of the kernel makes {total:.0f} iterations; "
                     f"the limit without data is {self._most_passes}"
                 )
             bases = starts + 1 - (np.cumsum(counts) - counts)
@@ -201,7 +203,7 @@ class Looper:
             self._work += many
             if self._work > self._most_work:
                 raise LimitError(
-                    f"the kernel's loops take more than {self._most_work} passes, "
+                    f"the kernel's loops take more than {self._most_work} iterations, "
                     "the limit without data"
                 )
             self._go_on(loop, parents[0], values[0])

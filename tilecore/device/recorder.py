@@ -81,7 +81,7 @@ class Recorder:
                     break
                 barriers[self.phase] = self.core
         if len(barriers) > 1:
-            counts = ", ".join(f"core {core} passes {count}" for count, core in barriers.items())
+            counts = ", ".join(f"core {core} reaches {count}" for count, core in barriers.items())
             self._faults["launch", "barriers"] = Fault("launch", f"barriers would hang: {counts}")
         faults, notes = tuple(self._faults.values()), tuple(self._notes.values())
         sizes: dict[str, Any] = {"allocated": self.allocated, "buffer_bytes": self.buffer_bytes}

@@ -196,7 +196,7 @@ class Steps:
                     yield line
                     return
                 yield from cpp.guarded(" && ".join(tests), f"return {line}")
-        yield 'Fail(Status::kNotExported, "no record was exported for this tiling key");'
+        yield 'Fail(Status::kNotExported, "no TilingData was exported for this tiling key");'
 
     def _packer(self, values: Type, layout: Layout) -> str:
         fields = [field for field in members(layout) if field.name]

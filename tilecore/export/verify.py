@@ -85,7 +85,7 @@ def _difference(expected: Tiling | TilecoreError, reply: Reply) -> str:
     if len(raw) == layout.size:
         found, wanted = (layout.to_dict(layout.unpack(x)) for x in (raw, expected.pack()))
         pairs += [(name, found[name], wanted[name]) for name in found]
-    pairs.append(("the record", raw.hex(), expected.pack().hex()))
+    pairs.append(("the TilingData", raw.hex(), expected.pack().hex()))
     return next(f"{name} is {a} in C++ and {b} in Python" for name, a, b in pairs if a != b)
 
 

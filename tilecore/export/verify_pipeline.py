@@ -59,7 +59,10 @@ def _expectations(sample: PipelineSample) -> Iterator[tuple[str, str]]:
         launch = f"{own}.block_dim == {part.block_dim}u && {own}.tiling_key == {part.tiling_key}u"
         yield f"the launch of part {at} differs", launch
         text = "".join(f"\\{byte:o}" for byte in raw)
-        yield f"the record of part {at} differs", f'!std::memcmp({own}.data, "{text}", {len(raw)})'
+        yield (
+            f"the TilingData of part {at} differs",
+            f'!std::memcmp({own}.data, "{text}", {len(raw)})',
+        )
 
 
 def _ints(shape: Sequence[int]) -> str:

@@ -88,11 +88,8 @@ class CppLine(Source):
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
-    def who(self, core: int) -> str:
-        return f"block {core} ({self})"
-
     def told(self, core: int, message: str) -> str:
-        return f"{self}: block {core}: {message}"
+        return f"{self}: core {core}: {message}"
 
 
 def kernel_line(frame: FrameType) -> Source:
@@ -118,6 +115,6 @@ def fault_from(error: Exception, core: int) -> Fault:
     if isinstance(error, RuleBroken):
         return fault_at(error.rule, core, str(error), source)
     is_typo = isinstance(error, AttributeError | NameError)
-    what = "failed" if is_typo else "cannot run with this record"
+    what = "failed" if is_typo else "cannot run with this TilingData"
     message = f"the kernel {what}: {type(error).__name__}: {error}"
     return fault_at("record", core, message, source)

@@ -85,7 +85,7 @@ class Strategy(Generic[F, S, R]):
 
         Write it as a pure function, and bind it with `plan = staticmethod(function)`.
         """
-        raise Decline("it has no planner: it checks records that come from elsewhere")
+        raise Decline("it has no planner: it only checks TilingData that you give it")
 
     def kernel(self, core: Core, r: R, facts: F) -> Iterator[Barrier] | None:
         """One block's work, from the record `r`. It is a generator if it has barriers."""

@@ -127,7 +127,7 @@ class Checker:
                 holders += [(each.name, copy, each.pipe) for copy in copies]
         for state in self.body(self.top, [State(self.bits, dict.fromkeys(holders, 0))], 0):
             for flag in state.raised:
-                problem = "is never awaited, so the next kernel finds it set"
+                problem = "is never waited for, so the next kernel finds it set"
                 self.report("leftover", problem, flag.place)
             for _, place in state.held.values():
                 self.report("leftover", "is never unlocked", place)
@@ -179,7 +179,7 @@ class Checker:
                     _next_id(state, signal, -1)
                     _lower(state, own[-1])
                 else:
-                    self.report("hang", "is left out of a pass whose wait needs it", place)
+                    self.report("hang", "is left out of an iteration whose wait needs it", place)
         return state
 
     def apply(self, place: int, item: Statement, state: State, passes: int) -> None:
@@ -252,7 +252,7 @@ class Checker:
         needed = f"'barrier {later.pipe}'" if earlier.pipe == later.pipe else "_".join(pipes)
         message = (
             f"{_quoted(second)} {later.verb}s buffer {later.buffer} while {_quoted(first)}"
-            f"{' of an earlier pass' * wraps} may still {earlier.verb} it; it needs {needed}"
+            f"{' of an earlier iteration' * wraps} may still {earlier.verb} it; it needs {needed}"
         )
         unless = AUTO_SYNC if is_automatic(*pipes) else ""
         if set(map(plain, pipes)) == {"M"}:

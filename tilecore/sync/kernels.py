@@ -56,7 +56,7 @@ def _log_of(tiling: Tiling, locks: bool) -> Log:
     if log is None or not (report.ok or (log.synchronised and log.complete)):
         raise refusal(tiling, report)
     if locks and log.synchronised:
-        raise InputError("a kernel that brings its own flags is listed with them, not with locks")
+        raise InputError("a kernel that sets its own flags is listed with them, not with locks")
     return log
 
 

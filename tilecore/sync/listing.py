@@ -101,7 +101,7 @@ class Signal(Statement):
         text = f"|{self.name}" if self.action == "both" else f"{self.action} {self.name}"
         if not self.skip:
             return text + f"  # the queue of {self.queue}" * bool(self.queue)
-        passes = "pass" if self.skip == 1 else f"{self.skip} passes"
+        passes = "iteration" if self.skip == 1 else f"{self.skip} iterations"
         return f"{text} (not in the {'first' if self.action == 'wait' else 'last'} {passes})"
 
 

@@ -35,7 +35,8 @@ _BREAK = re.compile(
 )
 _SIGNAL = re.compile(
     r"(set |wait |\| ?)([a-z0-9@]+)_([a-z0-9@]+)(?: (\d{1,4})(?: ?- ?(\d{1,4}))?)?"
-    r"(?: ?\(not in the (first|last) (?:pass|(\d{1,4}) pass(?:es)?)\))?",
+    r"(?: ?\(not in the (first|last) "
+    r"(?:pass|iteration|(\d{1,4}) (?:pass(?:es)?|iterations?))\))?",
     re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(rf"({_NAME})(?:\[[^]]*\])? ?([-+*/]?)= ?([^=]+)")
@@ -190,18 +191,18 @@ def _signal(text: str) -> Signal:
     if not found:
         raise InputError(
             f"cannot read {brief(text)}: a flag is like '|MTE2_V', 'set V_MTE2 0' or "
-            "'wait V_MTE2 0-1 (not in the first 2 passes)'"
+            "'wait V_MTE2 0-1 (not in the first 2 iterations)'"
         )
     verb, source, target, first, last, end, passes = found.groups()
     action: Any = "both" if verb.startswith("|") else verb.strip().lower()
     if end and (action, end.lower()) not in (("wait", "first"), ("set", "last")):
-        raise InputError("a wait may be left out of the first passes, and a set out of the last")
+        raise InputError("a wait may be left out of the first iterations, and a set of the last")
     ids = None if first is None else range(int(first), int(last or first) + 1)
     skip = int(passes or 1) if end else 0
     if ids is not None and not ids:
-        raise InputError(f"the ids {first}-{last} must rise")
+        raise InputError(f"the ids {first}-{last} must increase")
     if skip > limits.LISTED_COPIES:
-        raise LimitError(f"a flag skips {skip} passes; the limit is {limits.LISTED_COPIES}")
+        raise LimitError(f"a flag skips {skip} iterations; the limit is {limits.LISTED_COPIES}")
     if _pipe(source) == _pipe(target):
         raise InputError(f"a flag joins two pipes; to order one, write 'barrier {_pipe(source)}'")
     return Signal(action, _pipe(source), _pipe(target), ids, skip)
@@ -225,4 +226,6 @@ def _check_conditions(items: tuple[Statement, ...], in_loop: bool) -> None:
         if isinstance(item, Block):
             _check_conditions(item.items, item.kind == "loop")
         elif isinstance(item, Signal) and item.skip and not in_loop:
-            raise InputError(f"line {item.line} names passes, but is not directly inside a loop")
+            raise InputError(
+                f"line {item.line} names iterations, but is not directly inside a loop"
+            )

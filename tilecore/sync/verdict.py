@@ -64,7 +64,7 @@ def _events(listing: Listing, hw: Hardware) -> Iterator[Hazard]:
             continue
         if not _joins(item.source, item.target, hw):
             problem = (
-                f"is no event of {hw.name}; a flag between two cores names the vector core, "
+                f"is not an event of {hw.name}; a flag between two cores names the vector core, "
                 "as in FIX_V@0"
             )
             yield finding("chip", item, place, problem)

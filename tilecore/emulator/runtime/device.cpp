@@ -242,7 +242,7 @@ void claim_line(Site at, Tensor& tensor, int64_t offset) {
     }
     int64_t &writer = tensor.line_writers[offset / CACHE_LINE], now = (phase + 1) << 32;
     if (writer >= now && writer != now + launch.block) {
-        fault(at, "race", "SetValue writes byte %ld of a tensor in a 64-byte cache line that block %ld writes too; "
+        fault(at, "race", "SetValue writes byte %ld of a tensor in a 64-byte cache line that core %ld writes too; "
               "whole lines are written back, so one of them is lost", long(offset), long(writer - now));
     }
     writer = now + launch.block;
@@ -282,14 +282,14 @@ void run_blocks(const std::vector<int64_t>& order, int64_t cores) {
         idle = started(block, idle);
         if (!resume(idle)) continue;
         if (launch.blocks > cores) {
-            stop(last, "launch", "SyncAll among %ld blocks hangs on %ld cores", long(launch.blocks), long(cores));
+            stop(last, "launch", "SyncAll with blockDim %ld hangs on %ld cores", long(launch.blocks), long(cores));
         }
         waiting.push_back(idle), idle = nullptr;
     }
     while (!waiting.empty()) {
         if (idle) {
             launch.block = waiting[0]->block;
-            stop(waiting[0]->barrier, "sync", "SyncAll waits for ever: block %ld ends without reaching it", long(idle->block));
+            stop(waiting[0]->barrier, "sync", "SyncAll waits for ever: core %ld ends without reaching it", long(idle->block));
         }
         ++phase;
         std::vector<Core*> again;

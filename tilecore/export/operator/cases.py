@@ -29,7 +29,7 @@ def generable_sample(
     reason = obstacle(engine, tiling)
     sample = sample_of(engine, tiling, given, name)
     if sample.edited:
-        raise InputError("its record is not the planner's, and a generated host always plans")
+        raise InputError("its TilingData was edited, but a generated host always computes its own")
     if not reason or _without_alg_config(engine, sample.call):
         return sample
     raise Unsupported(f"{tiling.op} cannot be generated for {tiling.hw.name}: {reason}")

@@ -150,7 +150,9 @@ def _map_recipe(
     if kind_of(dtype) in kinds:
         return attrs.evolve(_cast_recipe(chip, target, Operand(target, True)), constant=value)
     if key not in maps.ROWS and own is not None and not re.search(r"\bn\b", own):
-        raise Decline(f"`ascendc` of '{name}' must give its calls the count n, or name a numpy map")
+        raise Decline(
+            f"`ascendc` of '{name}' must give its calls the count n, or name a numpy function"
+        )
     rows = maps.ROWS.get(key, [] if own is None else [Row(own, maps.F32)])
     name = key if key in maps.ROWS else name
     condition = ""
@@ -176,16 +178,16 @@ def fold_recipe(
     if op.name in ("add", "multiply"):
         dtype = widened(target)
     if op.takes == "bool" and {target, sources[0].dtype} != {"bool"}:
-        raise Decline(f"a fold by {op.name} takes bool, not {sources[0].dtype}")
+        raise Decline(f"a reduction by {op.name} takes bool, not {sources[0].dtype}")
     if len(sources) == 2:
         found = map_recipe(chip, MUL_ADD, dtype, (Operand(dtype),) * 3)
     else:
         found = map_recipe(chip, op, dtype, (Operand(dtype),) * 2)
     if found.instruction not in maps.FOLDS or found.row.dense:
-        raise Decline(f"no instruction folds {target} by {op.name}")
+        raise Decline(f"no instruction reduces {target} by {op.name}")
     terms = sources if len(sources) == 2 else (*sources, Operand(found.dtype))
     if not all(_casts(each.dtype, found.dtype) for each in terms):
-        raise Decline(f"no instruction folds {sources[0].dtype} into {target}")
+        raise Decline(f"no instruction reduces {sources[0].dtype} into {target}")
     return attrs.evolve(found, sources=terms, target=target)
 
 

@@ -81,7 +81,7 @@ struct Arguments {
         } else {
             end = (end + alignof(T) - 1) / alignof(T) * alignof(T) + sizeof(T);
             if (end > launch.tiling_bytes) {
-                stop(Site::here("", 0), "record", "the kernel takes %ld bytes or more by value, but the record has %ld",
+                stop(Site::here("", 0), "record", "the kernel takes %ld bytes or more by value, but the TilingData has %ld",
                      long(end), long(launch.tiling_bytes));
             }
             return *reinterpret_cast<T*>(given[roles.tensors + 1] + end - sizeof(T));

@@ -213,7 +213,7 @@ void drain_to(Call call, const AscendC::GlobalTensor<To>& dst, const AscendC::Lo
               const Drain& drain) {
     if (!dst.pointer) stop(call.at, "bounds", "dst of %s is a GlobalTensor that has no buffer", call.name);
     if (int64_t off = reinterpret_cast<uintptr_t>(dst.pointer) % BLOCK; off && drain.layout == AscendC::CO2Layout::NZ) {
-        fault(call.at, "alignment", "dst of %s starts %ld bytes into a block; in NZ it must start on one", call.name,
+        fault(call.at, "alignment", "dst of %s starts %ld bytes into a 32-byte block; in NZ it must start on one", call.name,
               long(off));
     }
     drain_to(call, dst.pointer, {}, src, drain);

@@ -120,7 +120,7 @@ void SyncAll(TILECORE_SITE) { tilecore::meet_all_blocks(at); }
 // The software form, which counts arrivals in GM.
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t usedCores = 0, TILECORE_SITE) {
-    if (usedCores && usedCores != tilecore::launch.blocks) tilecore::unsupported(at, "SyncAll among some of the blocks");
+    if (usedCores && usedCores != tilecore::launch.blocks) tilecore::unsupported(at, "SyncAll among some of the cores");
     tilecore::meet_all_blocks(at);
 }
 

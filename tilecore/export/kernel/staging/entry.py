@@ -67,7 +67,7 @@ def stage(
             term = _cause(pin.term, pins)
             plain = terms.for_host(term, stager.arrays.meanings)
             if term in pins or len(pins) == _MOST_GUARDS:
-                reason = f"it needs too many values of the record, such as {brief(plain)}"
+                reason = f"it needs too many values of the TilingData, such as {brief(plain)}"
                 raise NotStaged(f"the kernel of {strategy.name}: {reason}") from None
             value = pins[term] = expr.evaluate(plain, values)
             if terms.kind_of(term) == "bool":

@@ -160,7 +160,9 @@ class Flow(Journal):
             if terms.is_uniform(term) and not isinstance(need, Split):
                 raise Pin(term) from None
         if not is_condition or term in self._known or terms.newest(term) > mark.clock:
-            raise Unstageable("Python needs the value of a number that differs by pass or block")
+            raise Unstageable(
+                "Python needs the value of a number that differs by iteration or core"
+            )
         self.undo(mark)
         del self.block[length:]
         return self.branch(term, lambda: self.statement(run), lambda: self.statement(run))
@@ -232,7 +234,7 @@ class Flow(Journal):
         ):
             if terms.is_uniform(test):
                 raise Pin(test)
-            raise Unstageable("a set or the order of a dict differs by pass or block")
+            raise Unstageable("a set or the order of a dict differs by iteration or core")
         absent = Maybe(False, MISSING) if is_dict else MISSING
         return {k: self.joined(test, a.get(k, absent), b.get(k, absent)) for k in keys}
 

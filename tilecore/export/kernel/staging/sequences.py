@@ -119,7 +119,7 @@ class Sequences(Flow):
             return self.fresh(list(source))
         found: list[Any] = self.fresh([])
         if isinstance(source, Range) and not source.may_unroll:
-            raise Unstageable("a list is made of the passes of core.loop")
+            raise Unstageable("a list is made from the iterations of core.loop")
         self.each(source, lambda item: self.changing(found).append(item))
         return found
 
