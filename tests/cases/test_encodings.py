@@ -53,7 +53,11 @@ def test_a_big_file_streams(tmp_path):
 def test_the_option_settles_what_is_ambiguous(cli, note, encoding):
     Path("cases.csv").write_bytes(f"op,shapes,note\nexp,8,{note}\n".encode(encoding))
     assert cli("tile --json --cases cases.csv --encoding", encoding).lines[0]["note"] == note
-    for wrong, words in (("utf-8", "not utf-8 text"), ("utf-9", "no encoding"), ("hex", "no enc")):
+    for wrong, words in (
+        ("utf-8", "not utf-8 text"),
+        ("utf-9", "not an enc"),
+        ("hex", "not an enc"),
+    ):
         done = cli("tile --cases cases.csv --encoding", wrong)
         assert done.status == 2 and words in done.err
 

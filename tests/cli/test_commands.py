@@ -9,6 +9,7 @@ import pytest
 
 import tilecore as tc
 from tests.support import CHIPS, ROOT
+from tilecore.values.errors import singular
 
 ADD = "add --shape 4096,4096 --shape 4096 --dtype float16"
 
@@ -19,6 +20,21 @@ def test_every_operators_example_tiles(cli, chip):
     skipped = [line["error"]["message"] for line in tiled.lines if "error" in line]
     assert tiled.status == 0 and len(tiled.lines) == len(cli("ops --json").lines)
     assert all("has no" in reason and chip != "ascend950" for reason in skipped), skipped
+
+
+def test_the_table_of_all_examples_fits_a_screen(cli):
+    lines = cli("tile --hw ascend950").out.splitlines()
+    assert max(map(len, lines)) <= 120 and "ascend950pr_9579" in lines[-1]
+    names = sorted(each["name"] for each in cli("ops --json").lines)
+    assert [line.split()[0] for line in lines[1:-2]] == names
+    assert " ...  " in lines[1] and "4096x4096, 4096x4096  " in lines[2]
+
+
+def test_one_of_a_thing_is_not_plural(cli):
+    assert "1 row of 100:" in cli("tile softmax --shape 1,100").out
+    assert "exp takes 1 input (x)" in cli("tile exp --shape 1 --shape 1").err
+    kept = "21 rows, 0.1 bytes, 4 x 1 tiles, 0 to 1 cores"
+    assert singular(kept) == kept
 
 
 def test_a_person_sees_the_strategy_why_the_budget_and_the_record(cli):

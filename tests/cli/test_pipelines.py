@@ -46,7 +46,7 @@ def test_what_is_for_one_kernel_is_refused(ours):
 def test_explain_tells_why_and_lays_the_launches_end_to_end(ours, monkeypatch):
     monkeypatch.setattr("tilecore.report.writing.pictures_of", lambda study: [])  # they are slow
     assert ours("explain both_ways --out e.md --trace t.json").status == 0
-    assert "Why one kernel does not serve" in Path("e.md").read_text()
+    assert "Why one kernel is not enough" in Path("e.md").read_text()
     spans = [x for x in json.loads(Path("t.json").read_text())["traceEvents"] if "ts" in x]
     whole = ours("estimate both_ways --json").lines[0]["time_us"]
     assert whole / 2 < max(x["ts"] for x in spans) < whole

@@ -213,7 +213,9 @@ def test_a_refusal_has_one_reason_and_the_users_line():
     with pytest.raises(tc.TilecoreError) as caught:
         tc.tile(tc.operator(function), [(6, 4)])
     line = function.__code__.co_firstlineno + 2
-    assert str(caught.value).split("\n")[1:] == [f"  none serves mystery (test_pipeline.py:{line})"]
+    assert str(caught.value).split("\n")[1:] == [
+        f"  none supports mystery (test_pipeline.py:{line})"
+    ]
     assert any("elementwise" in note for note in caught.value.__notes__)
 
 

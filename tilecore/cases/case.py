@@ -123,7 +123,7 @@ def stored_case(given: Any) -> Case:
     """A case from a line that `tile --json` printed."""
     table = lower_keys(given, "a tiling", InputError)
     if isinstance(table.get("error"), Mapping):
-        raise InputError(f"this is no tiling, but an error: {table['error'].get('message')}")
+        raise InputError(f"this is not a tiling, but an error: {table['error'].get('message')}")
     remarks = _remarks(table)
     return Case({key: table[key] for key in _CALL if key in table}, table, *remarks)
 

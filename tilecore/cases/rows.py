@@ -188,7 +188,7 @@ def _adapted(call: TableCall, operator: Operator, alias: Alias) -> TableCall:
                 raise InputError(f"the attribute {name} is given twice")
         elif value not in neutral[key]:
             raise Unsupported(
-                f"{operator.name} has no attribute {theirs}, so it serves only "
+                f"{operator.name} has no attribute {theirs}, so it supports only "
                 f"{theirs} = {neutral[key][0]}, not {brief(value)}"
             )
     call = attrs.evolve(call, attrs=None if call.attrs is None else values)
@@ -233,7 +233,7 @@ def _our_outputs(case: Case, engine: Engine) -> list[Tensor]:
     try:
         problem = engine._pose(*arguments)
     except InputError as error:
-        raise Unsupported(f"the row is no call of our operator: {error}") from error
+        raise Unsupported(f"the row is not a valid call of our operator: {error}") from error
     return [
         Tensor(shape, node.dtype) for shape, node in zip(problem.outputs, problem.traced.outputs)
     ]

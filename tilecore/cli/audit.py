@@ -19,7 +19,10 @@ def command(
     common: Common,
     strict: Strict = False,
 ) -> None:
-    """Hold a tiling to the device's rules, without data and so at any size."""
+    """Check the device's rules without data, at any size.
+
+    The rules cover UB capacity, alignment, bounds, races, and writing each output element once.
+    """
     own = records.own_from(common)
     run_cases(common, partial(_audit, own, strict))
 
@@ -28,7 +31,7 @@ def _audit(own: records.Own, strict: bool, engine: Engine, case: Case) -> Answer
     found = own.launched(engine, case)
     report = engine.audit(found.tiling, strict)
     report = noted(report, found.notes_after(report.ok))
-    return verdict(found.tiling, report, "it keeps the device's rules")
+    return verdict(found.tiling, report, "it follows the device's rules")
 
 
 def noted(report: Report, notes: Sequence[str]) -> Report:

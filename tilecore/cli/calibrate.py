@@ -30,9 +30,11 @@ from tilecore.values.hardware import Hardware
 def command(
     times: Annotated[
         Path | None,
-        Argument(metavar="FILE", help="Cases, each with its time_us.", show_default=False),
+        Argument(metavar="FILE", help="A case file with measured times.", show_default=False),
     ] = None,
-    cases: Annotated[Path | None, option("--cases", "FILE", "The same, as an option.")] = None,
+    cases: Annotated[
+        Path | None, option("--cases", "FILE", "The same file, given as an option.")
+    ] = None,
     encoding: Encoding = None,
     hw: Annotated[str | None, option("--hw", "CHIP", "The chip that was measured.")] = None,
     hw_set: HwSet = None,
@@ -41,7 +43,7 @@ def command(
         Option("--out", metavar="FILE", help="The profile to write or update."),
     ] = None,
     fresh: Annotated[
-        bool, option("--fresh", None, "Start from round defaults, not from the chip's constants.")
+        bool, option("--fresh", None, "Start from generic constants, not those of the chip.")
     ] = False,
     folds: Annotated[
         int | None, option("--folds", "N", "Cross-validate in N folds.", min=2, max=100)
@@ -49,7 +51,7 @@ def command(
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Fit the cost model's constants to measured times, and write a profile of that board."""
+    """Fit the cost model to measured times, and write a profile."""
     source = times or cases
     if source is None or (times and cases):
         raise InputError("give one file of measured times")
@@ -119,7 +121,7 @@ def _samples(
         what = f"{common.cases} has no usable time{f' for {asked.name}' if asked else ''}"
         raise InputError(f"{what}; its cases are {others}" if others else what)
     if others:
-        print(printable(f"passed over: {others}"), file=sys.stderr)
+        print(printable(f"skipped: {others}"), file=sys.stderr)
     chips = {(hw := sample.model.log.launch.hw).name: hw for sample in samples}
     if asked is None and len(chips) > 1:
         raise InputError(f"{common.cases} has times of {', '.join(chips)}; choose one with --hw")

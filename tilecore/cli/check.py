@@ -30,17 +30,26 @@ def command(
     common: Common,
     inputs: Annotated[
         list[Path] | None,
-        option("--input", "FILE.npy", "Your own data, one file for each input; else it is random."),
+        option("--input", "FILE.npy", "Your data, one file for each input. Default: random."),
     ] = None,
-    seed: Annotated[int, option("--seed", "N", "Seeds the random data and core order.", min=0)] = 0,
+    seed: Annotated[int, option("--seed", "N", "Seed for the data and core order.", min=0)] = 0,
     strict: Strict = False,
     trace: Annotated[bool, option("--trace", None, "Print each step of one core.")] = False,
-    core: Annotated[int | None, option("--core", "N", "The core to trace; else 0.", min=0)] = None,
-    steps: Annotated[str | None, option("--steps", "FIRST:LAST", "Trace only these.")] = None,
-    dump: Annotated[Many, option("--dump", "BUFFER", "Save it at each traced step on it.")] = None,
-    dump_dir: Annotated[Path, option("--dump-dir", "DIR", "Where to save; else here.")] = Path(),
+    core: Annotated[
+        int | None, option("--core", "N", "The core to trace. Default: 0.", min=0)
+    ] = None,
+    steps: Annotated[str | None, option("--steps", "FIRST:LAST", "Trace only these steps.")] = None,
+    dump: Annotated[
+        Many, option("--dump", "BUFFER", "Save this buffer at each traced step.")
+    ] = None,
+    dump_dir: Annotated[
+        Path, option("--dump-dir", "DIR", "Where --dump saves. Default: the current folder.")
+    ] = Path(),
 ) -> None:
-    """Audit a tiling, run it on the simulated device, and compare with the reference."""
+    """Run a tiling on the simulated device, and compare with numpy.
+
+    It first checks the device's rules, as `audit` does. With --source, it runs your Ascend C.
+    """
     files = tuple(path.absolute() for path in inputs or ())
     if files and common.is_batch:
         raise InputError("--input is for one case: name an operator, or give --tiling")
@@ -71,7 +80,7 @@ def _check(
     case: Case,
 ) -> Answer:
     found, given = own.launched(engine, case), [read_array(path) for path in files]
-    tiling, when_ok = found.tiling, "it keeps the device's rules, and matches the reference"
+    tiling, when_ok = found.tiling, "it follows the device's rules, and matches the reference"
     if request and isinstance(tiling, Pipeline):
         raise one_kernel_only(tiling, "trace")
     report = engine.check(tiling, given or None, seed, strict)

@@ -20,9 +20,11 @@ from tilecore.values.errors import InputError
     without=("cases", "csv", "jobs", "scheduler", "block_dim", "workspace_bytes", "schedule_mode")
 )
 def command(common: Common) -> None:
-    """Print your own tiler's record by field, and show where it differs from ours."""
+    """Print your TilingData by field, and compare it with ours."""
     if common.record is None:
-        raise InputError("give the record to decode: --record FILE, or --record 'WORD WORD ...'")
+        raise InputError(
+            "give the TilingData to decode: --record FILE, or --record 'WORD WORD ...'"
+        )
     run_cases(common, partial(_decode, own_from(common)))
 
 
@@ -56,7 +58,7 @@ def _lines(found: Adopted, data: dict[str, Any], differences: dict[str, Any]) ->
         rows.append((str(field.offset), field.c_type, name, _text(data[field.name]), ours))
     yield table(rows, "  ")
     if found.ours is None:
-        yield "there is no plan of ours to compare it with"
+        yield "tilecore has no tiling of its own to compare it with"
     else:
         yield f"{len(differences)} of {len(data)} fields differ from ours"
     yield from (f"note: {note}" for note in found.notes)

@@ -19,7 +19,7 @@ from tilecore.report.text import cell_text, printable, problem_columns, table, t
 
 @with_common()
 def command(common: Common) -> None:
-    """Estimate a tiling's time from a model of the chip, and say what limits it."""
+    """Estimate the time of a tiling, and say what limits it."""
     own = records.own_from(common)
     totals = Totals()
 
@@ -52,12 +52,15 @@ def _lines(tiling: Tiling, found: Estimate, measured_us: float | None) -> Iterat
     moved = f"{found.read_bytes:,} bytes read, {found.written_bytes:,} written"
     yield table(
         [
-            ("estimate", f"{_us(found.time_us)}, with {_us(found.launch_us)} to launch"),
+            ("estimate", f"{_us(found.time_us)}, with {_us(found.launch_us)} for the launch"),
             *([] if measured_us is None else [("measured", _us(measured_us))]),
             ("roofline", f"{_us(found.bound_us)}, which no tiling can beat"),
             ("limit", found.limit),
-            ("memory", f"{moved}; {found.hbm_bytes:,} of these reach HBM"),
-            ("cores", f"{found.core_efficiency:.0%} in use; core {found.busiest_core} is busiest"),
+            ("memory", f"{moved}; {found.hbm_bytes:,} of these go to or from HBM"),
+            (
+                "cores",
+                f"{found.core_efficiency:.0%} in use; core {found.busiest_core} is the busiest",
+            ),
         ]
     )
     shares, idle = found.shares, found.idle_us

@@ -44,7 +44,10 @@ def command(
         Path | None, option("--trace", "FILE", "Write the timeline as a Chrome trace.")
     ] = None,
 ) -> None:
-    """Explain a tiling. With --hw more than once, compare the chips."""
+    """Write the design document of a tiling.
+
+    Without --out, print a summary. Give --hw more than once to compare chips.
+    """
     if out and not writing.is_html(out) and not writing.can_draw():
         print(f"note: pictures need the report extra: {writing.INSTALL_HINT}", file=sys.stderr)
     if trace:
@@ -56,7 +59,7 @@ def command(
     chips = []
     if len(common.hw or ()) > 1:
         if own_from(common) != Own(None, {}):
-            raise InputError("a record and its launch are for one chip: give --hw once")
+            raise InputError("your TilingData and launch values are for one chip: give --hw once")
         engine = recipe_for(common.plugin).engine()
         each_alone = [attrs.evolve(common, hw=[name]) for name in common.hw or ()]
         chips = [engine.hardware(each.defaults().fill({})["hw"]) for each in each_alone]

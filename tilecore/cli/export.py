@@ -37,17 +37,19 @@ def command(
     out: Annotated[Path, option("--out", "DIR", "The folder to write to.")],
     data: Annotated[bool, option("--data", None, "Also write inputs and golden outputs.")] = False,
     table: Annotated[
-        bool, option("--table", None, "Export a table of the cases, not planners.")
+        bool, option("--table", None, "Export only a lookup table of the cases.")
     ] = False,
     verifying: Annotated[
         bool, option("--verify", None, "Compile it, and compare it with Python.")
     ] = False,
     generated: Annotated[
-        int, option("--random", "N", f"Random calls to verify ({GENERATED}).", min=0)
+        int, option("--random", "N", f"Random calls for --verify. Default: {GENERATED}.", min=0)
     ] = GENERATED,
-    seed: Annotated[int, option("--seed", "N", "Seeds the data and the random calls.", min=0)] = 0,
+    seed: Annotated[
+        int, option("--seed", "N", "Seed for the data and the random calls.", min=0)
+    ] = 0,
 ) -> None:
-    """Write a C++ tiler that is generated from the planners, and each case's test files."""
+    """Write a C++ tiling function, and test files for each case."""
     engine = engine_for(common, out)
     answers = list(answers_for(common, engine))
     samples = [each for each in answers if isinstance(each, Sample)]
@@ -101,7 +103,9 @@ def answers_for(
             case = entry.case(engine, defaults)
             caveats.add(entry.where, case.caveats)
             if case.call.get("source"):
-                raise InputError("a source has its tiler in C++ already")
+                raise InputError(
+                    "an operator given with --source already has its tiling function in C++"
+                )
             if isinstance(tiling := case.tiling(engine), Pipeline):
                 yield pipelines.sample(tiling, case.call, case.id)
             else:

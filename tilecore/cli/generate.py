@@ -33,26 +33,31 @@ from tilecore.values.errors import TilecoreError, Unsupported
 @with_common(without=(*SOURCE, *RECORD, "csv", "jobs", "scheduler"))
 def command(
     common: Common,
-    out: Annotated[Path, option("--out", "DIR", "The folder for the operators' folders.")],
+    out: Annotated[Path, option("--out", "DIR", "Each operator's folder is written in here.")],
     data: Annotated[bool, option("--data", None, "Also write inputs and golden outputs.")] = False,
     most_kernels: Annotated[
         int,
         option(
             "--max-kernels",
             "N",
-            f"Kernels beyond those of the cases, for each chip and dtypes ({MOST_KERNELS}).",
+            f"The most kernels to add for other shapes than the cases. Default: {MOST_KERNELS}.",
             min=0,
         ),
     ] = MOST_KERNELS,
     verifying: Annotated[
-        bool, option("--verify", None, "Build it on the emulator, and check it strictly.")
+        bool, option("--verify", None, "Build it for the emulator, and run `check --strict`.")
     ] = False,
     count: Annotated[
-        int, option("--random", "N", f"Random calls to verify ({RANDOM_CALLS}).", min=0)
+        int, option("--random", "N", f"Random calls for --verify. Default: {RANDOM_CALLS}.", min=0)
     ] = RANDOM_CALLS,
-    seed: Annotated[int, option("--seed", "N", "Seeds the data and the random calls.", min=0)] = 0,
+    seed: Annotated[
+        int, option("--seed", "N", "Seed for the data and the random calls.", min=0)
+    ] = 0,
 ) -> None:
-    """Write a whole Ascend C operator: definition, shape rule, tiling function and kernels."""
+    """Write a whole Ascend C operator, with op_host and op_kernel.
+
+    It has the OpDef, InferShape, the tiling function, the TilingData and the kernels.
+    """
     engine = engine_for(common, out)
     answers = list(answers_for(common, engine, generable_sample))
     operators, lines = [], dict[int, dict[str, Any]]()

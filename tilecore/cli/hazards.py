@@ -35,11 +35,14 @@ def command(
         ),
     ] = None,
     locks: Annotated[
-        bool, option("--locks", None, "For an operator: lock/unlock segments in place of flags.")
+        bool, option("--locks", None, "For an operator: use lock/unlock instead of flags.")
     ] = False,
     strict: Strict = False,
 ) -> None:
-    """Find the races and hangs in a file of steps and flags, or derive an operator's flags."""
+    """Find races and hangs between the pipes of a core.
+
+    Give a file of steps and flags to check it. Give an operator to list the flags that it needs.
+    """
     if subject is None and not (common.cases or common.tiling):
         raise InputError("give a file of steps and flags, or an operator")
     if subject is None or common.shape or common.source or not _is_path(subject):

@@ -9,7 +9,7 @@ from tilecore.cases.literals import assignments
 from tilecore.cli.listing import print_list
 from tilecore.cli.options import HwSet, Json, Plugins, recipe_for
 
-command = typer.Typer(help="The chips and their profiles.", rich_markup_mode=None)
+command = typer.Typer(help="List the chips, or print the profile of one.", rich_markup_mode=None)
 _COLUMNS = ("name", "vector_cores", "cube_cores", "ub_bytes", "l1_bytes", "l0c_bytes")
 
 

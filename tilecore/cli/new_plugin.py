@@ -24,10 +24,13 @@ def command(
     name: Annotated[str, Argument(metavar="NAME", help="The package's name, such as my-ops.")],
     folder: Annotated[
         Path | None,
-        Argument(metavar="DIR", help="Where to write it; else ./NAME.", show_default=False),
+        Argument(metavar="DIR", help="Where to write it. Default: ./NAME.", show_default=False),
     ] = None,
 ) -> None:
-    """Write a plugin package with an operator, a strategy, a chip and tests."""
+    """Start a plugin package.
+
+    It has an operator, a strategy, a chip and tests.
+    """
     folder = folder or Path(name)
     names = {"package": _package_name(name, folder), "distribution": name.replace("_", "-")}
     files = {}
@@ -51,7 +54,7 @@ def command(
 def _package_name(name: str, folder: Path) -> str:
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         raise InputError(
-            f"{brief(name)} is no package name: start with a letter, and use up to "
+            f"{brief(name)} is not a package name: start with a letter, and use up to "
             f"{_LONGEST_NAME} letters, digits, - and _"
         )
     package = name.lower().replace("-", "_")

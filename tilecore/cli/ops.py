@@ -15,7 +15,7 @@ from tilecore.values.frozen import plain
 def command(
     name: Annotated[str | None, typer.Argument(help="Show this one in full.")] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="List the libraries' operators too, which tables name.")
+        bool, typer.Option("--all", help="Also list the library of vendor operators.")
     ] = False,
     plugin: Plugins = None,
     as_json: Json = False,

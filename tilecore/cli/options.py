@@ -28,13 +28,17 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
-Plugins = Annotated[Many, option("--plugin", "MODULE_OR_FILE", "Load a plugin; repeatable.")]
-Strict = Annotated[bool, option("--strict", None, "Also fail on what is otherwise a note.")]
+Plugins = Annotated[
+    Many, option("--plugin", "MODULE_OR_FILE", "Load your operators, or a plugin. Repeatable.")
+]
+Strict = Annotated[bool, option("--strict", None, "Treat risky findings as faults, not as notes.")]
 Encoding = Annotated[
     str | None,
-    option("--encoding", "NAME", "Of the cases, if detection errs.", callback=checked_encoding),
+    option("--encoding", "NAME", "The file's encoding, such as gbk.", callback=checked_encoding),
 ]
-HwSet = Annotated[Many, option("--hw-set", "KEY=VALUE", "Change a key of the chip's profile.")]
+HwSet = Annotated[
+    Many, option("--hw-set", "KEY=VALUE", "Change a value of the chip, such as ub_bytes=196608.")
+]
 
 
 @attrs.frozen
@@ -78,55 +82,69 @@ class Common:
 
     op: Annotated[
         str | None,
-        Argument(metavar="OP", help="An operator; without one, all.", show_default=False),
+        Argument(metavar="OP", help="An operator. Default: all of them.", show_default=False),
     ] = None
     shape: Annotated[
         Many,
-        option("--shape", "SHAPE", "One for each input: 8,1024, 8x1024, scalar or none."),
+        option("--shape", "SHAPE", "Give one for each input: 8,1024 or 8x1024, scalar, or none."),
     ] = None
-    dtype: Annotated[Many, option("--dtype", "NAME", "One for all inputs, or one for each.")] = None
-    attr: Annotated[Many, option("--attr", "KEY=VALUE", "An attribute of the operator.")] = None
-    hw: Annotated[Many, option("--hw", "CHIP", "A name, or a .toml or .ini profile.")] = None
+    dtype: Annotated[
+        Many,
+        option("--dtype", "NAME", "One dtype for all inputs, or one for each. Default: float32."),
+    ] = None
+    attr: Annotated[
+        Many, option("--attr", "KEY=VALUE", "An attribute of the operator, such as axes=0,2.")
+    ] = None
+    hw: Annotated[
+        Many,
+        option("--hw", "CHIP", "A chip's name, or a .toml or .ini profile. Default: ascend950."),
+    ] = None
     hw_set: HwSet = None
-    settings: Annotated[Many, option("--set", "KEY=VALUE", "A setting of the strategy.")] = None
-    strategy: Annotated[str | None, option("--strategy", "NAME", "A strategy or family.")] = None
+    settings: Annotated[
+        Many, option("--set", "KEY=VALUE", "A setting of the strategy, such as max_cores=8.")
+    ] = None
+    strategy: Annotated[
+        str | None, option("--strategy", "NAME", "Use this strategy, or this family of strategies.")
+    ] = None
     cases: Annotated[
-        Path | None, option("--cases", "FILE", "Cases: JSON Lines, a JSON list, or a CSV table.")
+        Path | None,
+        option("--cases", "FILE", "Read many cases from a JSON Lines, JSON or CSV file."),
     ] = None
     tiling: Annotated[
-        Path | None, option("--tiling", "FILE", "What `tile --json` printed, perhaps edited.")
+        Path | None, option("--tiling", "FILE", "Use a tiling that `tile --json` printed.")
     ] = None
     encoding: Encoding = None
     config_file: Annotated[
-        Path | None, option("--config-file", "FILE", "A project's settings.")
+        Path | None, option("--config-file", "FILE", "Read project settings from this TOML file.")
     ] = None
     plugin: Plugins = None
     golden: Annotated[
-        Many, option("--golden", "FILE", "Load an operator repo's golden.py as operators.")
+        Many, option("--golden", "FILE", "Use the functions of a golden.py as the reference.")
     ] = None
     source: Annotated[
         Path | None,
-        option("--source", "DIR", "Use this Ascend C operator's own tiling function and kernel."),
+        option("--source", "DIR", "Build and run this Ascend C operator (op_host, op_kernel)."),
     ] = None
-    include: Annotated[Many, option("--include", "DIR", "Where the source's headers are.")] = None
-    define: Annotated[Many, option("--define", "NAME=VALUE", "A macro for the source.")] = None
+    include: Annotated[Many, option("--include", "DIR", "An include folder for --source.")] = None
+    define: Annotated[Many, option("--define", "NAME=VALUE", "A macro for --source.")] = None
     record: Annotated[
         str | None,
-        option("--record", "FILE_OR_WORDS", "Your own record: raw bytes, or int64 words."),
+        option("--record", "FILE_OR_WORDS", "Your TilingData: raw bytes, or int64 words."),
     ] = None
-    block_dim: Annotated[int | None, option("--block-dim", "N", "The blocks you launch.")] = None
+    block_dim: Annotated[int | None, option("--block-dim", "N", "Your blockDim.")] = None
     tiling_key: Annotated[int | None, option("--tiling-key", "N", "Your tiling key.", min=0)] = None
     workspace_bytes: Annotated[
-        int | None, option("--workspace-bytes", "N", "Your workspace, less the system's.", min=0)
+        int | None,
+        option("--workspace-bytes", "N", "Your workspace, without the system workspace.", min=0),
     ] = None
     schedule_mode: Annotated[
-        int | None, option("--schedule-mode", "N", "1 allows barriers.", min=0)
+        int | None, option("--schedule-mode", "N", "Your schedule mode. SyncAll needs 1.", min=0)
     ] = None
     json: Json = False
-    csv: Annotated[Path | None, option("--csv", "[FILE]", "Write the results as a table.")] = None
-    jobs: Annotated[int, option("--jobs", "N", "Work in N processes.", min=1, max=256)] = 1
+    csv: Annotated[Path | None, option("--csv", "[FILE]", "Write the results as CSV.")] = None
+    jobs: Annotated[int, option("--jobs", "N", "Use N processes.", min=1, max=256)] = 1
     scheduler: Annotated[
-        str | None, option("--scheduler", "ADDRESS", "Work on a Dask cluster.")
+        str | None, option("--scheduler", "ADDRESS", "Use the Dask cluster at this address.")
     ] = None
     debug: bool = False
 
@@ -142,7 +160,9 @@ class Common:
         if (self.include or self.define) and not (self.source or self.cases):
             raise InputError("--include and --define are for the compiler: give --source too")
         if self.source and self.op is None and not (self.cases or self.tiling):
-            raise InputError("--source needs the operator that says what its kernel computes")
+            raise InputError(
+                "--source needs the name of an operator, as the reference for its kernel"
+            )
         folders = [str(Path(each).absolute()) for each in self.include or ()]
         compiler = {"include": folders, "define": self.define or []}
         call = {

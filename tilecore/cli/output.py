@@ -4,6 +4,7 @@ import csv
 import json
 import sys
 import tempfile
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from tilecore.values.destinations import require_writable, warn_of_suffix
 from tilecore.values.files import replacing
 
 _SIZED_BY = 200  # rows
+_SCREEN = 120  # columns
+_SHORT_TITLES = {"tiling_key": "key", "ub_bytes": "UB", "workspace_bytes": "workspace"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -52,6 +55,29 @@ class RowPrinter:
             for message in messages:
                 print(printable(message))
         self._waiting.clear()
+
+
+class Overview(RowPrinter):
+    """The tilings of all examples on one chip. It waits for every row, to fit them on a screen."""
+
+    def flush(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        rows = [
+            {_SHORT_TITLES.get(name, name): cell for name, cell in row.items() if name != "hw"}
+            for row, _ in self._waiting
+        ]
+        chips = {row["hw"]: None for row, _ in self._waiting if row}
+        others = [name for name in _names(rows) if name != "inputs"]
+        cells = [others, *([cell_text(row.get(name)) for name in others] for row in rows)]
+        room = max(_SCREEN - sum(width + 2 for width in widths_of(cells)), 20)
+        for row in filter(None, rows):
+            row["inputs"] = textwrap.shorten(row["inputs"], room, placeholder=" ...")
+        self._waiting = [(row, lines) for row, (_, lines) in zip(rows, self._waiting)]
+        super().flush()
+        for chip in chips:
+            print(f"\nThe chip is {printable(chip)}. UB and workspace are in bytes.")
 
 
 def _names(rows: Sequence[Mapping[str, Any]]) -> list[str]:

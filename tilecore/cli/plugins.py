@@ -13,7 +13,7 @@ _NAMED = 6  # a longer list is only counted
 
 
 def command(plugin: Plugins = None, as_json: Json = False) -> None:
-    """List the plugins, what each brings, and what is wrong with any."""
+    """List the plugins, their contents and their errors."""
     registry = Engine(plugin or ())._registry
     list(registry.catalogue)  # a family's strategies, and its faults, are known once it is imported
     found = [attrs.asdict(each) for each in registry.plugins]

@@ -43,12 +43,14 @@ class Own:
         if source := origin_of(tiling.parts[0]).source:
             is_alone = Path(source["path"]).is_file()
             if is_alone and not tiling.block_dim and "block_dim" not in self.launch:
-                raise InputError("a kernel alone has no host to launch it, so give --block-dim")
+                raise InputError("a kernel file has no tiling function, so give --block-dim")
             return found
         if self.record is None or "block_dim" in self.launch or ours == tiling:
             return found
         if ours is None:
-            raise InputError(f"{tiling.strategy} has no plan for this, so give --block-dim too")
+            raise InputError(
+                f"{tiling.strategy} has no tiling of its own for this, so give --block-dim too"
+            )
         note = f"it is launched with our block_dim of {ours.block_dim}; --block-dim gives yours"
         return attrs.evolve(found, notes=(*found.notes, note))
 
@@ -57,9 +59,9 @@ def own_from(common: Common) -> Own:
     record = common.record
     given = {name: value for name in LAUNCH if (value := getattr(common, name)) is not None}
     if (record is not None or given) and common.is_batch:
-        raise InputError("a record and its launch are for one case: name an operator")
+        raise InputError("your TilingData and launch values are for one case: name an operator")
     if record is None and "tiling_key" in given and not common.source:
-        raise InputError("--tiling-key says how to read a record: give --record too")
+        raise InputError("--tiling-key says how to read your TilingData: give --record too")
     return Own(None if record is None else _bytes_or_words(record, common.encoding), given)
 
 

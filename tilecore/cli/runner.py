@@ -113,6 +113,7 @@ def answer_all(
     collect: Callable[[Any], None] | None = None,
     *,
     most: int | None = None,
+    printer: type[RowPrinter] = RowPrinter,
 ) -> int:
     """Answer every case, give `collect` each payload, and return the exit status.
 
@@ -138,7 +139,7 @@ def answer_all(
             CsvTable(common.csv, common.cases or common.tiling)
         )
         advance = stack.enter_context(progress(common.cases))
-        rows = stack.enter_context(RowPrinter()) if as_rows else None
+        rows = stack.enter_context(printer()) if as_rows else None
         shown = time.monotonic()
         outcomes = in_order(job, entries, job.refused, common.jobs, common.scheduler)
         for outcome in stack.enter_context(outcomes):

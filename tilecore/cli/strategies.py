@@ -57,5 +57,5 @@ def _in_full(strategy: Strategy) -> str:
     return (
         f"{strategy.name}: {inspect.cleandoc(strategy.__doc__ or '')}\n\n"
         f"Settings\n{table(settings, '  ')}\n\n"
-        f"Record {strategy.record.__name__}\n{table(fields, '  ')}"
+        f"TilingData: {strategy.record.__name__}\n{table(fields, '  ')}"
     )

@@ -35,10 +35,10 @@ def command(
     common: Common,
     seed: Annotated[int, option("--seed", "N", "The same seed tries the same cases.", min=0)] = 0,
     budget: Annotated[
-        int, option("--budget", "N", f"Cases for each operator; {BUDGET} by default.", min=1)
+        int, option("--budget", "N", f"Cases for each operator. Default: {BUDGET}.", min=1)
     ] = BUDGET,
     keep_going: Annotated[
-        bool, option("--keep-going", None, "Go on after a finding, to find other kinds.")
+        bool, option("--keep-going", None, "Continue after a failure, to find other kinds.")
     ] = False,
     shapes_only: Annotated[
         bool, option("--no-vary", None, "Never change the chip's sizes, or any setting.")
@@ -49,10 +49,10 @@ def command(
     ] = False,
     strict: Strict = False,
 ) -> None:
-    """Hunt for a case that is tiled wrongly, and shrink it. `--hw all` uses every chip.
+    """Try many shapes to find a wrong tiling, and shrink that case.
 
-    The hunt starts from the operator's example, or from --shape. Every other option that is given
-    holds in all cases.
+    It starts from the operator's example, or from --shape. Every other option that you give
+    applies to all cases. `--hw all` uses every chip.
     """
     recipe = recipe_for(common.plugin, common.config_file)
     defaults = attrs.evolve(common, hw=None).defaults()

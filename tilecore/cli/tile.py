@@ -3,11 +3,14 @@
 from functools import partial
 from typing import Any
 
+import typer
+
 from tilecore.cases.case import Case
 from tilecore.cli.answers import Answer
 from tilecore.cli.options import Common, with_common
+from tilecore.cli.output import Overview, RowPrinter
 from tilecore.cli.records import Own, own_from
-from tilecore.cli.runner import run_cases
+from tilecore.cli.runner import answer_all
 from tilecore.engine.engine import Engine
 from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.tiling import Tiling
@@ -16,8 +19,12 @@ from tilecore.report.text import most_blocks, problem_columns, tiling_text, used
 
 @with_common()
 def command(common: Common) -> None:
-    """Compute a tiling. With no operator, tile every operator's example."""
-    run_cases(common, partial(_tile, own_from(common)))
+    """Compute a tiling: TilingData, blockDim and buffers.
+
+    Without --shape, it uses the operator's example. Without an operator, it tiles every example.
+    """
+    printer = RowPrinter if common.cases else Overview
+    raise typer.Exit(answer_all(common, partial(_tile, own_from(common)), printer=printer))
 
 
 def _tile(own: Own, engine: Engine, case: Case) -> Answer:

@@ -140,7 +140,7 @@ class Trace:
             )
             for row in self.rows
         ]
-        yield table([("step", "pass", "line", "", ""), *rows], "  ")
+        yield table([("step", "iteration", "line", "", ""), *rows], "  ")
 
 
 def _loadable(values: Array) -> Array:

@@ -43,13 +43,13 @@ def command(
     common: Common,
     budget: Annotated[
         int,
-        option("--budget", "N", f"Candidates to estimate; {TUNING_BUDGET} by default.", min=0),
+        option("--budget", "N", f"Candidates to estimate. Default: {TUNING_BUDGET}.", min=0),
     ] = TUNING_BUDGET,
     save: Annotated[
-        Path | None, option("--save", "FILE", "Merge the winners into a project's config file.")
+        Path | None, option("--save", "FILE", "Save the best settings in a project config file.")
     ] = None,
 ) -> None:
-    """Search the strategies' candidates for the tiling with the least estimated time."""
+    """Search for the tiling with the lowest estimated time."""
     if save:  # a faulty file should not cost a whole search
         require_writable(save, common.cases, common.tiling)
         if save.exists():
@@ -75,7 +75,9 @@ def command(
 def _tune(budget: int, saves: bool, engine: Engine, case: Case) -> Answer:
     call = dict(case.call)
     if call.pop("source", None):
-        raise InputError("a source has only the tiling that its host gives, so it cannot be tuned")
+        raise InputError(
+            "an operator given with --source has its own tiling, so it cannot be tuned"
+        )
     if case.stored is not None:  # its settings are one tiling's, and would pin every candidate
         call = {key: value for key, value in call.items() if key not in ("strategy", "config")}
     if saves:
@@ -139,7 +141,7 @@ def _lines(found: Search) -> Iterator[str]:
     ]
     yield table([("", "us", "gain", "strategy", "blocks", "settings changed"), *rows])
     if default is None:
-        yield "No strategy serves this problem with its default settings."
+        yield "No strategy supports this problem with its default settings."
     yield basis_of(best.tiling.hw)
 
 

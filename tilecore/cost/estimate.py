@@ -15,7 +15,7 @@ from tilecore.values.frozen import FrozenMap, plain
 from tilecore.values.hardware import Hardware
 
 PIPES = {
-    "MTE2": "loads from global memory",
+    "MTE2": "loads from GM",
     "MTE1": "copies from L1 to L0",
     "M": "cube",
     "FIX": "results out of L0C",

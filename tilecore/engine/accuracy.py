@@ -96,7 +96,7 @@ def vendor_measure(name: str, got: Array, want: Bounded) -> str | None:
         return None
     mean, worst = relative.mean(), relative.max()
     verdict = "within" if mean < threshold and worst < 10 * threshold else "beyond"
-    remark = "; values near zero inflate it, so it decides nothing here" * (verdict == "beyond")
+    remark = "; this is not a fault, as values near zero inflate it" * (verdict == "beyond")
     return (
         f"the vendor's relative error of '{name}' has mean {mean:.1e} and maximum {worst:.1e}: "
         f"{verdict} its thresholds of {threshold:.1e} and {10 * threshold:.1e}{remark}"

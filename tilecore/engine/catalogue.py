@@ -93,7 +93,7 @@ def _validate(strategy: Any) -> None:
     if type(strategy).kernel is Strategy.kernel:
         raise PluginError(f"strategy {name} has no kernel")
     if not hasattr(strategy, "record"):
-        raise PluginError(f"strategy {name} has no record")
+        raise PluginError(f"strategy {name} has no record (its TilingData class)")
     field_types(strategy.record)
     settings = strategy.settings
     if not (isinstance(settings, type) and issubclass(settings, Settings)) or not all(

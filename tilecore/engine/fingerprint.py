@@ -52,7 +52,7 @@ def require_same(stored: Any, problem: Problem) -> None:
     )
     raise InputError(
         f"the tiling is of a user's operator '{operator.name}', and {why}; "
-        "or remove the tiling's 'fingerprint' to use its record as it is"
+        "or remove the tiling's 'fingerprint' to use its TilingData as it is"
     )
 
 

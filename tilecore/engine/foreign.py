@@ -49,13 +49,13 @@ def origin_for(engine: "Engine", call: Mapping[str, Any]) -> Origin:
             return origin_of(engine.tile(**call))  # which refuses, be it a pipeline or not
     if len(matches) > 1:
         names = ", ".join(each.strategy.name for each in matches)
-        raise InputError(f"name the strategy whose record this is: one of {names}")
+        raise InputError(f"name the strategy whose TilingData this is: one of {names}")
     return Origin(problem, matches[0], Plan(None, 0))
 
 
 def with_record(tiling: Tiling, raw: Any, launch: Mapping[str, Any]) -> Tiling:
     if not isinstance(raw, bytes | bytearray | memoryview | str):
-        raise InputError(f"a record is bytes or a string of words, not a {type(raw).__name__}")
+        raise InputError(f"TilingData is bytes or a string of words, not a {type(raw).__name__}")
     for name in launch:
         if name not in LAUNCH:
             raise InputError(unknown("launch value", name, LAUNCH))

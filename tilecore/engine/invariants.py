@@ -35,9 +35,9 @@ def contradiction(strategy: Strategy, plan: Plan, facts: Any) -> str | None:
             return message
         expected = strategy.expected_key(plan.data, facts)
     except (ArithmeticError, LookupError, ValueError) as error:
-        return f"{strategy.name} cannot read this record: {type(error).__name__}: {error}"
+        return f"{strategy.name} cannot read this TilingData: {type(error).__name__}: {error}"
     if expected not in (None, key):
-        return f"tiling_key is {key}, but {strategy.name} runs this record under key {expected}"
+        return f"tiling_key is {key}, but {strategy.name} runs this TilingData under key {expected}"
     return None
 
 
@@ -46,7 +46,7 @@ def wrong_sizes(strategy: Strategy, r: Any, facts: Any, shapes: Shapes) -> Itera
     try:
         expected = strategy.expected_sizes(shapes, facts)
     except Decline as reason:
-        yield f"no record of {strategy.name} serves these shapes: {reason}"
+        yield f"no TilingData of {strategy.name} fits these shapes: {reason}"
         return
     for name, value in expected.items():
         if (given := plain(getattr(r, name))) != plain(value):

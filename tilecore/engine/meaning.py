@@ -76,7 +76,7 @@ def _plain_inputs(operator: Operator, specs: Sequence[Spec | None], values: Any)
     """Data that suits most functions: ones to divide by, and zeros to index with."""
     if (size := sum(product(each.shape) for each in specs if each)) > limits.REFERENCE_ELEMENTS:
         raise LimitError(
-            f"it cannot be traced, and calling it on {size} elements passes the limit of "
+            f"it cannot be traced, and calling it on {size} elements exceeds the limit of "
             f"{limits.REFERENCE_ELEMENTS}"
         )
     own = list(operator.sample(np.random.default_rng(0), specs, values)) if operator.sample else []

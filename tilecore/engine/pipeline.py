@@ -67,12 +67,12 @@ class Pipeline(Tiling):
         for name, value in (("launches", launches), ("slots", slots), ("workspace_bytes", room)):
             object.__setattr__(self, name, value)
 
-    data = _of_one_kernel("record")
+    data = _of_one_kernel("TilingData")
     block_dim = _of_one_kernel("block_dim")
     tiling_key = _of_one_kernel("tiling_key")
     schedule_mode = _of_one_kernel("schedule_mode")
     buffers = _of_one_kernel("list of buffers")
-    _origin = _of_one_kernel("record")
+    _origin = _of_one_kernel("TilingData")
 
     @property
     def _problem(self) -> Problem:

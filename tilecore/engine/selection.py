@@ -84,7 +84,7 @@ def match(
         if strategy.uses_cube and not hw.cube_cores:
             raise Decline(f"{hw.name} has no cube cores")
         if graph.has_views and not strategy.takes_views:
-            reason = "it serves whole dense tensors, and this graph has views of them"
+            reason = "it supports whole dense tensors, and this graph has views of them"
             raise Decline(reason, kind="unrelated")
         return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
     except Decline as reason:
@@ -283,7 +283,7 @@ def refusal_of(
     lines = reasons(refusals) or ["there are no strategies"]
     others = lines[1:]
     if step and all(each.kind == "unrelated" for each in refusals):
-        lines, others = [f"none serves {step.op.name}"], lines
+        lines, others = [f"none supports {step.op.name}"], lines
     place = (step and step._line) or operator._place()
     error = Unserved(
         f"no strategy can tile {operator.name} of {shapes} on {hw.name}:\n  {lines[0]}{place}"

@@ -165,7 +165,9 @@ def source_origin(
 ) -> Origin:
     """How a call of `tile` that has a `source` is served."""
     if call.get("strategy") not in (None, Source.name):
-        raise InputError(f"a source has its own tiling, so it takes no strategy {call['strategy']}")
+        raise InputError(
+            f"an Ascend C source has its own tiling, so it takes no strategy {call['strategy']}"
+        )
     code, inputs = code_from(call["source"]), call["inputs"]
     prebuild(code, hw)
     posed = source_problem(

@@ -44,7 +44,7 @@ def misplaced(slots: Sequence[Slot], room: int, block_bytes: int) -> Iterator[st
         if slot.offset < 0 or slot.end > room:
             yield f"'{slot.name}' lies at bytes {slot.offset} to {slot.end}, but there are {room}"
         if slot.offset % block_bytes:
-            yield f"'{slot.name}' begins at byte {slot.offset}, no multiple of {block_bytes}"
+            yield f"'{slot.name}' begins at byte {slot.offset}, not a multiple of {block_bytes}"
     for one, other in combinations(slots, 2):
         begin, end = max(one.offset, other.offset), min(one.end, other.end)
         if begin < end and one.lives_with(other):

@@ -26,7 +26,7 @@ _SECTIONS: tuple[tuple[str, Writer, bool, tuple[str, ...]], ...] = (
     ("Split and core ranges", run_sections.split, False, ("tiles",)),
     ("Schedule", plan_sections.schedule, False, ("lifetimes",)),
     ("Memory budget", plan_sections.memory, False, ("memory",)),
-    ("Record, key and workspace", plan_sections.record, False, ()),
+    ("TilingData, key and workspace", plan_sections.record, False, ()),
     ("Loops and flags", run_sections.flags, True, ()),
     ("Determinism", run_sections.determinism, True, ()),
     ("Audit", run_sections.audit, False, ()),
@@ -84,7 +84,7 @@ def chapter_of(study: Study, pictures: Sequence[Picture]) -> Chapter:
         for label, lines in _summary(study)
         for number, line in enumerate(lines)
     ]
-    return Chapter(_title(study), (Table.of(("In short", ""), rows),), tuple(sections))
+    return Chapter(_title(study), (Table.of(("Summary", ""), rows),), tuple(sections))
 
 
 def side_by_side(studies: Sequence[tuple[str, Study | None]]) -> Table:

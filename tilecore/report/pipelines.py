@@ -23,11 +23,11 @@ def chapter(title: str, study: Study, pipeline: Pipeline) -> Chapter:
     parts, slots = _parts(study, pipeline), slot_rows(pipeline)
     summary = [(label, line) for label, lines in _summary(study, pipeline) for line in lines]
     sections = (
-        Section("Why one kernel does not serve", [Bullets(reasons(study.refusals))]),
+        Section("Why one kernel is not enough", [Bullets(reasons(study.refusals))]),
         Section("Launches", [Table.of(parts[0], parts[1:]), Code("\n".join(_steps(pipeline)))]),
         Section("Workspace", [pipeline_summary(pipeline), Table.of(slots[0], slots[1:])]),
     )
-    return Chapter(title, (Table.of(("In short", ""), summary),), sections)
+    return Chapter(title, (Table.of(("Summary", ""), summary),), sections)
 
 
 def _summary(study: Study, pipeline: Pipeline) -> Iterator[tuple[str, Sequence[str]]]:
@@ -35,7 +35,9 @@ def _summary(study: Study, pipeline: Pipeline) -> Iterator[tuple[str, Sequence[s
     if updated := updated_inputs(pipeline.launches.whole.graph):
         yield "in place", [f"'{new}' is the memory of '{old}'" for new, old in updated.items()]
     yield "declined", reasons(each for each in study.refusals if each.kind != "unrelated")
-    verdict = "It keeps the device's rules." if study.report.ok else "It breaks the device's rules."
+    verdict = (
+        "It follows the device's rules." if study.report.ok else "It breaks the device's rules."
+    )
     yield "audit", [verdict, *map(str, study.report.faults)]
     if study.is_timed:
         yield "estimate", [run_sections.time_summary(study)]

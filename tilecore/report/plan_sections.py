@@ -51,7 +51,7 @@ def graph(study: Study) -> Iterator[Block]:
 def strategy(study: Study) -> Iterator[Block]:
     chosen, tiling = study.origin.match.strategy, study.tiling
     summary, _, loop_nest = inspect.cleandoc(chosen.__doc__ or "").partition("\n")
-    yield f"{chosen.name}, of priority {chosen.priority}, serves. {summary}"
+    yield f"The strategy is {chosen.name}, with priority {chosen.priority}. {summary}"
     if loop_nest.strip():
         yield Code(loop_nest.strip("\n"))
     if refusals := study.origin.refusals:
@@ -70,7 +70,7 @@ def strategy(study: Study) -> Iterator[Block]:
 
 def schedule(study: Study) -> Iterator[Block]:
     if study.origin.source:
-        yield "The source orders its own steps."
+        yield "The Ascend C kernel sets the order of its own steps."
         return
     steps = sum(node.kind != "input" for node in study.origin.problem.graph.nodes)
     if steps > 1:
@@ -111,7 +111,9 @@ def _savings(program: Program) -> Iterator[str]:
             if step.op is not MUL_ADD
             and any(isinstance(arg, Slot) and arg.buffer == step.slot.buffer for arg in step.args)
         ],
-        "An output leaves early": [n for n, step in steps if step.kind == "store" and n < last_map],
+        "An output is stored early": [
+            n for n, step in steps if step.kind == "store" and n < last_map
+        ],
     }
     for what, numbers in found.items():
         if numbers:
@@ -154,9 +156,9 @@ def record(study: Study) -> Iterator[Block]:
     tiling, layout = study.tiling, layout_for(study.tiling)
     yield Bullets(
         [
-            f"block_dim is {tiling.block_dim}, and the schedule mode {tiling.schedule_mode}.",
+            f"blockDim is {tiling.block_dim}, and the schedule mode is {tiling.schedule_mode}.",
             f"The tiling key is {tiling.tiling_key}{_key_fields(study)}.",
-            f"The workspace takes {tiling.workspace_bytes} bytes, beside the system's "
+            f"The workspace takes {tiling.workspace_bytes} bytes, plus the system's "
             f"{tiling.hw.system_workspace_bytes}.",
             f"{layout.record.__name__} takes {layout.size} bytes.",
         ]

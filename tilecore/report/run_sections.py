@@ -54,7 +54,7 @@ def flags(study: Study) -> Iterator[Block]:
         yield f"No flags could be derived: {error}"
     else:
         whose = "that it sets" if study.origin.source else "that its pipes need"
-        yield f"The kernel's loops, with the flags {whose}. |A_B sets and awaits one."
+        yield f"The kernel's loops, with the flags {whose}. |A_B sets a flag and waits."
         yield Code(listing or "# the kernel takes no step")
 
 
@@ -62,14 +62,14 @@ def determinism(study: Study) -> Iterator[Block]:
     steps = [step for step, _, _ in study.log.steps()]
     adds = {s.transfer.tensor for s in steps if s.transfer and s.transfer.mode == "accumulate"}
     barriers = max((step.phase for step in steps), default=0)
-    reasons = ["The record alone fixes which core takes which tile, and in what order."]
+    reasons = ["The TilingData alone decides which core takes which tile, and in what order."]
     reasons.append("Every output element is written exactly once, by one core.")
     if any(s.transfer and s.transfer.indexed and s.transfer.mode == "write" for s in steps):
         reasons[-1] = "One core makes all indexed writes to an element, in the indices' order."
     if study.origin.source:
         reasons = ["In this run, no two cores write one element between barriers."]
     if barriers:
-        reasons.append(f"Cores see each other's results only after a barrier; it has {barriers}.")
+        reasons.append(f"Cores see each other's results only after a SyncAll; it has {barriers}.")
     else:
         reasons.append("No core reads what another writes.")
     if unordered := [note for note in study.report.notes if "no fixed order" in note]:
@@ -87,7 +87,9 @@ def determinism(study: Study) -> Iterator[Block]:
 def verdict(study: Study) -> str:
     count = len(study.report.faults)
     return (
-        f"FAILED: {count} fault{'s' * (count > 1)}" if count else "ok: it keeps the device's rules"
+        f"FAILED: {count} fault{'s' * (count > 1)}"
+        if count
+        else "ok: it follows the device's rules"
     )
 
 
@@ -128,11 +130,11 @@ def improvement(study: Study) -> str:
         return f"tilecore's own {best.tiling.strategy} is estimated at {best.time_us:,.1f} us."
     if best is None or best.time_us > _WORTH_SAYING * found.time_us:
         gap = 1 - found.bound_us / found.time_us if found.time_us else 0
-        return f"A short search finds nothing better, and no tiling could save over {gap:.0%}."
+        return f"A short search finds nothing better, and no tiling could save more than {gap:.0%}."
     other = best.tiling
     changes = {k: v for k, v in other.config.items() if v not in (None, tiling.config.get(k))}
     how = [other.strategy] * (other.strategy != tiling.strategy) + [settings_text(changes)]
     return (
         f"It would improve to an estimated {best.time_us:,.1f} us with "
-        f"{' and '.join(filter(None, how)) or 'the planned record'}. See tilecore tune."
+        f"{' and '.join(filter(None, how)) or 'the default TilingData'}. See tilecore tune."
     )

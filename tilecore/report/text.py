@@ -8,6 +8,7 @@ from typing import Any
 
 from tilecore.engine.pipeline import Pipeline, tensor_names
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
+from tilecore.values.errors import singular
 from tilecore.values.hardware import MEMORIES
 from tilecore.values.report import Report
 
@@ -135,9 +136,9 @@ def used_bytes(tiling: Tiling, memory: str) -> int:
 def split_lines(tiling: Tiling) -> list[str]:
     match = origin_of(tiling).match
     try:
-        return list(match.strategy.describe(tiling.data, match.facts))
+        return list(map(singular, match.strategy.describe(tiling.data, match.facts)))
     except (ArithmeticError, LookupError) as error:  # an edited record may hold anything
-        return [f"this record makes no sense as a split: {error}"]
+        return [f"this TilingData does not describe a valid split: {error}"]
 
 
 def tiling_text(tiling: Tiling) -> str:
@@ -179,7 +180,9 @@ def _tiling_lines(tiling: Tiling) -> Iterator[str]:
         f"schedule mode {tiling.schedule_mode}"
     )
     yield from labelled("strategy", [f"{tiling.strategy}: {summary}"])
-    yield from labelled("declined", [f"{each.strategy}: {each.reason}" for each in declined])
+    yield from labelled(
+        "declined", [f"{each.strategy}: {singular(each.reason)}" for each in declined]
+    )
     yield from labelled("split", split_lines(tiling))
     yield from labelled("cores", [f"{tiling.block_dim} of {cores} {kind} cores"])
     yield from labelled("launch", [launch])

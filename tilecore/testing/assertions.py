@@ -51,9 +51,9 @@ def assert_batches(tiling: Tiling, *, thrift: int = 1) -> None:
             if batched != plain:
                 event = plain or batched
                 raise AssertionError(
-                    f"{tiling}: on core {core}, in pass {list(event.passes)}, the step at "
-                    f"{event.step.source} changes when passes run together. "
-                    "A body of core.loop must not carry Python values between passes; use range"
+                    f"{tiling}: on core {core}, in iteration {list(event.passes)}, the step at "
+                    f"{event.step.source} changes when iterations run together. "
+                    "A body of core.loop must not carry Python values between iterations; use range"
                 )
 
 

@@ -53,6 +53,6 @@ def checked_encoding(name: str | None) -> str | None:
         "".encode("utf-8" if name is None else name)
     except (LookupError, ValueError):
         raise InputError(
-            f"--encoding: {brief(name)} is no encoding; try utf-8, gbk, cp1252 or utf-16"
+            f"--encoding: {brief(name)} is not an encoding; try utf-8, gbk, cp1252 or utf-16"
         ) from None
     return name

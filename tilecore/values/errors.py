@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable
 from traceback import walk_tb
 from types import FrameType
@@ -9,12 +10,16 @@ from typing import ClassVar, Literal
 
 DeclineKind = Literal["unfit", "unrelated"]
 _NOT_USERS = ("tilecore", "numpy", "attr", "importlib", "pluggy", "_frozen_importlib")
+_COUNTED = "row|column|tile|chunk|element|byte|core|input|array|job|table|line|task|work item|point"
 
 
 class TilecoreError(Exception):
     """The base of every refusal. `kind` is what `--json` reports."""
 
     kind: ClassVar[str] = "input"
+
+    def __str__(self) -> str:
+        return singular(super().__str__())
 
 
 class InputError(TilecoreError):
@@ -83,6 +88,11 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
         )
         return f"{text}; did you mean '{nearest}'?"
     return f"{text}; choose from {', '.join(names)}" if names else f"{text}; there are none"
+
+
+def singular(text: str) -> str:
+    """Write "1 rows" as "1 row", so that no message has to. "4 x 1 tiles" stays."""
+    return re.sub(rf"(?<![\w.,])(?<! x )(?<! to )(1 (?:{_COUNTED}))s\b", r"\1", text)
 
 
 def users_line(error: BaseException) -> str:

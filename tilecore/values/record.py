@@ -38,7 +38,7 @@ def c_field(dtype: str, *lengths: int | str, doc: str = "", when: str | None = N
     if dtype not in _CODES:
         raise PluginError(unknown("record field type", dtype, _CODES))
     if len(lengths) > 2:
-        raise PluginError(f"a record array has at most 2 dimensions, not {len(lengths)}")
+        raise PluginError(f"an array in TilingData has at most 2 dimensions, not {len(lengths)}")
     scalar = float32 if dtype == "float32" else None
     converter: Any = (scalar, tuple, _rows)[len(lengths)]
     return attrs.field(
@@ -130,7 +130,7 @@ class Layout:
     def unpack(self, raw: bytes) -> Any:
         if len(raw) != self.size:
             raise InputError(
-                f"the record {self.record.__name__} takes {self.size} bytes, but {len(raw)} were "
+                f"{self.record.__name__} takes {self.size} bytes, but {len(raw)} were "
                 "given: host and kernel disagree about the struct"
             )
         items = iter(self._struct.unpack(raw))
@@ -150,7 +150,7 @@ class Layout:
             if name not in names:
                 raise InputError(unknown(f"field of {self.record.__name__}", name, names))
         if missing := [name for name in names if name not in values]:
-            raise InputError(f"the record lacks {', '.join(missing)}")
+            raise InputError(f"the TilingData lacks {', '.join(missing)}")
         for field in self.fields:
             if not _has_shape(values[field.name], field.shape, field.dtype):
                 wanted = field.c_type + "".join(f"[{length}]" for length in field.shape)
@@ -158,7 +158,7 @@ class Layout:
         try:
             return self.record(**values)
         except OverflowError as error:
-            raise InputError(f"a float field of the record is out of range: {error}") from error
+            raise InputError(f"a float field of the TilingData is out of range: {error}") from error
 
 
 def _has_shape(value: Any, shape: tuple[int, ...], dtype: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import attrs
 
-from tilecore.values.errors import TilecoreError
+from tilecore.values.errors import TilecoreError, singular
 
 Rule = Literal[
     "capacity",
@@ -30,7 +30,7 @@ class Fault:
     """One broken rule. The message names the core, the place and the kernel's source line."""
 
     rule: Rule
-    message: str
+    message: str = attrs.field(converter=singular)
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"
@@ -70,7 +70,7 @@ def graded(cautions: Iterable[Fault], strict: bool) -> Report:
     for rule in dict.fromkeys(each.rule for each in found):
         own = [str(each) for each in found if each.rule == rule]
         more = len(own) - _NOTED
-        notes += own if more < 2 else [*own[:_NOTED], f"{rule}: {more} more, which strict lists"]
+        notes += own if more < 2 else [*own[:_NOTED], f"{rule}: {more} more, which --strict lists"]
     return Report((), tuple(notes))
 
 

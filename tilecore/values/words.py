@@ -37,12 +37,12 @@ def record_from(layout: Layout, given: bytes | str, ours: Any = None) -> Any:
     raw, name = packed_words(given), layout.record.__name__
     if len(raw) not in (align_down(layout.size, _WORD), align_up(layout.size, _WORD)):
         raise InputError(
-            f"the record {name} takes {layout.size} bytes, but {len(raw) // _WORD} words "
+            f"{name} takes {layout.size} bytes, but {len(raw) // _WORD} words "
             f"({len(raw)} bytes) were given: host and kernel disagree about the struct"
         )
     if any(raw[layout.size :]):
         raise InputError(
-            f"the record {name} takes {layout.size} bytes, but the words hold data up to byte "
+            f"{name} takes {layout.size} bytes, but the words hold data up to byte "
             f"{len(raw)}: host and kernel disagree about the struct"
         )
     if ours is None and (dropped := dropped_fields(layout, given)):
