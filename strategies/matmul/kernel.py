@@ -22,7 +22,7 @@ from tilecore.strategies.matmul.epilogue import PARTIALS, Finisher, vector_buffe
 from tilecore.strategies.matmul.facts import MatmulFacts, Product
 from tilecore.strategies.matmul.operands import Side
 from tilecore.strategies.matmul.pricing import slice_grain
-from tilecore.strategies.matmul.record import AnyRecord
+from tilecore.strategies.matmul.record import BY_PRODUCT, AnyRecord
 from tilecore.strategies.matmul.sizes import G, K, M, N, Placement
 
 
@@ -113,9 +113,8 @@ class _Cube:
         )
         self.b = Side(core, multiplier, r, facts, place, N, transposed[1], compute_first, staging)
         bias = facts.products[0].bias
-        self._biasing = bias and (BiasTable, BiasProduct)[r.isBias - 1](
-            core, multiplier, r, rules, bias.dtype
-        )
+        way = BiasProduct if facts.bias_by_product and r.isBias == BY_PRODUCT else BiasTable
+        self._biasing = bias and way(core, multiplier, r, rules, bias.dtype)
 
     def begin(self, work: Product, place: Placement) -> None:
         self._bias, self._grouped, self._k = work.bias, work.grouped, place.dims[K]

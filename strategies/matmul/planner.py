@@ -43,10 +43,7 @@ def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSetting
     floors = [division.floor for division in divisions]
     best = Choice(0, 0, 0, 0, 0, facts.resident, -1)
     for turn in range(len(divisions)):
-        lowest = 0
-        for index in range(len(divisions)):
-            if floors[index] < floors[lowest]:
-                lowest = index
+        lowest = floors.index(min(floors))
         if best.cycles >= 0 and (turn >= MOST_PRICED or floors[lowest] >= best.cycles):
             break
         floors[lowest] = TAKEN
@@ -84,7 +81,7 @@ def shortlist(
             tiles = rows * ceil_div(n, bn)
             for split in splits(sizes, facts, cores, tiles, config):
                 for resident in residents(sizes, facts, bm, bn, tiles > cores):
-                    floor = floor_cycles(sizes, facts, cores, bm, bn, split, resident)
+                    floor = floor_cycles(sizes, facts, cores, bm, bn, tiles, split, resident)
                     divisions.append(Division(bm, bn, split, resident, floor))
     return divisions
 

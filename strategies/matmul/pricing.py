@@ -57,12 +57,19 @@ def longest_slice(k: int, bk: int, split: int, unit: int) -> int:
 
 
 def floor_cycles(
-    sizes: Sizes, facts: MatmulFacts, cores: int, bm: int, bn: int, split: int, resident: int
+    sizes: Sizes,
+    facts: MatmulFacts,
+    cores: int,
+    bm: int,
+    bn: int,
+    tiles: int,
+    split: int,
+    resident: int,
 ) -> int:
     """The busiest core's multiplications or its loads, at their best rates, and its last store."""
     rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
     m, n, k = min(bm, sizes.m), min(bn, sizes.n), sizes.k // split
-    items = sizes.batch * ceil_div(sizes.m, bm) * ceil_div(sizes.n, bn) * split
+    items = tiles * split
     steps = m * n * k // (rules.step[0] * rules.step[1] * rules.step[2])
     a_run, b_run = m * size, n * size
     if sizes.a_transposed:

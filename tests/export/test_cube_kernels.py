@@ -8,17 +8,25 @@ from tests.export.kernels import emulated, generated
 from tilecore.plugin import numpy_dtype
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_a_bias_and_a_relu_with_any_inner_size(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "bias_dtype", "hw", "transposed"),
+    [
+        ("bfloat16", "bfloat16", "ascend910b", False),
+        ("int8", "int32", "ascend910b", False),
+        ("int8", "int8", "ascend950", True),
+    ],
+)
+def test_a_bias_and_a_relu_with_any_inner_size(dtype, bias_dtype, hw, transposed):
     rng, kernel = np.random.default_rng(0), None
-    for inner in (72, 0):
-        shapes = {"a": (37, inner), "b": (inner, 40), "bias": (40,)}
-        inputs = {name: rng.integers(-2, 3, shape) for name, shape in shapes.items()}
-        expected = np.maximum(inputs["a"] @ inputs["b"] + inputs["bias"], 0)
-        inputs = {name: x.astype(numpy_dtype(dtype)) for name, x in inputs.items()}
-        options = {"hw": "ascend910b", "attrs": {"activation": "relu"}, "config": {"bn": 48}}
-        tiling = tc.tile("matmul", list(inputs.values()), **options)
+    for inner in (72, 1, 0):
+        a, b, bias = (rng.integers(-2, 3, each) for each in ((37, inner), (inner, 40), 40))
+        given = {"a": (a.T if transposed else a, dtype), "b": (b, dtype)}
+        given["bias"] = bias, bias_dtype
+        inputs = {name: x.astype(numpy_dtype(to), order="C") for name, (x, to) in given.items()}
+        attrs = {"activation": "relu", "transpose_a": transposed}
+        config = {"bm": 64, "bn": 96}
+        tiling = tc.tile("matmul", list(inputs.values()), hw=hw, attrs=attrs, config=config)
         kernel = kernel or generated(tiling)
         (result,), _, report = emulated(kernel, tiling, inputs)
         assert report.faults == ()
-        assert np.array_equal(result.astype(np.float32), expected.ravel())
+        assert np.array_equal(result.astype(np.float32), np.maximum(a @ b + bias, 0).ravel())

@@ -99,11 +99,10 @@ class Int {
     return __builtin_mul_overflow(a.value_, b.value_, &product) ? Overflow() : product;
   }
   friend Int operator/(Int a, Int b) {
+    const bool is_power = b.value_ > 0 && (b.value_ & (b.value_ - 1)) == 0;  // as most units are
+    if (is_power) return a.value_ >> __builtin_ctzll(b.value_);
     if (AreNarrow(a, b)) return uint32_t(a.value_) / uint32_t(b.value_);
-    if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
-    if (b.value_ == -1) return -a;
-    const bool inexact = a.value_ % b.value_ != 0;
-    return a.value_ / b.value_ - (inexact && (a.value_ < 0) != (b.value_ < 0));
+    return WideQuotient(a, b);
   }
   friend Int operator%(Int a, Int b) {
     if (AreNarrow(a, b)) return uint32_t(a.value_) % uint32_t(b.value_);
@@ -141,7 +140,16 @@ class Int {
  private:
   // Many processors divide 32 bits several times as quickly as 64.
   static bool AreNarrow(Int a, Int b) { return (a.value_ | b.value_) >> 32 == 0 && b.value_ != 0; }
-  static int64_t Overflow() { return Fail<int64_t>(Status::kOverflow, "a value overflows int64"); }
+  // Apart, so that the usual case is small enough to be inlined.
+  [[gnu::noinline, gnu::cold]] static Int WideQuotient(Int a, Int b) {
+    if (b.value_ == 0) return Fail<Int>(Status::kPlannerFault, "division by zero");
+    if (b.value_ == -1) return -a;
+    const bool inexact = a.value_ % b.value_ != 0;
+    return a.value_ / b.value_ - (inexact && (a.value_ < 0) != (b.value_ < 0));
+  }
+  [[gnu::noinline, gnu::cold]] static int64_t Overflow() {
+    return Fail<int64_t>(Status::kOverflow, "a value overflows int64");
+  }
   int64_t value_;
 };
 

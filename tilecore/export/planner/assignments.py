@@ -18,6 +18,7 @@ from tilecore.export.planner.types import (
     called,
     common,
     converted,
+    is_small,
     item_type,
     listed,
     present,
@@ -34,7 +35,8 @@ def assign(scope: Scope, target: ast.expr, code: Code) -> list[str]:
             found.changed = True
             return [f"{found.cpp} = {converted(code, found.type).text};"]
         case ast.Name(name):
-            return [_declaration(scope.variable(name, target, code.type), code)]
+            is_lasting = _is_lasting(scope, code)
+            return [_declaration(scope.variable(name, target, code.type), code, is_lasting)]
         case ast.Subscript(ast.Subscript(owner, row), index):
             rows, places = changed_list(scope, owner), map(scope.integer, (row, index))
             value = converted(code, item_type(item_type(rows.type)))
@@ -48,9 +50,18 @@ def assign(scope: Scope, target: ast.expr, code: Code) -> list[str]:
     raise Unsupported("only names, tuples of names and items of a local list can be assigned")
 
 
-def _declaration(variable: Variable, code: Code) -> str:
+def _is_lasting(scope: Scope, code: Code) -> bool:
+    """Whether it is a large field of a variable that never changes, which needs no copy."""
+    owner, *fields = code.text.split(".")
+    variables = (each for each in scope.visible.values() if isinstance(each, Variable))
+    is_field = bool(fields) and all(map(str.isidentifier, fields)) and not is_small(code.type)
+    return is_field and any(each.cpp == owner and not each.changed for each in variables)
+
+
+def _declaration(variable: Variable, code: Code, is_lasting: bool = False) -> str:
     value = converted(code, variable.type)
     head = f"{variable.prefix}{'const ' * (not variable.changed)}{variable.type.cpp}"
+    head += "&" * (is_lasting and not variable.changed)
     start = f" = {value.text}" if value.braced == value.text else value.braced
     return f"{head} {variable.cpp}{start};"
 

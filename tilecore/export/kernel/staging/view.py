@@ -44,7 +44,8 @@ class StagedView(View):
         if self.memory == "reg":
             return home
         offset, shape, strides = term_of(self.offset), _dims(self.sizes), _dims(self.strides)
-        if offset == 0 and _is_dense(self.sizes, self.strides, 1):
+        is_fractal = self.memory == "l1" and len(self.sizes) > 1  # even one row needs its pitch
+        if offset == 0 and not is_fractal and _is_dense(self.sizes, self.strides, 1):
             return terms.view(self.dtype, home, offset, shape)
         if len(self.room) > 2 and same(tuple(dense_strides(self.room)), self.strides):
             strides = terms.array(terms.DENSE_STRIDES, _dims(self.room))

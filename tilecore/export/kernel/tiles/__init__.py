@@ -26,6 +26,7 @@ from tilecore.values.hardware import Hardware
 
 __all__ = ["Arg", "Calls", "Source", "c_type"]
 
+_ON_CUBE = (*FLOATS, "int8", "int32")
 _TO_L0 = {("l1", "l0a"): "LoadL0A", ("l1", "l0b"): "LoadL0B", ("l1", "bias"): "LoadBias"}
 
 
@@ -112,7 +113,7 @@ class Calls:
         """Only a store from L0C has a `relu`."""
         given: list[Arg | str] = [tensor, offset, view, *_braced(strides)]
         if view.memory == "l0c":
-            if accumulate or tensor.dtype not in FLOATS:
+            if accumulate or tensor.dtype not in (*FLOATS, view.dtype):
                 raise Decline(f"no tile function adds L0C to a tensor, or stores {tensor.dtype}")
             return self._call("cube.h", "StoreL0C" + "<true>" * relu, self._scratch, *given)
         if accumulate:
@@ -267,8 +268,8 @@ def _defined() -> set[str]:
 
 
 def _on_cube(operand: Arg) -> None:
-    if operand.dtype not in FLOATS:
-        raise Decline(f"the cube's tile functions take {', '.join(FLOATS)}, not {operand.dtype}")
+    if operand.dtype not in _ON_CUBE:
+        raise Decline(f"the cube's tile functions take {', '.join(_ON_CUBE)}, not {operand.dtype}")
 
 
 def _operand(source: Source) -> Operand:

@@ -77,18 +77,56 @@ __aicore__ inline void LoadL1(const Tile<T, 2>& tile, const GlobalTensor<T>& ten
     LoadL1(tile, tensor, offset, DenseStrides(tile.shape));
 }
 
-// `tile` is a whole buffer. Bytes can only be set to 0.
+// `tile` is a whole buffer. Fill takes no bytes, so they go in pairs.
 template <typename T, typename V>
 __aicore__ inline void FillL1(const Tile<T, 2>& tile, V value)
 {
-    if (tile.shape[0] * tile.shape[1] != tile.buffer.GetSize() || (sizeof(T) == 1 && value != 0)) {
+    if (tile.shape[0] * tile.shape[1] != tile.buffer.GetSize()) {
         AscendC::Trap();
     }
     const uint16_t blocks = static_cast<uint16_t>(tile.buffer.GetSize() / kBlockLanes<T>);
     if constexpr (sizeof(T) == 1) {
-        AscendC::Fill(tile.buffer.template ReinterpretCast<uint16_t>(), AscendC::InitConstValueParams<uint16_t>(1, blocks, 0, 0));
+        const uint16_t pair = static_cast<uint8_t>(value) * 0x101;
+        AscendC::Fill(tile.buffer.template ReinterpretCast<uint16_t>(), AscendC::InitConstValueParams<uint16_t>(1, blocks, 0, pair));
     } else {
         AscendC::Fill(tile.buffer, AscendC::InitConstValueParams<T>(1, blocks, 0, Convert<T>(value)));
+    }
+}
+
+// Bytes turn in squares of two fractals. After an odd number of fractals, the spare one lands on
+// the start of the next column in L0, so the columns are loaded in order.
+template <bool kIsLeft, typename T>
+__aicore__ inline void TurnBytes(const LocalTensor<T>& dst, const Nz<T>& src)
+{
+    constexpr int64_t kSide = kBlockLanes<T>, kFractal = kFractalRows * kSide;
+    constexpr bool kByRows = kIsLeft && !TILES_950;  // the 910B's L0A has its fractals row by row
+    const int64_t high = Parts(src.columns, kFractalRows), deep = Parts(src.rows, kSide);
+#if TILES_950
+    AscendC::LoadData2DParamsV2 params;
+    params.mStartPosition = 0;
+    params.kStartPosition = 0;
+    params.mStep = kSide / kFractalRows;
+    params.kStep = Parts(src.columns, kSide);
+    params.srcStride = src.height / kFractalRows;
+    params.dstStride = high;
+    params.ifTranspose = true;
+#else
+    AscendC::LoadData2dTransposeParams params;
+    params.repeatTimes = Parts(src.columns, kSide);
+    params.srcStride = src.height / kSide;
+    params.dstGap = kByRows ? 2 * deep - 1 : 1;
+    params.dstFracGap = kByRows ? deep - 1 : 0;
+#endif
+    for (int64_t column = 0; column < deep; ++column) {
+        const LocalTensor<T> to = dst[static_cast<uint32_t>(column * (kByRows ? 1 : high) * kFractal)];
+#if TILES_950
+        AscendC::LoadData(to, src.At(column * kSide, 0), params);
+#else
+        AscendC::LoadDataWithTranspose(to, src.At(column * kSide, 0), params);
+#endif
+        if (!kByRows && high % 2 == 1) {
+            AscendC::PipeBarrier<PIPE_MTE1>();
+        }
     }
 }
 
@@ -103,6 +141,11 @@ __aicore__ inline void LoadL0(const Tile<T, 2>& dst, const Nz<T>& src, bool turn
     }
     if (dst.offset != 0) {
         AscendC::Trap();
+    }
+    if constexpr (sizeof(T) == 1) {
+        if (turns) {
+            return TurnBytes<kIsLeft>(dst.buffer, src);
+        }
     }
     const int64_t high = Parts(lines, kFractalRows);
 #if TILES_950
@@ -133,7 +176,7 @@ __aicore__ inline void LoadL0(const Tile<T, 2>& dst, const Nz<T>& src, bool turn
     }
     // L0A has the fractals row by row, and L0B column by column. A call fills one such run.
     const int64_t deep = Parts(depth, kLanes);
-    const int64_t runs = kIsLeft ? high : deep, pitch = kIsLeft ? RoundUp(depth, kFractalRows) / kLanes : high;
+    const int64_t runs = kIsLeft ? high : deep, pitch = kIsLeft ? Parts(RoundUp(depth, kFractalRows), kLanes) : high;
     const bool runsAcross = kIsLeft != turns;  // in L1
     AscendC::LoadData2DParams params;
     params.repeatTimes = kIsLeft ? deep : high;
