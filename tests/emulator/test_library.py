@@ -164,4 +164,4 @@ def test_a_call_logs_its_price_and_its_scratch():
     )
     assert (tanh.op.name, [each.shape for each in tanh.writes]) == ("tanh", [(256,), (1024,)])
     assert [each.shape for each in erf.writes] == [(7,), (768,)]
-    assert on_chip_work(erf, tc.hardware(A2)).op.name == "erf"
+    assert on_chip_work(erf, tc.hardware(A2)).own == 12

@@ -399,5 +399,5 @@ PRICED = row(
 
 
 def test_the_estimate_counts_the_same_vectors_in_every_form():
-    found = [(each.issues, each.vectors, each.kind) for each in work_of(table.run(PRICED))]
-    assert found == [(1, 64, "plain")] * 4
+    found = [(each.calls, each.own / each.cost) for each in work_of(table.run(PRICED))]
+    assert found == [(1, 64)] * 4

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 import attrs
 import numpy as np
 
-from tilecore.cost.work import Work, move_of, on_chip_work
+from tilecore.cost.work import Work, move_of, on_chip_work, scratch_left
 from tilecore.device.footprints import byte_range
 from tilecore.device.log import Log, Region, Step
 from tilecore.kernel.launch import Launch
@@ -52,7 +52,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
     for step, batch, place in log.steps():
         if step.kind != "barrier":
             touched = step.reads, step.writes, step.turns, step.transfer, step.flag
-            alike[step.kind, step.pipe, step.phase, step.op, touched].append(step)
+            does = step.kind, step.op, step.call, step.numbers, step.axes
+            alike[does, step.pipe, step.phase, touched].append(step)
         if step.transfer:
             bits = int(np.bitwise_or.reduce(batch.offsets[place], axis=None))
             grains[step.transfer.tensor] = math.gcd(grains[step.transfer.tensor], bits & -bits)
@@ -70,12 +71,13 @@ def accesses_of(log: Log) -> dict[int, Access]:
         if len(part.lanes) > 1:
             parts[region.place][part] = None
     found: dict[int, Access] = {}
+    scratch = scratch_left(log, distinct)
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, uses):
         if transfer := step.transfer:
             width = itemsize(log.tensors[transfer.tensor].dtype)
             work: Work = move_of(transfer, width, grains[transfer.tensor], log.launch.hw)
         else:
-            work = on_chip_work(step, log.launch.hw)
+            work = on_chip_work(step, log.launch.hw, scratch)
         read, written = (tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides)
         turns = tuple(parts[step.writes[0].place]) if step.turns else ()
         found |= dict.fromkeys(map(id, steps), Access(step, lane, work, read, written, turns))

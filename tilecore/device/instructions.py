@@ -191,7 +191,7 @@ class _Nest:
         starts, walks = [each.start for each in regions], []
         for back, size in enumerate(reversed(regions[0].shape), 1):
             if size > 1:
-                strides = [_stride(each, back) for each in regions]
+                strides = [stride_of(each, back) for each in regions]
                 if strides[0] < 0:
                     starts = [start + (size - 1) * by for start, by in zip(starts, strides)]
                     strides = [-by for by in strides]
@@ -222,7 +222,7 @@ class _Nest:
         return ""
 
 
-def _stride(region: Region, back: int) -> int:
+def stride_of(region: Region, back: int) -> int:
     return region.strides[-back] if back <= len(region.shape) and region.shape[-back] > 1 else 0
 
 
@@ -232,7 +232,7 @@ def _named(region: Region) -> str:
 
 def _same_lanes(dst: Region, src: Region) -> bool:
     backs = range(1, len(dst.shape) + 1)
-    same = all(_stride(dst, back) == _stride(src, back) for back in backs)
+    same = all(stride_of(dst, back) == stride_of(src, back) for back in backs)
     return same and (dst.place, dst.start) == (src.place, src.start)
 
 

@@ -93,6 +93,7 @@ class Step:
         tuple[int, str], ...
     ] = ()  # a map's sources that are numbers: position and dtype
     axes: tuple[int, ...] = ()  # that a fold removes
+    call: str = ""  # its name in Ascend C, if a source kernel made it
 
 
 @attrs.define(eq=False)

@@ -97,6 +97,8 @@ def _step(
             source, target, number, buffer = words
             queue = journal.buffers[buffer].title if buffer >= 0 else ""
             found[role] = None if kind.endswith("barrier") else Flag(source, target, number, queue)
+        elif role == "call":
+            found[role] = words[0]
         elif role == "transfer":
             found[role] = _transfer(tensors[words[0]], repeats, *words[1:])
         else:

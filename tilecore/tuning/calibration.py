@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from tilecore.cost.model import Model
-from tilecore.cost.work import Compute, instructions_of
+from tilecore.cost.vector.tally import Compute
 from tilecore.values.costs import Costs
 from tilecore.values.dtypes import Array
 from tilecore.values.frozen import FrozenMap
@@ -74,11 +74,11 @@ class _Space:
     def __init__(self, samples: Sequence[Sample], start: Costs) -> None:
         self._samples, self._start = samples, start
         works = [order.work for sample in samples for order in sample.model.orders.distinct]
-        # A primitive of one instruction is the unit of the others.
-        used = {w.op.name: w.op for w in works if isinstance(w, Compute) and w.op and w.op.cost > 1}
+        # The plainest instructions are the unit of the others.
+        used = {w.op: w.cost for w in works if isinstance(w, Compute) and w.op and w.cost > 2}
         self._primitives = sorted(used)
         values = [getattr(start, name) for name in _FITTED]
-        values += [instructions_of(used[name], start) for name in self._primitives]
+        values += [start.instructions.get(name, used[name]) for name in self._primitives]
         fields = [field.metadata for field in _FITTED.values()]
         self._values = np.array(values, np.float64)
         self._ranges = np.array([each["range"] for each in fields] + [(1, 1e9)] * len(used))

@@ -422,7 +422,7 @@ void spoil(void* bytes, int64_t count) {
 
 Step::Step(Site at, const char* call, const char* kind, pipe_t pipe, const char* op) : at(at), call(call) {
     end_runs();
-    begin(step_words, last = at, kind, pipe, op);
+    (begin(step_words, last = at, kind, pipe, op).open() << "call" << call).close();
     step_offset = 0, step_repeats = 1;
 }
 

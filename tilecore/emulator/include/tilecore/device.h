@@ -84,7 +84,8 @@ enum class Mode { READ, WRITE, ACCUMULATE };
 // touch it: that checks its alignment and bounds, and gives a pointer that is safe for its shape.
 //
 // `kind` is that of the like step of Core: load, store, map, fold, copy, fill, iota, take or mmad.
-// `op` is numpy's name for what a map or a fold computes, by which the estimate prices it.
+// `op` is numpy's name for what a map or a fold computes. The estimate prices a `call` that its
+// table lacks by that.
 class Step {
 public:
     Step(Site at, const char* call, const char* kind, pipe_t pipe, const char* op = "");

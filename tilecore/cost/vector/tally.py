@@ -1,0 +1,81 @@
+"""Vector calls, added up so that they can be priced under any constants."""
+
+from typing import Literal
+
+import attrs
+
+from tilecore.kernel.instructions.cycles import CYCLES, HEAD_CYCLES, LANE_FOLD_START, MOVES, Cycles
+from tilecore.values.costs import Costs
+
+Form = Literal["plain", "broadcast", "chained"]
+
+
+@attrs.frozen(cache_hash=True)
+class Compute:
+    """The calls of one step. `own` and `moves` are in the cycles of the table of instructions."""
+
+    op: str  # the primitive, if a profile may give it another price
+    cost: float  # what the table asks for one repeat of it
+    calls: float
+    starts: float
+    own: float  # of the calls that compute `op`
+    moves: float  # of those that cast its operands, or bring them into place
+    broadcasts: float  # repeats that read what another repeat, or another block, reads too
+    chained: float  # repeats that read the result of the one before
+    lane_folds: float  # repeats that are reduced to one element
+    int64: bool
+
+    def cycles(self, costs: Costs) -> float:
+        own = self.own * costs.instructions.get(self.op, self.cost) / self.cost
+        own += self.broadcasts * (costs.broadcast_factor - 1)
+        own += self.chained * (costs.fold_factor - 1)
+        return (
+            self.starts * costs.issue_cycles / HEAD_CYCLES
+            + (own * (costs.int64_factor if self.int64 else 1) + self.moves) * costs.vector_cycles
+            + self.lane_folds * costs.lane_fold_cycles
+        )
+
+
+class Tally:
+    def __init__(self, npu_arch: int, block_bytes: int, repeat_bytes: int) -> None:
+        self.table = CYCLES[npu_arch]
+        self.block_bytes, self.repeat_bytes = block_bytes, repeat_bytes
+        self._calls = self._starts = self._own = self._moves = self._lane_folds = 0.0
+        self._forms = {"plain": 0.0, "broadcast": 0.0, "chained": 0.0}
+
+    def block_lanes(self, width: int) -> int:
+        return max(1, self.block_bytes // width)
+
+    def repeat_lanes(self, width: int) -> int:
+        return max(1, self.repeat_bytes // width)
+
+    def add(
+        self, call: str | Cycles, width: int, calls: float, repeats: float, form: Form = "plain"
+    ) -> None:
+        """A call that is given by its name only moves data. Elements have `width` bytes."""
+        cycles = self.table[call] if isinstance(call, str) else call
+        total = repeats * cycles.repeat * (2 if cycles.by_lane and width < 4 else 1)
+        self._calls += calls
+        self._starts += calls * cycles.start
+        self._forms[form] += repeats
+        if isinstance(call, str):
+            self._moves += total
+        else:
+            self._own += total
+
+    def add_dense(self, call: str | Cycles, width: int, elements: int, times: float) -> None:
+        self.add(call, width, times, times * -(-elements // self.repeat_lanes(width)))
+
+    def add_lane_folds(self, calls: float, repeats: float) -> None:
+        self._calls += calls
+        self._starts += calls * LANE_FOLD_START
+        self._lane_folds += repeats
+
+    def named(self, name: str, otherwise: Cycles) -> str | Cycles:
+        """The call as `add` takes it."""
+        return name if name in MOVES and name in self.table else self.table.get(name, otherwise)
+
+    def total(self, op: str, cost: float, int64: bool) -> Compute:
+        forms = self._forms["broadcast"], self._forms["chained"], self._lane_folds
+        sums = self._calls, self._starts, self._own, self._moves
+        return Compute(op, cost or 1, *sums, *forms, int64)
