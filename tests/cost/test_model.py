@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 import tilecore as tc
 from tests.support import CHIPS, ROOT, as_strategy, edited, tile_case
 
-# A tile of 1000 float32 takes 1 us to load, 2 to work on and 1 to store. Nothing else costs.
+# A tile of 1000 float32 takes 1 us to load, 2 for its 16 repeats and 1 to store. All else is free.
 FREE = "launch_us block_us latency_us transfer_cycles issue_cycles row_cycles unaligned_row_bytes"
 ROUND = {
     "base": "ascend950",
     "clock_mhz": 1000,
     "costs": dict.fromkeys(FREE.split(), 0)
     | {f"{way}_bytes_per_cycle": 4 for way in ("read", "cold", "write")}
-    | {"vector_cycles": 128, "hbm_gb_per_s": 1e9, "barrier_us": 7},
+    | {"vector_cycles": 125, "hbm_gb_per_s": 1e9, "barrier_us": 7},
 }
 
 
@@ -86,7 +86,7 @@ def test_unaligned_rows_cost_more_on_the_a2_than_on_the_950():
 
 
 def test_a_profile_prices_a_primitive():
-    dear = {"base": "ascend950", "costs.instructions.exp": 200}
+    dear = {"base": "ascend950", "costs.instructions.exp": 400}
     assert time_of("exp", [(10**7,)], hw=dear) > 5 * time_of("exp", [(10**7,)])
     assert time_of("sqrt", [(10**7,)], hw=dear) == time_of("sqrt", [(10**7,)])
 

@@ -117,9 +117,11 @@ def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
     )
 
 
-def scratch_left(log: Log, steps: Iterable[Step]) -> int:
-    """The UB that the tile functions have for these steps."""
+def scratch_left(log: Log, steps: Iterable[Step]) -> int | None:
+    """The UB that the tile functions have for these steps. They take none beside a cube."""
     hw = log.launch.hw
+    if log.launch.uses_cube:
+        return None
     used = max((size for (memory, _), size in log.allocated.items() if memory == "ub"), default=0)
     reserve = 0 if log.synchronised else select_reserve(hw)
     if reserve and not any(selects(x, hw) for x in steps if (x.kind, x.pipe) == ("map", "V")):

@@ -33,7 +33,7 @@ def chip_of(hw: Hardware) -> InstructionSet:
 
 
 def compute_of(step: Step, hw: Hardware, scratch: int | None) -> Compute:
-    """`scratch` is the UB that the kernel's buffers leave."""
+    """`scratch` is the UB that the kernel's buffers leave, or None for the usual amount."""
     sizes = hw.block_bytes, hw.vector_bytes
     return _counted(step, chip_of(hw), sizes, scratch if instruction_set(hw) else None)
 
