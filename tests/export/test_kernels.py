@@ -103,7 +103,7 @@ def test_loads_and_stores_overlap_the_arithmetic():
     t = tiled("elementwise")[0]
     found = estimate_of(Model(run(generated(t), t)), 0)
     assert found.time_us < 1.05 * tc.estimate(t).time_us
-    assert found.time_us < 0.7 * sum(found.pipes.values())
+    assert found.time_us - found.launch_us < 1.1 * max(found.pipes.values())
 
 
 def test_kernels_are_short():
