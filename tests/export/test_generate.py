@@ -25,7 +25,8 @@ twice = Primitive("twice", lambda x: x + x, takes="float", ascendc="Add(y, a, a,
 @tc.operator(outputs=("mixed",))
 def blend(x, old=None, *, beta=0.9, mode=None):
     """Ends in a backslash \\\\"""
-    return twice(x) * (1 - beta) if old is None else old * beta + twice(x) * (1 - beta)
+    new = twice(x) * (1 - beta)
+    return new if old is None else np.where(x < beta, old, new)
 '''
 BLEND = "generate blend --plugin own.py --out ops --max-kernels 0"
 
@@ -36,9 +37,9 @@ def folder_of(op, shapes, dtype="float32", hw="ascend910b", most=0, engine=None,
     return generate(engine, [sample], most)
 
 
-def floats_of(function, **values):
+def floats_of(function, dtype="float32", **values):
     engine = tc.Engine()
-    tiling = engine.tile(tc.operator(function, name="f"), [(64,)], attrs=values)
+    tiling = engine.tile(tc.operator(function, name="f"), [(64,)], dtype, attrs=values)
     return run_time_floats([generable_sample(engine, tiling, {}).call])
 
 
@@ -151,6 +152,20 @@ def test_arithmetic_on_a_float_attribute_is_left_to_the_host():
     floats = floats_of(lambda x, *, a=2.0, b=2.0: x * (1 - a) + b / a**2 + np.float32(b))
     assert floats.names == ("a", "b")
     assert floats.values({"a": 4.0, "b": 8.0}) == [-3.0, 0.5, 8.0]
+
+
+def test_numpy_on_a_float_attribute_is_left_to_the_host():
+    floats = floats_of(lambda x, *, a=2.0: x / np.sqrt(a) + abs(a) * np.log2(a))
+    assert floats.values({"a": 16.0}) == [4.0, 64.0]
+
+
+@pytest.mark.parametrize("usual", [2.5, 1e-12, -1e9, -math.inf])
+@pytest.mark.parametrize(
+    ("dtype", "held"), [("float16", 0.0999755859375), ("bfloat16", 0.10009765625)]
+)
+def test_a_float_attribute_that_is_compared_is_rounded_to_the_dtype(usual, dtype, held):
+    floats = floats_of(lambda x, *, a=usual: x > a, dtype)
+    assert floats.values({"a": 0.1}) == [held]
 
 
 def test_a_float_attribute_that_escapes_is_compiled_in():

@@ -18,14 +18,28 @@ import numpy as np
 from tilecore.export import cpp
 from tilecore.export.samples import Call
 from tilecore.graph.graph import Graph, Node
+from tilecore.graph.primitive import Primitive
+from tilecore.graph.shifts import FULL_LIKE, PAD
+from tilecore.graph.trace.promotion import SELECTIONS, held_in
 from tilecore.values.arith import float32
+from tilecore.values.dtypes import DTYPES
 from tilecore.values.errors import TilecoreError
 from tilecore.values.frozen import FrozenMap
 
 Numbers = Mapping[str, float]
 
+_MODERATE = 2**-6
 _ARITHMETIC = {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "truediv": "({} / {})"}
 _ARITHMETIC |= {"pow": "std::pow({}, {})"}
+_UFUNCS: dict[np.ufunc, str] = {
+    **dict(zip((np.add, np.subtract, np.multiply, np.divide, np.power), _ARITHMETIC.values())),
+    **{
+        getattr(np, name): f"std::{name}({{}})"
+        for name in ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tanh")
+    },
+    np.absolute: "std::fabs({})",
+    np.negative: "(-{})",
+}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
@@ -43,6 +57,25 @@ class _Log:
     numbers: dict[float, Formula] = attrs.Factory(dict)
     conditions: dict[Formula, None] = attrs.Factory(dict)
     special: dict[tuple[str, float], None] = attrs.Factory(dict)  # values that are tested for
+    rounded: dict[str, dict[float, Formula]] = attrs.Factory(dict)  # by their 16-bit dtype
+
+    def formula_of(self, number: float, node: Node) -> Formula | None:
+        """The tracer rounds a number that is compared, selected or stored to the tensor's dtype."""
+        dtype = node.operand_dtype or node.dtype
+        if number in self.numbers or dtype not in ("float16", "bfloat16"):
+            return self.numbers.get(number)
+        for exact, formula in self.numbers.items():
+            if held_in(exact, dtype, node.op) == number:
+                known = self.rounded.setdefault(dtype, {})
+                return known.setdefault(number, _rounded(formula, dtype, node.op))
+        return None
+
+
+def _rounded(formula: Formula, dtype: str, op: Primitive) -> Formula:
+    spec = DTYPES[dtype]
+    limits = ", ".join(map(cpp.number, (spec.smallest, spec.largest, op in SELECTIONS)))
+    code = f"Rounded({formula.code}, {spec.precision}, {limits})"
+    return Formula(code, formula.names, lambda given: held_in(formula.value(given), dtype, op))
 
 
 class _Probe(float):
@@ -54,6 +87,16 @@ class _Probe(float):
 
     def __neg__(self) -> Any:
         return _arithmetic("mul", -1.0, self)
+
+    def __abs__(self) -> Any:
+        return np.absolute(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
+        plain = [float(each) if isinstance(each, _Probe) else each for each in given]
+        result = getattr(ufunc, method)(*plain, **options)
+        if ufunc not in _UFUNCS or not all(isinstance(each, int | float) for each in given):
+            return result
+        return _probe(float(result), _joined(_UFUNCS[ufunc], ufunc, *given), self.log)
 
     def __bool__(self) -> bool:
         return bool(_compared("ne", self, 0.0))
@@ -73,10 +116,13 @@ def _formula(number: float) -> Formula:
     return Formula(cpp.number(float(number)), frozenset(), lambda _: number)
 
 
-def _joined(form: str, function: Callable[..., Any], left: float, right: float) -> Formula:
-    a, b = _formula(left), _formula(right)
-    code = form.format(a.code, b.code)
-    return Formula(code, a.names | b.names, lambda given: function(a.value(given), b.value(given)))
+def _joined(form: str, function: Callable[..., Any], *numbers: float) -> Formula:
+    parts = [_formula(each) for each in numbers]
+    return Formula(
+        form.format(*(each.code for each in parts)),
+        frozenset().union(*(each.names for each in parts)),
+        lambda given: function(*(each.value(given) for each in parts)),
+    )
 
 
 def _arithmetic(name: str, left: Any, right: Any) -> Any:
@@ -111,12 +157,15 @@ for _name in _COMPARISONS:
 
 
 class Floats:
-    """The attributes `names` of these cases, if they can all be read at run time: see `holds`."""
+    """Attributes of these cases, with stand-ins near their `usual` values.
 
-    def __init__(self, cases: Sequence[Call] = (), names: Sequence[str] = ()) -> None:
-        self.names = tuple(names)
+    `holds` says whether they can all be read at run time.
+    """
+
+    def __init__(self, cases: Sequence[Call] = (), usual: Numbers = FrozenMap()) -> None:
+        self.names = tuple(usual)
         self.stand_ins, self.others = (
-            {x: _stand_in(cases[0].attrs[x], 2 * at + nth) for at, x in enumerate(names)}
+            {x: _stand_in(usual[x], 2 * at + nth) for at, x in enumerate(usual)}
             for nth in (1, 2)
         )
         self._log, self._other_log = _Log(), _Log()
@@ -125,13 +174,20 @@ class Floats:
         for case in cases if self.holds else ():
             self.holds &= all(map(self._adopt, self.with_special_values(case)))
 
+    @property
+    def rounds(self) -> bool:
+        return bool(self._log.rounded)
+
     def conditions(self, name: str) -> list[Formula]:
         """A value that fails one of them is served only if a case has it."""
         return [each for each in self._log.conditions if name in each.names]
 
-    def constants(self, second: bool = False) -> dict[float, str]:
-        """The field for each number of a graph that was traced with the stand-ins."""
-        numbers = (self._other_log if second else self._log).numbers
+    def constants(self, call: Call, second: bool = False) -> dict[float, str]:
+        """The field for each number of the call's graph, which was traced with the stand-ins."""
+        log = self._other_log if second else self._log
+        numbers = dict(log.numbers)
+        for dtype in sorted(log.rounded, key=call.dtype.__contains__):  # its own prevails
+            numbers |= log.rounded[dtype]
         fixed = self._log.numbers.keys() & self._other_log.numbers.keys()  # such as a - a
         return {
             n: self.fields[x] for n, x in numbers.items() if x in self.fields and n not in fixed
@@ -192,22 +248,27 @@ class Floats:
             )
         except TilecoreError:
             return None
+        # Rounded to 0 or to infinity, a stand-in looks like a constant.
+        if any(x.items() & other_log.rounded.get(y, {}).items() for y, x in log.rounded.items()):
+            return None
         return [x for x in first if isinstance(x, Formula)] if first == second else None
 
 
 def run_time_floats(cases: Sequence[Call]) -> Floats:
-    floats = Floats()
-    for name in cases[0].attrs:
-        values = [each.attrs.get(name) for each in cases]
-        if all(type(each) is float and math.isfinite(each) for each in values):
-            wider = Floats(cases, [*floats.names, name])
-            floats = wider if wider.holds else floats
+    floats, usual = Floats(), dict[str, float]()
+    for name, value in cases[0].attrs.items():
+        if all(type(each.attrs.get(name)) is float for each in cases):
+            # Near the case's value, the same branches are taken. But float16 may not hold that.
+            for near in (value or _MODERATE, _MODERATE)[not math.isfinite(value) :]:
+                if (wider := Floats(cases, usual | {name: near})).holds:
+                    floats, usual[name] = wider, near
+                    break
     return floats
 
 
 def _stand_in(usual: float, number: int) -> float:
-    """Near the usual value, so that the same branches are taken, and like no constant."""
-    return float32((usual or 2**-6) * math.exp(-number / 97))
+    """Like no constant."""
+    return float32(usual * math.exp(-number / 97))
 
 
 def _with(call: Call, values: Numbers) -> Call:
@@ -227,11 +288,13 @@ def _outline(graph: Graph, log: _Log) -> list[object]:
     places = {node: at for at, node in enumerate(graph.nodes)}
 
     def parts(node: Node) -> Iterable[object]:
-        yield node.op.name, node.dtype, repr(dict(node.params))
-        for arg in node.args:
+        params = dict(node.params)
+        filling = [params.pop("value")] if node.op in (FULL_LIKE, PAD) else []
+        yield node.op.name, node.dtype, repr(params)
+        for arg in (*node.args, *filling):
             if isinstance(arg, Node):
                 yield places[arg]
             else:
-                yield (isinstance(arg, float) and log.numbers.get(float(arg))) or repr(arg)
+                yield (isinstance(arg, float) and log.formula_of(float(arg), node)) or repr(arg)
 
     return [*(x for node in graph.nodes for x in parts(node)), *map(places.get, graph.outputs)]

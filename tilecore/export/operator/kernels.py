@@ -188,7 +188,7 @@ class Kernels:
             return known.kernel
         if not has_room:
             raise _NoRoom
-        staged, guards = self._staged(call, tiling, self._floats.constants())
+        staged, guards = self._staged(call, tiling, self._floats.constants(call))
         if self._floats.fields and (strategy.name, call.dtype) not in self._shown:
             self._shown.add((strategy.name, call.dtype))
             self._require_same(self._floats.second(call), tiling, staged)
@@ -209,7 +209,8 @@ class Kernels:
             raise FloatsCompiledIn from None
         if outcome_of(second) != outcome_of(tiling):
             raise FloatsCompiledIn
-        if self._staged(other, second, self._floats.constants(True))[0].text != staged.text:
+        constants = self._floats.constants(other, second=True)
+        if self._staged(other, second, constants)[0].text != staged.text:
             raise FloatsCompiledIn
 
     def _staged(

@@ -23,7 +23,7 @@ from tilecore.values.errors import InputError
 
 Operands = tuple[Node | Number, ...]
 
-_SELECTIONS = {WHERE, *(MAPS[each] for each in (np.maximum, np.minimum, np.fmax, np.fmin))}
+SELECTIONS = {WHERE, *(MAPS[each] for each in (np.maximum, np.minimum, np.fmax, np.fmin))}
 _PYTHON_TYPES = {int: "int64", complex: "complex64"}
 _BY_DEFAULT = {"float64": "float32", "complex128": "complex64"}
 
@@ -94,19 +94,19 @@ def with_constants_in(dtype: str, op: Primitive, args: Operands) -> tuple[Primit
             return MAPS[np.less_equal if holds else np.greater], (tensor, greatest)
         if op is MAPS[np.power] and not isinstance(args[1], Node) and args[1].real < 0:
             raise InputError(f"{dtype} cannot be raised to the negative power {args[1]}")
-    elif is_inexact(dtype) and (op in COMPARISONS or op in _SELECTIONS):
-        held = [arg if isinstance(arg, Node) else _held(arg, dtype, op) for arg in args[first:]]
+    elif is_inexact(dtype) and (op in COMPARISONS or op in SELECTIONS):
+        held = [arg if isinstance(arg, Node) else held_in(arg, dtype, op) for arg in args[first:]]
         return op, (*args[:first], *held)
     return op, args
 
 
-def _held(number: Number, dtype: str, op: Primitive) -> Number:
+def held_in(number: Number, dtype: str, op: Primitive) -> Number:
     """A constant that is compared or selected is one of the dtype's values: 0.1 equals 0.1."""
     spec = DTYPES[dtype]
     if number in range(-8, 9):  # every dtype holds these
         return number
     is_normal = spec.smallest * 2 ** (spec.precision - 1) <= abs(number) <= spec.largest
-    if op in _SELECTIONS and (widened(dtype) == dtype or not is_normal):
+    if op in SELECTIONS and (widened(dtype) == dtype or not is_normal):
         return number  # float32 arithmetic keeps a guard such as 1e-12 or -1e9
     with np.errstate(all="ignore"):
         held: Number = np.array(number * 1.0).astype(numpy_dtype(dtype)).item()
