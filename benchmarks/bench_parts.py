@@ -12,7 +12,7 @@ from benchmarks.harness import Figure, seconds, tile_time
 
 @tc.operator
 def balanced(x: Any) -> Any:
-    for axis in (0, 1) * 5:
+    for axis in (0, 1) * 9:
         x = x / x.sum(axis, keepdims=True)
     return x
 

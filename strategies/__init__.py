@@ -16,6 +16,7 @@ _HIGHEST_PRIORITIES = {
     "scan": 22,
     "sort": 21,
     "view": -10,
+    "two_axis": -20,
 }
 # A plugin that takes one of these names is at fault. Any other name may have been a plugin's first.
 _RESERVED = {

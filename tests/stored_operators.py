@@ -47,6 +47,12 @@ def weighted_bags(table, weights, ids):
     return (table[ids] * weights[..., None]).sum(1)
 
 
+@tc.operator
+def norm_backward(dy, x, rstd, gamma):
+    unit, slope = x * rstd, dy * gamma
+    return rstd * (slope - unit * (slope * unit).mean(-1, keepdims=True)), (dy * unit).sum(0)
+
+
 @hookimpl
 def tilecore_operators():
     return [
@@ -58,4 +64,5 @@ def tilecore_operators():
         least_three,
         cache_write,
         weighted_bags,
+        norm_backward,
     ]

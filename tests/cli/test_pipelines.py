@@ -13,8 +13,8 @@ import tilecore as tc
 
 @tc.operator(example=[(40, 64)], dtypes=["float32"])
 def both_ways(x):
-    y = x - x.max(-1, keepdims=True)
-    return y.sum(0)
+    y = x - x.max(0, keepdims=True)
+    return y.sum(-1)
 
 @tc.operator(example=[(6, 4)], dtypes=["float32"])
 def refolded(x):

@@ -112,7 +112,7 @@ def test_an_edited_pipeline_fails_its_audit(engine, pipeline):
 
 
 def test_workspace_is_reused(engine):
-    tiling = engine.tile(balanced, [(256, 256)], attrs={"turns": 6})
+    tiling = engine.tile(balanced, [(256, 256)], attrs={"turns": 11})
     assert len(tiling.parts) == 12 and tiling.workspace_bytes < 3 * 256 * 256 * 4
 
 
@@ -146,8 +146,10 @@ def test_check_compares_each_part_where_the_whole_has_no_useful_bound(engine, mo
         return tuple(each * scale for each in real(part, *args, **options))
 
     monkeypatch.setattr(execution, "outputs_of", slightly_off)
-    (fault,) = tc.check(tiling).faults
-    assert fault.message.startswith(f"part {len(tiling.parts) - 2}: ")
+    faults = tc.check(tiling).faults
+    assert {fault.message.partition(":")[0] for fault in faults} == {
+        f"part {len(tiling.parts) - 2}"
+    }
 
 
 def test_a_cut_rounds_no_more_than_one_kernel_would():
@@ -220,8 +222,8 @@ def test_a_refusal_has_one_reason_and_the_users_line():
 
 
 def test_the_limit_on_parts(monkeypatch):
-    monkeypatch.setattr(limits, "PARTS", 5)
-    with pytest.raises(tc.TilecoreError, match="needs 8 launches; the limit is 5"):
+    monkeypatch.setattr(limits, "PARTS", 4)
+    with pytest.raises(tc.TilecoreError, match="needs 5 launches; the limit is 4"):
         tc.Engine().tile(balanced, [(9, 7)])
 
 

@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.stored_operators import cache_write, least_three, ranked, running_total, weighted_bags
+from tests.stored_operators import (
+    cache_write,
+    least_three,
+    norm_backward,
+    ranked,
+    running_total,
+    weighted_bags,
+)
 from tests.support import as_strategy, edited, rules, tile_case, vectors
 from tilecore.engine.default import default_engine
 from tilecore.engine.execution import size_faults
@@ -93,6 +100,7 @@ CALLS = [
     ("sort.resident", ranked, [(3, 4)], {}),
     ("sort.merge", ranked, [(5,)], {}),
     ("sort.select", least_three, [(700,)], {}),
+    ("two_axis.resident", norm_backward, [(200, 90), (200, 90), (200, 1), (90,)], {}),
     ("view.strided", woven, [(9, 20), (10, 9)], {"config": {"tile_elements": 50}}),
 ]
 each_call = pytest.mark.parametrize("call", range(len(CALLS)), ids=[call[0] for call in CALLS])
@@ -135,6 +143,7 @@ FREE = {
     "fft": {CHOICE: "n_buffer_num pass_widths", ROOM: "tile_points", CORES: "used_cores"},
     "scan": {CHOICE: "tile"},
     "sort": {CHOICE: "tile_length tile_lines group tile_groups"},
+    "two_axis": {CHOICE: "n_buffer_num tile_rows strip", ROOM: "pitch"},
     "view": {
         CHOICE: "n_buffer_num tiles row_axes first_cores run_strides",
         ROOM: "buffer_elements in_bytes out_bytes",
