@@ -31,7 +31,7 @@ from tilecore.kernel.cuts import (
     tile_count,
 )
 from tilecore.kernel.fused import FusedTiles
-from tilecore.kernel.grid import Grid, Tile, dealt
+from tilecore.kernel.grid import Grid, Tile, dealt, used_axes
 from tilecore.kernel.instructions.budget import scratch_bytes
 from tilecore.kernel.instructions.sets import instruction_set
 from tilecore.kernel.region import FusedRegion, TileBuffer, fuse
@@ -179,6 +179,7 @@ __all__ = [
     "unit_roundoff",
     "unravel",
     "usable_cores",
+    "used_axes",
     "widened",
     "with_rank",
 ]

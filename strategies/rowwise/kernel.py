@@ -51,6 +51,7 @@ def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Itera
         return
     row_tile, part = divmod(core.index, r.splits)
     chunks = _Chunks(core, r, facts, *share(r.chunks, r.splits, part))
+    chunks.partials.share()
     place = chunks.begin(row_tile)
     for sweep in facts.sweeps:
         chunks.sweep(sweep, row_tile, place)
@@ -97,14 +98,14 @@ class _Chunks:
     def _accumulate(self, sweep: Sweep, place: Place, chunk: int) -> None:
         """Chunks merge in groups first: a long total would round each single one away."""
         group, position = divmod(chunk - self._first, self._group)
-        slot = 1 if group else 0
+        top = slot = 1 if group else 0
         if position:
-            self._run(sweep.body, sweep, place, slot + 1)
-            self.partials.merge(sweep, place, slot)
-        else:
-            self._run(sweep.body, sweep, place, slot)
-        if slot and (position == self._group - 1 or chunk == self._stop - 1):
-            self.partials.merge(sweep, place, 0)
+            slot += 1
+        self._run(sweep.body, sweep, place, slot)
+        if top and (position == self._group - 1 or chunk == self._stop - 1):
+            top = 0
+        for into in reversed(range(top, slot)):
+            self.partials.merge(sweep, place, into)
 
     def _run(self, steps: Sequence[Step], sweep: Sweep, place: Place, slot: int) -> None:
         for step in steps:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilecore.plugin import COMBINE, Core, View, itemsize, largest, neutral, product
+from tilecore.plugin import COMBINE, Core, View, itemsize, largest, neutral
 from tilecore.strategies.rowwise.budget import CHUNK_SLOTS
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
-from tilecore.strategies.rowwise.space import row_shape
 from tilecore.strategies.rowwise.steps import Fold, Sweep
 from tilecore.strategies.rowwise.tiles import Place, Tiles
 
@@ -43,53 +42,52 @@ class Partials:
     """Each partial result has slots: for chunks that are yet to be merged, or for each core."""
 
     def __init__(self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts, tiles: Tiles) -> None:
-        self._core, self._tiles, self._r = core, tiles, r
+        self._core, self._tiles, self._r, self._facts = core, tiles, r, facts
         self._slots = max(CHUNK_SLOTS, r.splits)
         self._buffers: dict[str, View] = {}
         self._strides: dict[str, list[int]] = {}  # the same in UB and in workspace
         self._views: dict[tuple[str, tuple[int, ...]], View] = {}
         for name, dtype in facts.partials.items():
-            pitch = tiles.buffers[name].size // (self._slots * itemsize(dtype))
-            self._strides[name] = [pitch, *tiles.row_pitches(dtype)]
-            self._buffers[name] = tiles.buffers[name].carve((self._slots, pitch), dtype)
-            if r.splits > 1 and name != SCRATCH:
-                core.workspace(name, r.used_cores * pitch, dtype)
+            slot_pitch = tiles.slot_pitch(itemsize(dtype))
+            slot_pitches = [slot_pitch, *tiles.row_pitches(itemsize(dtype))]
+            self._strides[name] = slot_pitches
+            self._buffers[name] = tiles.buffers[name].carve((self._slots, slot_pitch), dtype)
+
+    def share(self) -> None:
+        """Give each core a slot of workspace."""
+        for name, dtype in self._facts.partials.items():
+            if name != SCRATCH:
+                self._core.workspace(name, self._r.used_cores * self._strides[name][0], dtype)
 
     def fold(self, fold: Fold, sweep: Sweep, place: Place, slot: int) -> None:
         """Fold one chunk. A leader also gets its provisional result."""
         core, tiles, combine = self._core, self._tiles, COMBINE[fold.kind]
         partial = self._all(_name(fold), place)[slot]
         provisional, terms = tiles.fold_views(fold, sweep, place)
-        if terms.size:
-            core.fold(combine, partial, terms, tiles.axes)
-        else:  # with views, a fold may end before the row does
+        is_empty = self._facts.has_views and terms.size == 0  # it ends before the row does
+        if is_empty:
             core.fill(partial, neutral(combine, partial.dtype))
+        else:
+            core.fold(combine, partial, terms, tiles.axes)
         if not fold.leads:
             return
         if fold.kind == "max":
             # A chunk that is all -inf must add exp(-inf) = 0, not exp(-inf + inf).
             core.map(np.maximum, provisional, partial, _lowest(fold))
-        elif not terms.size:
+        elif is_empty:
             core.fill(self._counts(fold, place)[slot], _NO_TERMS)
             core.fill(provisional, 0)
         else:
-            count = product([terms.shape[axis] for axis in tiles.axes])
+            count = tiles.per_row(terms.shape)
             core.fill(self._counts(fold, place)[slot], count)
             core.map(np.divide, provisional, partial, count)
 
-    def merge(self, sweep: Sweep, place: Place, first: int, count: int = 2) -> None:
-        """Merge `count` slots into the first of them."""
-        slots = slice(first, first + count)
-        for fold in sweep.folds:
-            if fold.leader is not None:
-                rebase = self._rescale if fold.leader.kind == "max" else self._recentre
-                rebase(fold, fold.leader, sweep, place, slots)
+    def merge(self, sweep: Sweep, place: Place, slot: int) -> None:
+        """Merge the next slot into this one."""
+        self._rebase(sweep, place, slice(slot, slot + 2))
         for name, (_, combine) in _states(sweep).items():
-            partials = self._all(name, place)[slots]
-            if count == 2:
-                self._core.map(combine, partials[0], partials[0], partials[1])
-            else:
-                self._core.fold(combine, partials[0], partials, 0)
+            partials = self._all(name, place)
+            self._core.map(combine, partials[slot], partials[slot], partials[slot + 1])
 
     def publish(self, sweep: Sweep, place: Place) -> None:
         """Put this core's results in its slot of workspace."""
@@ -104,7 +102,10 @@ class Partials:
             strides = self._strides[name]
             partials = self._all(name, place)[:splits]
             self._core.load(partials, name, row_tile * splits * strides[0], strides)
-        self.merge(sweep, place, 0, splits)
+        self._rebase(sweep, place, slice(splits))
+        for name, (_, combine) in _states(sweep).items():
+            partials = self._all(name, place)[:splits]
+            self._core.fold(combine, partials[0], partials, 0)
 
     def finish(self, sweep: Sweep, place: Place) -> None:
         """Turn slot 0 into each fold's result."""
@@ -121,6 +122,12 @@ class Partials:
                 core.map(np.divide, result, total, self._tiles.length(fold))
             else:
                 core.copy(result, total)
+
+    def _rebase(self, sweep: Sweep, place: Place, slots: slice) -> None:
+        for fold in sweep.folds:
+            if fold.leader is not None:
+                rebase = self._rescale if fold.leader.kind == "max" else self._recentre
+                rebase(fold, fold.leader, sweep, place, slots)
 
     def _rescale(self, fold: Fold, leader: Fold, sweep: Sweep, place: Place, slots: slice) -> None:
         """Online softmax: make each sum of exponentials one about the greatest maximum."""
@@ -157,7 +164,7 @@ class Partials:
         """Every slot, for the rows of this tile."""
         sizes = place.window.sizes
         if (name, sizes) not in self._views:
-            shape = [self._slots, *row_shape(sizes, self._tiles.folded)]
+            shape = [self._slots, *self._tiles.rows_in(place.window)]
             self._views[name, sizes] = self._buffers[name].strided(shape, self._strides[name])
         return self._views[name, sizes]
 

@@ -1,32 +1,41 @@
 """One core's buffers, and its steps on the tile at any place."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from operator import index as as_int
 from typing import NamedTuple
 
 from tilecore.plugin import (
     Core,
-    Grid,
     Staging,
     View,
     align_up,
     broadcast_strides,
+    ceil_div,
     itemsize,
     offset_of,
     product,
+    used_axes,
 )
-from tilecore.strategies.rowwise.budget import LINES, PACKED, SWAPPED, Choice, buffer_sizes
+from tilecore.strategies.rowwise import layout
+from tilecore.strategies.rowwise.budget import CHUNK_SLOTS, LINES, PACKED, SWAPPED
 from tilecore.strategies.rowwise.record import RowwiseFacts, RowwiseTilingData
-from tilecore.strategies.rowwise.space import FOLDED, Views, row_shape, space_with
+from tilecore.strategies.rowwise.space import FOLDED, row_shape
 from tilecore.strategies.rowwise.steps import ROWS, TILE, Fold, Map, Step, Store, Sweep, Value
+
+_PITCHES = {
+    LINES: layout.line_pitches,
+    PACKED: layout.packed_pitches,
+    SWAPPED: layout.swapped_pitches,
+}
 
 
 class Window(NamedTuple):
     """All that the views of a tile depend on."""
 
     sizes: tuple[int, ...]  # short of a full tile's at the end of an axis
-    within_kept: tuple[int, ...]  # its start in the inputs that are kept whole
-    parts: tuple[tuple[int, ...], ...]  # with views, what each tensor has of it
+    skip: tuple[int, ...]  # with chunks, its offset in each input that is kept whole
+    part: tuple[tuple[int, ...], ...]  # with views, what each tensor has of it
 
 
 class Place(NamedTuple):
@@ -34,186 +43,228 @@ class Place(NamedTuple):
     window: Window
 
 
+class Tensor(NamedTuple):
+    """An input or an output, on the axes of the space."""
+
+    name: str
+    at: int  # its position among the tensors
+    shape: list[int]
+    offset: int
+    strides: list[int]
+    is_kept: bool  # whole in UB, for all tiles
+    pitches: list[int]
+
+
+class Lines(NamedTuple):
+    """How values of one shape and width lie in UB."""
+
+    name: str
+    pitches: list[int]
+
+
 class Tiles:
     """A value lies in its buffer as a full tile would, so a short tile leaves gaps."""
 
     def __init__(self, core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> None:
-        self._core, self._facts = core, facts
-        self._shape, self._tile = list(r.shape[: r.rank]), r.tile[: r.rank]
-        self.folded = list(r.folded[: r.rank])
-        self.axes = tuple(axis for axis in range(r.rank) if self.folded[axis] == FOLDED)
-        shapes = [list(each[: r.rank]) for each in r.tensor_shapes]
-        space = space_with(self._shape, self.folded, shapes, facts, 0, Views([], [], 0))
-        self._shapes = dict(zip(facts.tensors, shapes)) | {ROWS: space.row_shape, TILE: self._shape}
-        strides = [each[: r.rank] for each in r.tensor_strides] or map(broadcast_strides, shapes)
-        self._strides = dict(zip(facts.tensors, strides))
-        self._offsets = dict(zip(facts.tensors, r.tensor_offsets or [0] * len(shapes)))
-
-        self._rows = Grid(space.row_shape, row_shape(self._tile, self.folded))
-        self._chunks = Grid(self._along_rows(self._shape), self._along_rows(self._tile))
-
-        inputs = dict.fromkeys(name for sweep in facts.sweeps for name in sweep.inputs)
-        shared = dict(zip(facts.tensors, space.parameters))
-        self._kept = [name for name in inputs if r.keep_parameters and shared[name]]
-        sliding = [int(name in self._kept and self.moves_with_chunks(name)) for name in inputs]
-        self._slides = facts.in_chunks and sum(sliding) > 0
-        self.loaded = [name for name in inputs if name not in self._kept]
-
-        choice = Choice(0, 0, r.splits, r.n_buffer_num, bool(r.keep_parameters))
-        self.buffers: dict[str, View] = {}
-        for name, size in zip(facts.buffers, buffer_sizes(space, facts, self._tile, choice)):
-            copies = r.n_buffer_num if name in facts.tensors and name not in self._kept else 1
-            self.buffers[name] = core.alloc(name, "ub", (size // copies,), "uint8", copies)
-        self._dma = Staging(core, r.staging_bytes) if facts.has_views else core
+        self._core, self._r, self._facts = core, r, facts
+        self._shape, self._tile = used_axes(r.shape, r.rank), used_axes(r.tile, r.rank)
+        self._folded = used_axes(r.folded, r.rank)
+        self._counts = layout.tile_counts(self._shape, self._tile)
+        self._row_shape = row_shape(self._shape, self._folded)
+        self.axes = tuple(axis for axis, group in enumerate(self._folded) if group == FOLDED)
+        self._lines: dict[tuple[frozenset[str], int], Lines] = {}
         self._moved: dict[tuple[str, Window], View] = {}
         self._bound: dict[tuple[Step, Window], tuple[View, list[View | complex]]] = {}
-        self.load(self._kept, self._place([0] * r.rank, self._shape))
+
+        self._tensors = {name: self._tensor(name, at) for at, name in enumerate(facts.tensors)}
+        self.buffers = self._allocate()
+        self._dma = Staging(core, r.staging_bytes) if facts.has_views else core
+        inputs = dict.fromkeys(name for sweep in facts.sweeps for name in sweep.inputs)
+        self.loaded = [name for name in inputs if not self._tensors[name].is_kept]
+        kept = [name for name in inputs if self._tensors[name].is_kept]
+        start = [0] * len(self._shape)
+        self.load(
+            kept, Place(start, Window(tuple(self._shape), (), self._parts(start, self._shape)))
+        )
+
+    def _tensor(self, name: str, at: int) -> Tensor:
+        r, facts = self._r, self._facts
+        own = used_axes(r.tensor_shapes[at], r.rank)
+        is_kept = False
+        if at < facts.inputs and r.keep_parameters:
+            is_kept = product(row_shape(own, self._folded)) == 1
+        lanes = ceil_div(facts.block_bytes, facts.tensor_bytes[at] or 1)
+        return Tensor(
+            name,
+            at,
+            own,
+            r.tensor_offsets[at] if facts.has_views else 0,
+            used_axes(r.tensor_strides[at], r.rank) if facts.has_views else broadcast_strides(own),
+            is_kept,
+            layout.line_pitches(own, self._shape, lanes)
+            if is_kept
+            else _PITCHES[facts.tensor_order](own, self._tile, lanes),
+        )
+
+    def _allocate(self) -> dict[str, View]:
+        """The sizes are those that `buffer_sizes` gives the planner."""
+        core, r, facts = self._core, self._r, self._facts
+        found = {}
+        for tensor, width in zip(self._tensors.values(), facts.tensor_bytes):
+            if width:
+                size = layout.span(self._shape if tensor.is_kept else self._tile, tensor.pitches)
+                copies = 1 if tensor.is_kept else r.n_buffer_num
+                found[tensor.name] = core.alloc(tensor.name, "ub", (size * width,), "uint8", copies)
+        slots = max(CHUNK_SLOTS, r.splits)
+        sizes = [self._bytes(TILE, width) for width in facts.temp_bytes]
+        sizes += [self._bytes(ROWS, width) for width in facts.statistic_bytes]
+        sizes += [self.slot_pitch(width) * width * slots for width in facts.partial_bytes]
+        for name, size in zip(list(facts.buffers)[len(found) :], sizes):
+            found[name] = core.alloc(name, "ub", (size,), "uint8")
+        return found
+
+    def _bytes(self, like: str, width: int) -> int:
+        return width * layout.span(self._tile, self._pitches(frozenset([like]), width))
+
+    def slot_pitch(self, width: int) -> int:
+        """The elements that a per-row value takes, in whole 32-byte blocks."""
+        elements = layout.span(self._tile, self.row_pitches(width))
+        return align_up(elements, ceil_div(self._facts.block_bytes, width))
+
+    def row_pitches(self, width: int) -> list[int]:
+        """Those of a per-row value."""
+        return self._pitches(frozenset([ROWS]), width)
+
+    def rows_in(self, window: Window) -> list[int]:
+        """The shape of a per-row value."""
+        return layout.along(window.sizes, self._row_shape)
 
     def place(self, row_tile: int, chunk: int) -> Place:
-        rows, part = self._rows.tile(row_tile), self._chunks.tile(chunk)
-        start = [a + b for a, b in zip(rows.origin, part.origin)]
-        sizes = [a * b if whole else 0 for a, b, whole in zip(rows.shape, part.shape, self._shape)]
-        return self._place(start, sizes)
-
-    def _place(self, start: list[int], sizes: Sequence[int]) -> Place:
-        within = [at if group and self._slides else 0 for at, group in zip(start, self.folded)]
-        parts = [
-            tuple([as_int(max(0, min(n, own - at))) for n, own, at in zip(sizes, shape, start)])
-            for shape in map(self._shapes.__getitem__, self._facts.tensors)
-            if self._facts.has_views
+        start = layout.tile_start(self._counts, self._tile, self._folded, row_tile, chunk)
+        sizes = tuple(map(as_int, layout.clipped(self._tile, start, self._shape)))
+        skips = [
+            as_int(offset_of(start, each.pitches)) if each.is_kept else 0
+            for each in self._tensors.values()
+            if self._facts.in_chunks
         ]
-        return Place(start, Window(tuple(sizes), tuple(map(as_int, within)), tuple(parts)))
+        return Place(start, Window(sizes, tuple(skips), self._parts(start, sizes)))
+
+    def _parts(self, start: list[int], sizes: Sequence[int]) -> tuple[tuple[int, ...], ...]:
+        tensors = self._tensors.values() if self._facts.has_views else ()
+        return tuple([tuple(map(as_int, layout.clipped(sizes, start, x.shape))) for x in tensors])
 
     def moves_with_chunks(self, name: str) -> bool:
         """Whether each chunk of a row needs another part of this input."""
-        pairs = zip(self._shapes[name], self._chunks.counts)
-        return product([count if size != 1 else 1 for size, count in pairs]) > 1
+        return self.per_row(layout.along(self._counts, self._tensors[name].shape)) > 1
+
+    def per_row(self, sizes: Sequence[int]) -> int:
+        """The elements in one row of a box."""
+        return product(layout.within_row(sizes, self._folded))
 
     def length(self, fold: Fold) -> int:
         """The terms of a fold, which with views may be fewer than a row has room for."""
-        shapes = [self._shapes[name] for name in fold.operand.terms]
-        return product(self._along_rows(_broadcast(shapes)))
+        if not self._facts.has_views:
+            return self._r.row_length
+        return self.per_row(self._shape_of(fold.operand.terms))
 
     def load(self, names: Iterable[str], place: Place) -> None:
         for name in names:
-            self._dma.load(self._data(name, place.window), *self._access(name, place))
+            tensor = self._tensors[name]
+            self._dma.load(self._data(tensor, place.window), *_access(tensor, place))
 
     def run(self, step: Map | Store, sweep: Sweep, place: Place) -> None:
         if isinstance(step, Store):
-            self._store(step.tensor, place)
+            tensor = self._tensors[step.tensor]
+            if not layout.is_repeat(place.start, tensor.shape):
+                name, offset, strides = _access(tensor, place)
+                self._dma.store(name, offset, self._data(tensor, place.window), strides)
             return
-        result, args = self._views(step, sweep, place.window)
+        view, args = self._views(step, sweep, place.window)
         if step.op is not None:
-            self._core.map(step.op, result, *args)
+            self._core.map(step.op, view, *args)
         elif isinstance(args[0], View):
-            self._core.copy(result, args[0])
+            self._core.copy(view, args[0])
 
     def fold_views(self, fold: Fold, sweep: Sweep, place: Place) -> tuple[View, View]:
         """A fold's result, and its terms."""
-        result, (terms,) = self._views(fold, sweep, place.window)
-        assert isinstance(terms, View)
-        return result, terms
+        view, args = self._views(fold, sweep, place.window)
+        assert isinstance(args[0], View)
+        return view, args[0]
 
-    def row_pitches(self, dtype: str) -> list[int]:
-        """Those of a per-row value."""
-        return self._pitches(self._shapes[ROWS], self._tile, itemsize(dtype), LINES)
-
-    def _along_rows(self, shape: Sequence[int]) -> list[int]:
-        return [size if group == FOLDED else 1 for size, group in zip(shape, self.folded)]
-
-    def _access(self, name: str, place: Place) -> tuple[str, int, Sequence[int]]:
-        strides = self._strides[name]
-        offset = self._offsets[name] + offset_of(place.start, strides)
-        return name.partition("#")[0], offset, strides
-
-    def _store(self, name: str, place: Place) -> None:
-        """Of the tiles that hold the same elements of an output, the first stores them."""
-        if not any(at for at, size in zip(place.start, self._shapes[name]) if size == 1):
-            tensor, offset, strides = self._access(name, place)
-            self._dma.store(tensor, offset, self._data(name, place.window), strides)
-
-    def _data(self, name: str, window: Window) -> View:
+    def _data(self, tensor: Tensor, window: Window) -> View:
         """What a tile holds of a tensor, in the tensor's buffer."""
-        if (name, window) not in self._moved:
-            shape = self._shapes[name]
-            sizes = [n if own != 1 else 1 for n, own in zip(self._part(name, window), shape)]
-            dtype = self._facts.tensors[name]
-            self._moved[name, window] = self._view(name, dtype, shape, sizes, window)
-        return self._moved[name, window]
-
-    def _part(self, name: str, window: Window) -> tuple[int, ...]:
-        if not self._facts.has_views:
-            return window.sizes
-        return window.parts[list(self._facts.tensors).index(name)]
+        if (tensor.name, window) not in self._moved:
+            part = window.part[tensor.at] if self._facts.has_views else window.sizes
+            view = self._in_buffer(tensor, layout.along(part, tensor.shape), window)
+            self._moved[tensor.name, window] = view
+        return self._moved[tensor.name, window]
 
     def _views(
         self, step: Map | Fold, sweep: Sweep, window: Window
     ) -> tuple[View, list[View | complex]]:
         if (step, window) not in self._bound:
-            result = self._value(step.result, sweep, window)
-            args: list[View | complex]
-            if isinstance(step, Fold):
-                args = [self._value(step.operand, sweep, window, is_folded=True)]
-            else:
-                args = [
-                    _within(self._value(arg, sweep, window), result)
-                    if isinstance(arg, Value)
-                    else arg
-                    for arg in step.args
-                ]
-            self._bound[step, window] = result, args
+            room = self._sizes(step.result, sweep, window)
+            args: list[View | complex] = []
+            for arg in [step.operand] if isinstance(step, Fold) else step.args:
+                if not isinstance(arg, Value):
+                    args.append(arg)
+                    continue
+                sizes = self._sizes(arg, sweep, window, isinstance(step, Fold))
+                # An output is constant along the axes that it lacks, so one position will do.
+                is_cut = self._facts.has_views or sweep.homes[step.result] in self._tensors
+                if is_cut and isinstance(step, Map):
+                    sizes = layout.common(sizes, room)
+                args.append(self._view(arg, sweep, sizes, window))
+            self._bound[step, window] = self._view(step.result, sweep, room, window), args
         return self._bound[step, window]
 
-    def _value(self, value: Value, sweep: Sweep, window: Window, is_folded: bool = False) -> View:
+    def _sizes(
+        self, value: Value, sweep: Sweep, window: Window, is_folded: bool = False
+    ) -> Sequence[int]:
         """A fold's terms repeat along the axes that they lack, to the shape of the tile."""
         home = sweep.homes[value]
-        is_tensor = home in self._facts.tensors
-        shape = _broadcast([self._shapes[name] for name in ([home] if is_tensor else value.like)])
-        sizes = [n if is_folded or own != 1 else 1 for n, own in zip(window.sizes, shape)]
+        like, terms = ([home], [home]) if home in self._tensors else (value.like, value.terms)
+        found: Sequence[int] = window.sizes
+        if not is_folded and TILE not in like:
+            found = layout.along(found, self._shape_of(sorted(like)))
         # With views, a value ends along the row where the tensors that it is made of do.
-        terms = ([home] if is_tensor else value.terms) if self._facts.has_views else ()
-        for axis in self.axes if terms else ():
-            if is_folded:
-                sizes[axis] = self._part(terms[0], window)[axis]
-            for name in terms:
-                if self._shapes[name][axis] != 1:
-                    sizes[axis] = self._part(name, window)[axis]
-        return self._view(home, value.dtype, shape, sizes, window)
+        for number, name in enumerate(terms if self._facts.has_views else ()):
+            tensor = self._tensors[name]
+            spans = self._shape if is_folded and number == 0 else tensor.shape
+            found = layout.ending(found, window.part[tensor.at], spans, self._folded)
+        return found
 
-    def _view(
-        self, home: str, dtype: str, shape: Sequence[int], sizes: Sequence[int], window: Window
-    ) -> View:
-        """`sizes` elements of a value that varies along the axes of `shape`."""
-        memory, width, is_kept = self.buffers[home], itemsize(dtype), home in self._kept
-        order = LINES if is_kept else self._facts.buffers[home]
-        pitches = self._pitches(shape, self._shape if is_kept else self._tile, width, order)
-        offset = offset_of(window.within_kept, pitches) if is_kept else 0
-        return memory.carve([memory.size // width], dtype).strided(sizes, pitches, offset)
+    def _view(self, value: Value, sweep: Sweep, sizes: Sequence[int], window: Window) -> View:
+        home, width = sweep.homes[value], itemsize(value.dtype)
+        if home in self._tensors:
+            return self._in_buffer(self._tensors[home], sizes, window)
+        return self._flat(home, value.dtype).strided(sizes, self._pitches(value.like, width))
 
-    def _pitches(
-        self, shape: Sequence[int], extents: Sequence[int], width: int, order: int
-    ) -> list[int]:
-        axes = [axis for axis in reversed(range(len(shape))) if shape[axis] != 1]
-        order = LINES if 1 in shape[-2:] else order
-        if order == SWAPPED:
-            axes[:2] = axes[1::-1]
-        pitches, pitch = [0] * len(shape), 1
-        for axis in axes:
-            pitches[axis], pitch = pitch, pitch * extents[axis]
-            if order != PACKED or axis != axes[0]:
-                pitch = align_up(pitch * width, self._facts.block_bytes) // width
-        return pitches
+    def _in_buffer(self, tensor: Tensor, sizes: Sequence[int], window: Window) -> View:
+        skip = window.skip[tensor.at] if window.skip else 0
+        flat = self._flat(tensor.name, self._facts.tensors[tensor.name])
+        return flat.strided(sizes, tensor.pitches, skip)
 
+    def _flat(self, home: str, dtype: str) -> View:
+        return self.buffers[home].carve([self.buffers[home].size // itemsize(dtype)], dtype)
 
-def _broadcast(shapes: Sequence[Sequence[int]]) -> list[int]:
-    """Along each axis, the first size that is not 1."""
-    found = list(shapes[0])
-    for shape in shapes[1:]:
-        found = [size if size != 1 else other for size, other in zip(found, shape)]
-    return found
+    def _shape_of(self, names: Sequence[str]) -> list[int]:
+        """That of a value which varies along the axes that any of these does."""
+        if TILE in names:
+            return self._shape
+        shapes = [self._row_shape if x == ROWS else self._tensors[x].shape for x in names]
+        return reduce(layout.broadcast, shapes)
+
+    def _pitches(self, like: frozenset[str], width: int) -> list[int]:
+        if (like, width) not in self._lines:
+            names, lanes = sorted(like), ceil_div(self._facts.block_bytes, width)
+            lay = _PITCHES[LINES if names == [ROWS] else self._facts.temp_order]
+            self._lines[like, width] = Lines(
+                f"{' '.join(names)} b{8 * width}", lay(self._shape_of(names), self._tile, lanes)
+            )
+        return self._lines[like, width].pitches
 
 
-def _within(source: View, result: View) -> View:
-    """An output is constant along the axes that it lacks, so one position of them will do."""
-    sizes = zip(source.shape, result.shape)
-    return source[tuple([slice(min(own, wanted)) for own, wanted in sizes])]
+def _access(tensor: Tensor, place: Place) -> tuple[str, int, Sequence[int]]:
+    offset = tensor.offset + offset_of(place.start, tensor.strides)
+    return tensor.name.partition("#")[0], offset, tensor.strides

@@ -25,6 +25,24 @@ def dealt(core: Core, jobs: int, workers: int, first: int = 0) -> Iterable[int]:
     return core.loop(*share(jobs, workers, worker))
 
 
+def used_axes(entries: Sequence[int], rank: int) -> list[int]:
+    """The first `rank` entries of a record's array. The others must stand for axes of 1.
+
+    A generated kernel keeps those as outer axes, so that it serves every rank.
+    """
+    return list(entries[:rank])
+
+
+def stored_sizes(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """`shape`, with 1 where a stride of 0 repeats an element."""
+    return [size if stride else 1 for size, stride in zip(shape, strides)]
+
+
+def replaced(values: Sequence[int], place: int, value: int) -> list[int]:
+    """`values`, with another at `place`. A place outside them changes nothing."""
+    return [value if axis == place else values[axis] for axis in range(len(values))]
+
+
 class Grid:
     """`shape`, cut into tiles of `tile` that are numbered in row-major order.
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from tilecore.export.kernel.printer import Printer
+from tilecore.export.kernel.printer import Printer, text_of
+from tilecore.export.kernel.spelling import ROUTINES
 from tilecore.export.kernel.staging.entry import NotStaged, stage, values_of
 from tilecore.export.kernel.staging.values import Unstageable
 from tilecore.export.kernel.tiles import Calls
@@ -61,18 +62,25 @@ def kernel_text(
     """
     launch = Launch(_unused, hw, tensors, example.block_dim, uses_cube=strategy.uses_cube)
     layout = strategy.layout(facts, example.tiling_key)
-    kernel = stage(strategy, facts, example, launch, constants or {})
     library = library or Calls([hw])
+    kernel = stage(strategy, facts, example, launch, constants or {}, library.routines)
     try:
         printer = Printer(kernel, launch, layout, name, library.on(hw))
     except Unstageable as error:
         raise NotStaged(f"the kernel of {strategy.name} cannot be generated: {error}") from None
     text = printer.text(record_type)
+    library.routines |= printer.routines()
     return KernelText(text, kernel.guards, headers_of(library), printer.has_barrier, layout)
 
 
 def headers_of(library: Calls) -> dict[str, str]:
     own = {each: (files(__package__) / each).read_text(encoding="utf-8") for each in INCLUDES}
+    if library.routines:
+        space = f"namespace {NAMESPACE}::{ROUTINES}"
+        lines = "\n\n".join([f"{space} {{", *library.routines.values(), f"}}  // {space}"])
+        own["integers.h"] += (
+            f"\n// The strategies' own functions of axes.\n{text_of(lines.splitlines())}"
+        )
     return own | library.headers()
 
 

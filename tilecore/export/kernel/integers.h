@@ -64,6 +64,47 @@ __aicore__ inline Dims<Rank> DimsOf(const T* numbers)
     return dims;
 }
 
+// The first `rank` entries, moved to the end. The unused ones then stand for outer axes of the size 1.
+template <int Rank>
+__aicore__ inline Dims<Rank> UsedAxes(const Dims<Rank>& entries, int64_t rank)
+{
+    Dims<Rank> dims{};
+    for (int axis = 0; axis < Rank; ++axis) {
+        dims[axis] = entries[(axis + rank) % Rank];
+    }
+    return dims;
+}
+
+template <int Rank>
+__aicore__ inline Dims<Rank> Filled(int64_t value)
+{
+    Dims<Rank> dims{};
+    for (int axis = 0; axis < Rank; ++axis) {
+        dims[axis] = value;
+    }
+    return dims;
+}
+
+template <int Rank>
+__aicore__ inline Dims<Rank + 1> Prepend(int64_t first, const Dims<Rank>& others)
+{
+    Dims<Rank + 1> dims = {first};
+    for (int axis = 0; axis < Rank; ++axis) {
+        dims[axis + 1] = others[axis];
+    }
+    return dims;
+}
+
+template <int Rank>
+__aicore__ inline Dims<Rank + 1> Append(const Dims<Rank>& others, int64_t last)
+{
+    Dims<Rank + 1> dims = Filled<Rank + 1>(last);
+    for (int axis = 0; axis < Rank; ++axis) {
+        dims[axis] = others[axis];
+    }
+    return dims;
+}
+
 template <int Rank>
 __aicore__ inline int64_t Product(const Dims<Rank>& sizes)
 {

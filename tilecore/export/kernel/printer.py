@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tilecore.export import cpp
 from tilecore.export.kernel import ir, spelling, terms
@@ -13,6 +13,7 @@ from tilecore.export.kernel.pruning import escaping, inlined, sliced
 from tilecore.export.kernel.staging.values import Unstageable
 from tilecore.export.kernel.tiles import Calls
 from tilecore.kernel.launch import Launch
+from tilecore.values import expr
 from tilecore.values.record import Layout
 
 WIDTH = 120
@@ -37,8 +38,7 @@ class Printer:
         self.calls = calls
         self._parameters = Parameters(kernel.names)
         self._context = self._context_for(self._process)
-        helpers = *spelling.FUNCTIONS.values(), *(op.name for op in terms.ARRAY_FUNCTIONS)
-        self._names = cpp.Names([name, *_HELPERS, *helpers])
+        self._names = cpp.Names([name, *_HELPERS, *spelling.HELPERS])
         self._functions: dict[tuple[str, ...], tuple[str, list[str]]] = {}
 
     @property
@@ -69,7 +69,13 @@ class Printer:
             *indented([*(line for each in methods for line in (*each, "")), *state]),
             "};",
         ]
-        return "".join(each + "\n" for line in lines for each in _broken(line))
+        return text_of(lines)
+
+    def routines(self) -> dict[str, str]:
+        """The C++ of each routine that it calls, by name."""
+        every = ir.walk([*self._start, *self._process])
+        ops = (x.op for x in expr.walk(term for each in every for term in ir.own_terms(each)))
+        return {x: y for op in ops if isinstance(op, terms.Routine) for x, y in op.texts.items()}
 
     def _context_for(self, block: ir.Block) -> Context:
         parts = self._kernel, self._members, self._parameters, self.calls
@@ -104,6 +110,10 @@ class Printer:
             summary = _comment(doc.partition("\n\n")[0]) if is_first else []
             self._functions[key] = name, [*summary, *_function(name, parameters, body)]
         return self._functions[key][0]
+
+
+def text_of(lines: Iterable[str]) -> str:
+    return "".join(each + "\n" for line in lines for each in _broken(line))
 
 
 def _with_functions(block: ir.Block) -> ir.Block:

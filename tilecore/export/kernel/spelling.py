@@ -46,6 +46,8 @@ FUNCTIONS: dict[Op, str] = {
     terms.TO_INT: "static_cast<int64_t>",
     terms.TO_FLOAT: "static_cast<float>",
 }
+HELPERS = (*FUNCTIONS.values(), *(op.name for op in terms.ARRAY_FUNCTIONS), "Dims", "Filled")
+ROUTINES = "axes"  # their namespace
 _TYPES = {"int": "int64_t", "bool": "bool", "float": "float", "buffer": "Buffer*"}
 _FALLBACKS = {"bool": "condition", "dims": "sizes", "buffer": "buffer"}
 _FALLBACKS |= {terms.DENSE_STRIDES.name: "pitches", terms.OFFSET_OF.name: "offset"}
@@ -69,6 +71,8 @@ def snake(name: str) -> str:
 def wished(term: Expr, names: Mapping[Expr, ir.Name]) -> str:
     if term in names:
         return snake(names[term].text)
+    if isinstance(term.op, terms.Routine):
+        return snake(term.op.title)
     return _FALLBACKS.get(term.op.name) or _FALLBACKS.get(terms.kind_of(term), "n")
 
 
@@ -90,8 +94,11 @@ def worth_naming(roots: Iterable[Term], names: Mapping[Expr, ir.Name]) -> set[Ex
         else:
             least = 2 if name and name.is_assigned and name.rank < 3 else 6 if name else _LONG
         least = max(least, 3) if each.op is terms.DIMS else least
-        least = 1 if each.op is terms.PRODUCT and uses[each] > 1 else least
-        is_whole = terms.kind_of(each) in ("view", "dims") and each.op is not terms.DIMS
+        is_loop = each.op in terms.ARRAY_FUNCTIONS or isinstance(each.op, terms.Routine)
+        if is_loop and each.op is not terms.OFFSET_OF:
+            is_own = not terms.locals_of(each) or (name and name.is_assigned)
+            least = 1 if uses[each] > 1 or is_own else least
+        is_whole = terms.kind_of(each) == "view"
         if is_whole or size >= least or (name and name.remarks):
             found.add(each)
         else:
@@ -145,11 +152,12 @@ def _spelt(term: Expr, lookup: Lookup) -> tuple[str, int]:
     if op is terms.DIMS:
         return f"{{{', '.join(texts)}}}", _ATOM
     if op is terms.ITEM:
-        return f"{texts[0]}[{texts[1]}]", _ATOM
-    if op in terms.ARRAY_FUNCTIONS:
+        return f"{_operand(args[0], lookup, _ATOM)}[{texts[1]}]", _ATOM
+    if op in terms.ARRAY_FUNCTIONS or isinstance(op, terms.Routine):
+        name = f"{ROUTINES}::{op.title}" if isinstance(op, terms.Routine) else op.name
         rank = terms.rank_of(next(each for each in args if terms.kind_of(each) == "dims"))
         told = f"<{rank}>" * any(each.startswith("{") for each in texts)
-        return f"{op.name}{told}({', '.join(texts)})", _ATOM
+        return f"{name}{told}({', '.join(texts)})", _ATOM
     if op in FUNCTIONS:
         return f"{FUNCTIONS[op]}({', '.join(texts)})", _ATOM
     home, (offset, *sizes) = _operand(args[0], lookup, _ATOM), texts[1:]

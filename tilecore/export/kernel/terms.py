@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, cast
 
+import attrs
+
 from tilecore.values import expr
 from tilecore.values.expr import Expr, Op, Term, variable
 
@@ -49,8 +51,20 @@ PRODUCT, OFFSET_OF = map(_array_op, ("Product", "OffsetOf"))
 DENSE_STRIDES, UNRAVEL, CUT_TILE = map(_array_op, ("tiles::DenseStrides", "Unravel", "CutTile"))
 COUNTS, TAILS = map(_array_op, ("Counts", "Tails"))
 TILE_ORIGIN, TILE_SHAPE = map(_array_op, ("TileOrigin", "TileShape"))
-_ARRAYS = (DENSE_STRIDES, UNRAVEL, CUT_TILE, COUNTS, TAILS, TILE_ORIGIN, TILE_SHAPE)
+_ARRAYS: tuple[Op, ...] = (DENSE_STRIDES, UNRAVEL, CUT_TILE, COUNTS, TAILS, TILE_ORIGIN, TILE_SHAPE)
+PREPEND, APPEND = map(_array_op, ("Prepend", "Append"))
+_ARRAYS += (USED_AXES := _array_op("UsedAxes"), PREPEND, APPEND)
 ARRAY_FUNCTIONS = (PRODUCT, OFFSET_OF, *_ARRAYS)
+
+
+@attrs.frozen(eq=False)
+class Routine(Op):
+    """A kernel's own function of arrays. `texts` has its C++, after that of all that it calls."""
+
+    title: str = ""
+    kind: Kind = "int"
+    texts: Mapping[str, str] = {}
+
 
 COMPARISONS = (expr.EQUAL, expr.UNEQUAL, expr.LESS, expr.AT_MOST)
 _CONDITIONS = {*COMPARISONS, expr.NOT, expr.AND, expr.OR, WITHIN}
@@ -84,11 +98,32 @@ def real(value: float) -> Expr:
 
 
 def dims(sizes: Sequence[Term]) -> Expr:
-    if sizes and isinstance(first := sizes[0], Expr) and first.op is ITEM:
+    return _dims(tuple(sizes))
+
+
+@lru_cache(maxsize=2**12)
+def _dims(sizes: tuple[Term, ...]) -> Expr:
+    if (whole := _whole(sizes)) is not None:
+        return whole
+    if (whole := _whole(sizes[1:])) is not None:
+        return array(PREPEND, sizes[0], whole)
+    if (whole := _whole(sizes[:-1])) is not None:
+        return array(APPEND, whole, sizes[-1])
+    return array(DIMS, _DIMS_MARK, *sizes)
+
+
+def _whole(sizes: tuple[Term, ...]) -> Expr | None:
+    """The array that these are the items of."""
+    first = sizes[0] if sizes else None
+    if isinstance(first, Expr) and first.op is ITEM:
         whole = cast(Expr, first.args[0])
-        if items_of(whole) == tuple(sizes):
-            return whole
-    return cast(Expr, expr.apply(DIMS, _DIMS_MARK, *sizes))
+        return whole if items_of(whole) == sizes else None
+    choices = [each.args for each in sizes if isinstance(each, Expr) and each.op is expr.CHOICE]
+    if len(choices) < len(sizes) or len({test for test, _, _ in choices}) != 1:
+        return None
+    test, yes, no = zip(*choices)
+    a, b = _whole(yes), _whole(no)
+    return None if a is None or b is None else array(expr.CHOICE, test[0], a, b)
 
 
 def array(op: Op, *args: Term) -> Expr:
@@ -118,9 +153,11 @@ def rank_of(array: Term) -> int:
     assert isinstance(array, Expr)
     if array.op is DIMS:
         return len(array.args) - 1
-    return rank_of(next(each for each in array.args if kind_of(each) == "dims"))
+    inner = rank_of(next(each for each in array.args if kind_of(each) == "dims"))
+    return inner + (array.op in (PREPEND, APPEND))
 
 
+@lru_cache(maxsize=2**12)
 def items_of(array: Expr) -> tuple[Term, ...]:
     if array.op is DIMS:
         return array.args[1:]
@@ -133,7 +170,9 @@ def kind_of(term: Term) -> Kind:
     if not term.args:
         return cast(Kind, term.name.partition(":")[2] or "int")
     if term.op is expr.CHOICE:
-        return next((k for k in map(kind_of, term.args[1:]) if k in ("float", "buffer")), "int")
+        return next((k for k in map(kind_of, term.args[1:]) if k not in ("int", "bool")), "int")
+    if isinstance(term.op, Routine):
+        return term.op.kind
     if term.op.name.startswith("view "):
         return "view"
     if term.op is DIMS or term.op in _ARRAYS:
@@ -204,6 +243,10 @@ def chosen(test: Expr, a: Term, b: Term) -> Term:
             if part.op is expr.UNEQUAL and test.op is not expr.AND:
                 return a
     return expr.choice(test, a, b)
+
+
+def has_arrays(term: Term) -> bool:
+    return any(kind_of(each) == "dims" for each in expr.walk([term]))
 
 
 def for_host(term: Term, meanings: Mapping[Expr, Term]) -> Term:

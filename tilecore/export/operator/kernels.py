@@ -14,7 +14,9 @@ from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling, layout_for, origin_of, tensors_of
 from tilecore.export.kernel.generate import KernelText, NotStaged, kernel_text
 from tilecore.export.kernel.tiles import Calls
+from tilecore.export.operator.cases import chips_of
 from tilecore.export.operator.floats import Floats
+from tilecore.export.operator.signature import is_one_axis
 from tilecore.export.random_calls import at_same_ranks, reshaped
 from tilecore.export.samples import Call, outcome_of
 from tilecore.export.variants.search import Variants
@@ -25,7 +27,6 @@ from tilecore.kernel.strategy import Strategy
 from tilecore.values.arith import product
 from tilecore.values.errors import TilecoreError
 from tilecore.values.expr import Expr
-from tilecore.values.hardware import Hardware
 from tilecore.values.record import Layout
 from tilecore.values.watched import Guards, Watched
 
@@ -89,10 +90,12 @@ def _intricacy(call: Call) -> tuple[int, int, int]:
 
 class Kernels:
     def __init__(
-        self, engine: Engine, variants: Variants, floats: Floats, chips: Sequence[Hardware]
+        self, engine: Engine, variants: Variants, floats: Floats, calls: Sequence[Call]
     ) -> None:
         self._engine, self._variants, self._floats = engine, variants, floats
-        self.library = Calls(chips)
+        self.library = Calls(chips_of(calls))
+        axes = variants.free.axes
+        self._integers = [axes] if axes and is_one_axis(axes, calls) else []
         self.found: list[Kernel] = []
         self.choices: dict[Variant, list[Choice]] = {}
         self.refusals: dict[str, str] = {}  # by strategy: why some of its calls have no kernel
@@ -101,6 +104,9 @@ class Kernels:
         self._fits: dict[Variant, bool] = {}
         self._shared: dict[object, list[Choice]] = {}  # by all that their staging was given
         self._shown: set[tuple[str, object]] = set()  # to hand floats on as they are
+
+    def can_be_asked(self, call: Call) -> bool:
+        return all(type(call.attrs[name]) is int for name in self._integers)
 
     def find(self, call: Call, tiling: Tiling) -> Kernel | None:
         """The kernel that the host picks."""
@@ -129,7 +135,7 @@ class Kernels:
 
     def _try(self, call: Call, has_room: bool) -> None:
         try:
-            if not ((known := self._variants.find(call)) and known.turns):
+            if not (self.can_be_asked(call) and (x := self._variants.find(call)) and x.turns):
                 return
             tiling = call.tile(self._engine)
         except Exception:  # a guard or a planner refuses it, as it will in the host

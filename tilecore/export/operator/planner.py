@@ -9,7 +9,6 @@ from tilecore.export.api_header import strategy_text
 from tilecore.export.data_header import Records, struct_members
 from tilecore.export.kernel import terms
 from tilecore.export.kernel.generate import NotStaged
-from tilecore.export.operator.cases import chips_of
 from tilecore.export.operator.floats import Floats
 from tilecore.export.operator.kernels import TOP_RANK, Choice, Kernels, turn_of
 from tilecore.export.planner.terms import Block
@@ -72,7 +71,7 @@ class HostPlanner(Writer):
     ) -> None:
         super().__init__(engine, [Sample(*each) for each in calls.items()], True)
         self._floats, self._op_type = floats, op_type
-        self.kernels = Kernels(engine, self._variants, floats, chips_of(self._calls))
+        self.kernels = Kernels(engine, self._variants, floats, list(self._calls))
         self.records: OperatorRecords
 
     def find_kernels(self, cases: Iterable[Call], most: int) -> None:

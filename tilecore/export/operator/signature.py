@@ -111,14 +111,17 @@ def _literal(kind: str, value: Any, may_be_none: bool = False) -> str:
     raise ValueError(value)
 
 
+def is_one_axis(name: str, cases: Sequence[Call]) -> bool:
+    """Whether the OpDef has this attribute as an integer, so that no call can give a list."""
+    values = [cases[0].op.defaults.get(name), *(each.attrs[name] for each in cases)]
+    return all(type(each) is int for each in values)
+
+
 def attributes_of(request: Request, cases: Sequence[Call]) -> Iterator[Attribute]:
     for name, held in request.attrs.items():
         values = [each.attrs[name] for each in cases]
         default = None if None in values else cases[0].op.defaults.get(name, REQUIRED)
-        if name == request.free.axes and all(type(x) is int for x in (default, *values)):
-            kind = "Int"
-        else:
-            kind = _kind(held)
+        kind = "Int" if name == request.free.axes and is_one_axis(name, cases) else _kind(held)
         if kind not in (*_C_TYPES, "ListInt", "ListFloat", "ListListInt"):
             raise InputError(f"an OpDef cannot hold the attribute {name} = {brief(values[0])}")
         found = Attribute(name, kind, default, held)

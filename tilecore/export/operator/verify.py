@@ -82,7 +82,7 @@ def _random_calls(
     engine: Engine, operator: Generated, rng: random.Random, count: int
 ) -> Iterator[Call]:
     """Small calls that Python tiles, with other sizes, ranks, axes, flags and floats."""
-    free, floats = operator.tiler.request.free, operator.floats
+    free, floats, kernels = operator.tiler.request.free, operator.floats, operator.kernels
     chips = [hw for _, hw in operator.tiler.request.chips.values()]
     for _ in range(_TRIES * count):
         case = rng.choice(operator.cases)
@@ -91,7 +91,7 @@ def _random_calls(
         )
         values = {x: (case.attrs[x] or 0.25) * 2 ** rng.uniform(-2, 2) for x in floats.names}
         call = attrs.evolve(call, hw=rng.choice(chips), attrs=FrozenMap(call.attrs | values))
-        if sum(map(product, call.shapes)) > _RANDOM_ELEMENTS:
+        if sum(map(product, call.shapes)) > _RANDOM_ELEMENTS or not kernels.can_be_asked(call):
             continue
         try:
             call.pose(engine)

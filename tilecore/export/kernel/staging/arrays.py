@@ -4,14 +4,17 @@ They are staged like any other, which unrolls them. Where there are many axes, C
 call of integers.h for the result, and the guards keep what was staged.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+from typing import Any, cast
 
 from tilecore.export.kernel import terms
+from tilecore.export.kernel.routines import routine_of
+from tilecore.export.kernel.staging.frames import is_staged
 from tilecore.export.kernel.staging.sequences import Sequences
-from tilecore.export.kernel.staging.values import Runtime, is_integer, term_of
+from tilecore.export.kernel.staging.values import Runtime, is_float, is_integer, is_number, term_of
 from tilecore.kernel.cuts import cut_tile
-from tilecore.kernel.grid import Grid, Tile
+from tilecore.kernel.grid import Grid, Tile, used_axes
 from tilecore.values import arith, expr
 from tilecore.values.expr import Expr, Term
 
@@ -19,7 +22,9 @@ _MANY = 3  # axes
 
 
 class Arrays:
-    def __init__(self, staging: Sequences) -> None:
+    def __init__(self, staging: Sequences, routines: Mapping[str, str] | None) -> None:
+        self.has_routines = False
+        self._routines = None if routines is None else dict(routines)
         self.meanings: dict[Expr, Term] = {}  # what was staged for each term that is made here
         self._staging = staging
         self._grids: dict[int, tuple[Expr, Expr, Expr]] = {}  # counts, tile and tails
@@ -32,6 +37,28 @@ class Arrays:
             Grid.__init__: self._grid,
             Grid.tile: self._tile,
         }
+
+    def whole(self, function: FunctionType, args: Sequence[Any]) -> Any:
+        """The result of a call that stays one in C++, and is not staged at all. Otherwise None."""
+        lists = [each for each in args if isinstance(each, list | tuple)]
+        if self._routines is None or not lists or function in self.functions:
+            return None
+        if len({*map(len, lists)}) > 1 or all(_dims(each, _MANY + 1) is None for each in lists):
+            return None
+        given = [*map(_argument, args)]
+        if None in given or not is_staged(function):
+            return None
+        op: expr.Op = terms.USED_AXES
+        if function is not used_axes:
+            kinds = tuple("dims" if terms.kind_of(x) == "dims" else "int" for x in given)
+            found, taken = routine_of(function, kinds), self._routines
+            if found is None or any(taken.setdefault(x, y) != y for x, y in found.texts.items()):
+                return None
+            op = found
+        self.has_routines, result = True, terms.array(op, *given)
+        if terms.kind_of(result) != "dims":
+            return Runtime(result)
+        return self._staging.fresh([Runtime(cast(Expr, x)) for x in terms.items_of(result)])
 
     def _product(self, staged: Any, sizes: Any) -> Any:
         if (shape := _dims(sizes, _MANY + 1)) is None:
@@ -86,6 +113,11 @@ class Arrays:
         if term is not terms.bare(term_of(staged)):
             self.meanings.setdefault(term, term_of(staged))
         return Runtime(term)
+
+
+def _argument(value: Any) -> Any:
+    """The term for an integer, a condition or a list of integers."""
+    return term_of(value) if is_number(value) and not is_float(value) else _dims(value, 0)
 
 
 def _dims(numbers: Any, least: int = _MANY) -> Expr | None:

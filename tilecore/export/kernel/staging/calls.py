@@ -4,7 +4,7 @@ import ast
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, cast
 
@@ -53,14 +53,15 @@ _CHANGERS = {
 _KEYED = {"get", "pop", "setdefault", "add", "discard", "remove"}
 _VIEWS: dict[str, Any] = {"keys": lambda k, v: k, "values": lambda k, v: v, "items": lambda *x: x}
 _LEAST_ARRAY = 3  # numbers that are passed as one
+_FIELD = 2  # the depth that a field counts as, if its object has a `name`
 _PARAMETER, _ITEM = 2, 3  # how much worse such names are than an assignment's
 
 
 class Calls(Sequences, ABC):
-    def __init__(self, pins: dict[Expr, int]) -> None:
+    def __init__(self, pins: dict[Expr, int], routines: Mapping[str, str] | None) -> None:
         super().__init__(pins)
         self._library = Library(self, self.call).functions
-        self.arrays = Arrays(self)
+        self.arrays = Arrays(self, routines)
         self._depth = 0
 
     @abstractmethod
@@ -70,6 +71,9 @@ class Calls(Sequences, ABC):
     def run(self, body: list[ast.stmt], frame: Frame) -> None: ...
 
     def call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
+        is_own = isinstance(function, FunctionType) and function not in self._library
+        if is_own and not named and (whole := self.arrays.whole(function, args)) is not None:
+            return whole
         found = self._result(function, args, named)
         if isinstance(function, FunctionType) and function in self.arrays.functions:
             return self.arrays.functions[function](found, *args, **named)
@@ -129,6 +133,11 @@ class Calls(Sequences, ABC):
         if isinstance(owner, dict | set) and name in _KEYED and args:
             args = [self.key(owner, args[0]), *args[1:]]
         is_holder = function is functools.partial or (isinstance(function, type) and not owner)
+        if isinstance(owner, Core) and name == "fold" and len(args) > 3:
+            # Axes that are known only at run time follow from the shapes, if the result keeps them.
+            is_open = isinstance(args[3], tuple) and any(isinstance(x, Maybe) for x in args[3])
+            if is_open and len(args[1].shape) == len(args[2].shape):
+                args = [*args[:3], None, *args[4:]]
         if function in (set, frozenset) and args:
             args = [[self.key(None, each) for each in self.listed(*args)]]
         elif not is_holder or function.__module__ in ("builtins", "itertools", "collections"):
@@ -138,6 +147,9 @@ class Calls(Sequences, ABC):
         if isinstance(found, Iterator):
             # An iterator could not go back when a statement is staged again.
             return self.generator(functools.partial(self.each, tuple(found)))
+        if is_holder and field_names(found) and isinstance(getattr(found, "name", 0), str):
+            for field in field_names(found):
+                self._name(f"{found.name} {field}", getattr(found, field), _FIELD, 0)
         is_new = isinstance(function, type) or name in ("sorted", "copy", "evolve", "replace")
         is_new = is_new or (isinstance(found, list) and owner is None)
         if is_new and not isinstance(found, tuple | str | frozenset) and not is_number(found):
@@ -208,6 +220,9 @@ class Calls(Sequences, ABC):
 
     def named(self, name: str, value: Any, frame: Frame, demoted: int = 0) -> Any:
         """A value that Python gives this name. C++ may then use the name too."""
+        return self._name(name, value, frame.depth, demoted)
+
+    def _name(self, name: str, value: Any, depth: int, demoted: int) -> Any:
         term = None
         if isinstance(value, Runtime):
             value = value if demoted == _ITEM else Runtime(_whole(value.term))
@@ -216,11 +231,11 @@ class Calls(Sequences, ABC):
             term = value.term
         elif isinstance(value, list | tuple) and self._may_have_terms(value):
             for part, item in zip(_item_names(name, value), value):
-                self.named(part, item, frame, _ITEM)
+                self._name(part, item, depth, _ITEM)
             if all(map(is_integer, value)):
                 term = terms.dims([*map(term_of, value)])
         if term is not None and name.strip("_"):
-            mine = ir.Name(frame.depth + 3 * demoted, name.strip("_"), not demoted)
+            mine = ir.Name(depth + 3 * demoted, name.strip("_"), not demoted)
             if term.args or self.names.get(term, mine).rank > 100:
                 self.names[term] = min(self.names.get(term, mine), mine)
         return value

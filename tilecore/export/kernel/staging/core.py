@@ -145,9 +145,10 @@ class StagedCore(Core):
         self._step("map", "V", (op, *operands), *operands)
 
     def fold(self, op: Any, dst: Any, src: Any, axis: Any, weights: Any = None) -> None:
-        axes = [int(x) % len(src.shape) for x in (axis if isinstance(axis, tuple) else (axis,))]
+        given = axis if isinstance(axis, tuple) else (axis,)
+        axes = None if axis is None else tuple(int(x) % len(src.shape) for x in given)
         result, terms, factors = map(self._operand, (dst, src, weights))
-        self._step("fold", "V", (op, result, terms, tuple(axes), factors), result, terms, factors)
+        self._step("fold", "V", (op, result, terms, axes, factors), result, terms, factors)
 
     def mmad(self, acc: Any, a: Any, b: Any, init: bool) -> None:
         operands = tuple(map(self._operand, (acc, a, b)))

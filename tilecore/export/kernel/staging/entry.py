@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from tilecore.export.kernel import ir, terms
@@ -39,9 +40,18 @@ def _mapped(value: Any, name: str, leaf: Any, *indices: int) -> Any:
 
 
 def stage(
-    strategy: Strategy, facts: Any, example: Plan, launch: Launch, constants: Mapping[float, str]
+    strategy: Strategy,
+    facts: Any,
+    example: Plan,
+    launch: Launch,
+    constants: Mapping[float, str],
+    routines: Mapping[str, str] | None,
 ) -> ir.Kernel:
-    """The kernel for every record that is like the example wherever Python needs to know."""
+    """The kernel for every record that is like the example wherever Python needs to know.
+
+    `routines` are those of other kernels, whose names are taken. With None, it makes none.
+    """
+    unrolled = partial(stage, strategy, facts, example, launch, constants, None)
     layout = strategy.layout(facts, example.tiling_key)
     values, pins = values_of(example, layout), dict[Expr, int]()
     guards: list[Term] = []
@@ -53,7 +63,7 @@ def stage(
         return applied(terms.TO_FLOAT, Runtime(term)) if isinstance(value, float) else Runtime(term)
 
     while True:
-        stager = Stager(pins)
+        stager = Stager(pins, routines)
         record = stager.fresh(copy.copy(example.data))
         for each in layout.fields:
             given = getattr(example.data, each.name)
@@ -66,6 +76,8 @@ def stage(
         except Pin as pin:
             term = _cause(pin.term, pins)
             plain = terms.for_host(term, stager.arrays.meanings)
+            if routines is not None and terms.has_arrays(plain):
+                return unrolled()  # the host cannot work that guard out
             if term in pins or len(pins) == _MOST_GUARDS:
                 reason = f"it needs too many values of the TilingData, such as {brief(plain)}"
                 raise NotStaged(f"the kernel of {strategy.name}: {reason}") from None
@@ -75,6 +87,8 @@ def stage(
             else:
                 guards.append(expr.equal(plain, value))
         except Exception as error:
+            if stager.arrays.has_routines:
+                return unrolled()  # which may show that a number is constant
             raise _refusal(strategy, stager, error) from error
         else:
             doc = inspect.getdoc(strategy) or ""

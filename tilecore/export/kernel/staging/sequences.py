@@ -164,6 +164,10 @@ class Sequences(Flow):
         return found
 
     def _chosen(self, items: list[Any], position: Runtime) -> Any:
+        if all(isinstance(each, Runtime) for each in items):
+            array = terms.dims([each.term for each in items])
+            if array.op is not terms.DIMS:
+                return value_of(expr.apply(terms.ITEM, array, term_of(position % len(items))))
         found = items[-1]
         for at in reversed(range(len(items) - 1)):
             test = self.decided(self.is_at(position, at, len(items)))

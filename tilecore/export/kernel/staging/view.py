@@ -1,15 +1,16 @@
 """A view whose rank and dtype are known, and whose offset, shape and strides may not be."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from tilecore.export.kernel import terms
-from tilecore.export.kernel.staging.values import applied, same, term_of
+from tilecore.export.kernel.staging.values import Runtime, applied, same, term_of
 from tilecore.kernel.view import View
 from tilecore.values.arith import dense_strides, product, unravel
 from tilecore.values.expr import Expr
 
 _WHOLE = slice(None)
+_FEW = 3  # run-time numbers in a sum or a product that is spelt out
 
 
 class StagedView(View):
@@ -61,6 +62,8 @@ class StagedView(View):
 
     @property
     def size(self) -> int:
+        if sum(isinstance(each, Runtime) for each in self.sizes) > _FEW:
+            return cast(int, Runtime(terms.array(terms.PRODUCT, _dims(self.sizes))))
         return product(self.sizes)
 
     @property
@@ -77,20 +80,24 @@ class StagedView(View):
             raise IndexError(f"{self} has no axis {named - 1}")
         at = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
         parts[at : at + 1] = [_WHOLE] * (len(self.sizes) - named)
-        axes, offset, sizes, strides = iter(zip(self.sizes, self.strides)), 0, [], []
+        axes, starts, sizes, strides = iter(zip(self.sizes, self.strides)), [], [], []
         for part in parts:
             size, stride = (1, 0) if part is None else next(axes)
             part = _WHOLE if part is None else part
             if type(part) is not slice:
-                offset = offset + part * stride
+                starts.append((part, stride))
                 continue
             start = 0 if part.start is None else part.start
             step = 1 if part.step is None else part.step
             count = (size if part.stop is None else part.stop) - start
             sizes.append(count if same(step, 1) else applied(terms.CEIL_DIV, count, step))
             strides.append(stride * step)
-            offset = offset + start * stride
-        return self._walk(sizes, strides, offset)
+            starts.append((start, stride))
+        if sum(isinstance(start, Runtime) for start, _ in starts) > _FEW:
+            return self._walk(
+                sizes, strides, Runtime(terms.array(terms.OFFSET_OF, *map(_dims, zip(*starts))))
+            )
+        return self._walk(sizes, strides, sum(start * stride for start, stride in starts))
 
     def reshape(self, *shape: int) -> "StagedView":
         """The audit shows that it needs no copy, so each new stride is that of some element."""

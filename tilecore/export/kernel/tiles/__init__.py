@@ -62,6 +62,7 @@ class Calls:
         self._files = {"tile.h"}
         self._structs: dict[str, str] = {}
         self._selects = False
+        self.routines: dict[str, str] = {}  # the C++ of the kernels' own functions, by name
 
     def on(self, hw: Hardware) -> "Calls":
         """For one of several kernels that share these headers. It leaves Select its UB itself."""
@@ -153,13 +154,14 @@ class Calls:
         return self._call("map.h", f"Map<{self._operation(recipe)}>", self._scratch, dst, *given)
 
     def fold(
-        self, op: Any, dst: Arg, src: Arg, axes: Sequence[int], weights: Arg | None = None
+        self, op: Any, dst: Arg, src: Arg, axes: Sequence[int] | None, weights: Arg | None = None
     ) -> str:
-        """`axes` are not negative."""
+        """`axes` are not negative. None stands for those along which `dst` has the size 1."""
         given = [src] if weights is None else [src, weights]
         operands = tuple(map(_operand, given))
         recipe = self._on_each(recipes.fold_recipe, primitive_of(op), dst.dtype, operands)
-        parameters = [self._operation(recipe), f"0b{sum(1 << axis for axis in axes):b}"]
+        bits = "tiles::kToShape" if axes is None else f"0b{sum(1 << axis for axis in axes):b}"
+        parameters = [self._operation(recipe), bits]
         if weights is not None:
             terms = (Operand(recipe.dtype),) * 2
             product = self._on_each(recipes.map_recipe, MAPS[np.multiply], recipe.dtype, terms)

@@ -219,6 +219,8 @@ private:
     int64_t room_ = 0;
 };
 
+constexpr uint32_t kToShape = ~0U;  // in place of bits: the axes along which `dst` has the size 1
+
 // Folds `src` along the axes whose bits are set. `dst` drops them, or keeps them with the size 1.
 // `empty` is the result where there are no terms.
 template <typename Op, uint32_t Axes, typename Product = None, typename D, int Rank, typename Empty, typename S,
@@ -229,7 +231,7 @@ __aicore__ inline void Fold(const Scratch& scratch, const Tile<D, Rank>& dst, Em
     Nest kept, folded;
     kept.start = {{dst.offset, src.offset, OffsetOf(weights)}};
     for (int back = 1, backInDst = 1; back <= SourceRank; ++back) {
-        const bool isFolded = (Axes >> (SourceRank - back)) & 1;
+        const bool isFolded = Axes == kToShape ? dst.shape[Rank - back] == 1 : (Axes >> (SourceRank - back)) & 1;
         const Axis axis = {src.shape[SourceRank - back],
                            {isFolded ? 0 : StrideOf(dst, backInDst), StrideOf(src, back), StrideOf(weights, back)}};
         isFolded ? folded.Insert(axis, 1) : kept.Insert(axis);
