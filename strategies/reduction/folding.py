@@ -78,21 +78,17 @@ class Tree:
         lanes, chunk, depth = operands.lanes.size, operands.slots.tile, tree_levels(count)
         pitch = align_up(lanes, core.block_bytes // itemsize(fold.dtype))
         levels = self._cache.carve((depth, pitch), fold.dtype)[:, :lanes]
-        if count == 1:
-            core.fold(combine, levels[0], operands.build(fold, job, chunk(first)), operands.axis)
-            return [levels[0]]
         span = 1 << (depth - 1)
-        for start, stop, paired in ((0, count - span, True), (count - span, span, False)):
-            for k in core.loop(start, stop):
-                tile = operands.build(fold, job, chunk(first + k))
-                if paired:
-                    partner = operands.build(fold, job, chunk(first + span + k), True)
-                    core.map(combine, tile, tile, partner)
-                height = int((k ^ (k + 1)).bit_length()) - 1  # the trailing ones of k
-                level = levels[height]
-                core.fold(combine, level, tile, operands.axis)
-                for lower in range(height):
-                    core.map(combine, level, level, levels[lower])
+        for k in core.loop(0, span):
+            tile = operands.build(fold, job, chunk(first + k))
+            if span + k < count:
+                partner = operands.build(fold, job, chunk(first + span + k), True)
+                core.map(combine, tile, tile, partner)
+            height = int((k ^ (k + 1)).bit_length()) - 1  # the trailing ones of k
+            level = levels[height]
+            core.fold(combine, level, tile, operands.axis)
+            for lower in range(height):
+                core.map(combine, level, level, levels[lower])
         return [levels[depth - 1]]
 
     def fold_rows(self, fold: Fold, rows: Sequence[View]) -> list[View]:

@@ -157,6 +157,8 @@ def test_arithmetic_on_a_float_attribute_is_left_to_the_host():
 def test_numpy_on_a_float_attribute_is_left_to_the_host():
     floats = floats_of(lambda x, *, a=2.0: x / np.sqrt(a) + abs(a) * np.log2(a))
     assert floats.values({"a": 16.0}) == [4.0, 64.0]
+    widened = floats_of(lambda x, *, a=2.0, b=0.5: x / np.sqrt(a) > b, "float16")
+    assert widened.values({"a": 16.0, "b": 0.1}) == [4.0, np.float32(0.1)]
 
 
 @pytest.mark.parametrize("usual", [2.5, 1e-12, -1e9, -math.inf])

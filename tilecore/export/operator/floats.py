@@ -92,18 +92,27 @@ class _Probe(float):
         return np.absolute(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
-        plain = [float(each) if isinstance(each, _Probe) else each for each in given]
-        result = getattr(ufunc, method)(*plain, **options)
+        result = getattr(ufunc, method)(*map(_plain, given), **options)
         if ufunc not in _UFUNCS or not all(isinstance(each, int | float) for each in given):
             return result
-        return _probe(float(result), _joined(_UFUNCS[ufunc], ufunc, *given), self.log)
+        return _probe(result, _joined(_UFUNCS[ufunc], ufunc, *given), self.log)
 
     def __bool__(self) -> bool:
         return bool(_compared("ne", self, 0.0))
 
 
+class _NumpyProbe(_Probe, np.float64):
+    """What numpy made of a probe. Unlike a float, it widens a 16-bit tensor."""
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, _Probe):
+        return value
+    return np.float64(float(value)) if isinstance(value, np.float64) else float(value)
+
+
 def _probe(value: float, formula: Formula, log: _Log) -> _Probe:
-    probe = _Probe(value)
+    probe = _NumpyProbe(value) if isinstance(value, np.float64) else _Probe(value)
     probe.formula, probe.log = formula, log
     for each in (value, float32(value)):
         log.numbers.setdefault(each, formula)
@@ -131,7 +140,7 @@ def _arithmetic(name: str, left: Any, right: Any) -> Any:
     function = getattr(operator, name)
     log = next(side.log for side in (left, right) if isinstance(side, _Probe))
     formula = _joined(_ARITHMETIC[name], function, left, right)
-    return _probe(function(float(left), float(right)), formula, log)
+    return _probe(function(_plain(left), _plain(right)), formula, log)
 
 
 def _compared(name: str, probe: _Probe, other: Any) -> Any:
@@ -165,8 +174,7 @@ class Floats:
     def __init__(self, cases: Sequence[Call] = (), usual: Numbers = FrozenMap()) -> None:
         self.names = tuple(usual)
         self.stand_ins, self.others = (
-            {x: _stand_in(usual[x], 2 * at + nth) for at, x in enumerate(usual)}
-            for nth in (1, 2)
+            {x: _stand_in(usual[x], 2 * at + nth) for at, x in enumerate(usual)} for nth in (1, 2)
         )
         self._log, self._other_log = _Log(), _Log()
         self.fields: dict[Formula, str] = {}
