@@ -55,7 +55,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
             does = step.kind, step.op, step.call, step.numbers, step.axes
             alike[does, step.pipe, step.phase, touched].append(step)
         if step.transfer:
-            bits = int(np.bitwise_or.reduce(batch.offsets[place], axis=None))
+            cycle, slope = batch.cycle_at(place)
+            bits = int(np.bitwise_or.reduce([slope, *map(np.bitwise_or.reduce, cycle)]))
             grains[step.transfer.tensor] = math.gcd(grains[step.transfer.tensor], bits & -bits)
     distinct = [steps[0] for steps in alike.values()]
     spans = _spans({region for step in distinct for region in step.reads + step.writes})

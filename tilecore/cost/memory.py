@@ -4,21 +4,19 @@ L2 starts cold. It keeps what was touched within some span of time, the longest 
 fits (Denning's working set), so a tile that is read again later than that comes from HBM again.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 import attrs
 import numpy as np
 
 from tilecore.cost.orders import Orders
+from tilecore.cost.reuse import reuse_gaps
 from tilecore.cost.work import Move
-from tilecore.device.log import Batch, Log, Loop, Step
+from tilecore.device.log import Log, Step
 from tilecore.values.dtypes import Array, itemsize
 from tilecore.values.hardware import Hardware
-
-_MOST_ACCESSES = 200_000  # beyond this, reuse is measured on a sample of the offsets
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @attrs.frozen
@@ -51,7 +49,7 @@ class Memory:
         self._indexed: set[str] = set()
         for step, batch, _ in log.steps():
             if step.transfer and (move := self._move(step)):
-                name, count = step.transfer.tensor, len(batch.cores)
+                name, count = step.transfer.tensor, batch.passes
                 self._moves[step.phase, move] += count
                 (self.read if move.reads else self.written)[name] += count * move.bytes
                 if step.transfer.indexed:
@@ -114,71 +112,9 @@ class Memory:
             for name, distinct in self._distinct.items()
             if self.read[name] + self.written[name] > distinct and name not in self._indexed
         }
-        if not reused:
-            return {}
-        found = defaultdict(list)
-        total = sum(count for (_, move), count in self._moves.items() if move.tensor in reused)
-        thinning = max(1, total // _MOST_ACCESSES)
-        for step, offsets, times in _Progress(self._log).accesses():
-            if step.transfer and step.transfer.tensor in reused and (move := self._move(step)):
-                if thinning > 1:
-                    kept = offsets.astype(np.uint64) * _SCATTER <= np.uint64(2**64 // thinning)
-                    offsets, times = offsets[kept], times[kept]
-                sizes = np.full(len(times), float(move.bytes * thinning))
-                found[step.transfer.tensor].append((offsets, times, sizes))
-        gaps = {}
-        for name, parts in found.items():
-            offsets, times, sizes = (np.concatenate(column) for column in zip(*parts))
-            order = np.lexsort((times, offsets))
-            repeats = np.diff(offsets[order]) == 0
-            if repeats.any():
-                gaps[name] = np.diff(times[order])[repeats], sizes[order][1:][repeats]
-        return gaps
-
-
-class _Progress:
-    """When each transfer happens, from 0 to 1, if every block moves its bytes at a steady pace."""
-
-    def __init__(self, log: Log) -> None:
-        self._log = log
-        self._loop_bytes: dict[Loop, float] = {}
-
-    def accesses(self) -> Iterator[tuple[Step, Array, Array]]:
-        launch = self._log.launch
-        waves = -(-launch.block_dim // launch.cores)
-        for batch in self._log.blocks.batches:
-            begins = batch.values // launch.cores / waves
-            yield from self._within(batch, begins, np.full(len(begins), 1 / waves))
-
-    def _within(self, batch: Batch, at: Array, spans: Array) -> Iterator[tuple[Step, Array, Array]]:
-        weights = [self._bytes(item, len(batch.cores)) for item in batch.items]
-        whole = sum(weights)
-        for place, (item, weight) in enumerate(zip(batch.items, weights)):
-            if not weight:
-                continue
-            lengths = spans * (weight / whole)
-            if isinstance(item, Step):
-                yield item, batch.offsets_at(place), at
-            else:
-                yield from self._loop(item, at, lengths)
-            at = at + lengths
-
-    def _loop(self, loop: Loop, at: Array, spans: Array) -> Iterator[tuple[Step, Array, Array]]:
-        counts = sum(np.bincount(each.parents, minlength=len(at)) for each in loop.batches)
-        firsts = np.full(len(at), np.iinfo(np.int64).max)
-        for each in loop.batches:
-            np.minimum.at(firsts, each.parents, each.values)
-        for each in loop.batches:
-            lengths = (spans / counts)[each.parents]
-            begins = at[each.parents] + (each.values - firsts[each.parents]) * lengths
-            yield from self._within(each, begins, lengths)
-
-    def _bytes(self, item: Step | Loop, passes: int) -> float:
-        """What an item moves in all the passes of its batch."""
-        if isinstance(item, Step):
-            return passes * item.transfer.rows * item.transfer.row_bytes if item.transfer else 0
-        if item not in self._loop_bytes:
-            self._loop_bytes[item] = sum(
-                self._bytes(inner, len(each.cores)) for each in item.batches for inner in each.items
-            )
-        return self._loop_bytes[item]
+        moves = {
+            id(step): move
+            for step, _, _ in (self._log.steps() if reused else ())
+            if (move := self._move(step)) and move.tensor in reused
+        }
+        return reuse_gaps(self._log, moves) if moves else {}

@@ -79,8 +79,10 @@ class Model:
         if key not in self._remembered:
             if len(self._remembered) >= _REMEMBERED:
                 self._remembered.clear()
-            pipeline = Pipeline(self._programs, prices, self.orders.clock_count)
             nodes, places = self._roots[phase]
+            used = frozenset().union(*(self._programs.clocks[node] for node in nodes))
+            lanes = [lane for lane in self.orders.lanes.values() if lane in used]
+            pipeline = Pipeline(self._programs, prices, self.orders.clock_count, lanes)
             blocks = np.array([pipeline.duration(node) for node in nodes.tolist()])[places]
             cores = np.arange(len(blocks)) % self.log.launch.cores
             self._remembered[key] = np.bincount(cores, blocks)
@@ -110,7 +112,7 @@ class Model:
         passes: dict[Batch, int] = {}
         for step, batch, _ in self.log.steps():
             if batch not in passes:
-                passes[batch] = int(np.bincount(batch.cores)[core :: self.log.launch.cores].sum())
+                passes[batch] = int(batch.passes_by_block()[core :: self.log.launch.cores].sum())
             if step.kind != "barrier":
                 found[step.phase, self.orders[step]] += passes[batch]
         return found

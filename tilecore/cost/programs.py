@@ -13,6 +13,8 @@ from tilecore.device.log import Batch, Log, Loop, Step
 from tilecore.values.dtypes import Array
 
 NOTHING = 0
+_MANY_PASSES = 256
+_Stretches = tuple[Array, Array, Array]
 
 
 class Programs:
@@ -43,7 +45,8 @@ class Programs:
         node = self._known.setdefault((first, second), len(self.clocks))
         if node == len(self.clocks):
             self.pairs[node] = first, second
-            self.clocks.append(self.clocks[first] | self.clocks[second])
+            ones, others = self.clocks[first], self.clocks[second]
+            self.clocks.append(ones if ones is others or ones >= others else ones | others)
         return node
 
     def _repeat(self, node: int, count: int) -> int:
@@ -69,6 +72,23 @@ class Programs:
     def _loop(self, loop: Loop) -> Array:
         """The node of a whole loop, in each pass that encloses it."""
         stretches = [self._stretches(batch) for batch in loop.batches]
+        if (nodes := self._in_turn(stretches)) is None:
+            nodes = self._merged(stretches)
+        return nodes[:1] if (nodes == nodes[0]).all() else nodes
+
+    def _in_turn(self, stretches: Sequence[_Stretches]) -> Array | None:
+        """The common case, which needs no sorting: each pass takes the classes in their order."""
+        size = max(int(parents[-1]) for parents, _, _ in stretches) + 1
+        if size < _MANY_PASSES:
+            return None
+        whole, latest = np.full(size, NOTHING), np.full(size, np.iinfo(np.int64).min)
+        for parents, values, nodes in stretches:
+            if (parents[1:] == parents[:-1]).any() or (values < latest[parents]).any():
+                return None
+            whole[parents], latest[parents] = _each(self._then, whole[parents], nodes), values
+        return whole
+
+    def _merged(self, stretches: Sequence[_Stretches]) -> Array:
         parents, values, nodes = (np.concatenate(column) for column in zip(*stretches))
         order = np.lexsort((values, parents))
         parents, nodes = parents[order], nodes[order]
@@ -79,20 +99,22 @@ class Programs:
             right = np.where(followed[left], nodes.take(left + 1, mode="clip"), NOTHING)
             parents = parents[left]
             nodes = np.broadcast_to(_each(self._then, nodes[left], right), len(left))
-        return nodes[:1] if (nodes == nodes[0]).all() else nodes
+        return nodes
 
-    def _stretches(self, batch: Batch) -> tuple[Array, Array, Array]:
+    def _stretches(self, batch: Batch) -> _Stretches:
         """The parent, first loop value and node of each stretch of equal passes."""
         parents, values = batch.parents, batch.values
         nodes = self._passes(batch.items)
         begins = np.ones(len(values) + 1, np.bool_)
-        begins[1:-1] = (parents[1:] != parents[:-1]) | (values[1:] != values[:-1] + 1)
+        ends = values + batch.spans()
+        begins[1:-1] = (parents[1:] != parents[:-1]) | (values[1:] != ends[:-1])
         if len(nodes) > 1:
             begins[1:-1] |= nodes[1:] != nodes[:-1]
         edges = np.flatnonzero(begins)
         first = edges[:-1]
-        repeated = _each(self._repeat, nodes.take(first, mode="clip"), edges[1:] - first)
-        return parents[first], values[first], np.resize(repeated, len(first))
+        counts = ends[edges[1:] - 1] - values[first]
+        repeated = _each(self._repeat, nodes.take(first, mode="clip"), counts)
+        return parents[first], values[first], np.broadcast_to(repeated, len(first))
 
 
 def _between_barriers(items: Sequence[Step | Loop]) -> list[list[Step | Loop]]:
@@ -111,8 +133,9 @@ def _each(function: Callable[[int, int], int], left: Array, right: Array) -> Arr
         return np.array([function(int(left[0]), int(right[0]))])
     base = int(right.max()) + 1
     keys = left * base + right
-    if (keys == keys[0]).all():
+    changes = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+    if not len(changes):
         return np.array([function(*divmod(int(keys[0]), base))])
-    distinct, places = np.unique(keys, return_inverse=True)
-    found: Array = np.array([function(*divmod(key, base)) for key in distinct.tolist()])[places]
-    return found
+    distinct, places = np.unique(keys[np.append(0, changes)], return_inverse=True)
+    found = np.array([function(*divmod(key, base)) for key in distinct.tolist()])[places]
+    return np.repeat(found, np.diff(changes, prepend=0, append=len(keys)))

@@ -16,6 +16,7 @@ from tilecore.device.boxes import (
     first_outside,
     rows_of,
 )
+from tilecore.device.deciding import deciding
 from tilecore.device.dry import record
 from tilecore.device.flags import sync_findings
 from tilecore.device.instructions import instruction_findings
@@ -67,9 +68,8 @@ def audit(log: Log, strict: bool = False) -> Report:
     for step, batch, place in log.steps():
         if (transfer := step.transfer) and all(size for size, _ in transfer.box):
             phase = phases[transfer.tensor][step.phase]
-            access = Access(
-                canonical(transfer.box), batch.offsets_at(place), batch.cores, step.source
-            )
+            offsets, cores = deciding(batch, place, log.tensors[transfer.tensor])
+            access = Access(canonical(transfer.box), offsets, cores, step.source)
             mode = "replace" if transfer.indexed and transfer.mode == "write" else transfer.mode
             if mode != "write" and not phase.write:
                 phase.early.append(access)
@@ -113,13 +113,14 @@ def writer_of(log: Log, tensor: str, element: int, mode: str = "write") -> Store
     """A store that holds this element."""
     for step, batch, place in log.steps():
         if step.transfer and (step.transfer.tensor, step.transfer.mode) == (tensor, mode):
-            offsets = batch.offsets_at(place)
+            (offsets, cores), (entries, numbers) = batch.transfers(place), batch.each_pass()
             passes = Access(
                 canonical(step.transfer.box), offsets, np.arange(len(offsets)), step.source
             )
             for at in passes.touching(element)[:1]:
-                tile = None if batch in log.blocks.batches else int(batch.values[at])
-                return Store(int(batch.cores[at]), step.source, int(offsets[at]), tile)
+                value = int(batch.values[entries[at]] + numbers[at] * batch.is_stretched)
+                tile = None if batch in log.blocks.batches else value
+                return Store(int(cores[at]), step.source, int(offsets[at]), tile)
     return None
 
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from tilecore.graph.primitive import Primitive
 from tilecore.kernel.launch import Launch, Source, Tensor
+from tilecore.values import limits
 from tilecore.values.dtypes import Array
+from tilecore.values.errors import LimitError
 from tilecore.values.report import Fault
 
 Pipe = Literal["S", "MTE2", "MTE1", "M", "FIX", "V", "MTE3"]
@@ -104,12 +106,32 @@ class Loop:
     source: Source | None = None  # None for the loop over blocks
 
 
+@attrs.frozen(eq=False)
+class Onward:
+    """How an offset goes on within a stretch: by `slope` in each pass, or round a cycle."""
+
+    slope: int = 0
+    cycle: tuple[Array, ...] = ()  # the offsets between the first one and its return
+
+
+_STAYS, _ALL = Onward(), slice(None)
+
+
+def numbered(counts: Array) -> tuple[Array, Array]:
+    """Each position `i` with each number below `counts[i]`, as two columns."""
+    entries = np.repeat(np.arange(len(counts)), counts)
+    return entries, np.arange(len(entries)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
 @attrs.define(eq=False)
 class Batch:
     """Passes that take the same steps. At the top, a pass is a whole block.
 
     The arrays have an entry for each pass: its loop value, which pass of the enclosing batch it
     belongs to, and its block. `offsets` holds the offset of the transfer at each place of `items`.
+
+    In and inside a long loop an entry is the first of `repeats` passes, one for each pass of a
+    stretch of that loop. Their offsets stay the same, but for those in `onward`.
     """
 
     values: Array
@@ -117,10 +139,60 @@ class Batch:
     cores: Array
     items: list[Step | Loop] = attrs.Factory(list)
     offsets: dict[int, Array | int] = attrs.Factory(dict)
+    repeats: Array | None = None
+    onward: dict[int, Onward] = attrs.Factory(dict)
+    is_stretched: bool = False  # the long loop is its own, so its value rises within an entry
+
+    @property
+    def passes(self) -> int:
+        return len(self.cores) if self.repeats is None else int(self.repeats.sum())
+
+    def passes_by_block(self) -> Array:
+        return np.bincount(self.cores, self.repeats).astype(np.int64)
+
+    def spans(self, entries: Array | slice = _ALL) -> Array | int:
+        """How many values of its own loop each entry covers."""
+        return self.repeats[entries] if self.is_stretched and self.repeats is not None else 1
 
     def offsets_at(self, place: int) -> Array:
+        """The offset of each entry's first pass."""
         offsets = self.offsets[place]
         return np.full(len(self.cores), offsets) if isinstance(offsets, int) else offsets
+
+    def cycle_at(self, place: int) -> tuple[tuple[Array, ...], int]:
+        """Pass `n` of each entry has the offset `cycle[n % len(cycle)] + slope * n`."""
+        onward = self.onward.get(place, _STAYS)
+        return (self.offsets_at(place), *onward.cycle), onward.slope
+
+    def each_pass(self) -> tuple[Array, Array]:
+        """For every pass: its entry, and its number within that."""
+        if self.repeats is None:
+            return np.arange(len(self.cores)), np.zeros(len(self.cores), np.int64)
+        if self.passes > limits.LOOP_PASSES:
+            raise LimitError(
+                f"a loop of the kernel makes {self.passes} passes; "
+                f"the limit without data is {limits.LOOP_PASSES}"
+            )
+        return numbered(self.repeats)
+
+    def transfers(self, place: int) -> tuple[Array, Array]:
+        """The offset and the block of every pass."""
+        if self.repeats is None:
+            return self.offsets_at(place), self.cores
+        (entries, numbers), (cycle, slope) = self.each_pass(), self.cycle_at(place)
+        offsets = np.stack(cycle)[numbers % len(cycle), entries] + slope * numbers
+        return offsets, self.cores[entries]
+
+    def stretch(self, repeats: Array, is_own: bool = True) -> None:
+        """Make each entry the first of so many passes, with all that it encloses."""
+        if repeats.max() > 1:
+            self.repeats, self.is_stretched = repeats, is_own
+        elif self.repeats is None:  # else a loop within is the long one
+            self.onward.clear()
+        for loop in self.items:
+            if isinstance(loop, Loop):
+                for inner in loop.batches:
+                    inner.stretch(repeats[inner.parents], False)
 
     def keep(self, chosen: Array) -> None:
         """Drop the passes where `chosen` is false, with all that they enclose."""
@@ -131,6 +203,10 @@ class Batch:
         for place, offsets in self.offsets.items():
             if not isinstance(offsets, int):
                 self.offsets[place] = offsets[chosen]
+        for place, onward in self.onward.items():
+            self.onward[place] = Onward(onward.slope, tuple(x[chosen] for x in onward.cycle))
+        if self.repeats is not None:
+            self.repeats = self.repeats[chosen]
         for loop in self.items:
             if isinstance(loop, Loop):
                 renumbered = np.cumsum(chosen) - 1
@@ -174,7 +250,7 @@ class Log:
         """One block's steps, pass by pass, in the order in which it takes them."""
         for batch in self.blocks.batches:
             for member in np.flatnonzero(batch.values == core).tolist():
-                yield from _events(batch, member, ())
+                yield from _events(batch, member, (), 0)
 
 
 def _steps(loop: Loop) -> Iterator[tuple[Step, Batch, int]]:
@@ -186,17 +262,26 @@ def _steps(loop: Loop) -> Iterator[tuple[Step, Batch, int]]:
                 yield item, batch, place
 
 
-def _events(batch: Batch, member: int, passes: tuple[int, ...]) -> Iterator[Event]:
+def _events(batch: Batch, member: int, passes: tuple[int, ...], number: int) -> Iterator[Event]:
+    """`number` is that of the pass within its stretch."""
     for place, item in enumerate(batch.items):
         if isinstance(item, Step):
             offsets = batch.offsets.get(place)
             offset = int(offsets[member]) if isinstance(offsets, np.ndarray) else offsets
+            if number and place in batch.onward:
+                cycle, slope = batch.cycle_at(place)
+                offset = int(cycle[number % len(cycle)][member]) + slope * number
             yield Event(item, passes, offset)
             continue
         found = []
-        for number, inner in enumerate(item.batches):
+        for index, inner in enumerate(item.batches):
             first, last = np.searchsorted(inner.parents, (member, member + 1)).tolist()
             values = inner.values[first:last].tolist()
-            found += [(value, number, at) for at, value in enumerate(values, first)]
-        for value, number, at in sorted(found):
-            yield from _events(item.batches[number], at, (*passes, value))
+            found += [(value, index, at) for at, value in enumerate(values, first)]
+        for value, index, at in sorted(found):
+            inner = item.batches[index]
+            if inner.is_stretched and inner.repeats is not None:
+                for later in range(inner.repeats[at]):
+                    yield from _events(inner, at, (*passes, value + later), later)
+            else:
+                yield from _events(inner, at, (*passes, value), number)

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.device.log import Log, Loop, Step
-from tilecore.device.passes import Looper, Passes
+from tilecore.device.log import Log, Loop, Onward, Step
+from tilecore.device.looper import Looper
+from tilecore.device.passes import Passes
+from tilecore.device.stretches import Progression
 from tilecore.kernel.core import Barrier
 from tilecore.kernel.launch import Launch, Source, Tensor, fault_at, fault_from, kernel_line
 from tilecore.kernel.view import Allocation
@@ -43,6 +45,11 @@ class Recorder:
         if self._steps > (most := limits.LOGGED_STEPS // self.launch.limit_divisor):
             raise LimitError(f"the kernel takes more than {most} distinct steps, the limit")
         frame = self.looper.frames[-1]
+        if isinstance(offset, Progression):
+            if offset.stretches.longest > 1:
+                cycle = tuple(each.within(frame) for each in offset.cycle[1:])
+                frame.batch.onward[len(frame.batch.items)] = Onward(offset.slope, cycle)
+            offset = offset.cycle[0]
         if offset is not None:
             at = (
                 offset.within(frame)

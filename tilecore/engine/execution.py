@@ -123,7 +123,7 @@ def check_size(tiling: Tiling) -> None:
 
 
 def check_steps(log: Log) -> None:
-    steps = sum(len(batch.cores) for _, batch, _ in log.steps())
+    steps = sum(batch.passes for _, batch, _ in log.steps())
     if steps > limits.DATA_STEPS:
         raise too_large(f"the kernel takes {steps} steps", limits.DATA_STEPS)
 

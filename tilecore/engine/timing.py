@@ -26,7 +26,11 @@ def estimate(tiling: Tiling) -> Estimate:
             with faults_of_part(index):
                 estimates.append(estimate(part))
         return in_sequence(estimates, _bound_us(tiling))
-    return estimate_of(model_of(tiling), _bound_us(tiling))
+    return estimate_from(model_of(tiling), tiling)
+
+
+def estimate_from(model: Model, tiling: Tiling) -> Estimate:
+    return estimate_of(model, _bound_us(tiling))
 
 
 def _bound_us(tiling: Tiling) -> float:

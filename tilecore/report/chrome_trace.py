@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilecore.cost.model import Model
 from tilecore.cost.timeline import Span, timeline_of
 from tilecore.report.study import Study
 from tilecore.values.files import write_atomically
@@ -25,7 +24,7 @@ def traces_of(study: Study) -> Iterator[list[Event]]:
 
 def trace_events(study: Study) -> Iterator[Event]:
     """A process for each core, with a thread for each pipe."""
-    model, found = Model(study.log), study.estimate
+    model, found = study.model, study.estimate
     cores = len(found.core_us)
     for core in range(cores):
         steps = _BUSIEST_STEPS if core == found.busiest_core else _OTHER_STEPS // cores

@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from tilecore.cost.estimate import Estimate
-from tilecore.cost.timeline import Timeline
+from tilecore.cost.model import Model
+from tilecore.cost.timeline import Timeline, timeline_of
 from tilecore.device.boxes import Access, canonical
 from tilecore.device.log import Log
 from tilecore.engine import timing
@@ -77,12 +78,18 @@ class Study:
         return log
 
     @cached_property
+    def model(self) -> Model:
+        return Model(self.log) if self.report.ok else timing.model_of(self.tiling)  # which raises
+
+    @cached_property
     def estimate(self) -> Estimate:
-        return timing.estimate(self.tiling)
+        if isinstance(self.tiling, Pipeline):
+            return timing.estimate(self.tiling)
+        return timing.estimate_from(self.model, self.tiling)
 
     @cached_property
     def timeline(self) -> Timeline:
-        return timing.timeline(self.tiling, self.estimate.busiest_core, _STEPS_DRAWN)
+        return timeline_of(self.model, self.estimate.busiest_core, _STEPS_DRAWN)
 
     @cached_property
     def best_found(self) -> Trial | None:
@@ -105,7 +112,7 @@ class Study:
 
     def accesses(self, tensor: str, mode: str) -> list[Access]:
         return [
-            Access(canonical(transfer.box), batch.offsets_at(place), batch.cores, step.source)
+            Access(canonical(transfer.box), *batch.transfers(place), step.source)
             for step, batch, place in self.log.steps()
             if (transfer := step.transfer) and (transfer.tensor, transfer.mode) == (tensor, mode)
         ]

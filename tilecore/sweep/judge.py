@@ -115,8 +115,8 @@ def _is_quick(tiling: Tiling, logs: Sequence[Log]) -> bool:
     largest = max(map(product, problem.traced_shapes.values()))
     steps = touched = 0
     for step, batch, _ in (each for log in logs for each in log.steps()):
-        steps += len(batch.cores)
-        touched += len(batch.cores) * sum(product(region.shape) for region in step.reads)
+        steps += batch.passes
+        touched += batch.passes * sum(product(region.shape) for region in step.reads)
     largest = max(largest, tiling.workspace_bytes // 16)
     return largest <= CHECKED_ELEMENTS and steps <= _MOST_STEPS and touched <= _MOST_TOUCHED
 
@@ -139,8 +139,8 @@ def _idle_cores(log: Log) -> list[Failure]:
     moved: Counter[int] = Counter()
     for step, batch, _ in log.steps():
         if step.transfer:
-            for core, passes in zip(*np.unique(batch.cores, return_counts=True)):
-                moved[int(core)] += int(passes) * step.transfer.rows * step.transfer.row_bytes
+            passes, size = batch.passes_by_block(), step.transfer.rows * step.transfer.row_bytes
+            moved.update({core: int(passes[core]) * size for core in passes.nonzero()[0].tolist()})
     cores, most = log.launch.cores, max(moved.values(), default=0)
     if 2 * len(moved) > cores or most < _WORTH_SHARING:
         return []

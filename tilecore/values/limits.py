@@ -17,6 +17,7 @@ DATA_STEPS = 20_000_000
 
 # `audit` and `estimate`
 LOOP_PASSES = 20_000_000  # of one loop, over all cores and enclosing loops
+STRETCHED_PASSES = 20_000_000_000  # the same, if its offsets rise evenly or go round a short cycle
 BATCHED_PASSES = 600_000_000  # summed over every class of passes
 LOGGED_STEPS = 1_000_000  # one for each step of each class of passes
 INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
