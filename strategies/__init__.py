@@ -7,7 +7,7 @@ _HIGHEST_PRIORITIES = {
     "elementwise": 100,
     "broadcast": 90,
     "reduction": 80,
-    "matmul": 60,
+    "matmul": 61,
     "attention": 58,
     "window": 50,
     "rowwise": 45,

@@ -18,12 +18,14 @@ from tilecore.plugin import (
     align_down,
     align_up,
     ceil_div,
+    itembits,
     itemsize,
     kind_of,
     usable_cores,
 )
 
 FRACTAL_BYTES = 512  # what every buffer of L0 is a multiple of
+SCALE_BLOCK = 32  # elements along K that share a scale in the MX formats
 STAGES = 2  # tiles that a block may have in workspace, on their way to its vector cores
 
 
@@ -44,8 +46,8 @@ class CubeRules:
     on_cube: bool  # if not, a vector core multiplies, and parts of its UB stand in for L1 and L0
     accumulator: str
     operand: str  # the dtype in L0A and L0B
-    element_bytes: int  # in L1
-    operand_bytes: int
+    element_bits: int  # in L1
+    operand_bits: int
     accumulator_bytes: int
     step: tuple[int, int, int]  # the (m, k, n) of one cycle
     unit_m: int
@@ -63,11 +65,17 @@ class CubeRules:
     vectors: int  # vector cores in a block
     linked: bool  # L0C and L1 reach UB without passing through global memory
     stores_sums: bool  # L0C reaches global memory without passing through UB
+    scaled: bool = False  # the operands go to L0 with block scales
 
 
 def accumulator_of(dtype: str) -> str:
     """What the cube sums products of this dtype in."""
     return "int32" if kind_of(dtype) == "int" else "float32"
+
+
+def plain_dtypes(hw: Hardware) -> list[str]:
+    """What the cube multiplies in any layout. Its 4-bit dtypes have rules of their own."""
+    return [dtype for dtype in hw.cube if itembits(dtype) >= 8]
 
 
 def cube_rules(
@@ -89,14 +97,14 @@ def cube_rules(
     if not (hw.dma.l0c_to_global or hw.dma.cube_ub_link):
         raise Decline(f"{hw.name} has no path out of l0c")
     step_m, step_k, step_n = hw.cube[dtype]
-    size, accumulator = itemsize(dtype), accumulator_of(dtype)
-    lanes, sums = (ceil_div(hw.block_bytes, itemsize(each)) for each in (dtype, accumulator))
+    bits, accumulator = itembits(dtype), accumulator_of(dtype)
+    lanes, sums = (ceil_div(8 * hw.block_bytes, itembits(each)) for each in (dtype, accumulator))
     return CubeRules(
         on_cube=True,
         accumulator=accumulator,
         operand=dtype,
-        element_bytes=size,
-        operand_bytes=size,
+        element_bits=bits,
+        operand_bits=bits,
         accumulator_bytes=itemsize(accumulator),
         step=(step_m, step_k, step_n),
         unit_m=lcm(step_m, lanes if m_contiguous else 1),
@@ -131,8 +139,8 @@ def vector_rules(
         on_cube=False,
         accumulator=accumulator,
         operand=accumulator,
-        element_bytes=max(sizes),
-        operand_bytes=wide,
+        element_bits=8 * max(sizes),
+        operand_bits=8 * wide,
         accumulator_bytes=wide,
         step=(1, 1, ceil_div(hw.vector_bytes, 2 * wide)),
         unit_m=lanes,
@@ -167,7 +175,7 @@ def rules_for(
     reason = None
     if not hw.cube_cores:
         reason = f"{hw.name} has no cube cores"
-    elif a != b or a not in hw.cube:
+    elif a != b or a not in plain_dtypes(hw):
         reason = f"the cube of {hw.name} cannot multiply {a} by {b}"
     elif accumulator != accumulator_of(a):
         reason = f"the cube sums {a} in {accumulator_of(a)}, not in {accumulator}"
@@ -191,9 +199,14 @@ def staged_elements(rules: CubeRules, blocks: int, tile: int) -> int:
     return 0 if rules.linked else blocks * STAGES * tile
 
 
+def l1_bytes(rules: CubeRules, elements: int) -> int:
+    """The bytes of so many elements of an operand, in L1 as in GM."""
+    return elements * rules.element_bits // 8
+
+
 def l0_room(rules: CubeRules, memory_bytes: int) -> int:
     """The elements in one copy of L0A's or L0B's buffer."""
-    return align_down(memory_bytes // rules.copies, rules.l0_alignment) // rules.operand_bytes
+    return align_down(memory_bytes // rules.copies, rules.l0_alignment) * 8 // rules.operand_bits
 
 
 def l0c_room(rules: CubeRules, copies: int) -> int:
@@ -209,7 +222,7 @@ def l0c_copies(rules: CubeRules, bm: int, bn: int) -> int:
 def l1_room(rules: CubeRules, bn: int, kept_bytes: int) -> int:
     """The operand elements in one copy of L1's buffers, beside the bias and what is kept there."""
     free = (rules.l1 - kept_bytes) // rules.copies - bn * rules.column_bytes
-    return max(0, free) // rules.element_bytes
+    return max(0, free) * 8 // rules.element_bits
 
 
 def largest_bm(rules: CubeRules, bn: int, bk: int, bk0: int) -> int:
@@ -223,8 +236,8 @@ def largest_bn(rules: CubeRules, bm: int, bk: int, bk0: int) -> int:
     most = min(l0c_room(rules, 1) // bm, l0_room(rules, rules.l0b) // bk0)
     if rules.column_bytes > 0:
         most = min(most, rules.bias // rules.column_bytes)
-    free = max(0, rules.l1 // rules.copies - bm * bk * rules.element_bytes)
-    most = min(most, free // (bk * rules.element_bytes + rules.column_bytes))
+    line = l1_bytes(rules, bk)
+    most = min(most, max(0, rules.l1 // rules.copies - bm * line) // (line + rules.column_bytes))
     return align_down(most, rules.unit_n)
 
 
@@ -251,19 +264,19 @@ def overflow(rules: CubeRules, blocks: Blocks, l1: Mapping[str, int] | None = No
     `l1` gives the bytes of each buffer in L1, for a kernel that holds other things than a matmul.
     """
     bm, bn, bk, bk0 = blocks.bm, blocks.bn, blocks.bk, blocks.bk0
-    for memory, copies, rows, columns, size in (
-        ("l0c", 1, bm, bn, rules.accumulator_bytes),
-        ("l0a", rules.copies, bm, bk0, rules.operand_bytes),
-        ("l0b", rules.copies, bk0, bn, rules.operand_bytes),
+    for memory, copies, rows, columns, bits in (
+        ("l0c", 1, bm, bn, 8 * rules.accumulator_bytes),
+        ("l0a", rules.copies, bm, bk0, rules.operand_bits),
+        ("l0b", rules.copies, bk0, bn, rules.operand_bits),
     ):
-        needed = copies * align_up(rows * columns * size, rules.l0_alignment)
-        item = f"{copies} x [{rows}, {columns}] of {size}-byte elements"
+        needed = copies * align_up(rows * columns * bits // 8, rules.l0_alignment)
+        item = f"{copies} x [{rows}, {columns}] of {bits / 8:g}-byte elements"
         if needed > getattr(rules, memory):
             return _too_small(rules, memory, needed, item)
     if bn * rules.column_bytes > rules.bias:
         return _too_small(rules, "bias", bn * rules.column_bytes, f"{bn} columns")
     if l1 is None:
-        line = rules.copies * bk * rules.element_bytes
+        line = rules.copies * l1_bytes(rules, bk)
         l1 = {"a": bm * line, "b": bn * line, "bias": rules.copies * bn * rules.column_bytes}
     return overflow_of(rules, "l1", l1)
 

@@ -18,6 +18,7 @@ from tilecore.plugin import (
     Tile,
     View,
     align_up,
+    at_launch,
     ceil_div,
     cut_tile,
     dense_strides,
@@ -122,6 +123,25 @@ def keeps_values(source: str, target: str) -> bool:
         return largest(source) <= largest(target)
     is_narrower = itemsize(source) < itemsize(target) or source == "int4"
     return is_narrower and promote(source, target) == target
+
+
+def peeled(node: Node) -> tuple[Node, bool]:
+    """What lies behind transposes and casts that change no value, and whether it is transposed."""
+    transposed = False
+    while True:
+        if node.op.name == "transpose":
+            if not _swaps_last_two(node.params["axes"]):
+                axes = list(node.params["axes"])
+                raise Decline(f"an operand may have its last two axes swapped, but not {axes}")
+            transposed = not transposed
+        elif node.op.name != "cast" or not keeps_values(node.operands[0].dtype, node.dtype):
+            return node, transposed
+        node = node.operands[0]
+
+
+@at_launch
+def _swaps_last_two(axes: tuple[int, ...]) -> bool:
+    return list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
 
 
 class Feeder:

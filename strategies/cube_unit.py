@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tilecore.plugin import Core, View, ceil_div
-from tilecore.strategies.cube import STAGES, Blocks, CubeRules, staged_elements
+from tilecore.strategies.cube import SCALE_BLOCK, STAGES, Blocks, CubeRules, staged_elements
 
 Fetch = Callable[[View, int, int], None]  # fills a view of UB from this row and column of a tile
 
@@ -38,7 +38,9 @@ class Multiplier:
         """Reserve a buffer of L0C."""
         return self._alloc(name, "l0c", shape, self._rules.accumulator, copies)
 
-    def multiply(self, sums: View, a: View, b: View, init: bool) -> None:
+    def multiply(
+        self, sums: View, a: View, b: View, init: bool, scales: Sequence[View] = ()
+    ) -> None:
         """`sums = a @ b` if `init`, else `sums += a @ b`, for operands in L1, `bk0` at a time."""
         core, (m, k), n = self._core, a.shape, b.shape[1]
         mmad = core.mmad if self._rules.on_cube else self._on_vectors
@@ -47,8 +49,13 @@ class Multiplier:
             stop = min(k, at + self._depth)
             if stop - at < self._depth:
                 left, right = left[:, : stop - at], right[: stop - at]
-            core.copy(left, a[:, at:stop])
-            core.copy(right, b[at:stop])
+            if scales:
+                blocks = slice(at // SCALE_BLOCK, stop // SCALE_BLOCK)
+                core.copy_scaled(left, a[:, at:stop], scales[0][:, blocks])
+                core.copy_scaled(right, b[at:stop], scales[1][:, blocks].T)
+            else:
+                core.copy(left, a[:, at:stop])
+                core.copy(right, b[at:stop])
             mmad(sums, left, right, init and at == 0)
 
     def _on_vectors(self, sums: View, a: View, b: View, init: bool) -> None:

@@ -53,9 +53,16 @@ def norm_backward(dy, x, rstd, gamma):
     return rstd * (slope - unit * (slope * unit).mean(-1, keepdims=True)), (dy * unit).sum(0)
 
 
+@tc.operator
+def block_scaled(a, b, sa, sb):
+    a, b, sa, sb = (x.astype("float32") for x in (a, b, sa, sb))
+    return (a * np.repeat(sa, 32, 1)) @ (b * np.repeat(sb, 32, 0))
+
+
 @hookimpl
 def tilecore_operators():
     return [
+        block_scaled,
         both_ways,
         inner_sums,
         centred_beside,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilecore.plugin import FusedRegion, align_up, ceil_div, itemsize
 from tilecore.strategies.attention.facts import AttentionFacts
-from tilecore.strategies.cube import Blocks, CubeRules, overflow, overflow_of
+from tilecore.strategies.cube import Blocks, CubeRules, l1_bytes, overflow, overflow_of
 
 ROW_STATISTICS = ("peak", "total", "new peak", "new total", "decay")
 
@@ -65,7 +65,7 @@ def fused_buffers(facts: AttentionFacts, b: BlockSizes) -> list[tuple[FusedRegio
 @lru_cache(maxsize=4096)  # the planner asks about the same blocks for most sizes
 def misfit(facts: AttentionFacts, b: BlockSizes) -> str | None:
     """Words for the first memory that the blocks overflow, or None if they fit."""
-    rules, hw, each = facts.rules, facts.hw, facts.rules.copies * facts.rules.element_bytes
+    rules, hw, each = facts.rules, facts.hw, l1_bytes(facts.rules, facts.rules.copies)
     l1 = {name: rows * columns * each for name, (rows, columns) in l1_buffers(b).items()}
     if words := overflow(rules, Blocks(b.bm, max(b.bn, b.bv), b.l1_k, b.bk), l1):
         return words

@@ -27,7 +27,7 @@ from tilecore.strategies.attention.sizes import (
     dense_sizes,
     fused_sizes,
 )
-from tilecore.strategies.cube import cores_of, even_block, largest_bk0, staged_elements
+from tilecore.strategies.cube import cores_of, even_block, l1_bytes, largest_bk0, staged_elements
 from tilecore.strategies.cube_operands import check_forward
 from tilecore.strategies.cube_rates import Rates, load_cycles, overlapped
 
@@ -66,11 +66,11 @@ def _plan(
         split_kv=best.split,
     )
     rows, splits = heads * tokens, int(best.split > 1)
-    row_bytes = blocks.bn * (4 + rules.element_bytes) + blocks.bv * 4
+    row_bytes = blocks.bn * 4 + l1_bytes(rules, blocks.bn) + blocks.bv * 4
     workspace = staged_elements(rules, min(used, tasks), rows) * row_bytes
     workspace += splits * tasks * rows * (blocks.bv + 2) * 4
     for operand, (m, n) in zip(facts.operands, l1_buffers(blocks).values()):
-        workspace += operand.staged * staged_elements(rules, used, m * n) * rules.element_bytes
+        workspace += operand.staged * l1_bytes(rules, staged_elements(rules, used, m * n))
     return Plan(record, used, tiling_key=splits, workspace_bytes=workspace, schedule_mode=splits)
 
 
@@ -175,7 +175,7 @@ def _cycles(
     sizes: Sizes, facts: AttentionFacts, blocks: BlockSizes, split: int, cores: int
 ) -> float:
     """Roughly the cycles that the busiest core takes."""
-    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
+    rules, rates, size = facts.rules, facts.rates, l1_bytes(facts.rules, 1)
     heads, tokens = stacking(sizes, blocks.bm)
     rows, keys, width = (
         heads * tokens,

@@ -23,7 +23,13 @@ from tilecore.strategies.matmul.candidates import Change, candidates
 from tilecore.strategies.matmul.facts import MatmulFacts, match_matmul
 from tilecore.strategies.matmul.invariants import fused_contradictions, matmul_contradictions
 from tilecore.strategies.matmul.kernel import matmul_kernel
-from tilecore.strategies.matmul.plans import dense_sizes, fused_sizes, plan_fused, plan_matmul
+from tilecore.strategies.matmul.plans import (
+    dense_sizes,
+    fused_sizes,
+    plan_fused,
+    plan_low_bit,
+    plan_matmul,
+)
 from tilecore.strategies.matmul.record import (
     RESIDENTS,
     AnyRecord,
@@ -52,10 +58,11 @@ class _Matmul(Strategy[MatmulFacts, MatmulSettings, R]):
     settings = MatmulSettings
     key = (KeyField("split_k"), KeyField("resident", (0, 1, 2), bits=2))
     uses_cube = True
+    is_low_bit = False
     generated_settings = MappingProxyType({"split_k": 1})  # vector cores would add the slices
 
     def match(self, graph: Graph, hw: Hardware, config: MatmulSettings) -> MatmulFacts:
-        return match_matmul(graph, hw, config, self.uses_cube, self.takes_views)
+        return match_matmul(graph, hw, config, self.uses_cube, self.takes_views, self.is_low_bit)
 
     def expected_key(self, r: R, facts: MatmulFacts) -> int:
         return key_for(r.splitK, r.resident)
@@ -186,6 +193,19 @@ class FusedVectorMatmul(FusedMatmul):
     uses_cube = False
 
 
+class LowBitMatmul(FusedMatmul):
+    """Products of int4, or of fp8 or fp4 with block scales, in the cube's own modes for them.
+
+    the loops of matmul.fused, with two 4-bit elements in each byte of L1 and L0
+        block scales are loaded into L1 beside their operand, and go to L0 with it
+    """
+
+    name = "matmul.low_bit"
+    priority = 61
+    is_low_bit = True
+    plan = staticmethod(plan_low_bit)
+
+
 def _described(r: AnyRecord, products: Sequence[Sequence[int]]) -> Iterator[str]:
     items = 0
     for dims in products:
@@ -211,4 +231,4 @@ def _described(r: AnyRecord, products: Sequence[Sequence[int]]) -> Iterator[str]
         yield f"the vector cores finish the sums in pieces of [{r.ubM}, {r.ubN}]"
 
 
-STRATEGIES = (CubeMatmul(), VectorMatmul(), FusedMatmul(), FusedVectorMatmul())
+STRATEGIES = (LowBitMatmul(), CubeMatmul(), VectorMatmul(), FusedMatmul(), FusedVectorMatmul())

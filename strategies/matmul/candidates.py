@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tilecore.plugin import Hardware
-from tilecore.strategies.cube import cores_of
+from tilecore.strategies.cube import cores_of, l1_bytes
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.planner import shortlist
 from tilecore.strategies.matmul.pricing import Choice, priced, square_band
@@ -33,7 +33,7 @@ def candidates(
         if each.bk * each.split < sizes.k:
             yield _settings(each) | {"bk": 2 * each.bk}
     operands = (sizes.a_batch * sizes.m + sizes.b_batch * sizes.n) * sizes.k
-    if operands * facts.rules.element_bytes > facts.rates.l2_bytes:
+    if l1_bytes(facts.rules, operands) > facts.rates.l2_bytes:
         for band in (2, 4):
             yield _settings(regular[0]) | {"swizzle": band * square_band(cores)}
     else:

@@ -12,15 +12,15 @@ from tilecore.plugin import (
     Tile,
     View,
     align_up,
+    broadcast_strides,
     ceil_div,
-    dense_strides,
     offset_of,
     product,
 )
 from tilecore.strategies.cube_unit import Fetch, rows_by_unit
 from tilecore.strategies.matmul.facts import MatmulFacts, Product
 from tilecore.strategies.matmul.record import AnyRecord
-from tilecore.strategies.matmul.sizes import G, M, N, Placement
+from tilecore.strategies.matmul.sizes import G, M, N, Placement, distinct_dims
 
 PARTIALS = "partial sums"  # in workspace: a whole output for each slice of the inner axis
 
@@ -46,7 +46,8 @@ class Finisher:
         staging: Sequence[Staging | None],
     ) -> None:
         self._core, self._r, self._facts, self._work, self._buffers = core, r, facts, work, buffers
-        self._shape, self._dense = place.dims[:G], dense_strides(place.dims[:G])
+        self._shape, self._distinct = place.dims[:G], distinct_dims(place, work)[:G]
+        self._dense = broadcast_strides(self._distinct)  # of one slice's sums in workspace
         reads = list(enumerate(work.inputs))[work.extras_start :]
         writes = list(enumerate(work.outputs, len(work.inputs)))
         self._units = [
@@ -90,11 +91,13 @@ class Finisher:
                 origin, shape = grid.tile(turn * workers + worker)
                 piece = Tile(origin, shape[M:])
                 incoming, total = self._room(unit, 0, piece), self._room(unit, 1, piece)
+                rows, columns = (min(shape[axis], self._distinct[axis]) for axis in (M, N))
+                terms = incoming[:rows] if columns == shape[N] else incoming[:rows, :1]
                 core.fill(total, 0)
                 for part in core.loop(0, r.splitK):
                     at = self._partial(piece, part)
-                    core.load(incoming[:, : shape[N]], PARTIALS, at, self._dense[M:])
-                    core.map(np.add, total, total, incoming)
+                    core.load(incoming[:rows, :columns], PARTIALS, at, self._dense[M:])
+                    core.map(np.add, total, total, terms)
                 self._finish(unit, piece, total)
 
     def _room(self, unit: int, which: int, piece: Tile) -> View:
@@ -104,7 +107,7 @@ class Finisher:
         return buffer.carve(shape, self._facts.rules.accumulator)
 
     def _partial(self, piece: Tile, part: int) -> int:
-        return part * product(self._shape) + offset_of(piece.origin, self._dense)
+        return part * product(self._distinct) + offset_of(piece.origin, self._dense)
 
     def _finish(self, unit: int, piece: Tile, sums: View) -> None:
         self._units[unit].run(piece, {self._work.source: sums}, room=sums.shape)

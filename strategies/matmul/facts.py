@@ -15,7 +15,6 @@ from tilecore.plugin import (
     Hardware,
     Node,
     align_up,
-    at_launch,
     ceil_div,
     fuse,
     instruction_set,
@@ -31,13 +30,28 @@ from tilecore.strategies.cube import (
     buffer_copies,
     check_pins,
     l0_room,
+    l1_bytes,
     overflow,
     overflow_of,
+    plain_dtypes,
     rules_for,
 )
-from tilecore.strategies.cube_operands import Operand, keeps_values, operand_of, staging_size
+from tilecore.strategies.cube_operands import (
+    Operand,
+    keeps_values,
+    operand_of,
+    peeled,
+    staging_size,
+)
 from tilecore.strategies.cube_rates import Rates, rates_of
 from tilecore.strategies.matching import anchor_names
+from tilecore.strategies.matmul.low_bit import (
+    SCALES_UB_BYTES,
+    low_bit_rules,
+    scaled_parts,
+    stored_operand,
+    stored_operands,
+)
 from tilecore.strategies.matmul.record import NEITHER, RESIDENTS, MatmulSettings
 
 # The axes that follow the batch. The inner axis may be two: groups, and the elements of one.
@@ -59,6 +73,7 @@ class Product:
     a: Operand
     b: Operand
     grouped: bool  # the inner axis is two
+    joined: bool  # the graph has two inner axes, which the kernel walks as one
     bias: Node | None  # an input that goes through the bias table
     source: Node  # what the sums stand for: the product, with that bias
     epilogue: FusedRegion  # its last buffer takes the sums
@@ -89,7 +104,7 @@ class MatmulFacts:
 
 
 def match_matmul(
-    graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bool, fused: bool
+    graph: Graph, hw: Hardware, config: MatmulSettings, on_cube: bool, fused: bool, low_bit: bool
 ) -> MatmulFacts:
     """Unless `fused`, there is one product, of whole inputs."""
     nodes = _products_of(graph)
@@ -98,16 +113,20 @@ def match_matmul(
         raise Decline(obstacle, kind="unrelated")
 
     def facts_with(copies: int) -> MatmulFacts:
-        first, *others = (_facts(graph, hw, node, on_cube, fused, copies) for node in nodes)
+        first, *others = (
+            _facts(graph, hw, node, on_cube, fused, low_bit, copies) for node in nodes
+        )
         if any(_buffers(each) != _buffers(first) for each in others):
             raise Decline("its products must have the same dtypes, and the same work around them")
         products = tuple(each.products[0] for each in (first, *others))
         stores = sorted(use.position for each in products for use in each.outputs)
         if stores != list(range(len(graph.outputs))):
             raise Decline("each output must come from one product")
-        return attrs.evolve(first, products=products, resident=_resident(products, config))
+        return attrs.evolve(
+            first, products=products, resident=_resident(products, first.rules, config)
+        )
 
-    if fused and on_cube and not obstacle and not _converts(hw, nodes[0]):
+    if fused and on_cube and not (low_bit or obstacle) and not _converts(hw, nodes[0]):
         raise Decline("it supports views, prologues and several products", kind="unrelated")
     copies = buffer_copies(config.use_double_buffer, lambda n: _fault(facts_with(n), {}))
     facts = facts_with(copies)
@@ -128,13 +147,13 @@ def _leaving_l1(facts: MatmulFacts, config: MatmulSettings) -> MatmulFacts:
 
 def bias_product_bytes(rules: CubeRules, bm: int, bn: int) -> int:
     """The L1 of the ones and the bias, as matrices of one fractal's depth."""
-    return (bm + rules.copies * align_up(bn, rules.unit_k)) * rules.unit_k * rules.element_bytes
+    return l1_bytes(rules, (bm + rules.copies * align_up(bn, rules.unit_k)) * rules.unit_k)
 
 
-def _resident(products: Sequence[Product], config: MatmulSettings) -> int:
+def _resident(products: Sequence[Product], rules: CubeRules, config: MatmulSettings) -> int:
     """What is pinned to stay in L1, or -1."""
     resident = -1 if config.resident is None else RESIDENTS.index(config.resident)
-    if len(products) == 1 and not products[0].grouped:
+    if len(products) == 1 and not (products[0].grouped or rules.scaled):
         return resident
     if resident > NEITHER:
         raise Decline(
@@ -162,61 +181,34 @@ def _obstacle(graph: Graph, products: Sequence[Node]) -> str | None:
     if graph.has_views or products[0].op.name != "matmul":
         return "it supports whole dense tensors, and this graph has views of them"
     for operand in products[0].operands:
-        if (node := _peeled(operand)[0]).kind != "input":
+        if (node := peeled(operand)[0]).kind != "input":
             return f"the operands of the product must be inputs, but one is {node}"
     return None
 
 
-def _peeled(node: Node) -> tuple[Node, bool]:
-    """What lies behind transposes and casts that change no value, and whether it is transposed."""
-    transposed = False
-    while True:
-        if node.op.name == "transpose":
-            if not _swaps_last_two(node.params["axes"]):
-                axes = list(node.params["axes"])
-                raise Decline(f"an operand may have its last two axes swapped, but not {axes}")
-            transposed = not transposed
-        elif node.op.name != "cast" or not keeps_values(node.operands[0].dtype, node.dtype):
-            return node, transposed
-        node = node.operands[0]
-
-
-@at_launch
-def _swaps_last_two(axes: tuple[int, ...]) -> bool:
-    return list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
-
-
 def _cube_dtype(hw: Hardware, product: Node) -> str | None:
     """The narrowest dtype that the cube multiplies and that holds both operands."""
-    dtypes = [_exact_dtype(_peeled(operand)[0]) for operand in product.operands]
-    for dtype in sorted(hw.cube, key=lambda each: (itemsize(each), each not in dtypes)):
+    nodes = [peeled(operand)[0] for operand in product.operands]
+    dtypes = ["bfloat16" if scaled_parts(node) else node.dtype for node in nodes]
+    for dtype in sorted(plain_dtypes(hw), key=lambda each: (itemsize(each), each not in dtypes)):
         holds = all(each == dtype or keeps_values(each, dtype) for each in dtypes)
         if holds and accumulator_of(dtype) == widened(product.dtype):
             return dtype
     return None
 
 
-def _exact_dtype(node: Node) -> str:
-    """Bytes times block scales, which are powers of two, lose nothing in bfloat16."""
-    if node.op.name == "multiply" and node.dtype == "float32":
-        dtypes = [_peeled(each)[0].dtype for each in node.operands]
-        if len(dtypes) == 2 and "float8_e8m0fnu" in dtypes and max(map(itemsize, dtypes)) == 1:
-            return "bfloat16"
-    return node.dtype
-
-
 def _converts(hw: Hardware, product: Node) -> bool:
     """Whether the operands are inputs, of which a quantised one is widened for the cube."""
-    dtypes = {_peeled(operand)[0].dtype for operand in product.operands}
+    dtypes = {peeled(operand)[0].dtype for operand in product.operands}
     is_quantised = any(itemsize(each) == 1 and each != "bool" for each in dtypes)
     return is_quantised and {_cube_dtype(hw, product)} not in ({None}, dtypes)
 
 
 def _facts(
-    graph: Graph, hw: Hardware, node: Node, on_cube: bool, fused: bool, copies: int
+    graph: Graph, hw: Hardware, node: Node, on_cube: bool, fused: bool, low_bit: bool, copies: int
 ) -> MatmulFacts:
     """For one of the graph's products."""
-    (a, a_transposed), (b, b_transposed) = map(_peeled, node.operands)
+    (a, a_transposed), (b, b_transposed) = map(peeled, node.operands)
     b_transposed = b_transposed or b.rank == 1  # a vector is one row, along the inner axis
     common = _cube_dtype(hw, node) if fused and hw.cube_cores else None
     a_dtype, b_dtype, accumulator = common or a.dtype, common or b.dtype, widened(node.dtype)
@@ -227,21 +219,27 @@ def _facts(
         m_contiguous=fused or a_transposed,
         n_contiguous=fused or not b_transposed,
     )
+    stored = stored_operands(hw, node) if low_bit else None
+    if stored:
+        rules_with = partial(low_bit_rules, hw, stored[0].values.dtype, copies)
     source, bias = node, None
     if rules_with().unit_n * itemsize(accumulator) <= hw.bias_bytes * on_cube and b.rank > 1:
         source, bias = _with_bias(graph, node)
     rules = rules_with(bias=bias is not None)
     computed = sum(x.kind != "input" or x.dtype != to for x, to in ((a, a_dtype), (b, b_dtype)))
     share = rules.ub // 2 // max(1, computed)
-    left = operand_of(graph, hw, rules, a, a_dtype, share)
-    right = operand_of(graph, hw, rules, b, b_dtype, share)
+    if stored:
+        left, right = (stored_operand(graph, hw, each) for each in stored)
+    else:
+        left = operand_of(graph, hw, rules, a, a_dtype, share)
+        right = operand_of(graph, hw, rules, b, b_dtype, share)
 
     stores = [at for at, each in enumerate(graph.outputs) if _follows(graph, each, source)]
     if not stores:
         raise Decline("only elementwise work may follow a product")
     held = {source: accumulator}
     work = fuse(graph, hw, outputs=stores, held=held, expand=True)
-    work = work.with_scratch(hw, np.add, np.multiply, staged=not on_cube)
+    work = work.with_scratch(hw, np.add, np.multiply, staged=rules.scaled or not on_cube)
     for each in (left, right):  # all steps share the scratch, so it is left once
         if each.piece:
             own = each.prologue.with_scratch(hw, staged=True).scratch_bytes
@@ -260,7 +258,8 @@ def _facts(
     product = Product(
         a=left,
         b=right,
-        grouped=grouped,
+        grouped=grouped and not low_bit,
+        joined=grouped and low_bit,
         bias=bias,
         source=source,
         epilogue=epilogue,
@@ -273,6 +272,7 @@ def _facts(
     )
     staging = staging_size(hw) if fused else 0
     outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes + staging
+    taken += rules.scaled * 2 * copies * SCALES_UB_BYTES
     chip, relu = instruction_set(hw), _stored_with_relu(outputs, source)
     return MatmulFacts(
         products=(product,),
@@ -281,7 +281,11 @@ def _facts(
         direct=rules.stores_sums and relu is not None,
         relu=bool(relu),
         bias_by_product=bool(
-            chip and bias and bias.dtype == rules.operand and bias.dtype not in chip.bias_dtypes
+            chip
+            and bias
+            and not low_bit
+            and bias.dtype == rules.operand
+            and bias.dtype not in chip.bias_dtypes
         ),
         l1=rules.l1 - (chip.l1_reserved_bytes if chip and on_cube else 0),
         rules=attrs.evolve(rules, ub=rules.ub - taken) if taken else rules,
@@ -313,7 +317,16 @@ def _buffers(facts: MatmulFacts) -> object:
         facts.rules,
     )
     bias = product.bias and product.bias.dtype
-    return product.a.buffers, product.b.buffers, product.grouped, bias, epilogue, layout
+    return (
+        product.b_start,
+        product.extras_start,
+        product.a.buffers,
+        product.b.buffers,
+        product.grouped,
+        bias,
+        epilogue,
+        layout,
+    )
 
 
 def _with_bias(graph: Graph, product: Node) -> tuple[Node, Node | None]:

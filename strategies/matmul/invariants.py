@@ -43,11 +43,11 @@ def fused_contradictions(plan: Plan[FusedMatmulTilingData], facts: MatmulFacts) 
     r, work = plan.data, facts.products[0]
     yield from _of_blocks(r, plan.block_dim, facts)
     yield from within(r, transA=(0, 1), transB=(0, 1))
-    computes = len(facts.products) == 1 and work.a.piece + work.b.piece > 0
+    computes = work.a.piece + work.b.piece > 0
     yield from within(r, computeFirst=(0, int(computes)))
     if len(facts.products) > 1:
         yield from equal(r, splitK=1)
-    if len(facts.products) > 1 or work.grouped:
+    if len(facts.products) > 1 or work.grouped or facts.rules.scaled:
         yield from equal(r, resident=0)
     kept = [(), r.strides[: work.b_start], r.strides[work.b_start : work.extras_start]]
     if any(any(steps[:BATCH_AXES]) for steps in kept[r.resident]):

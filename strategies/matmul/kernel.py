@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import attrs
+
 from tilecore.plugin import (
     Barrier,
     Core,
@@ -23,7 +25,7 @@ from tilecore.strategies.matmul.facts import MatmulFacts, Product
 from tilecore.strategies.matmul.operands import Side
 from tilecore.strategies.matmul.pricing import slice_grain
 from tilecore.strategies.matmul.record import BY_PRODUCT, AnyRecord
-from tilecore.strategies.matmul.sizes import G, K, M, N, Placement
+from tilecore.strategies.matmul.sizes import G, K, M, N, Placement, distinct_dims
 
 
 def matmul_kernel(
@@ -35,9 +37,12 @@ def matmul_kernel(
     compute_first: bool = False,
 ) -> Iterator[Barrier]:
     """`places` has one for each product. `transposed` says how A and B lie."""
-    rules, outputs = facts.rules, sum([product(place.dims[:G]) for place in places])
-    if not outputs:
+    if not sum([product(place.dims[:G]) for place in places]):
         return
+    rules, wholes = facts.rules, places
+    if r.splitK > 1:  # the sums wait in workspace, so those that the epilogue repeats are made once
+        places = [attrs.evolve(places[0], dims=distinct_dims(places[0], facts.products[0]))]
+    outputs = product(places[0].dims[:G])
     staging = stagings(core, facts.staging_bytes)
     cube = _Cube(core, r, facts, places[0], transposed, compute_first, staging)
     buffers = vector_buffers(core, r, facts) if r.ubM else None
@@ -47,15 +52,17 @@ def matmul_kernel(
     handover = None if stores else Handover(core, rules, "staged", r.baseM * r.baseN)
     done = 0  # work items of the products before, so that the cores go on taking turns
 
-    for work, place in zip(facts.products, places):
-        cube.begin(work, place)
-        if compute_first:
+    if compute_first:
+        for which, (work, place) in enumerate(zip(facts.products, places)):
+            cube.begin(work, place, which)
             cube.a.compute()
             cube.b.compute()
-            yield core.barrier()
+        yield core.barrier()
+    for which, (work, place, whole) in enumerate(zip(facts.products, places, wholes)):
+        cube.begin(work, place, which)
         cube.a.load_resident()
         cube.b.load_resident()
-        finisher = Finisher(core, r, facts, work, place, buffers, staging) if buffers else None
+        finisher = Finisher(core, r, facts, work, whole, buffers, staging) if buffers else None
         grid = Grid(place.dims[:G], [1] * M + [r.baseM, r.baseN])
         first, items = (core.index - done) % r.usedCoreNum, grid.count * r.splitK
         for wave in core.loop(0, ceil_div(items - first, r.usedCoreNum)):
@@ -116,7 +123,7 @@ class _Cube:
         way = BiasProduct if facts.bias_by_product and r.isBias == BY_PRODUCT else BiasTable
         self._biasing = bias and way(core, multiplier, r, rules, bias.dtype)
 
-    def begin(self, work: Product, place: Placement) -> None:
+    def begin(self, work: Product, place: Placement, which: int) -> None:
         self._bias, self._grouped, self._k = work.bias, work.grouped, place.dims[K]
         # A load holds whole groups if each starts on a fractal, and else no more than one.
         size, depth = max(1, self._k), self._r.l1K
@@ -124,8 +131,8 @@ class _Cube:
         self._loads = Grid(place.dims[G:], (groups, depth))
         self._bias_offset = place.offsets[len(work.inputs) - 1]
         self._bias_stride = place.strides[len(work.inputs) - 1][N]
-        self.a.begin(work.a, place, 0, work.grouped)
-        self.b.begin(work.b, place, work.b_start, work.grouped)
+        self.a.begin(work.a, place, 0, work.grouped, which)
+        self.b.begin(work.b, place, work.b_start, work.grouped, which)
 
     def sums(self, tile: Tile, part: int) -> View:
         core, r, multiplier, (rows, columns) = self._core, self._r, self._multiplier, tile.shape
@@ -146,7 +153,8 @@ class _Cube:
                 continue
             inner = self._inner(start, stop, step)
             a, b = self.a.block(tile, inner, step), self.b.block(tile, inner, step)
-            multiplier.multiply(sums, a, b.T, not biased and bool(step == 0))
+            scales = [side.scales.block(tile, inner) for side in (self.a, self.b) if side.scales]
+            multiplier.multiply(sums, a, b.T, not biased and bool(step == 0), scales)
         return sums
 
     def _add_nothing(self, sums: View, init: bool) -> None:

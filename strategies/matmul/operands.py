@@ -19,6 +19,7 @@ from tilecore.strategies.cube_operands import Feeder, Operand
 from tilecore.strategies.cube_unit import Multiplier
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, AnyRecord
+from tilecore.strategies.matmul.scales import Scales
 from tilecore.strategies.matmul.sizes import G, K, M, Placement, operand_dims
 
 
@@ -53,17 +54,27 @@ class Side:
             copies = 1
         buffer = multiplier.operand(name, shape if along_k else shape[::-1], operand.dtype, copies)
         self._buffer = buffer if along_k else buffer.T
-        self._computed, self._is_first = f"computed {name}", operand.piece > 0 and compute_first
+        self._name, self._is_first = name, operand.piece > 0 and compute_first
         self._feeder = Feeder(
             core, rules, operand, name, 0 if self._is_first else buffer.size, staging
         )
+        self.scales: Scales | None = None
+        if rules.scaled:
+            unit = (axis - M) % core.vectors
+            self.scales = Scales(core, name, axis, (block, r.l1K), copies, staging[unit], unit)
 
-    def begin(self, operand: Operand, place: Placement, first: int, grouped: bool) -> None:
-        """Turn to an operand, whose inputs are those of `place` from `first` on."""
+    def begin(
+        self, operand: Operand, place: Placement, first: int, grouped: bool, which: int
+    ) -> None:
+        """Turn to an operand of product `which`. Its inputs start at `first` in `place`."""
         self._operand, self._grouped, rows = operand, grouped, list(enumerate(operand.reads, first))
+        self._computed = f"computed {self._name}" + f" {which}" * (which > 0)
         self._dims = operand_dims(place, first, first + len(rows), self._axis)
         strides = {at: self._ordered(place.strides[n], place.strides[n][G:]) for n, at in rows}
         self._feeder.begin(operand, strides, {at: place.offsets[n] for n, at in rows})
+        if self.scales:
+            names = [operand.prologue.inputs[at].tensor for at in operand.reads]
+            self.scales.begin(names[1] if len(names) > 1 else None, place, first + 1)
         self.prepares = operand.staged and not self._resident and not self._is_first
         # The epilogue may be wider than the product, and not every chip's loads can repeat in UB.
         can_repeat = self._on_cube or operand.piece > 0 or self._along_k

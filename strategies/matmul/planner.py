@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from tilecore.plugin import (
     Decline,
     align_up,
     ceil_div,
     pinned,
+    product,
 )
 from tilecore.strategies.cube import (
     even_block,
     l0c_room,
+    l1_bytes,
     largest_bm,
     largest_bn,
 )
@@ -23,6 +27,7 @@ from tilecore.strategies.matmul.pricing import (
     has_ragged_rows,
     kept_bytes,
     priced,
+    summing_cycles,
 )
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -31,7 +36,7 @@ from tilecore.strategies.matmul.record import (
     NEITHER,
     MatmulSettings,
 )
-from tilecore.strategies.matmul.sizes import Sizes
+from tilecore.strategies.matmul.sizes import M, N, Sizes
 
 MOST_PRICED = 10
 TAKEN = 2**62  # in place of the floor of a division that has its price
@@ -58,6 +63,28 @@ def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSetting
             "bytes; the nearest valid setting is resident = none"
         )
     return best
+
+
+def without_repeats(
+    sizes: Sizes,
+    dims: list[int],
+    best: Choice,
+    facts: MatmulFacts,
+    cores: int,
+    config: MatmulSettings,
+) -> tuple[Choice, Sizes]:
+    """The choice for a product of `dims` that the epilogue spreads over `sizes`, and what it sums.
+
+    Tiles of the result would repeat the product. With K split, the cube makes it once.
+    """
+    own = attrs.evolve(sizes, batch=product(dims[:M]), m=dims[M], n=dims[N])
+    repeats = own.batch * own.m * own.n < sizes.batch * sizes.m * sizes.n
+    split = pinned(config.split_k, 2)
+    if repeats and split > 1 and sizes.splittable and sizes.k >= split * facts.rules.unit_k:
+        once = cheapest(own, facts, cores, attrs.evolve(config, split_k=split))
+        if best.split > 1 or once.cycles + summing_cycles(sizes, facts, cores, split) < best.cycles:
+            best = once
+    return best, own if best.split > 1 else sizes
 
 
 def shortlist(
@@ -149,7 +176,7 @@ def splits(
     """No split, and the one that gives the idle cores work."""
     if config.split_k is not None:
         return [config.split_k]
-    lines = sizes.k * facts.rules.element_bytes // facts.rates.line_bytes
+    lines = l1_bytes(facts.rules, sizes.k) // facts.rates.line_bytes
     most = min(cores // tiles, lines, MOST_SLICES)
     if most > 1 and sizes.splittable and sizes.batch * sizes.m * sizes.n > 0:
         return [1, most]

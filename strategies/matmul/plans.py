@@ -8,14 +8,15 @@ from tilecore.plugin import (
     Plan,
     Shapes,
     align_down,
+    broadcast_shape,
     ceil_div,
     pinned,
     product,
 )
-from tilecore.strategies.cube import cores_of, even_block, l0c_copies, staged_elements
+from tilecore.strategies.cube import cores_of, even_block, l0c_copies, l1_bytes, staged_elements
 from tilecore.strategies.cube_operands import check_forward
 from tilecore.strategies.matmul.facts import MatmulFacts, Product, bias_product_bytes, vector_room
-from tilecore.strategies.matmul.planner import cheapest
+from tilecore.strategies.matmul.planner import cheapest, without_repeats
 from tilecore.strategies.matmul.pricing import Choice, kept_bytes, longest_slice, square_band
 from tilecore.strategies.matmul.record import (
     A_RESIDENT,
@@ -36,6 +37,7 @@ from tilecore.strategies.matmul.sizes import (
     Placement,
     Sizes,
     dense_dims,
+    distinct_dims,
     inner_size,
     operand_dims,
     placement,
@@ -47,7 +49,11 @@ def plan_matmul(
 ) -> Plan[MatmulTilingData]:
     dims, rules = dense_dims(shapes, facts), facts.rules
     sizes, cores = dense_sizes(shapes, dims, facts, hw), cores_of(rules, hw, config.max_cores)
-    best = cheapest(sizes, facts, cores, config)
+    best, summed = cheapest(sizes, facts, cores, config), sizes
+    if not facts.direct:
+        own = list(broadcast_shape([dims[1], dims[2]]))
+        own[N] = own[N] if facts.products[0].bias is None else sizes.n
+        best, summed = without_repeats(sizes, own, best, facts, cores, config)
     down, across = ceil_div(sizes.m, best.bm), ceil_div(sizes.n, best.bn)
     used = max(1, min(cores, sizes.batch * down * across * best.split))
     ub_m, ub_n = vector_pass(sizes, facts, hw, best, used)
@@ -85,19 +91,21 @@ def plan_matmul(
         batchDims=dims[0][:M],
         inputDims=dims[1:],
     )
-    key, workspace = key_for(best.split, best.resident), workspace_bytes(sizes, facts, best, used)
+    key, workspace = key_for(best.split, best.resident), workspace_bytes(summed, facts, best, used)
     return Plan(record, used, key, workspace, int(best.split > 1))
 
 
 def plan_fused(
     shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
 ) -> Plan[FusedMatmulTilingData]:
+    places: list[Placement] = []
     dims: list[list[int]] = []
     offsets: list[int] = []
     strides: list[list[int]] = []
     for work in facts.products:
         place = placement(shapes, work)
         check_directions(place.strides, work, facts)
+        places.append(place)
         dims.append(place.dims)
         offsets.extend(place.offsets)
         strides.extend(place.strides)
@@ -105,13 +113,17 @@ def plan_fused(
     sizes = fused_sizes(place, dims, facts, hw)
     cores = cores_of(facts.rules, hw, config.max_cores)
     best = cheapest(sizes, facts, cores, config)
-    computed, cycles = computed_first(sizes, facts, cores, place)
-    is_first = False
-    if computed > 0 and len(dims) == 1 and sizes.batch * sizes.m * sizes.n > 0:
+    computed, cycles = computed_first(sizes, facts, cores, places)
+    is_first, summed = False, sizes
+    if computed > 0 and sizes.batch * sizes.m * sizes.n > 0:
         plain = cheapest(attrs.evolve(sizes, a_cost=0, b_cost=0), facts, cores, config)
         is_first = plain.cycles + cycles < best.cycles
         if is_first:
             best = plain
+    if len(dims) == 1:
+        own = distinct_dims(place, facts.products[0])
+        given = attrs.evolve(sizes, a_cost=0, b_cost=0) if is_first else sizes
+        best, summed = without_repeats(given, own, best, facts, cores, config)
     tiles = 0
     for each in dims:
         tiles += product(each[:M]) * ceil_div(each[M], best.bm) * ceil_div(each[N], best.bn)
@@ -138,9 +150,37 @@ def plan_fused(
         ubM=ub_m,
         ubN=ub_n,
     )
-    key, workspace = key_for(best.split, best.resident), workspace_bytes(sizes, facts, best, used)
+    key, workspace = key_for(best.split, best.resident), workspace_bytes(summed, facts, best, used)
     workspace += computed if is_first else staged_bytes(sizes, facts, best, used)
     return Plan(record, used, key, workspace, int(best.split > 1 or is_first))
+
+
+def plan_low_bit(
+    shapes: Shapes, facts: MatmulFacts, hw: Hardware, config: MatmulSettings
+) -> Plan[FusedMatmulTilingData]:
+    """What it declines, `matmul.fused` serves by widening the operands."""
+    rules = facts.rules
+    for work in facts.products:
+        place = placement(shapes, work)
+        k = place.dims[K]
+        if k < rules.unit_k * (pinned(config.split_k, 1) - 1) + 1:
+            raise Decline(f"K = {k} leaves a slice empty")
+        if rules.scaled and (k % rules.unit_k != 0 or (work.extras_start > 2 and not work.joined)):
+            raise Decline(f"block scales need a K that is pairs of blocks of 32, not {k}")
+        check_rows(place, 0, M, rules.element_bits, rules.scaled)
+        check_rows(place, work.b_start, N, rules.element_bits, True)
+    return plan_fused(shapes, facts, hw, config)
+
+
+def check_rows(place: Placement, row: int, lines: int, bits: int, may_turn: bool) -> None:
+    """An operand that is loaded as it is has dense rows that each start on a byte."""
+    steps = place.strides[row]
+    along = lines if may_turn and steps[K] != 1 else K
+    odd = place.offsets[row] * bits % 8
+    for axis in range(len(steps)):
+        odd += steps[axis] * bits % 8 * int(axis != along)
+    if steps[along] != 1 or odd > 0:
+        raise Decline("the cube's low-bit modes need dense rows that start on a byte")
 
 
 def dense_sizes(shapes: Shapes, dims: list[list[int]], facts: MatmulFacts, hw: Hardware) -> Sizes:
@@ -202,13 +242,14 @@ def check_directions(strides: list[list[int]], work: Product, facts: MatmulFacts
 
 
 def computed_first(
-    sizes: Sizes, facts: MatmulFacts, cores: int, place: Placement
+    sizes: Sizes, facts: MatmulFacts, cores: int, places: list[Placement]
 ) -> tuple[int, int]:
     """The bytes of the operands that have prologues, and the cycles to compute each just once."""
-    work, rates = facts.products[0], facts.rates
-    a = product(operand_dims(place, 0, work.b_start, M)) * int(work.a.piece > 0)
-    b = product(operand_dims(place, work.b_start, work.extras_start, N)) * int(work.b.piece > 0)
-    size = (a + b) * facts.rules.element_bytes
+    rates, a, b = facts.rates, 0, 0
+    for work, place in zip(facts.products, places):
+        a += product(operand_dims(place, 0, work.b_start, M)) * int(work.a.piece > 0)
+        b += product(operand_dims(place, work.b_start, work.extras_start, N)) * (work.b.piece > 0)
+    size = l1_bytes(facts.rules, a + b)
     vector = (a * sizes.a_cost + b * sizes.b_cost) // (rates.vector * facts.rules.vectors * cores)
     return size, max(vector, size // rates.hbm) + rates.barrier_cycles + 2 * rates.latency_cycles
 
@@ -230,7 +271,7 @@ def one_copy_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, side: int) ->
     """Of A's or B's buffer in L1."""
     if best.resident == side:
         return kept_bytes(sizes, facts, side)
-    return (best.bm if side == A_RESIDENT else best.bn) * best.bk * facts.rules.element_bytes
+    return l1_bytes(facts.rules, (best.bm if side == A_RESIDENT else best.bn) * best.bk)
 
 
 def workspace_bytes(sizes: Sizes, facts: MatmulFacts, best: Choice, used: int) -> int:

@@ -3,7 +3,14 @@
 import attrs
 
 from tilecore.plugin import align_down, align_up, ceil_div, pinned
-from tilecore.strategies.cube import even_block, l0c_copies, l1_room, largest_bk, largest_bk0
+from tilecore.strategies.cube import (
+    even_block,
+    l0c_copies,
+    l1_bytes,
+    l1_room,
+    largest_bk,
+    largest_bk0,
+)
 from tilecore.strategies.cube_rates import bus_bytes, load_cycles, overlapped
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, NEITHER, MatmulSettings
@@ -43,7 +50,7 @@ def kept_bytes(sizes: Sizes, facts: MatmulFacts, resident: int) -> int:
     lines = align_up(sizes.m, rules.unit_m)
     if resident == B_RESIDENT:
         lines = align_up(sizes.n, rules.unit_n)
-    return lines * align_up(sizes.k, rules.unit_k) * rules.element_bytes
+    return l1_bytes(rules, lines * align_up(sizes.k, rules.unit_k))
 
 
 def slice_grain(k: int, bk: int, split: int, unit: int) -> int:
@@ -67,15 +74,15 @@ def floor_cycles(
     resident: int,
 ) -> int:
     """The busiest core's multiplications or its loads, at their best rates, and its last store."""
-    rules, rates, size = facts.rules, facts.rates, facts.rules.element_bytes
+    rules, rates = facts.rules, facts.rates
     m, n, k = min(bm, sizes.m), min(bn, sizes.n), sizes.k // split
     items = tiles * split
     steps = m * n * k // (rules.step[0] * rules.step[1] * rules.step[2])
-    a_run, b_run = m * size, n * size
+    a_run, b_run = l1_bytes(rules, m), l1_bytes(rules, n)
     if sizes.a_transposed:
-        a_run = bus_bytes(rates, 1, a_run, sizes.m * size, a_run)
+        a_run = bus_bytes(rates, 1, a_run, l1_bytes(rules, sizes.m), a_run)
     if not sizes.b_transposed:
-        b_run = bus_bytes(rates, 1, b_run, sizes.n * size, b_run)
+        b_run = bus_bytes(rates, 1, b_run, l1_bytes(rules, sizes.n), b_run)
     load = k * (a_run * (resident != A_RESIDENT) + b_run * (resident != B_RESIDENT)) // rates.load
     floor = max(steps * rates.step_percent // 100, load) * ceil_div(items, cores)
     floor += m * n * facts.output_bytes // rates.store + load * items * rates.load // (4 * rates.l2)
@@ -114,7 +121,7 @@ def load_depth(sizes: Sizes, facts: MatmulFacts, split: int, deepest: int) -> in
     """The `bk` for a tile that has room for `deepest`."""
     rules = facts.rules
     share = align_up(ceil_div(sizes.k, split), rules.unit_k)
-    wanted = max(LEAST_LOAD_BYTES // rules.element_bytes, share // LOADS_A_TILE)
+    wanted = max(LEAST_LOAD_BYTES * 8 // rules.element_bits, share // LOADS_A_TILE)
     if has_ragged_rows(sizes, facts):
         if share <= deepest:
             return share
@@ -125,7 +132,7 @@ def load_depth(sizes: Sizes, facts: MatmulFacts, split: int, deepest: int) -> in
 def has_ragged_rows(sizes: Sizes, facts: MatmulFacts) -> bool:
     """Whether rows along K start off the memory's lines, so that only whole ones load well."""
     along_k = sizes.b_transposed or (not sizes.a_transposed and sizes.m > facts.rules.unit_m)
-    return along_k and sizes.k * facts.rules.element_bytes % facts.rates.line_bytes != 0
+    return along_k and l1_bytes(facts.rules, sizes.k) % facts.rates.line_bytes != 0
 
 
 def doubled(unit: int, most: int) -> int:
@@ -203,10 +210,10 @@ def streamed(
     facts: MatmulFacts, along_k: bool, lines: int, total: int, depth: int, k: int, reads: int
 ) -> tuple[int, int]:
     """The cycles to load `lines` x `depth` of a matrix of `total` x `k`, and all its bus bytes."""
-    size = facts.rules.element_bytes
-    rows, run, pitch = depth, lines * size, total * size
+    rows, run, pitch = depth, lines, total
     if along_k:
-        rows, run, pitch = lines, depth * size, k * size
+        rows, run, pitch = lines, depth, k
+    run, pitch = l1_bytes(facts.rules, run), l1_bytes(facts.rules, pitch)
     moved = bus_bytes(facts.rates, rows, run, pitch, run)
     return load_cycles(facts.rates, rows, moved, reads), moved * total // lines * k // depth
 
@@ -214,7 +221,7 @@ def streamed(
 def multiply_cycles(facts: MatmulFacts, m: int, n: int, depth: int, bk0: int) -> int:
     """For one load's blocks: the copies into L0, and the cube."""
     rules, rates = facts.rules, facts.rates
-    issues, run = ceil_div(depth, bk0) * rates.issue_cycles, depth * rules.element_bytes
+    issues, run = ceil_div(depth, bk0) * rates.issue_cycles, l1_bytes(rules, depth)
     fractals = ceil_div(m, rules.step[0]) * ceil_div(n, rules.step[2])
     cube = fractals * ceil_div(depth, rules.step[1]) * rates.step_percent // 100 + issues
     feed = run * m // rates.feed_a + run * n // rates.feed_b + 2 * issues

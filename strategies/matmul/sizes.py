@@ -16,6 +16,7 @@ from tilecore.plugin import (
     padded,
     product,
 )
+from tilecore.strategies.cube import SCALE_BLOCK
 from tilecore.strategies.matmul.facts import COLUMN, GROUP, INNER, ROW, MatmulFacts, Product, Use
 from tilecore.strategies.matmul.record import BATCH_AXES, FusedMatmulTilingData, MatmulTilingData
 
@@ -97,7 +98,21 @@ def placement(shapes: Shapes, work: Product) -> Placement:
         runs = joined_strides(full, steps, starts)
         merged.append([*padded(runs[:axes], BATCH_AXES, 0), runs[axes], *steps[batch + 1 :]])
     dims = _on_record(full, starts[: axes + 1], batch)
+    if work.joined:
+        _check_blocks(dims, merged, work)
+        dims = [*dims[:G], 1, dims[G] * dims[K]]
     return Placement(dims, [each.offset for each in accesses], merged)
+
+
+def _check_blocks(dims: list[int], strides: list[list[int]], work: Product) -> None:
+    """Each operand's groups must follow one another, and be the blocks of its scales."""
+    for row in range(work.extras_start):
+        steps = strides[row]
+        if row != 0 and row != work.b_start:
+            if dims[K] != SCALE_BLOCK or steps[K] != 0:
+                raise Decline(f"the cube takes one scale for each {SCALE_BLOCK} elements along K")
+        elif dims[G] > 1 and steps[G] != dims[K] * steps[K]:
+            raise Decline("the cube's low-bit modes take an inner axis with one stride")
 
 
 def dense_placement(r: MatmulTilingData, facts: MatmulFacts) -> Placement:
@@ -132,6 +147,16 @@ def operand_dims(place: Placement, start: int, stop: int, lines: int) -> list[in
         moves = sum([abs(steps[axis]) for steps in place.strides[start:stop]]) > 0
         if axis != lines:
             dims[axis] = dims[axis] if moves else 1
+    return dims
+
+
+def distinct_dims(place: Placement, work: Product) -> list[int]:
+    """The product's sizes, with 1 along the axes over which only the epilogue spreads it."""
+    dims = list(place.dims)
+    for axis in range(G):
+        moves = sum([abs(steps[axis]) for steps in place.strides[: work.extras_start]]) > 0
+        if not moves and (axis != N or work.bias is None):
+            dims[axis] = min(1, dims[axis])
     return dims
 
 

@@ -43,6 +43,7 @@ CASES = {
     "stored in slices": (lambda x, v, w: np.concatenate([x @ v, x @ w], 1), [X, (72, 9), W], H),
     "split results": (lambda x, w: tuple(np.split(x @ w, [8, 24], 1)), [X, W], H),
     "groups": (grouped, [X, (4, *W), (4, 40)], H),
+    "groups of int8": (grouped, [X, (4, *W), (4, 40)], [H, Q, H]),
     "int8 weights": (lambda x, w, s: (x @ w.astype(x.dtype)) * s, [X, W, (40,)], [H, Q, H]),
     "int8 weights, transposed": (lambda x, w: x @ w.astype(x.dtype).T, [X, W[::-1]], [H, Q]),
     "int8 rows": (lambda w, x: w.astype(x.dtype) @ x, [X, (72,)], [Q, H]),
@@ -84,6 +85,26 @@ def test_the_vector_cores_serve_what_the_cube_cannot(name):
     assert_right(tiling)
 
 
+@pytest.mark.parametrize(
+    ("function", "shapes", "hw"),
+    [
+        (lambda x, w, z: x @ w + z, [(9, 72), W, (5, 9, 40)], "ascend910b"),
+        (lambda x, w, z: (x @ w)[:, None] * z, [(3, 72), W, (3, 50, 40)], "ascend950"),
+        (lambda x, w, z: x @ w - z, [X, (72, 1), (37, 50)], "ascend310p3"),
+    ],
+)
+def test_with_k_split_a_product_that_is_broadcast_is_made_once(function, shapes, hw):
+    tiling = tc.tile(tc.operator(function), shapes, H, hw, None, {"split_k": 2})
+    assert tiling.workspace_bytes == 2 * 4 * shapes[0][0] * shapes[1][1]
+    assert_right(tiling)
+
+
+def test_the_planner_splits_k_for_that():
+    shapes = [(8, 4096), (4096, 1024), (8, 4096, 1024)]
+    tiling = tc.tile(tc.operator(lambda t, w, x: x + (t @ w)[:, None]), shapes, H)
+    assert tiling.data.splitK > 1 and tiling.workspace_bytes < 2**20
+
+
 def test_a_transposed_result_is_stored_by_rows():
     r = tile("stored transposed").data
     assert (r.transA, r.transB) == (1, 1)
@@ -116,7 +137,7 @@ FP4, SCALE = "float4_e2m1fn", "float8_e8m0fnu"
     ("function", "shapes", "dtypes", "hw", "on_cube"),
     [
         (by_groups, [(5, 128), (128, 48), (2, 48)], [H, "int4", H], "ascend910b", H),
-        (lambda a, b: a.astype("int32") @ b.astype("int32"), [X, W], "int4", "ascend910b", Q),
+        (lambda a, b: a.astype("int32") @ b.astype("int32"), [X, W], "int4", "ascend950", Q),
         (
             block_scaled,
             [(19, 96), (96, 48), (19, 3), (3, 48)],
@@ -157,6 +178,7 @@ def test_int4_has_no_arithmetic():
         ("both computed", "ascend910b", "b"),
         ("scaled weights", "ascend950", "none"),
         ("scales by groups", "ascend910b", "none"),
+        ("groups of int8", "ascend910b", "none"),
     ],
 )
 def test_prologues_may_fill_workspace_first(name, hw, resident):

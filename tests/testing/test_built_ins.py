@@ -31,6 +31,11 @@ def gated_product(a, b):
     return np.tanh(a) @ b
 
 
+@tc.operator(example=[(40, 128), (128, 64)], dtypes=("int4",))
+def int4_product(a, b):
+    return a.astype("int32") @ b.astype("int32")
+
+
 @tc.operator(example=[(20, 30), (9, 4)], input_dtypes={"ids": "int32"})
 def bags(table, ids):
     return table[ids].sum(1)
@@ -46,6 +51,7 @@ def write_rows(cache, slots, new):
 OWN = {"scan.carry": running_mean, "sort.resident": order, "sort.merge": order}
 OWN |= {"sort.select": two_least, "reduction.strided": inner_sum}
 OWN |= {"matmul.fused": gated_product, "matmul.fused_vector": gated_product}
+OWN |= {"matmul.low_bit": int4_product}
 OWN |= {"gather.bags": bags, "gather.update": write_rows}
 
 for name in tc.Engine(installed=False)._registry.strategies:

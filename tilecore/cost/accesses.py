@@ -12,7 +12,6 @@ from tilecore.cost.work import Work, move_of, on_chip_work, scratch_left
 from tilecore.device.footprints import byte_range
 from tilecore.device.log import Log, Region, Step
 from tilecore.kernel.launch import Launch
-from tilecore.values.dtypes import itemsize
 
 CUBE = -1  # the unit of a cube core that is apart from its vector cores
 _MOST_PARTS = 4  # of a buffer that a kernel uses in turn by itself
@@ -75,8 +74,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
     scratch = scratch_left(log, distinct)
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, uses):
         if transfer := step.transfer:
-            width = itemsize(log.tensors[transfer.tensor].dtype)
-            work: Work = move_of(transfer, width, grains[transfer.tensor], log.launch.hw)
+            dtype = log.tensors[transfer.tensor].dtype
+            work: Work = move_of(transfer, dtype, grains[transfer.tensor], log.launch.hw)
         else:
             work = on_chip_work(step, log.launch.hw, scratch)
         read, written = (tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides)

@@ -15,7 +15,8 @@ from tilecore.cost.orders import Orders
 from tilecore.cost.reuse import reuse_gaps
 from tilecore.cost.work import Move
 from tilecore.device.log import Log, Step
-from tilecore.values.dtypes import Array, itemsize
+from tilecore.device.log import Log, Step
+from tilecore.values.dtypes import Array, stored_bytes
 from tilecore.values.hardware import Hardware
 
 
@@ -57,7 +58,7 @@ class Memory:
         self._distinct = {}
         for name, tensor in log.tensors.items():
             size, touched = (
-                tensor.size * itemsize(tensor.dtype),
+                stored_bytes(tensor.size, tensor.dtype),
                 self.read[name] + self.written[name],
             )
             whole = tensor.read_whole and name not in self._indexed

@@ -9,7 +9,7 @@ from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.in_place import is_in_place
 from tilecore.graph.maps import CAST
 from tilecore.kernel.launch import Tensor
-from tilecore.values.dtypes import itemsize
+from tilecore.values.dtypes import itembits, itemsize, stored_bytes
 from tilecore.values.hardware import Hardware
 from tilecore.values.shapes import Shape
 
@@ -33,9 +33,9 @@ def bound_us(
     for tensor in tensors:
         needed = max(elements_read.get(tensor.name, 0), partly.get(tensor.name, 0))
         needed = min(needed, picked.get(tensor.name, tensor.size))
-        read += needed * itemsize(tensor.dtype) * (tensor.name not in updated)
+        read += stored_bytes(needed, tensor.dtype) * (tensor.name not in updated)
         stored = updated[tensor.same_as] if tensor.same_as else tensor.size
-        written += stored * itemsize(tensor.dtype) * (tensor.role == "output")
+        written += stored_bytes(stored, tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
     missed = read + written * spilled_share(read + written, hw.l2_bytes)
     moving = max(memory_us(missed, missed, hw), memory_us(read + written, 0, hw))
@@ -97,8 +97,8 @@ def _product_cycles(graph: Graph, shapes: Mapping[Node, Shape], hw: Hardware) ->
         if node.op.products is not None:
             # A kernel may multiply what the graph first widens, so take the narrowest source.
             dtypes = {each.dtype for each in region(node.operands)[0] + list(node.operands)}
-            if dtypes & {"int4", "float4_e2m1fn", "float8_e8m0fnu"}:  # widened to any that suits
-                dtypes |= hw.cube.keys()
+            if dtypes & {"int4", "float4_e2m1fn"}:  # widened to any that suits
+                dtypes |= {each for each in hw.cube if itembits(each) >= 8}
             rates = [_lanes(min(map(itemsize, dtypes)), hw)] + [
                 hw.cube_cores * math.prod(hw.cube[dtype]) / cube_step_cycles(dtype, hw.costs)
                 for dtype in dtypes & hw.cube.keys()

@@ -12,7 +12,7 @@ from tilecore.graph.primitive import Primitive
 from tilecore.kernel.instructions.sets import select_reserve
 from tilecore.values.arith import align_up, ceil_div
 from tilecore.values.costs import Costs
-from tilecore.values.dtypes import itemsize
+from tilecore.values.dtypes import itemsize, stored_bytes
 from tilecore.values.hardware import Hardware
 
 
@@ -86,9 +86,9 @@ def cube_step_cycles(dtype: str, costs: Costs) -> float:
     return costs.cube_cycles * (costs.cube_float32_factor if dtype == "float32" else 1)
 
 
-def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
-    """A transfer of `width`-byte elements, whose offsets are multiples of `grain` elements."""
-    rows, run = transfer.rows, transfer.row_bytes // width
+def move_of(transfer: Transfer, dtype: str, grain: int, hw: Hardware) -> Move:
+    """A transfer of `dtype`, whose offsets are multiples of `grain` elements."""
+    rows, run = transfer.rows, transfer.row_bytes // itemsize(dtype)
     if transfer.indexed:
         runs, pitches = rows, [transfer.box[0][1]]
     else:
@@ -98,8 +98,8 @@ def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
         while axes and axes[0][0] == run:
             run *= axes.pop(0)[1]
         runs, pitches = math.prod(size for _, size in axes), [stride for stride, _ in axes]
-    run_bytes, line = run * width, hw.costs.line_bytes
-    spacing = math.gcd(line, math.gcd(grain, *pitches) * width)
+    run_bytes, line = stored_bytes(run, dtype), hw.costs.line_bytes
+    spacing = math.gcd(line, stored_bytes(math.gcd(grain, *pitches), dtype))
     unaligned = min(line - spacing, (run_bytes - 1) // spacing * spacing) / line
     instructions = transfer.instructions
     if not hw.dma.byte_exact and transfer.row_bytes % hw.block_bytes:
@@ -112,7 +112,7 @@ def move_of(transfer: Transfer, width: int, grain: int, hw: Hardware) -> Move:
         rows=rows,
         bytes=runs * run_bytes,
         padded_bytes=passes * runs * align_up(run_bytes, hw.block_bytes),
-        local_bytes=transfer.rows * transfer.row_bytes,
+        local_bytes=transfer.rows * stored_bytes(transfer.row_bytes // itemsize(dtype), dtype),
         unaligned_rows=runs * unaligned,
     )
 
@@ -146,4 +146,5 @@ def on_chip_work(step: Step, hw: Hardware, scratch: int | None = None) -> Work:
 
 
 def _block_bytes(region: Region, hw: Hardware) -> int:
-    return align_up(math.prod(region.shape) * itemsize(region.dtype), hw.block_bytes)
+    size = stored_bytes(math.prod(region.shape), region.dtype, region.memory)
+    return align_up(size, hw.block_bytes)

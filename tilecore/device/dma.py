@@ -7,7 +7,7 @@ import attrs
 
 from tilecore.device.log import Pipe, Region, Transfer
 from tilecore.values.arith import ceil_div, product
-from tilecore.values.dtypes import itemsize
+from tilecore.values.dtypes import itemsize, stored_bytes
 from tilecore.values.hardware import Dma, Hardware
 
 GLOBAL = "global"
@@ -69,7 +69,7 @@ def misalignment(axes: Sequence[Axis], region: Region, mode: Mode, hw: Hardware)
     """Why the chip cannot address this side of a transfer, if it cannot."""
     if region.memory == "reg":
         return None
-    start = region.start * itemsize(region.dtype)
+    start = stored_bytes(region.start, region.dtype, region.memory)
     if start % hw.block_bytes:
         return f"starts at byte {start}, which is not a multiple of {hw.block_bytes}"
     if region.memory != "ub" or rows_aligned(axes, region, hw):

@@ -8,14 +8,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilecore.device import dma
+from tilecore.device import dma, fractals
 from tilecore.device.copies import Copies
 from tilecore.device.log import Log, Pipe, Region, Step, Transfer
 from tilecore.device.masks import defined_in_all, first_undefined, mark, region_of
 from tilecore.device.recorder import Recorder
 from tilecore.graph.maps import CAST, primitive_of
 from tilecore.graph.primitive import Primitive
-from tilecore.kernel.core import Barrier, Core, Operand
+from tilecore.kernel.core import SCALE_BLOCK, Barrier, Core, Operand
 from tilecore.kernel.launch import Launch, RuleBroken, Tensor, kernel_line
 from tilecore.kernel.view import Allocation, View
 from tilecore.values.arith import align_up, dense_strides
@@ -38,6 +38,7 @@ class DryCore(Core):
         self._recorder = recorder
         self._hw = recorder.launch.hw
         self._copies: dict[Allocation, Copies] = {}
+        self._scaled: dict[str, bool] = {}  # whether what L0A and L0B hold came with block scales
         self._lost = ""  # the turn that may be why lanes are undefined
         recorder.looper.on_jump = self._jump
 
@@ -166,6 +167,7 @@ class DryCore(Core):
             raise RuleBroken("launch", f"this cube cannot multiply {a.dtype} by {b.dtype}")
         if acc.dtype != ("float32" if is_inexact(a.dtype) else "int32"):
             raise RuleBroken("launch", f"the cube cannot accumulate {a.dtype} in {acc.dtype}")
+        fractals.check_scaled_product(a, [self._scaled.get(each, False) for each in ("l0a", "l0b")])
         step_m, step_k, step_n = self._hw.cube[a.dtype]
         for view, steps in ((a, (step_m, step_k)), (b, (step_k, step_n)), (acc, (step_m, step_n))):
             self._in_whole_fractals(view, steps)
@@ -183,7 +185,16 @@ class DryCore(Core):
             self._on_one_vector_core(dst, [src])
         if src.dtype != dst.dtype and pipe in ("MTE1", "MTE3") and target != "bias":
             self._recorder.fault("dma", f"{pipe} cannot convert {src.dtype} to {dst.dtype}")
+        self._scaled[target] = False
         self._write("copy", pipe, dst, [src], CAST)
+
+    def copy_scaled(self, dst: View, src: View, scales: View) -> None:
+        inner = fractals.check_scaled_copy(dst, src, scales, self._hw)
+        self._scaled[dst._buffer.memory] = True
+        defined = defined_in_all([src])
+        if not scales._array.all():
+            defined = defined & np.repeat(scales._array, SCALE_BLOCK, inner)
+        self._write("copy", "MTE1", dst, [src, scales], CAST, defined)
 
     def fill(self, dst: View, value: complex) -> None:
         self._write("fill", _FILL_PIPES.get(dst._buffer.memory, "MTE1"), dst, [])
@@ -391,7 +402,7 @@ class DryCore(Core):
         region = region_of(view)
         outer = 0 if region.strides[0] >= region.strides[1] else 1
         pitch, lines = region.strides[outer], align_up(view.shape[outer], steps[outer])
-        room = view._buffer.bytes // itemsize(view.dtype)
+        room = len(view._buffer.plane(view.dtype))
         line, lane = divmod(region.start, max(pitch, 1))
         if pitch % steps[1 - outer] or lane % steps[1 - outer] or (line + lines) * pitch > room:
             self._recorder.fault(

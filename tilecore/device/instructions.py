@@ -90,6 +90,9 @@ def _lacking_scratch(
 @lru_cache(maxsize=4096)
 def lowering(chip: InstructionSet, step: Step) -> Lowering:
     """For a step on pipe V, within UB. If it has none, `Decline` says why."""
+    if step.kind == "copy" and {x.dtype for x in step.reads + step.writes} == {"float8_e8m0fnu"}:
+        src, dst = (attrs.evolve(x, dtype="uint8") for x in step.reads + step.writes)
+        return lowering(chip, attrs.evolve(step, reads=(src,), writes=(dst,)))  # it moves bytes
     dst, tiles = step.writes[0], [each for each in step.reads if each.memory != "reg"]
     if step.kind == "take":
         return _take(chip, dst, *step.reads)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilecore.graph.indexing import check_indices
 from tilecore.graph.primitive import Primitive
-from tilecore.kernel.core import Core, Operand
+from tilecore.kernel.core import SCALE_BLOCK, Core, Operand
 from tilecore.kernel.launch import Launch, Tensor, fault_from
 from tilecore.kernel.view import View
 from tilecore.values.dtypes import Array, integer_range, is_inexact, kind_of, numpy_dtype, widened
@@ -200,6 +200,10 @@ class RunningCore(Core):
         dst._array[...] = src._array.real if drops_imaginary else src._array
         if src.dtype != dst.dtype and not self._wide:
             _round(dst)
+
+    def copy_scaled(self, dst: View, src: View, scales: View) -> None:
+        inner = int(dst._buffer.memory == "l0a")
+        dst._array[...] = src._array * np.repeat(scales._array, SCALE_BLOCK, inner)
 
     def fill(self, dst: View, value: complex) -> None:
         dst._array[...] = value

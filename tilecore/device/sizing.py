@@ -49,7 +49,7 @@ class _SizingCore(Core):
         return None
 
     load = store = gather = scatter = _skip
-    take = map = fold = mmad = copy = fill = iota = discard = _skip
+    take = map = fold = mmad = copy = copy_scaled = fill = iota = discard = _skip
 
     def loop(self, start: int, stop: int) -> Iterable[int]:
         return ()

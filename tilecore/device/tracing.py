@@ -25,6 +25,7 @@ _STEPS = {
     "fold": ("{dst} = {op} of {src} along {axis}", "dst"),
     "mmad": ("{acc} {init} {a} @ {b}", "acc"),
     "copy": ("{dst} = {src}", "dst"),
+    "copy_scaled": ("{dst} = {src} * {scales}", "dst"),
     "fill": ("{dst} = {value}", "dst"),
     "iota": ("{dst} = {start}, in steps of {step}", "dst"),
     "read": ("{view}, within [{low}, {high}]", "view"),

@@ -10,11 +10,12 @@ import attrs
 from tilecore.kernel.launch import Launch, RuleBroken, Tensor
 from tilecore.kernel.view import Allocation, View
 from tilecore.values.arith import align_up, product
-from tilecore.values.dtypes import Array, itemsize
+from tilecore.values.dtypes import Array, stored_bytes
 from tilecore.values.errors import unknown
 from tilecore.values.hardware import MEMORIES
 
 L0_ALIGNMENT = 512
+SCALE_BLOCK = 32  # elements along K that share a scale in the MX formats
 Operand = View | bool | int | float | complex
 
 
@@ -56,7 +57,7 @@ class Core(ABC):
         which of the block's `vectors` a UB buffer belongs to.
         """
         sizes, copies = tuple(map(as_int, shape)), as_int(count)
-        size = product(sizes) * itemsize(dtype)
+        size = stored_bytes(product(sizes), dtype, memory)
         if min(sizes, default=0) < 0 or copies < 1:
             raise RuleBroken("capacity", f"buffer '{name}' is {copies} x {list(sizes)} elements")
         if memory == "reg":
@@ -181,6 +182,13 @@ class Core(ABC):
     @abstractmethod
     def copy(self, dst: View, src: View) -> None:
         """Copy between linked on-chip memories. The source broadcasts, and converts its dtype."""
+
+    def copy_scaled(self, dst: View, src: View, scales: View) -> None:
+        """Copy fp8 or fp4 from L1 to L0A or L0B with its e8m0 `scales`, one for each 32 along K.
+
+        The next `mmad` is then an `MmadMx`: both operands need scales, and K is a multiple of 64.
+        """
+        raise RuleBroken("launch", "block scales run only in Python kernels")
 
     @abstractmethod
     def fill(self, dst: View, value: complex) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilecore.kernel.launch import RuleBroken
 from tilecore.values.arith import product
-from tilecore.values.dtypes import Array, itemsize
+from tilecore.values.dtypes import Array, stored_elements
 
 
 class Allocation:
@@ -31,7 +31,8 @@ class Allocation:
 
     def plane(self, dtype: str) -> Array:
         if dtype not in self.planes:
-            self.planes[dtype] = self._new_plane(self.memory, self.bytes // itemsize(dtype), dtype)
+            size = stored_elements(self.bytes, dtype, self.memory)
+            self.planes[dtype] = self._new_plane(self.memory, size, dtype)
         return self.planes[dtype]
 
 

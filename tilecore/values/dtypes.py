@@ -21,7 +21,7 @@ class DType:
     precision: int = 0  # significant bits of a float
     largest: float = 0.0
     smallest: float = 0.0  # the least positive value
-    packed: bool = False  # the chip keeps two in a byte. numpy keeps one, and so do we.
+    packed: bool = False  # two share a byte in GM, L1 and L0. In UB we keep one, as numpy does.
 
 
 _FLOAT32 = (24, 3.4028234663852886e38, 2.0**-149)
@@ -77,6 +77,21 @@ def dtype_name(dtype: object) -> str:
 def itemsize(dtype: str) -> int:
     """Bytes in one element."""
     return DTYPES[dtype].bytes
+
+
+def itembits(dtype: str) -> int:
+    """Bits in one element in GM, L1 and L0, where two 4-bit elements share a byte."""
+    return 4 if DTYPES[dtype].packed else 8 * DTYPES[dtype].bytes
+
+
+def stored_bytes(count: int, dtype: str, memory: str = "global") -> int:
+    """The bytes of `count` elements. In UB each has a byte of its own."""
+    return count * itemsize(dtype) if memory in ("ub", "reg") else -(-count * itembits(dtype) // 8)
+
+
+def stored_elements(size: int, dtype: str, memory: str) -> int:
+    """The elements that `size` bytes hold."""
+    return size * 8 // stored_bytes(8, dtype, memory)
 
 
 def kind_of(dtype: str) -> Kind:

@@ -105,7 +105,7 @@ class Product:
         """What does not fit, if anything."""
         if (side := max(self.patch(choice)[2:])) > LARGEST_PATCH_SIDE:
             return f"a side of the patch is {side}, beyond the cube's {LARGEST_PATCH_SIDE}"
-        width = self.rules.element_bytes
+        width = self.rules.element_bits // 8
         l1 = {name: size * n * width for name, (size, n) in self.l1_buffers(choice).items()}
         ub = {} if self.facts.direct else {"one filter's epilogue": self.ub_bytes(choice, 1)}
         return overflow(self.rules, self.blocks(choice), l1) or overflow_of(self.rules, "ub", ub)

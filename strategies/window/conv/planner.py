@@ -146,7 +146,7 @@ def _most(limit: int, fits: Callable[[int], bool]) -> int:
 def _cycles(problem: Product, choice: Choice, cores: int) -> float:
     """The busiest core's: its slowest pipe, the stores, and the first load."""
     rules, rates, blocks = problem.rules, problem.facts.rates, problem.blocks(choice)
-    tile, bm, bn, width = problem.tile(choice), blocks.bm, blocks.bn, rules.element_bytes
+    tile, bm, bn, width = problem.tile(choice), blocks.bm, blocks.bn, rules.element_bits // 8
     tiles = tile_count(problem.sizes.result, tile)
     load_rate = min(rates.load, rates.l2 / max(1, min(cores, tiles)))
     images, channels, rows, columns = problem.patch(choice)
