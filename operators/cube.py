@@ -34,7 +34,7 @@ def _product(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = 
     """As numpy's, except that bytes are summed in int32. A vector is its own transpose."""
     a = a.mT if transpose_a and a.ndim > 1 else a
     b = b.mT if transpose_b and b.ndim > 1 else b
-    if all(x.dtype.kind == "i" or x.dtype.name == "int4" for x in (a, b)):
+    if a.dtype.kind == b.dtype.kind == "i":
         a, b = a.astype("int32"), b.astype("int32")
     return a @ b
 

@@ -8,6 +8,7 @@ import pytest
 
 import tilecore as tc
 from tests.stored_operators import (
+    block_scaled,
     cache_write,
     least_three,
     norm_backward,
@@ -53,6 +54,7 @@ def centred_beside(x, y):
     return np.concatenate([x[1:] - x[1:].mean(-1, keepdims=True), y[:, :-1]], -1)
 
 
+MX = {"dtype": ["float4_e2m1fn"] * 2 + ["float8_e8m0fnu"] * 2}
 F16, POOL = {"dtype": "float16"}, {"attrs": {"kernel_shape": [3, 3]}}
 INDEXED = {"dtype": ["float32", "float32", "int32"]}
 QKV = [(2, 4, 20, 16), (2, 2, 70, 16), (2, 2, 70, 16)]
@@ -77,6 +79,7 @@ CALLS = [
     ("matmul.vector", "matmul", [(9, 20), (20, 10)], {"dtype": "int32"}),
     ("matmul.fused", "matmul", [(40, 70), (70, 50)], {"dtype": ["float16", "int8"]}),
     ("matmul.fused_vector", "matmul", [(9, 20), (20, 10)], {"dtype": "int32"}),
+    ("matmul.low_bit", block_scaled, [(40, 128), (128, 70), (40, 4), (4, 70)], MX),
     ("attention.flash", "flash_attention", QKV, F16),
     ("attention.fused", "flash_attention", QKV, F16),
     ("attention.fused_vector", "flash_attention", QKV, {"hw": "ascend310p"}),
