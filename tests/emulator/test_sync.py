@@ -50,7 +50,11 @@ FAULTY = {
     "waits for ever": PING_PONG.replace("SetFlag<HardEvent::MTE3_MTE2>(1);", ""),
     "never awaited": PING_PONG.replace("WaitFlag<HardEvent::MTE3_MTE2>(1);", ""),
 }
-KERNELS = Snippets(SOUND | FAULTY)
+IDS = """
+TPipe pipe;
+for (int i = 0; i < 2; ++i) gm<float>(1).SetValue(i, pipe.AllocEventID<HardEvent::M_MTE1>());
+gm<float>(1).SetValue(2, pipe.AllocEventID<HardEvent::MTE1_M>());"""
+KERNELS = Snippets(SOUND | FAULTY | {"ids": IDS})
 
 
 def ran(name):
@@ -69,6 +73,10 @@ def test_a_planted_fault(words):
     assert any(
         f.rule == "sync" and words in f.message and ": core 0: " in f.message for f in faults
     )
+
+
+def test_a_pipe_keeps_three_event_ids_of_the_cube_for_itself():
+    assert list(ran("ids").outputs[0][:3]) == [3, 4, 0]
 
 
 def test_two_copies_are_estimated_to_be_quicker_than_one():

@@ -318,6 +318,8 @@ public:
         }
         current = this;
         tilecore::reset_registers();
+        // The vendor's TPipe keeps ids 0 to 2 of M_MTE1 for its Matmul.
+        tilecore::state<tilecore::Events>().taken[uint8_t(HardEvent::M_MTE1)] |= 0b111;
     }
 
     void Reset(TILECORE_SITE) {
