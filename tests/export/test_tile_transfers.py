@@ -61,6 +61,14 @@ def indexing(calls):
     return f"; {ALL}; ".join(steps)
 
 
+def converting(calls):
+    """A uint64 as a float and back, in registers."""
+    number = Arg("x", F32, "reg")
+    load = calls.load(number, tensor(0, "uint64"), "0", None)
+    fill = calls.fill(Arg("uint64_t y", "uint64", "reg"), number)
+    return f"float {load}; {fill}; gm<uint64_t>(1).SetValue(0, y)"
+
+
 def multiplying(dtype, relu):
     """The words are m, k, n, and the strides of A and B in L1 and GM. Two steps of 32 make k."""
 
@@ -99,7 +107,8 @@ def multiplying(dtype, relu):
 
 PRODUCTS = {F16: False, BF16: True, F32: False}
 PROGRAM = snippets(
-    {"move": moving, "index": indexing} | {x: multiplying(x, relu) for x, relu in PRODUCTS.items()},
+    {"move": moving, "index": indexing, "convert": converting}
+    | {x: multiplying(x, relu) for x, relu in PRODUCTS.items()},
     wrap=START,
 )
 
@@ -170,3 +179,10 @@ def test_the_cube_multiplies_operands_that_lie_either_way(dtype, hw):
             n,
             flips,
         )
+
+
+@pytest.mark.parametrize("number", [0, 255, 2**32 - 1, 2**63, 2**63 + 2**39 + 1, 2**64 - 2**40])
+def test_an_unsigned_scalar_rounds_as_in_numpy(number):
+    given = np.array([number], np.uint64)
+    found = ran("convert", CHIPS[0], [given.view(np.int64)], 1, "uint64")
+    assert found == given.astype(F32).astype(np.uint64)

@@ -134,7 +134,7 @@ __aicore__ inline void TurnBytes(const LocalTensor<T>& dst, const Nz<T>& src)
 template <bool kIsLeft, typename T>
 __aicore__ inline void LoadL0(const Tile<T, 2>& dst, const Nz<T>& src, bool turns)
 {
-    constexpr int64_t kLanes = kBlockLanes<T>, kFractal = kFractalRows * kLanes;
+    constexpr int64_t kLanes = kBlockLanes<T>;
     const int64_t lines = dst.shape[kIsLeft ? 0 : 1], depth = dst.shape[kIsLeft ? 1 : 0];
     if (lines == 0 || depth == 0) {
         return;
@@ -184,7 +184,7 @@ __aicore__ inline void LoadL0(const Tile<T, 2>& dst, const Nz<T>& src, bool turn
     params.ifTranspose = turns;
     for (int64_t run = 0; run < runs; ++run) {
         const LocalTensor<T> from = runsAcross ? src.At(run * kFractalRows, 0) : src.At(0, run * kLanes);
-        AscendC::LoadData(dst.buffer[static_cast<uint32_t>(run * pitch * kFractal)], from, params);
+        AscendC::LoadData(dst.buffer[static_cast<uint32_t>(run * pitch * kFractalRows * kLanes)], from, params);
     }
 #endif
 }

@@ -15,7 +15,7 @@ def c_type(dtype: str) -> str:
     """The element type of a tile, a `GlobalTensor` or a register."""
     if DTYPES[dtype].packed:
         raise Decline(f"the chip keeps two {dtype} in a byte, and no tile function does")
-    return "tiles::Bool" if dtype == "bool" else DTYPES[dtype].c_name
+    return f"tiles::{dtype.title()}" if dtype in ("bool", "complex64") else DTYPES[dtype].c_name
 
 
 def struct_name(recipe: Recipe) -> str:

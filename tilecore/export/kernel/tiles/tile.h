@@ -19,8 +19,12 @@ constexpr int32_t kEventId = 5;  // of V_S, S_V and M_MTE1, which tile functions
 
 #if defined(__NPU_ARCH__) && __NPU_ARCH__ == 3510
 #define TILES_950 1
+using Complex64 = complex64;
 #else
 #define TILES_950 0
+struct Complex64 {  // the 910B has no such type, and only copies it
+    float real, imag;
+};
 #endif
 
 using Bool = uint8_t;  // 0 or 1
@@ -37,7 +41,7 @@ __aicore__ inline int64_t RoundDown(int64_t size, int64_t unit) { return size / 
 __aicore__ inline float Infinity() { return __builtin_inff(); }
 __aicore__ inline float NaN() { return __builtin_nanf(""); }
 
-// The scalar unit converts 16-bit floats only to and from float.
+// The scalar unit converts 16-bit floats only to and from float, and float only to and from signed integers.
 template <typename To, typename From>
 __aicore__ inline To Convert(From value)
 {
@@ -47,8 +51,16 @@ __aicore__ inline To Convert(From value)
         return Convert<To>(AscendC::ToFloat(value));
     } else if constexpr (std::is_same_v<To, bfloat16_t>) {
         return AscendC::ToBfloat16(Convert<float>(value));
-    } else if constexpr (std::is_same_v<From, half> || std::is_same_v<To, half>) {
-        return static_cast<To>(static_cast<float>(value));
+    } else if constexpr (std::is_same_v<From, half>) {
+        return Convert<To>(static_cast<float>(value));
+    } else if constexpr (std::is_same_v<To, half>) {
+        return static_cast<half>(Convert<float>(value));
+    } else if constexpr (std::is_unsigned_v<From> && std::is_same_v<To, float>) {
+        const uint64_t bits = value;  // if it is halved, its lowest bit still decides the rounding
+        return bits >> 63 ? 2 * static_cast<float>(static_cast<int64_t>(bits >> 1 | (bits & 1)))
+                          : static_cast<float>(static_cast<int64_t>(bits));
+    } else if constexpr (std::is_same_v<From, float> && std::is_unsigned_v<To>) {
+        return static_cast<To>(static_cast<int64_t>(value < 0x1p63f ? value : value - 0x1p64f));
     } else {
         return static_cast<To>(value);
     }
