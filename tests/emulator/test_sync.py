@@ -48,7 +48,7 @@ FAULTY = {
     "the event MTE2_V": SOUND["two"].replace("in.EnQue(a); a = in.DeQue<float>();", ""),
     "the event MTE3_MTE2": PING_PONG.replace("both[i % 2 * 64]", "both[0]"),
     "waits for ever": PING_PONG.replace("SetFlag<HardEvent::MTE3_MTE2>(1);", ""),
-    "never awaited": PING_PONG.replace("WaitFlag<HardEvent::MTE3_MTE2>(1);", ""),
+    "never waited for": PING_PONG.replace("WaitFlag<HardEvent::MTE3_MTE2>(1);", ""),
 }
 IDS = """
 TPipe pipe;
