@@ -29,6 +29,7 @@ from tilecore.values.frozen import FrozenMap
 Numbers = Mapping[str, float]
 
 _MODERATE = 2**-6
+_NONE: Numbers = FrozenMap()
 _ARITHMETIC = {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "truediv": "({} / {})"}
 _ARITHMETIC |= {"pow": "std::pow({}, {})"}
 _UFUNCS: dict[np.ufunc, str] = {
@@ -171,7 +172,7 @@ class Floats:
     `holds` says whether they can all be read at run time.
     """
 
-    def __init__(self, cases: Sequence[Call] = (), usual: Numbers = FrozenMap()) -> None:
+    def __init__(self, cases: Sequence[Call] = (), usual: Numbers = _NONE) -> None:
         self.names = tuple(usual)
         self.stand_ins, self.others = (
             {x: _stand_in(usual[x], 2 * at + nth) for at, x in enumerate(usual)} for nth in (1, 2)
