@@ -48,11 +48,10 @@ FAMILIES = {
 }
 
 
-def tiled(family):
-    op, hw, options, calls = FAMILIES[family]
-    return [
-        tc.tile(op, x, **{"dtype": "float16", "hw": hw, "config": FEW, **options}) for x in calls
-    ]
+def tiled(family, calls=None):
+    op, hw, options, usual = FAMILIES[family]
+    options = {"dtype": "float16", "hw": hw, "config": FEW, **options}
+    return [tc.tile(op, shapes, **options) for shapes in calls or usual]
 
 
 def run(kernel, t, reference=None, **more):
@@ -104,6 +103,16 @@ def test_loads_and_stores_overlap_the_arithmetic():
     found = estimate_of(Model(run(generated(t), t)), 0)
     assert found.time_us < 1.05 * tc.estimate(t).time_us
     assert found.time_us - found.launch_us < 1.1 * max(found.pipes.values())
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("family", "shapes"), [("reduction", [(200, 4096)]), ("gather", [(9000, 300), (300,)])]
+)
+def test_the_estimate_of_a_kernel_is_its_tilings(family, shapes):
+    t = tiled(family, [shapes])[0]
+    found = estimate_of(Model(run(generated(tiled(family)[0]), t)), 0)
+    assert found.time_us == pytest.approx(tc.estimate(t).time_us, rel=0.1)
 
 
 def test_kernels_are_short():

@@ -61,7 +61,8 @@ class Memory:
                 stored_bytes(tensor.size, tensor.dtype),
                 self.read[name] + self.written[name],
             )
-            whole = tensor.read_whole and name not in self._indexed
+            # A source's log does not say which of its loads go by indices.
+            whole = tensor.read_whole and name not in self._indexed and not log.synchronised
             self._distinct[name] = size if whole else min(size, touched)
 
     def _misses(self, hw: Hardware) -> tuple[dict[str, float], dict[str, float]]:

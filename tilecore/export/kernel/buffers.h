@@ -274,6 +274,9 @@ public:
     template <pipe_t pipe, Mode... modes>
     __aicore__ inline void Order(const Use<modes>&... uses)
     {
+        if constexpr (pipe == PIPE_V) {
+            ReleaseLoaded(uses...);
+        }
         (MayTurn<pipe>(uses, uses...), ...);
         (Await<modes == Mode::kIndex ? PIPE_S : pipe>(uses), ...);
         // The reads come first, so that a step in place counts as a write.
@@ -319,6 +322,21 @@ private:
         }
     }
 
+    // A buffer with one copy never turns. So once V has moved on from what was loaded there, the next load is let in.
+    template <Mode... modes>
+    __aicore__ inline void ReleaseLoaded(const Use<modes>&... uses)
+    {
+        constexpr int vector = Place(PIPE_V), loads = Place(PIPE_MTE2);
+        if (loaded_ != nullptr && ((uses.buffer != loaded_) && ...)) {
+            const int64_t read = loaded_->usages_[0].read[vector];
+            links_[vector][loads].template Announce<PIPE_V, PIPE_MTE2>(read, issued_[vector]);
+            loaded_ = nullptr;
+        }
+        ((loaded_ = modes == Mode::kRead && uses.buffer->copies_ == 1 && UsageOf(uses).writer == loads ? uses.buffer
+                                                                                                       : loaded_),
+         ...);
+    }
+
     // A read waits for the write before it. A write waits for the reads since, which have waited for that write.
     template <pipe_t to, Mode mode>
     __aicore__ inline void Await(const Use<mode>& use)
@@ -354,6 +372,7 @@ private:
     }
 
     int64_t issued_[kPipes] = {};
+    Buffer* loaded_ = nullptr;  // what V has lately read of a load
     Link links_[kPipes][kPipes];
 };
 
