@@ -1,37 +1,10 @@
 """Elementwise primitives that numpy lacks."""
 
-import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tilecore.plugin import Array, Primitive
-
-_ERF_REACH = 6.0  # beyond this, erf is 1 in float64
-
-
-@cache
-def _erf_exponent() -> Any:
-    """g in erf(x)^2 = 1 - exp(-x^2 g), as a polynomial in 1 / (2 + x).
-
-    g is smooth and nearly constant, so one short fit is accurate to 1e-12, also near zero.
-    """
-
-    def exponent(t: float) -> float:
-        x = 1 / t - 2
-        if x < 1:
-            return -math.log1p(-(math.erf(x) ** 2)) / x**2
-        return -(math.log(math.erfc(x)) + math.log1p(math.erf(x))) / x**2
-
-    domain = [1 / (2 + _ERF_REACH), 1 / 2]
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(exponent), 22, domain)
-    return fit.convert(domain, np.polynomial.Polynomial)
-
-
-def _erf(x: Array) -> Any:
-    size = np.minimum(np.abs(np.asarray(x, np.float64)), _ERF_REACH)
-    return np.copysign(np.sqrt(-np.expm1(-size * size * _erf_exponent()(1 / (2 + size)))), x)
+from tilecore.plugin import ERF, Array, Primitive
 
 
 def _quotient(a: Array, b: Array) -> Any:
@@ -40,6 +13,6 @@ def _quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-erf = Primitive("erf", _erf, takes="float", cost=12, ascendc="Erf(y, a, tmp, n)")
+erf = ERF
 # Division as in C and ONNX: integers round toward zero, and give 0 for a divisor of 0.
 quotient = Primitive("quotient", _quotient, cost=2, ascendc="quotient")

@@ -15,6 +15,7 @@ _HIGHEST_PRIORITIES = {
     "fft": 25,
     "scan": 22,
     "sort": 21,
+    "table": 20,
     "view": -10,
     "two_axis": -20,
 }

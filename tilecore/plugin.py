@@ -3,6 +3,7 @@
 import pluggy
 
 from tilecore.device.passes import lookup
+from tilecore.graph.erf import ERF
 from tilecore.graph.folds import COMBINE, neutral
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.indexing import COMBINE_AT, PUT, SCATTER_ADD, TAKE, check_indices
@@ -83,6 +84,7 @@ __all__ = [
     "ARGSORT",
     "COMBINE",
     "COMBINE_AT",
+    "ERF",
     "FFT",
     "FLOATS",
     "INTEGERS",

@@ -20,13 +20,12 @@ CONSTANTS = {
     "a band": abs(ROWS - COLUMNS) < 3,
     "distances": -abs(ROWS - COLUMNS) * 0.5,
     "minus infinity": np.triu(np.full((N, M), -np.inf, np.float32), 1),
-    "indices": np.indices((N, M)),
+    "indices": np.indices((N, M))[1],
     "a sum": 2 * ROWS + 5 * COLUMNS,
     "remainders": np.arange(N * M).reshape(N, M) % 3,
     "quotients": np.arange(N * M).reshape(N, M) // 3,
-    "any values": NOISE[0].astype(np.float16),
+    "a few values": NOISE[0, :8].repeat(5).astype(np.float16),
     "slopes": 0.7 ** np.arange(5)[:, None, None] * -abs(ROWS - COLUMNS),
-    "angles": ROWS * 0.9**COLUMNS,
     "ones": np.ones((2, 1, 1)),
     "a list": [[0.5]] * (N - 1) + [[2.0]],
 }
@@ -83,9 +82,39 @@ def test_a_size_is_not_frozen():
         assert np.array_equal(tc.run(tc.tile(operator, [x]), x)[0], ramp(x))
 
 
+TABLES = {
+    "noise": np.where(NOISE > 2, -np.inf, NOISE),
+    "one row": NOISE[0].astype(np.float16),
+    "angles": ROWS * 0.9**COLUMNS,
+    "indices": np.indices((N, M)),
+    "truths": NOISE > 0,
+    "hashes": (NOISE * 2.0**50).astype(np.int64),
+    "complex": np.exp(1j * NOISE),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_values_without_a_rule_are_a_table(name):
+    tiling = agreeing(lambda x: (x + 1, x * TABLES[name]), [(N, M)])
+    assert tiling.parts[0].strategy.startswith("table")
+
+
+def test_one_kernel_computes_a_short_table_if_it_must():
+    operator = tc.operator(lambda x: x + TABLES["one row"])
+    assert tc.check(tc.tile(operator, [(N, M)], strategy="view")).ok
+
+
 def test_a_large_table_is_refused():
-    with pytest.raises(tc.TilecoreError, match=r"more than 128 runs.*pass it as an input"):
-        tc.tile(tc.operator(lambda x: x + NOISE), [(N, M)])
+    noise = np.random.default_rng(0).normal(size=40000)
+    with pytest.raises(tc.TilecoreError, match=r"40000 values.*32768, so pass it as an input"):
+        tc.tile(tc.operator(lambda x: x + noise), [noise.shape])
+
+
+def test_a_large_table_that_the_function_computes_is_traced():
+    def waves(x):
+        return x * np.cos(np.arange(len(x))[:, None] * 0.9 ** np.arange(x.shape[1]) / 50)
+
+    agreeing(waves, [(1000, M)])
 
 
 @needs_compiler

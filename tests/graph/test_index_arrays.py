@@ -72,7 +72,7 @@ def test_an_index_beyond_its_own_axis_is_an_input_error(index):
         (lambda x, i: x[i, [9]], "index 9 is out of range for the 7 rows of axis 1"),
         (lambda x, i: x[i, i.T], r"\[3, 4\] and \[4, 3\] do not broadcast"),
         (lambda x, i: x[i, i * 0.5], "must be integers"),
-        (lambda x, i: x[i > 0], "would depend on the data"),
+        (lambda x, i: x[x > 0], "would depend on the data"),
         (lambda x, i: x[np.ones(4, bool)], "a mask of 4 does not match an axis of 6"),
     ],
 )

@@ -38,7 +38,7 @@ def test_a_trace_computes_what_numpy_does(function):
         (lambda x, i: np.take(x, x), "must be integers"),
         (lambda x, i: np.take(x, i, axis=3), "out of range"),
         (lambda x, i: np.take(x, i, mode="fill"), "raise, clip or wrap"),
-        (lambda x, i: np.fft.fft(x, 8), "pad or crop its 4 points"),
+        (lambda x, i: np.fft.fft(x, 0), "at least 1 point"),
         (lambda x, i: np.fft.fft(x, norm="unit"), "norm must be"),
     ],
 )

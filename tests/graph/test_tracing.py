@@ -12,8 +12,8 @@ from tilecore.plugin import Primitive
     ("function", "words"),
     [
         (lambda x: x if x > 0 else -x, "np.where"),
-        (lambda x: np.asarray(x) + 1, "array"),
-        (lambda x: np.nanmedian(x), "nanmedian"),
+        (lambda x: x + len(set(x.tolist())), "tolist"),
+        (lambda x: np.i0(x), "i0"),
         (lambda x: 3.0, "must return tensors"),
     ],
 )

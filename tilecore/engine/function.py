@@ -15,6 +15,7 @@ from tilecore.graph.keys import first_difference
 from tilecore.graph.maps import CAST, WHERE
 from tilecore.graph.numpy_bounds import dtype_may_differ, is_byte_product, is_sum, numpy_bounds
 from tilecore.graph.primitive import ON_ARRAYS, Bounded, Primitive, Spec
+from tilecore.graph.rebinding import with_sorts_for_partitions
 from tilecore.graph.reference import MAP_ROUNDINGS, Evaluation, in_double, unit_roundoff
 from tilecore.graph.structural import MATMUL
 from tilecore.graph.trace.builder import Builder
@@ -238,10 +239,13 @@ def _converted(inputs: Sequence[Array], dtypes: Sequence[str]) -> list[Array]:
 def _call(signature: Signature, inputs: Sequence[Array]) -> list[Array]:
     present = iter(inputs)
     arguments = [dtype and next(present) for dtype in signature.dtypes]
+    function = signature.operator.function
+    if signature.form.trace.graph._remarks.partitions:
+        function = with_sorts_for_partitions(function)
     token = ON_ARRAYS.set(_primitive)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            result = signature.operator.function(*arguments, **signature.attrs)
+            result = function(*arguments, **signature.attrs)
     finally:
         ON_ARRAYS.reset(token)
     return list(map(np.asarray, result if isinstance(result, tuple | list) else [result]))

@@ -14,11 +14,15 @@ import attrs
 
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import INPUT, Graph, Node, rewired
+from tilecore.graph.indexing import INDEXED
 from tilecore.graph.maps import CAST, MAPS
-from tilecore.graph.positions import POSITIONS
+from tilecore.graph.positions import POSITIONS, TABLE
 from tilecore.graph.primitive import Primitive
+from tilecore.graph.scans import SCANS
 from tilecore.graph.shifts import CROP, ELEMENT, FULL_LIKE, PAD
 from tilecore.graph.sizes import Sizes, Terms, example_of, variables_of, with_terms
+from tilecore.graph.sorting import ARGSORT, SORT
+from tilecore.graph.spectral import FFT
 from tilecore.graph.structural import (
     BROADCAST,
     BROADCAST_LIKE,
@@ -43,7 +47,7 @@ _WRITTEN_VIEWS = (TRANSPOSE, CROP, PAD, ELEMENT)
 _OTHER_VIEWS = (EXPAND, RESHAPE, STRIDED, CONCATENATE, POSITIONS)
 VIEWS = frozenset(_WRITTEN_VIEWS + _OTHER_VIEWS)
 _OURS = VIEWS | {INPUT, CAST, FULL_LIKE, BROADCAST, BROADCAST_LIKE, MATMUL}
-_OURS |= {*MAPS.values(), *FOLDS.values()}
+_OURS |= {*MAPS.values(), *FOLDS.values(), *SCANS.values(), *INDEXED, SORT, ARGSORT, FFT, TABLE}
 
 
 def is_ours(op: Primitive) -> bool:

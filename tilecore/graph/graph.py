@@ -135,6 +135,7 @@ class Remarks:
     integer_scalars: bool = False  # a numpy integer meets a float, which numpy may widen
     has_views: bool = False
     sections: tuple[tuple[int, ...], ...] = ()  # where guards tell more than the nodes do
+    partitions: bool = False  # a sort stands for `np.partition`
 
 
 @attrs.frozen(eq=False)

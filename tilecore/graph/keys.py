@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecore.graph.graph import Graph, Node
 
-_UNBOUND = object()
+UNBOUND = object()
 
 
 def exact_key(value: Any, other: Callable[[Any], Hashable] = lambda _: object()) -> Any:
@@ -20,7 +20,7 @@ def exact_key(value: Any, other: Callable[[Any], Hashable] = lambda _: object())
     kind = type(value)
     if value is None or kind is str or kind is int:
         return value
-    if kind in (bool, float, complex, bytes, range):
+    if kind in (bool, float, complex, range) or isinstance(value, bytes):
         return kind, repr(value)
     if kind is tuple or kind is list:
         return kind, *[exact_key(each, other) for each in value]
@@ -42,17 +42,17 @@ class Bindings:
     def __init__(self, function: Any = None) -> None:
         is_plain = isinstance(function, FunctionType)
         self._globals = function.__globals__ if is_plain else {}
-        names = {*_names(function.__code__)} & self._globals.keys() if is_plain else ()
+        names = {*names_in(function.__code__)} & self._globals.keys() if is_plain else ()
         self._named = [(name, self._globals[name]) for name in names]
         cells = function.__closure__ or () if is_plain else ()
-        self._cells = [(cell, _contents(cell)) for cell in cells]
+        self._cells = [(cell, contents_of(cell)) for cell in cells]
         self.outdated = False  # `check` sets it
 
     def hold(self) -> bool:
         for name, value in self._named:
-            if self._globals.get(name, _UNBOUND) is not value:
+            if self._globals.get(name, UNBOUND) is not value:
                 return False
-        if self._cells and any(_contents(cell) is not value for cell, value in self._cells):
+        if self._cells and any(contents_of(cell) is not value for cell, value in self._cells):
             return False
         return not self.outdated
 
@@ -76,15 +76,15 @@ def _steps(graph: Graph) -> Iterator[tuple[str, Hashable]]:
     yield f"return {list(graph.outputs)}", tuple(map(places.get, graph.outputs))
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for each in code.co_consts:
         if isinstance(each, CodeType):
-            yield from _names(each)
+            yield from names_in(each)
 
 
-def _contents(cell: Any) -> Any:
+def contents_of(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
-        return _UNBOUND
+        return UNBOUND

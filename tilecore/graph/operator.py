@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -12,11 +12,13 @@ import numpy as np
 from tilecore.graph import in_place
 from tilecore.graph.forms import Trace, as_written, is_ours
 from tilecore.graph.graph import Graph
+from tilecore.graph.own_rewrites import rows_for
 from tilecore.graph.primitive import Spec
+from tilecore.graph.rebinding import is_users
 from tilecore.graph.rewrites import Rewrite, rewritten
-from tilecore.graph.slice_updates import SLICE_UPDATE
 from tilecore.graph.trace.builder import Builder, frozen
-from tilecore.graph.trace.constants import together
+from tilecore.graph.trace.constants import is_ndarray, together
+from tilecore.graph.trace.masked import Masked
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.dtypes import dtype_name
@@ -34,7 +36,7 @@ from tilecore.values.pickling import reduced
 from tilecore.values.shapes import Shape, as_shape
 
 REQUIRED = inspect.Parameter.empty
-_OUR_CLASSES = re.compile(r"\b(Tracer|Stack)\b")  # as Python's own messages name them
+_OUR_CLASSES = re.compile(r"\b(Tracer|Stack|Masked)\b")  # as Python's own messages name them
 _ATTRIBUTE_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false"),
     int: ((int, float, tuple), "a number or a list"),
@@ -131,25 +133,53 @@ class Operator:
         table: Sequence[Rewrite] = (),
         as_numbers: bool = False,
     ) -> Trace:
-        builder = Builder(as_numbers)
         try:
-            graph = self._trace(builder, specs, values)
+            builder, graph = self._attempted(specs, values, as_numbers, None)
         except TilecoreError:
-            if as_numbers or not builder.sizes.known:
+            if not is_users(self.function):
                 raise
-            return self._traced(specs, values, table, as_numbers=True)  # it may need real ints
+            builder, graph = self._attempted(specs, values, as_numbers, set())
         if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
             builder.sizes.guards.settle()  # a closure of theirs may hold a size
-        if table and builder.slice_writes:  # with no table, the graph stays as it is spelt
-            table = (*table, SLICE_UPDATE)
+        if table:  # with no table, the graph stays as it is spelt
+            table = (*table, *rows_for(builder))
         outputs, used = rewritten(builder, graph.outputs, table)
         if used:
             graph = builder.finish(outputs, self.outputs)
         graph = in_place.marked(graph, builder.returned)
         return Trace(graph, builder.sizes, builder.crops_on_numbers, used)
 
+    def _attempted(
+        self,
+        specs: Sequence[Spec | None],
+        values: Mapping[str, Any],
+        as_numbers: bool,
+        sites: set[Hashable] | None,
+    ) -> tuple[Builder, Graph]:
+        """With `sites` the function gets a stand-in for numpy, and those make tensors."""
+        builder, function, known = Builder(as_numbers), self.function, len(sites or ())
+        if sites is not None:
+            from tilecore.graph.trace.stand_in import StandIn  # few functions need it
+
+            stand_in = StandIn(builder, sites)
+            function = stand_in.given_to(function)
+        try:
+            return builder, self._trace(builder, specs, values, function)
+        except TilecoreError:
+            if sites is not None:
+                sites |= stand_in.wanted()
+            if len(sites or ()) == known:
+                if as_numbers or not builder.sizes.known:
+                    raise
+                as_numbers = True  # it may need real ints
+        return self._attempted(specs, values, as_numbers, sites)
+
     def _trace(
-        self, builder: Builder, specs: Sequence[Spec | None], values: Mapping[str, Any]
+        self,
+        builder: Builder,
+        specs: Sequence[Spec | None],
+        values: Mapping[str, Any],
+        function: Callable[..., Any],
     ) -> Graph:
         tracers = [
             None
@@ -159,7 +189,7 @@ class Operator:
         ]
         builder.inputs = [each for each in tracers if each is not None]
         try:
-            return self._finished(builder, self.function(*tracers, **values))
+            return self._finished(builder, function(*tracers, **values))
         except TilecoreError as error:
             place = users_line(error) or self._place()
             raise type(error)(f"{self.name}: {error}{place}") from error
@@ -177,7 +207,10 @@ class Operator:
 
     def _finished(self, builder: Builder, result: Any) -> Graph:
         results = as_tensor(list(result) if isinstance(result, tuple | list) else [result])
-        results = together(results) if any(type(x) is np.ndarray for x in results) else results
+        results = together(results) if any(map(is_ndarray, results)) else results
+        for each in results:
+            if isinstance(each, Masked):
+                each.refuse("returning")
         if not results or not all(isinstance(each, Tracer) for each in results):
             raise InputError(
                 f"it must return tensors computed from its inputs, not {brief(result)}"

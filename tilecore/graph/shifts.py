@@ -68,17 +68,15 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any
             f"np.pad can be traced with the modes {', '.join(PAD_MODES)}, not {brief(mode)}"
         )
     values = np.unique(constant_values)
-    if len(values) != 1:
-        raise InputError(f"np.pad can be traced with one constant, not {brief(constant_values)}")
     if mode != "constant" and values[0]:
         raise InputError(f"np.pad takes no constant_values with the mode '{mode}'")
-    widths = _pad_widths(pad_width, array.ndim)
+    widths = pad_widths(pad_width, array.ndim)
     if not any(map(any, widths)):
         return array.copy()
     return PAD(array, widths=widths, mode=mode, value=values.astype(array.dtype).item())
 
 
-def _pad_widths(given: Any, rank: int) -> Widths:
+def pad_widths(given: Any, rank: int) -> Widths:
     try:
         pairs = np.broadcast_to(given, (rank, 2)).tolist()
     except ValueError:

@@ -1,13 +1,11 @@
 """numpy's one-dimensional Fourier transform, as a primitive."""
 
-from typing import Any
-
 import numpy as np
 
 from tilecore.graph.primitive import Bounded, Primitive
 from tilecore.values.dtypes import DTYPES, Array
 from tilecore.values.errors import InputError
-from tilecore.values.shapes import Shape, normal_axes
+from tilecore.values.shapes import Shape
 
 _ROUNDINGS_A_BIT = 8  # of float32, for each doubling of the length
 _FLOAT32 = DTYPES["float32"]
@@ -39,17 +37,3 @@ def _error(value: Array, x: Bounded, *, axis: int, inverse: bool) -> Array:
 FFT = Primitive(
     "fft", _transform, _shape, lambda *_, **__: "complex64", rounding=_error, reads_all=True
 )
-
-
-def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None, *, inverse: bool = False) -> Any:
-    """`np.fft.fft` or `np.fft.ifft` of a tracer."""
-    if not a.ndim:
-        raise InputError("a Fourier transform takes no scalar")
-    if norm not in (None, "backward", "ortho", "forward"):
-        raise InputError(f"norm must be backward, ortho or forward, not {norm!r}")
-    (axis,) = normal_axes(axis, a.ndim)
-    if n is not None and n != a.shape[axis]:
-        raise InputError(f"a transform cannot pad or crop its {a.shape[axis]} points to n={n}")
-    result = FFT(a, axis=axis, inverse=inverse)
-    power = {"ortho": 0.5, "forward": 1.0}.get(norm)
-    return result if power is None else result * a.shape[axis] ** (power if inverse else -power)

@@ -10,9 +10,11 @@ import numpy as np
 
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.reference import in_double
+from tilecore.graph.trace.constants import positions
 from tilecore.graph.trace.promotion import named_dtype
 from tilecore.graph.trace.refusals import untraceable
-from tilecore.values.dtypes import Array, itemsize, kind_of, numpy_dtype
+from tilecore.graph.trace.scans import one_axis
+from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of, numpy_dtype
 from tilecore.values.errors import InputError
 
 
@@ -93,4 +95,56 @@ def _as_bits_of(x: Any, to: str) -> Any:
     return _as_bits_of(reduce(np.bitwise_or, parts).astype(narrow), to)
 
 
-UFUNCS: dict[Any, Callable[..., Any]] = {np.gcd: gcd, np.lcm: lcm, np.bitwise_count: bitwise_count}
+def frexp(x: Any) -> tuple[Any, Any]:
+    """From the bits. A subnormal is made normal first."""
+    wide = x.astype("float32")
+    is_tiny, is_plain = abs(wide) < 2.0**-126, np.isfinite(wide) & (wide != 0)
+    word = view(np.where(is_tiny, wide * 2.0**24, wide), "int32")
+    exponent = ((word >> 23) & 255) - np.where(is_tiny, 150, 126)
+    fraction = view((word & ~(255 << 23)) | (126 << 23), "float32")
+    fraction = np.where(is_plain, fraction, wide).astype((x * 1.0).dtype)
+    return fraction, np.where(is_plain, exponent, 0)
+
+
+def ldexp(x: Any, exponent: Any) -> Any:
+    """In three steps, since one power of two may not fit float32 where the result does."""
+    whole = np.clip(exponent, -300, 300) if hasattr(exponent, "node") else int(exponent)
+    third = whole // 3
+    y = x * 2.0**third * 2.0**third * 2.0 ** (whole - 2 * third)
+    return y.astype((x * 1.0).dtype) if hasattr(x, "node") else y
+
+
+def _shifts(like: Any, bitorder: str) -> Any:
+    if bitorder not in ("big", "little"):
+        raise InputError(f"bitorder must be big or little, not {bitorder!r}")
+    return 7 - positions(like, 8) if bitorder == "big" else positions(like, 8)
+
+
+def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Any:
+    if is_inexact(a.node.dtype):
+        raise InputError(f"np.packbits takes integers or bool, not {a.node.dtype}")
+    x, axis = one_axis(a, axis)
+    x = np.moveaxis((x != 0).astype("int32"), axis, -1)
+    x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % 8)])
+    eights = x.reshape(*x.shape[:-1], x.shape[-1] // 8, 8)
+    return np.moveaxis((eights << _shifts(a, bitorder)).sum(-1).astype("uint8"), -1, axis)
+
+
+def unpackbits(a: Any, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
+    if a.node.dtype != "uint8":
+        raise InputError(f"np.unpackbits takes uint8, not {a.node.dtype}")
+    x, axis = one_axis(a, axis)
+    x = np.moveaxis(x, axis, -1)
+    y = ((x[..., None] >> _shifts(a, bitorder)) & 1).reshape(*x.shape[:-1], 8 * x.shape[-1])
+    y = np.pad(y, [(0, 0)] * (y.ndim - 1) + [(0, max(0, (count or 0) - y.shape[-1]))])
+    return np.moveaxis(y[..., :count].astype("uint8"), -1, axis)
+
+
+UFUNCS: dict[Any, Callable[..., Any]] = {
+    np.gcd: gcd,
+    np.lcm: lcm,
+    np.bitwise_count: bitwise_count,
+    np.frexp: frexp,
+    np.ldexp: ldexp,
+}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {np.packbits: packbits, np.unpackbits: unpackbits}

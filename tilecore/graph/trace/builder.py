@@ -49,7 +49,10 @@ class Builder:
         self.crops_on_numbers = False  # were sizes numbers, one of its views would be a crop
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
+        self.unfit: Any = None  # the constant array that was refused, where a tensor would do
+        self.partitions = False  # a sort stands for a partition, whose order numpy leaves open
         self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for
+        self.long_constants: dict[Node, Array] = {}  # those that take many steps to compute
         self.inputs: list[Any] = []  # the tensors that the function was called with
         self.returned: dict[Node, int] = {}  # those of them that it returns, and where
         # For the result of `x[key] = value` on an input: that input, the key and the value.
@@ -142,7 +145,7 @@ class Builder:
         needed = needed_by(outputs, list(self.shapes))
         inputs = tuple(node for node in self.shapes if node.op is INPUT)
         rest = tuple(node for node in self.shapes if node in needed and node.op is not INPUT)
-        remarks = Remarks(tuple(names), self.integer_scalars)
+        remarks = Remarks(tuple(names), self.integer_scalars, partitions=self.partitions)
         return Graph(inputs + rest, inputs, tuple(outputs), tuple(self.rules), (), remarks)
 
     def _identity(self, parameter: Any) -> int:

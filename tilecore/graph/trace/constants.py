@@ -5,28 +5,36 @@ values. Where `n` is a size, numpy has asked for its number, which keeps a guard
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tilecore.graph.graph import Node
-from tilecore.graph.maps import COMPARISONS
-from tilecore.graph.positions import POSITIONS
+from tilecore.graph.graph import Node, needed_by
+from tilecore.graph.maps import COMPARISONS, WHERE
+from tilecore.graph.positions import POSITIONS, TABLE, Words
 from tilecore.graph.primitive import Primitive, Symbolic
 from tilecore.graph.shifts import FULL_LIKE
 from tilecore.graph.structural import BROADCAST, RESHAPE
 from tilecore.graph.trace.promotion import constant_dtype
 from tilecore.values import limits
-from tilecore.values.dtypes import Array, is_inexact, kind_of, widened
+from tilecore.values.dtypes import (
+    Array,
+    is_inexact,
+    itemsize,
+    kind_of,
+    promote_with_number,
+    widened,
+)
 from tilecore.values.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from tilecore.graph.trace.tracer import Tracer
 
 _SHORTEST_SLOPE = 8  # fewer values than this are picked one by one, which rounds nothing
+_FEW_SELECTS = 16  # more of them, for each element that meets the array, cost more than a table
 _INT32 = np.iinfo(np.int32)
 
 
@@ -38,8 +46,22 @@ class Run(NamedTuple):
     step: Any = 0
 
 
+class Marked(np.ndarray[Any, Any]):
+    """A constant array that knows the `sites` in the user's code where it was made."""
+
+    sites: frozenset[Hashable]
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.sites = getattr(source, "sites", frozenset())
+
+
+def is_ndarray(value: Any) -> bool:
+    """Other subclasses, such as masked arrays, mean more than their values."""
+    return type(value) is np.ndarray or isinstance(value, Marked)
+
+
 def is_array(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or (type(value) is np.ndarray and value.ndim > 0)
+    return isinstance(value, list | tuple | range) or (is_ndarray(value) and value.ndim > 0)
 
 
 def operand(like: "Tracer", op: Primitive, array: Any, others: Sequence[Any]) -> "Tracer":
@@ -59,20 +81,34 @@ def as_traced(like: "Tracer", value: Any) -> Any:
 def argument(like: "Tracer", keeps_lists: bool, value: Any) -> Any:
     """Likewise for an argument of a numpy function, where a list may hold axes or tensors."""
     is_list = type(value) is list and not any(isinstance(each, Symbolic) for each in value)
-    is_data = type(value) is np.ndarray or (is_list and not keeps_lists)
+    is_data = is_ndarray(value) or (is_list and not keeps_lists)
     return as_traced(like, value) if is_data else value
+
+
+def tensors(*values: Any) -> list[Any]:
+    """As `together`, and with tensors for numbers too, which take the first tensor's dtype."""
+    like: Any = next(each for each in values if isinstance(each, Symbolic))
+
+    def tensor(x: Any) -> Any:
+        if isinstance(x, Symbolic) or is_array(x):
+            return as_traced(like, x)
+        dtype = getattr(x, "dtype", None) or promote_with_number(like.node.dtype, x)
+        return constant(like, np.array([x], dtype)).reshape(())
+
+    return [tensor(each) for each in values]
 
 
 def together(values: Iterable[Any]) -> list[Any]:
     """With tensors for the constant arrays, if there is a tensor among them."""
-    listed = list(values)
-    like = next((each for each in listed if isinstance(each, Symbolic)), None)
-    return listed if like is None else [as_traced(cast("Tracer", like), x) for x in listed]
+    given = list(values)
+    like = next((each for each in given if isinstance(each, Symbolic)), None)
+    return given if like is None else [as_traced(cast("Tracer", like), x) for x in given]
 
 
 def constant(like: "Tracer", array: Array) -> "Tracer":
     if array.dtype.kind not in "biufcV":
         raise InputError(f"a constant array must hold numbers, not {array.dtype.name}")
+    array = np.asarray(array)
     if like.builder.overwritten:  # this one may have been computed from that
         raise InputError(
             "a constant array cannot follow a write into one; start from np.zeros_like of a tensor"
@@ -81,7 +117,12 @@ def constant(like: "Tracer", array: Array) -> "Tracer":
     if not array.size:
         zero = FULL_LIKE(positions(like, 1), value=0, to=dtype)
         return like.holding(_broadcast(zero, array.shape).node)
-    made = _by_rule(like, core, dtype).astype(dtype)
+    made = _by_rule(like, core, dtype)
+    made = (listed(like, core, dtype) if made is None else made).astype(dtype)
+    if _FEW_SELECTS < core.size <= limits.TABLE_VALUES:
+        steps = needed_by([made.node], list(like.builder.shapes))
+        if sum(node.op is WHERE for node in steps) > _FEW_SELECTS:
+            like.builder.long_constants[made.node] = core.copy()
     made = _broadcast(made, array.shape) if core.shape != array.shape else made
     like.builder.constants[made.node] = np.broadcast_to(core.copy(), array.shape)
     return like.holding(made.node)
@@ -119,7 +160,7 @@ def _same(a: Array, b: Array) -> bool:
 
 
 def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
-    """It depends on the diagonal, or on the row-major position, or is a sum over its axes."""
+    """It depends on the diagonal or the row-major position, or is a sum over its axes. Or None."""
     axes = [axis for axis, size in enumerate(array.shape) if size > 1]
     own = array.reshape([array.shape[axis] for axis in axes])
     along = [positions(like, array.shape[axis], axis, array.ndim) for axis in axes]
@@ -136,12 +177,25 @@ def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
         if factors := _factored(array, axes[axis]):
             return math.prod(constant(like, each) for each in factors)
     flat = RESHAPE(positions(like, own.size), shape=array.shape) if len(axes) != 1 else along[0]
-    if (made := _line(flat, own.ravel(), dtype)) is None:
+    return _line(flat, own.ravel(), dtype)
+
+
+def listed(like: "Tracer", array: Array, dtype: str) -> Any:
+    """Value by value, in words of 32 bits."""
+    if array.size > limits.TABLE_VALUES:
+        like.builder.unfit = array if kind_of(dtype) == "float" else None
         raise LimitError(
-            f"a constant array of {list(array.shape)} has more than {limits.CONSTANT_RUNS} runs "
-            "of equal or evenly spaced values, the limit; pass it as an input"
+            f"a constant array of {list(array.shape)} has {array.size} values that follow no "
+            f"simple rule; the limit is {limits.TABLE_VALUES}, so pass it as an input"
         )
-    return made
+    if kind_of(dtype) == "complex":
+        return constant(like, array.real) + constant(like, array.imag) * 1j
+    if kind_of(dtype) == "int" and itemsize(dtype) == 8 and not _fits_int32(array):
+        high, low = (constant(like, x.astype(np.int32)) for x in (array >> 32, array))
+        return (high.astype("int64") << 32) | (low.astype("int64") & (2**32 - 1))
+    words = array.astype("float32" if kind_of(dtype) == "float" else "int32")
+    params = {"words": Words(words.tobytes()), "shape": array.shape, "to": words.dtype.name}
+    return like.holding(like.builder.add(TABLE, [], params))
 
 
 def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:

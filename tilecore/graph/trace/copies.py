@@ -11,7 +11,7 @@ from tilecore.graph.primitive import Symbolic
 from tilecore.graph.size import Size, as_numbers
 from tilecore.graph.sizes import step_along
 from tilecore.graph.trace import views
-from tilecore.graph.trace.constants import together
+from tilecore.graph.trace.constants import tensors
 from tilecore.graph.trace.promotion import named_dtype
 from tilecore.graph.trace.slices import is_whole, joined, reshaped, strided
 from tilecore.values.dtypes import promote
@@ -23,32 +23,58 @@ if TYPE_CHECKING:
 
 
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    tensors = _tensors(arrays)
+    parts = tensors(*arrays)
     if axis is None:
-        tensors, axis = [views.ravel(each) for each in tensors], 0
-    if len(ranks := {each.ndim for each in tensors}) > 1 or 0 in ranks:
-        shapes = " and ".join(str(list(each.shape)) for each in tensors)
+        parts, axis = [views.ravel(each) for each in parts], 0
+    if len(ranks := {each.ndim for each in parts}) > 1 or 0 in ranks:
+        shapes = " and ".join(str(list(each.shape)) for each in parts)
         raise InputError(f"shapes {shapes} cannot be joined: they need one rank, of at least 1")
-    to = promote(*(each.node.dtype for each in tensors)) if dtype is None else named_dtype(dtype)
-    return joined([each.astype(to) for each in tensors], _one_axis(axis, tensors[0]))
+    to = promote(*(each.node.dtype for each in parts)) if dtype is None else named_dtype(dtype)
+    return joined([each.astype(to) for each in parts], _one_axis(axis, parts[0]))
 
 
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([arr, values], axis)
 
 
+def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
+    """Several constants, and statistics of the values, are joined on axis by axis."""
+    is_statistic = mode in ("maximum", "minimum", "mean", "median")
+    is_tensor = isinstance(constant_values, Symbolic)
+    if not is_statistic and not is_tensor and len(np.unique(constant_values)) == 1:
+        return shifts.pad(
+            array, pad_width, "constant" if mode == "empty" else mode, constant_values
+        )
+    if not is_statistic and mode != "constant":
+        raise InputError(f"np.pad takes no constant_values with the mode {brief(mode)}")
+    y = array.copy()
+    for axis, widths in enumerate(shifts.pad_widths(pad_width, array.ndim)):
+        if is_statistic:
+            fold = getattr(np, mode.removesuffix("imum"))(y, axis, keepdims=True)
+            ends = [np.rint(fold) if fold.dtype != y.dtype and y.dtype.kind in "iu" else fold] * 2
+        else:
+            pairs = [constant_values] * 2 if is_tensor else None
+            ends = pairs or np.broadcast_to(constant_values, (array.ndim, 2))[axis].tolist()
+        before, after = (
+            [np.full_like(y, end, shape=(*y.shape[:axis], n, *y.shape[axis + 1 :]))] if n else []
+            for end, n in zip(ends, widths)
+        )
+        y = joined([*before, y, *after], axis)
+    return y
+
+
 def hstack(tup: Any) -> Any:
-    tensors = [views.at_least(1, each) for each in _tensors(tup)]
-    return concatenate(tensors, min(1, tensors[0].ndim - 1))
+    parts = [views.at_least(1, each) for each in tensors(*tup)]
+    return concatenate(parts, min(1, parts[0].ndim - 1))
 
 
 def stacking(rank: int, axis: int) -> Callable[[Any], Any]:
     """`vstack` and `dstack`."""
-    return lambda tup: concatenate([views.at_least(rank, each) for each in _tensors(tup)], axis)
+    return lambda tup: concatenate([views.at_least(rank, each) for each in tensors(*tup)], axis)
 
 
 def column_stack(tup: Any) -> Any:
-    return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in _tensors(tup)], 1)
+    return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in tensors(*tup)], 1)
 
 
 def repeat(a: "Tracer", repeats: Any, axis: Any = None) -> Any:
@@ -115,13 +141,6 @@ def _counts(given: Any, name: str) -> list[Any]:
     if any(count < 0 for count in counts):
         raise InputError(f"{name} must not be negative, but is {brief(as_numbers(given))}")
     return counts
-
-
-def _tensors(arrays: Any) -> list[Any]:
-    tensors = together(arrays)
-    if not tensors or not all(isinstance(each, Symbolic) for each in tensors):
-        raise InputError("only tensors and arrays can be joined, not numbers")
-    return tensors
 
 
 def _one_axis(axis: Any, x: "Tracer") -> int:

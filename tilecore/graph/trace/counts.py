@@ -36,17 +36,17 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, Any]:
-    """The counts, and the edges as a constant array."""
+    """The counts and the edges. Those are a constant array if no tensor decides them."""
+    range = None if range is None else tuple(range)
     if isinstance(bins, str):
         raise InputError(f"with bins={bins!r}, the size of np.histogram would depend on the data")
     is_even = not np.ndim(bins)
-    if (is_even and range is None) or any(
-        isinstance(each, Symbolic) for each in (bins, *(() if range is None else range))
-    ):
-        raise InputError("np.histogram needs constant edges: give it numbers for its range or bins")
-    a = constants.as_traced(weights, a)
+    a = constants.together([a, bins if not is_even else None, weights, *(range or ())])[0]
     if kind_of(a.dtype.name) == "complex":
         raise InputError("np.histogram takes real numbers, not complex ones")
+    if (is_even and range is None) or any(isinstance(x, Symbolic) for x in (bins, *(range or ()))):
+        edges = _spanning(a, whole_number(bins, "bins"), range) if is_even else bins
+        return _between(a.ravel(), edges, weights, density), edges
     edges = np.histogram_bin_edges(np.empty(0, a.dtype), bins, range)
     x, size, exact = a.astype("float32"), len(edges) - 1, _in_float32(edges)
     at = _even_bin(x, exact) if is_even else _listed_bin(x, exact)
@@ -62,6 +62,24 @@ def histogram(
         widths = np.diff(edges) if not is_even else (float(edges[-1]) - float(edges[0])) / size
         counts = counts / widths / counts.sum()
     return counts, edges
+
+
+def _spanning(a: Any, bins: int, given: Any) -> Any:
+    """Even edges between ends that are tensors."""
+    low, high = constants.tensors(a * 1.0, *(given or (a.min(), a.max())))[1:]
+    margin = np.where(low == high, 0.5, 0).astype((low * 1.0).dtype)
+    return np.linspace(low - margin, high + margin, bins + 1)
+
+
+def _between(x: Any, edges: Any, weights: Any, density: Any) -> Any:
+    """For edges that are a tensor. Each value is compared with all of them."""
+    is_last = constants.positions(x, len(edges) - 1, 0, 2) == len(edges) - 2
+    is_inside = (x >= edges[:-1, None]) & ((x < edges[1:, None]) | (is_last & (x == edges[-1])))
+    counts = np.where(is_inside, _weights(x, weights if weights is None else weights.ravel()), 0)
+    counts = counts.sum(1)
+    if density:
+        return counts / np.diff(edges) / counts.sum()
+    return counts.astype("int64") if weights is None else counts
 
 
 def _counter(x: Any) -> str:

@@ -129,7 +129,8 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
     """For ends that are tensors."""
     span = (stop - start) * 1.0
     counts = positions(span, whole_number(num, "num"), 0, span.ndim + 1)
-    return start + counts * (span / max(1, num - endpoint))
+    line = start + counts * (span / max(1, num - endpoint))
+    return np.where(counts == num - 1, stop, line) if endpoint and num > 1 else line
 
 
 def _sliding(flipped: bool, a: Any, v: Any, mode: str) -> Any:

@@ -104,6 +104,9 @@ def ufunc_at(ufunc: np.ufunc, x: Any, key: Any, value: Any = None) -> None:
 def filled(like: "Tracer", fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     """`np.full_like`, which may be of another shape."""
     fill_value = as_numbers(fill_value)
+    if isinstance(fill_value, Symbolic) or np.size(fill_value) > 1:
+        values = constants.as_traced(like, fill_value).astype(dtype or like.dtype)
+        return np.copy(views.broadcast_to(values, like.shape if shape is None else shape))
     if shape is None:
         return full_like(like, fill_value, dtype)
     one = full_like(

@@ -12,6 +12,13 @@ from tilecore.values.errors import InputError
 from tilecore.values.shapes import normal_axes
 
 
+def as_rows(a: Any, axes: tuple[int, ...]) -> Any:
+    """With these axes joined, as the last one."""
+    count = math.prod(int(a.shape[each]) for each in axes)
+    kept = [each for each in range(a.ndim) if each not in axes]
+    return a.transpose(*kept, *axes).reshape(*(a.shape[each] for each in kept), count)
+
+
 def quantile(
     a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
@@ -20,11 +27,9 @@ def quantile(
     if np.ndim(q):
         return np.stack([quantile(a, each, axis, keepdims=keepdims) for each in q])
     axes = tuple(range(a.ndim)) if axis is None else normal_axes(axis, a.ndim)
-    count = math.prod(int(a.shape[each]) for each in axes)
-    if not count or not 0 <= q <= 1:
+    rows = as_rows(a, axes)
+    if not (count := int(rows.shape[-1])) or not 0 <= q <= 1:
         raise InputError(f"there is no quantile {q} of {count} values")
-    kept = [each for each in range(a.ndim) if each not in axes]
-    rows = a.transpose(*kept, *axes).reshape(*(a.shape[each] for each in kept), count)
     ordered = np.sort(rows, -1)
     below, share = divmod(float(q) * (count - 1), 1)
     y = ordered[..., int(below)] * (1.0 - share)

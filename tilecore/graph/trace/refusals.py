@@ -12,6 +12,7 @@ _REWRITES = {
 }
 _SIZED_BY_DATA = {"nonzero", "flatnonzero", "argwhere", "compress", "extract", "trim_zeros"}
 _SIZED_BY_DATA |= {"intersect1d", "union1d", "setdiff1d", "setxor1d"}
+_ITERATIVE = {"eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals", "pinv", "lstsq", "roots"}
 
 
 class NoSuchAttribute(InputError, AttributeError):
@@ -57,5 +58,7 @@ def spelled(name: str, spelling: Callable[..., Any]) -> Callable[..., Any]:
 def _cannot_trace(what: str, function: str) -> str:
     if function in _SIZED_BY_DATA or function.startswith("unique"):
         return f"{what} is out of reach: the result's shape would depend on the data"
+    if function in _ITERATIVE:
+        return f"{what} is out of reach: the number of its steps would depend on the data"
     rewrite = _REWRITES.get(function, "use other numpy calls")
     return f"{what} cannot be traced; {rewrite}, or define a Primitive"

@@ -12,9 +12,11 @@ from tilecore.graph.shifts import CROP
 from tilecore.graph.sizes import step_along
 from tilecore.graph.sorting import ARGSORT, SORT
 from tilecore.graph.structural import STRIDED
+from tilecore.graph.trace.constants import together
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.graph.trace.scans import one_axis
 from tilecore.values.errors import InputError
+from tilecore.values.shapes import whole_number
 
 if TYPE_CHECKING:
     from tilecore.graph.trace.builder import Builder
@@ -42,6 +44,30 @@ def _sorted(op: Primitive, x: "Tracer", axis: Any, kind: Any, **params: bool) ->
 
 def _sort_in_place(a: "Tracer", *args: Any, **options: Any) -> None:
     a[...] = sort(a, *args, **options)
+
+
+def _partition(sorted_by: Callable[..., Any]) -> Callable[..., Any]:
+    """A sort is one of the orders that a partition may give."""
+
+    def partition(a: "Tracer", kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
+        size = a.size if axis is None else a.shape[one_axis(a, axis)[1]]
+        for each in kth if np.iterable(kth) else [kth]:
+            if not -size <= whole_number(each, "kth") < size:
+                raise InputError(f"kth is {each}, but the axis has {size} elements")
+        a.builder.partitions = True
+        return sorted_by(a, axis)
+
+    return partition
+
+
+def lexsort(keys: Any, axis: int = -1) -> Any:
+    """A stable sort by each key in turn."""
+    first, *others = together(keys)
+    order = argsort(first, axis, stable=True)
+    for key in others:
+        further = argsort(np.take_along_axis(key, order, axis), axis, stable=True)
+        order = np.take_along_axis(order, further, axis)
+    return order
 
 
 def in_own_order(x: Any, order: Any, axis: Any) -> Any:
@@ -104,4 +130,10 @@ def narrowed(builder: "Builder", op: Primitive, node: Node, view: Mapping[str, A
 
 
 METHODS: dict[str, Callable[..., Any]] = {"argsort": argsort, "sort": _sort_in_place}
-FUNCTIONS: dict[Any, Callable[..., Any]] = {np.argsort: argsort, np.sort: sort}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.argsort: argsort,
+    np.sort: sort,
+    np.argpartition: _partition(argsort),
+    np.partition: _partition(sort),
+    np.lexsort: lexsort,
+}

@@ -35,9 +35,17 @@ def fold(name: str) -> Callable[..., Any]:
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        _no_out(name, out)
+        if out is not None:
+            return writes.into(out, typed(x, axis, dtype, None, keepdims, initial, where), None)
         axes = normal_axes(axis, x.ndim)
+        if where is not True:
+            if name == "mean":
+                total = np.sum(x * 1.0, axis, dtype, keepdims=keepdims, where=where)
+                return total / _count_where(x, where, axis, keepdims)
+            skipped = neutral(COMBINE[name], x.node.dtype)
+            x = np.where(where, x, bool(skipped) if x.dtype == bool else skipped)
         if dtype is not None:
             x = x.astype(dtype)
         elif name in ("sum", "prod") and x.node.dtype in NARROW_INTEGERS:
@@ -59,9 +67,14 @@ def fold(name: str) -> Callable[..., Any]:
         return COMBINE[op](result, start)
 
     def plain(
-        x: "Tracer", axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+        x: "Tracer",
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        return typed(x, axis, None, out, keepdims, initial)
+        return typed(x, axis, None, out, keepdims, initial, where)
 
     def search(x: "Tracer", axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
         if isinstance(axis, tuple | list):
@@ -76,9 +89,14 @@ def ufunc_fold(ufunc: np.ufunc) -> Callable[..., Any]:
     name = next(name for name, combine in COMBINE.items() if combine is ufunc)
 
     def reduced(
-        x: "Tracer", axis: Any = 0, dtype: Any = None, keepdims: bool = False, initial: Any = None
+        x: "Tracer",
+        axis: Any = 0,
+        dtype: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        options = {"keepdims": keepdims, "initial": initial}
+        options = {"keepdims": keepdims, "initial": initial, "where": where}
         if name in ("sum", "prod"):
             return fold(name)(x, axis, dtype, **options)
         return fold(name)(x if dtype is None else x.astype(dtype), axis, **options)
@@ -103,12 +121,21 @@ def variance(
     out: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: float = 0,
 ) -> Any:
-    _no_out("var", out)
+    if out is not None:
+        untraceable("this argument 'out' of np.var")
+    ddof = ddof or correction
     if dtype is not None:
         if kind_of(named_dtype(dtype)) != "float" or x.dtype.kind == "c":
             untraceable(f"np.var of {x.node.dtype} with dtype={named_dtype(dtype)}")
         x = x.astype(dtype)
+    if where is not True:
+        squares = squared_size(x - x.mean(axis, keepdims=True, where=where))
+        free = np.maximum(_count_where(x, where, axis, keepdims) - ddof, 0)
+        return squares.sum(axis, keepdims=keepdims, where=where) / free
     variance = squared_size(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=keepdims)
     if not ddof:
         return variance
@@ -133,9 +160,23 @@ def norm(x: "Tracer", ord: Any = None, axis: Any = None, keepdims: bool = False)
     size = x if is_inexact(x.node.dtype) else x.astype("float32")
     if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
         return np.sqrt(squared_size(size).sum(axis, keepdims=keepdims))
-    if count != 1 or ord not in (1, np.inf):
+    if count == 2 and ord in (1, -1, np.inf, -np.inf):  # of a matrix: its extreme column or row
+        axes = [each % x.ndim for each in axis or (0, 1)]
+        sums = np.abs(size).sum(axes[abs(ord) != 1], keepdims=True)
+        return (np.max if ord > 0 else np.min)(sums, tuple(axes), keepdims=keepdims)
+    if count != 1 or isinstance(ord, str):
         untraceable(f"np.linalg.norm of {count} axes with ord={ord!r}")
-    return (np.sum if ord == 1 else np.max)(np.abs(size), axis, keepdims=keepdims)
+    return vector_norm(size, axis=axis, keepdims=keepdims, ord=ord)
+
+
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    size = np.abs(x if is_inexact(x.node.dtype) else x.astype("float32"))
+    if fold := {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(ord):
+        return fold(size, axis, keepdims=keepdims)
+    if ord == 0:
+        return (size != 0).astype(size.dtype).sum(axis, keepdims=keepdims)
+    total = (size**ord).sum(axis, keepdims=keepdims)
+    return np.sqrt(total) if ord == 2 else total ** (1 / ord)
 
 
 def rounded(x: "Tracer", decimals: int = 0, out: Any = None) -> Any:
@@ -183,7 +224,7 @@ def matmul(a: Any, b: Any) -> Any:
     return result != 0 if a.dtype == bool and b.dtype == bool else result
 
 
-def astype(x: "Tracer", dtype: Any, *, copy: bool = True) -> Any:
+def astype(x: "Tracer", dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
     name = named_dtype(dtype)
     if not copy and name == x.node.dtype:
         return x
@@ -194,6 +235,5 @@ def _count(x: "Tracer", axes: tuple[int, ...]) -> int:
     return product([x.shape[each] for each in axes])
 
 
-def _no_out(name: str, out: Any) -> None:
-    if out is not None:
-        untraceable(f"the argument 'out' of np.{name}")
+def _count_where(x: "Tracer", where: Any, axis: Any, keepdims: bool) -> Any:
+    return np.where(where, np.ones_like(x, "int32"), 0).sum(axis, keepdims=keepdims)

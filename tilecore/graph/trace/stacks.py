@@ -21,14 +21,15 @@ from tilecore.graph.primitive import Symbolic
 from tilecore.graph.shifts import crop
 from tilecore.graph.size import Size, as_numbers
 from tilecore.graph.sizes import step_along
-from tilecore.graph.trace.constants import together
+from tilecore.graph.trace.constants import tensors
 from tilecore.graph.trace.refusals import no_attribute, no_values
 from tilecore.graph.trace.slices import joined, spelled_out, strided
 from tilecore.graph.trace.spellings import NARROW_INTEGERS, squared_size
-from tilecore.values import limits
 from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
+
+_MOST_APART = 255  # elements of a window. Each takes a few nodes, and a graph's are limited.
 
 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
@@ -45,7 +46,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
         steps = [step_along(x.ndim, along) for along in (*range(x.ndim), *axes)]
         return strided(whole, [*shape, *sizes], [0] * x.ndim, steps)
 
-    if math.prod(sizes) > limits.GRAPH_NODES:
+    if math.prod(sizes) > _MOST_APART:
         return x.viewed(windows, None)
 
     def part(place: Shape) -> Any:
@@ -58,9 +59,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> "Stack":
-    arrays = together(arrays)
-    if not all(isinstance(each, Symbolic) for each in arrays):
-        raise InputError("np.stack takes tensors and arrays, not numbers")
+    arrays = tensors(*arrays)
     (first,) = normal_axes(axis, arrays[0].ndim + 1)
     for each in arrays:
         if each.shape != arrays[0].shape:
@@ -104,6 +103,7 @@ def _variance(parts: list[Any]) -> Any:
 
 
 def _median(parts: list[Any]) -> Any:
+    """Elementwise work on the parts, which stays in the stencil's kernel. A sort would not."""
     for a, b in _sorting_network(len(parts)):
         parts[a], parts[b] = np.minimum(parts[a], parts[b]), np.maximum(parts[a], parts[b])
     return _mean(parts[(len(parts) - 1) // 2 : len(parts) // 2 + 1])

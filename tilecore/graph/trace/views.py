@@ -13,7 +13,7 @@ from tilecore.graph.maps import MAPS
 from tilecore.graph.size import Size, as_numbers, term_of
 from tilecore.graph.sizes import step_along
 from tilecore.graph.structural import BROADCAST, BROADCAST_LIKE, STRIDED, TRANSPOSE
-from tilecore.graph.trace import slices
+from tilecore.graph.trace import constants, slices
 from tilecore.graph.trace.keepdims import Axes, added_axes, first_axes, with_keepdims
 from tilecore.graph.trace.refusals import untraceable
 from tilecore.values import limits
@@ -103,6 +103,18 @@ def diagonal(a: "Tracer", offset: int = 0, axis1: int = 0, axis2: int = 1) -> An
     return a.viewed(forward, None)
 
 
+def byte_strides(a: "Tracer") -> tuple[Any, ...]:
+    if not _is_dense(a):
+        untraceable(".strides of a view, or of what is computed from one")
+    return tuple(math.prod(a.shape[axis + 1 :]) * a.dtype.itemsize for axis in range(a.ndim))
+
+
+def _is_dense(a: "Tracer") -> bool:
+    """Whether numpy is sure to hold it in row-major order."""
+    before = needed_by([a.like], list(a.builder.shapes))
+    return a.owns_memory and not any(node.op in _REORDERING for node in before)
+
+
 def squeeze(a: "Tracer", axis: Any = None) -> Any:
     units = [at for at, size in enumerate(a.shape) if size == 1] if axis is None else axis
     return _unit_axes(a, normal_axes(units, a.ndim), False)
@@ -133,12 +145,7 @@ def reshape(a: "Tracer", shape: Any, order: str = "C", *, copy: bool | None = No
     new, old = _resolved(a, sizes), tuple(map(term_of, a.shape))
     if (axes := added_axes(a.builder.sizes.guards, old, new)) is not None:
         return _unit_axes(a, axes, True)
-    first, like, is_own = a.node, a.like, a.owns_memory
-
-    def shares() -> bool:
-        """numpy's reshape is a view or a copy, by how its operand lies in memory."""
-        before = needed_by([like], list(a.builder.shapes))
-        return is_own and not any(node.op in _REORDERING for node in before)
+    first, shares = a.node, partial(_is_dense, a)  # else numpy's reshape may be a copy
 
     def forward(base: "Tracer") -> Any:
         return slices.reshaped(base, new) if base.node is first or shares() else _unsure()
@@ -224,10 +231,9 @@ def broadcast_to(array: "Tracer", shape: Any) -> Any:
 
 
 def broadcast_arrays(*tensors: Any) -> tuple[Any, ...]:
-    if not all(hasattr(each, "viewed") for each in tensors):
-        untraceable("np.broadcast_arrays of a constant")
-    now = [each.copy() for each in tensors]
-    return tuple(x.viewed(lambda base: BROADCAST_LIKE(base, *now), _lost) for x in tensors)
+    own = constants.tensors(*tensors)
+    now = [each.copy() for each in own]
+    return tuple(x.viewed(lambda base: BROADCAST_LIKE(base, *now), _lost) for x in own)
 
 
 def _input_of_shape(x: "Tracer", shape: Sequence[Term]) -> Node | None:

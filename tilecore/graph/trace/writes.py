@@ -27,6 +27,7 @@ def into(target: Any, result: "Tracer", first_operand: Any) -> Any:
     if isinstance(target, np.ndarray) and target is first_operand and target.base is None:
         return _into_constant(target, result)
     if not isinstance(target, Symbolic):
+        result.builder.unfit = target
         untraceable("writing into an array")
     return _into_tensor(target, result)
 

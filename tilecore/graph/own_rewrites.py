@@ -1,4 +1,4 @@
-"""A write into a few rows of an input, as a write at indices, so that it needs no copy."""
+"""The rewrites that need what the tracer has seen, beside the graph."""
 
 from typing import Any
 
@@ -6,11 +6,25 @@ import numpy as np
 
 from tilecore.graph.graph import needed_by
 from tilecore.graph.rewrites import Rewrite, Site
-from tilecore.graph.trace import index_arrays, index_writes
+from tilecore.graph.trace import constants, index_arrays, index_writes
+from tilecore.graph.trace.builder import Builder
 from tilecore.values.arith import product
 
 
+def rows_for(builder: Builder) -> list[Rewrite]:
+    rows = {_SLICE_UPDATE: builder.slice_writes, _CONSTANT_TABLE: builder.long_constants}
+    return [row for row, places in rows.items() if places]
+
+
+def _as_table(site: Site) -> Any:
+    """A constant array that takes many steps to compute, as a table."""
+    if (array := site._builder.long_constants.get(site.node)) is None:
+        return None
+    return constants.listed(site.tensor(site.node), array, site.node.dtype).astype(site.node.dtype)
+
+
 def _as_put(site: Site) -> Any:
+    """A write into a few rows of an input, as a write at indices, so that it needs no copy."""
     builder = site._builder
     if site.node not in builder.slice_writes:
         return None
@@ -38,4 +52,5 @@ def _as_put(site: Site) -> Any:
     return index_writes.with_put(places, new.reshape(counts))
 
 
-SLICE_UPDATE = Rewrite("slice update", ("where", "concatenate", "reshape", "strided"), _as_put)
+_CONSTANT_TABLE = Rewrite("constant table", ("where", "cast", "multiply"), _as_table)
+_SLICE_UPDATE = Rewrite("slice update", ("where", "concatenate", "reshape", "strided"), _as_put)

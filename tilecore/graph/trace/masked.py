@@ -1,0 +1,121 @@
+"""What `x[mask]` gives while tracing: all of x, with the mask beside it.
+
+Its size depends on the data, so it is never made. But it can be worked on element by element,
+and then be reduced, or be written back through the same mask.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.trace.index_arrays import is_all
+from tilecore.graph.trace.refusals import NoSuchAttribute
+from tilecore.values.errors import InputError
+from tilecore.values.shapes import normal_axes
+
+_FOLDS = ("sum", "prod", "mean", "max", "min", "any", "all", "var", "std")
+_ELEMENTWISE = ("astype", "clip", "round", "copy", "where", "nan_to_num", "zeros_like", "ones_like")
+
+
+def mask_of(key: Any) -> Any:
+    """The mask, if the key is a tensor of bool and whole axes after it. Else None."""
+    first, *rest = key if type(key) is tuple and key else (key,)
+    is_mask = isinstance(first, Symbolic) and first.dtype == bool  # type: ignore[attr-defined]
+    return first if is_mask and all(each is ... or is_all(each) for each in rest) else None
+
+
+def picked(x: Any, mask: Any) -> "Masked":
+    if mask.traced_shape != x.traced_shape[: mask.ndim]:
+        shapes = f"{list(mask.traced_shape)} does not match a tensor of {list(x.traced_shape)}"
+        raise InputError(f"a mask of {shapes}")
+    return Masked(x.copy(), mask.copy())
+
+
+class Masked(NDArrayOperatorsMixin, Symbolic):
+    """Its first axis stands for the axes of the mask, which `whole` still has."""
+
+    def __init__(self, whole: Any, mask: Any) -> None:
+        self.whole, self.mask = whole, mask
+        self.ndim, self.dtype = whole.ndim - mask.ndim + 1, whole.dtype
+
+    def refuse(self, what: str) -> NoReturn:
+        raise NoSuchAttribute(
+            f"{what} the elements that a mask picks is out of reach: the result's shape would "
+            "depend on the data, so use np.where"
+        )
+
+    def put_back(self, x: Any, mask: Any) -> None:
+        """`x[mask] = self`."""
+        if getattr(mask, "node", None) is not self.mask.node or x.ndim != self.whole.ndim:
+            self.refuse("moving")
+        x[...] = np.where(self._spread, self.whole.astype(x.dtype), x)
+
+    def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        if op.shape is not None:
+            self.refuse(f"{op.name} of")
+        return self._each(op, *args, **params)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        (target,) = options.pop("out", (None,))
+        if method != "__call__" or ufunc.signature or ufunc.nout > 1:
+            self.refuse(f"np.{ufunc.__name__} of")
+        if target is None:
+            return self._each(ufunc, *args, **options)
+        self._each(partial(ufunc, out=self._whole_of(target), **options), *args)
+        return target
+
+    def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
+        if func.__name__ in _FOLDS:
+            return self._folded(func, *args[1:], **options)
+        if func.__name__ not in _ELEMENTWISE:
+            self.refuse(f"np.{func.__name__} of")
+        return self._each(func, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (*_FOLDS, *_ELEMENTWISE):
+            self.refuse(f".{name} of")
+        return partial(getattr(np, name), self)
+
+    def __getitem__(self, key: Any) -> Any:
+        first, *rest = key if type(key) is tuple else (key,)
+        if not is_all(first) and not (first is ... and rest == [None]):
+            self.refuse("indexing")
+        if any(np.ndim(each) for each in rest):
+            self.refuse("indexing")
+        return Masked(self.whole[*[slice(None)] * (self.mask.ndim - 1), first, *rest], self.mask)
+
+    def __len__(self) -> int:
+        self.refuse("counting")
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        self.refuse("making an array of")
+
+    @property
+    def _spread(self) -> Any:
+        return np.expand_dims(self.mask, tuple(range(self.mask.ndim, self.whole.ndim)))
+
+    def _each(self, function: Callable[..., Any], *args: Any, **options: Any) -> "Masked":
+        return Masked(function(*map(self._whole_of, args), **options), self.mask)
+
+    def _whole_of(self, operand: Any) -> Any:
+        if not isinstance(operand, Masked):
+            if getattr(operand, "ndim", 0) >= self.ndim or isinstance(operand, list):
+                self.refuse("pairing a tensor with")
+            return operand
+        if operand.mask.node is not self.mask.node or operand.ndim != self.ndim:
+            self.refuse("pairing other elements with")
+        return operand.whole
+
+    def _folded(
+        self, fold: Any, axis: Any = None, *, keepdims: bool = False, **options: Any
+    ) -> Any:
+        axes, lead = normal_axes(axis, self.ndim), self.mask.ndim
+        inner = tuple(each + lead - 1 for each in axes if each)
+        if 0 not in axes:
+            return Masked(fold(self.whole, inner, keepdims=keepdims, **options), self.mask)
+        y = fold(self.whole, (*range(lead), *inner), where=self._spread, **options)
+        return np.expand_dims(y, axes) if keepdims else y

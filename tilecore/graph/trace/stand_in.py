@@ -1,0 +1,265 @@
+"""What a function gets in place of numpy, if it cannot be traced with numpy itself.
+
+Its constant arrays then take tensors as indices, and remember the call that made them. Where a
+tensor is written into one, the function is traced again, and that call makes a tensor.
+"""
+
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from tilecore.graph.erf import ERF
+from tilecore.graph.primitive import Symbolic
+from tilecore.graph.rebinding import rebound
+from tilecore.graph.size import as_numbers
+from tilecore.graph.trace import assembly, constants, index_writes
+from tilecore.graph.trace.builder import Builder
+from tilecore.graph.trace.masked import Masked
+from tilecore.graph.trace.promotion import constant_dtype
+from tilecore.graph.trace.stacks import Stack, as_tensor
+from tilecore.values.errors import InputError
+
+Sites = frozenset[Hashable]
+_WRITERS = (np.put, np.put_along_axis, np.putmask, np.copyto, np.fill_diagonal, np.place)
+_FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None}
+_CAST_BY_CALLING = (np.float16, np.float32, np.int8, np.uint8, np.int32, np.int64)
+_IN_MATH: dict[str, Any] = {"pow": np.power, "erf": ERF, "erfc": lambda x: 1 - ERF(x)}
+_IN_MATH |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")}
+
+
+class StandIn:
+    """The calls at `sites` make tensors."""
+
+    def __init__(self, builder: Builder, sites: set[Hashable]) -> None:
+        self._builder, self._sites = builder, sites
+
+    def given_to(self, function: Callable[..., Any]) -> Any:
+        return rebound(function, self._replaced, _BUILTINS)
+
+    def wanted(self) -> Sites:
+        """After a refusal: the sites that should have made a tensor."""
+        array = self._builder.unfit
+        while isinstance(array, np.ndarray) and not isinstance(array, Constant):
+            array = array.base
+        return getattr(array, "sites", frozenset())
+
+    def _replaced(self, value: Any) -> Any:
+        module = getattr(value, "__module__", None) or ""
+        if type(value) is np.ndarray:
+            return value.view(Constant)
+        if value is np.vectorize or type(value) is np.vectorize:
+            return self._vectorized if value is np.vectorize else self._vectorized(value.pyfunc)
+        if value is np.r_ or value is np.c_:
+            return _Joiner(value)
+        if isinstance(value, type):
+            return _converter(value) if value in _CAST_BY_CALLING else value
+        if module == "math":
+            traced = _IN_MATH.get(value.__name__) or getattr(np, value.__name__, value)
+            return lambda *args: (traced if _has_tensors(args) else value)(*args)
+        if module.startswith("numpy") and callable(value) and not isinstance(value, np.ufunc):
+            return partial(self._called, value)
+        return value
+
+    def _vectorized(self, function: Any, *more: Any, **options: Any) -> Any:
+        traced, plain = self.given_to(function), np.vectorize(function, *more, **options)
+        return lambda *args: (traced if _has_tensors(args) else plain)(*args)
+
+    def _called(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        if _has_tensors((args, options)) and function in _OF_TENSORS:
+            return _OF_TENSORS[function](*args, **options)
+        caller = sys._getframe(1)
+        site, like = (caller.f_code, caller.f_lasti), self._builder.inputs[0]
+        if site in self._sites and function.__name__ in _FILLS:
+            return _filled(like, _FILLS[function.__name__], *args, **options)
+        result = function(*args, **options)
+        if site in self._sites and isinstance(result, np.ndarray):
+            return constants.constant(like, np.atleast_1d(result)).reshape(result.shape).copy()
+        return result if any(result is x for x in args) else _marked(result, frozenset([site]))
+
+
+class Constant(constants.Marked):
+    """A constant array that gives way to a tensor wherever it meets one."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if (like := next(_tensors_in(key), None)) is None:
+            return super().__getitem__(key)
+        return constants.constant(like, self)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _forbid_write([self], (key, value))
+        self.sites |= _sites_in(value)
+        super().__setitem__(key, value)
+
+    def take(self, indices: Any, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        return np.take(self, indices, *args, **options)
+
+    def dot(self, other: Any) -> Any:  # type: ignore[override]
+        return np.dot(self, other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        _forbid_write(args[:1] if method == "at" else options.get("out", ()), (args, options))
+        return _on_plain(getattr(ufunc, method), args, options)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
+        _forbid_write(args[:1] if func in _WRITERS else [options.get("out")], (args, options))
+        return _on_plain(func, args, options)
+
+
+def _on_plain(function: Any, args: Any, options: Any) -> Any:
+    if function is np.take and _has_tensors(args):
+        function = _take
+    result = function(*_plain(args), **{name: _plain(each) for name, each in options.items()})
+    return _marked(result, _sites_in((args, options)))
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_plain, value))
+    return value.view(np.ndarray) if isinstance(value, Constant) else value
+
+
+def _marked(result: Any, sites: Sites) -> Any:
+    """A new array is copied, so that it is the base of its views, which leads back to the sites."""
+    if type(result) in (tuple, list):
+        return type(result)(_marked(each, sites) for each in result)
+    if type(result) is not np.ndarray:
+        return result
+    marked = result.view(Constant)
+    marked = marked.copy("K") if result.base is None else marked
+    marked.sites = sites
+    return marked
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if type(value) in (tuple, list, dict):
+        for each in value.values() if type(value) is dict else value:
+            yield from _leaves(each)
+    else:
+        yield value
+
+
+def _sites_in(value: Any) -> Sites:
+    return frozenset().union(*(x.sites for x in _leaves(value) if isinstance(x, Constant)))
+
+
+def _tensors_in(value: Any) -> Iterator[Any]:
+    for each in _leaves(value):
+        if isinstance(each, Symbolic | Stack):
+            yield each.mask if isinstance(each, Masked) else as_tensor(each)
+
+
+def _has_tensors(value: Any) -> bool:
+    return any(isinstance(each, Symbolic | Stack) for each in _leaves(value))
+
+
+def _forbid_write(targets: Any, operands: Any) -> None:
+    for target in targets:
+        if isinstance(target, Constant) and (like := next(_tensors_in(operands), None)) is not None:
+            like.builder.unfit = target
+            raise InputError(
+                "a tensor cannot be written into a constant array that was made outside the "
+                "function; start from np.zeros or a copy that np.array makes"
+            )
+
+
+def _filled(like: Any, value: Any, shape: Any, *args: Any, **options: Any) -> Any:
+    """`np.zeros` and its kin. The sizes stay expressions."""
+    if value is None:
+        value, *args = args or [options.pop("fill_value")]  # type: ignore[assignment]
+        own = value.dtype if isinstance(value, Symbolic) else np.asarray(as_numbers(value)).dtype  # type: ignore[attr-defined]
+    else:
+        own = np.dtype(float)
+    dtype = args[0] if args else options.get("dtype")
+    dtype = constant_dtype(own if dtype is None else np.dtype(dtype))
+    return index_writes.filled(like, value, dtype, shape=shape)
+
+
+def _array(given: Any, dtype: Any = None, *, copy: Any = True, **layout: Any) -> Any:
+    """`np.array` of a tensor, or of lists that hold some."""
+    like = next(_tensors_in(given))
+
+    def stacked(x: Any) -> Any:
+        if type(x) not in (tuple, list) or not _has_tensors(x):
+            return as_tensor(x)
+        return as_tensor(np.stack(constants.tensors(like, *map(stacked, x))[1:]))
+
+    x = stacked(given)
+    x = np.expand_dims(x, tuple(range(layout.get("ndmin", 0) - x.ndim)))
+    return x.astype(x.dtype if dtype is None else constant_dtype(np.dtype(dtype)), copy=bool(copy))
+
+
+def _take(a: Any, indices: Any, *args: Any, **options: Any) -> Any:
+    return np.take(*constants.together([a, as_tensor(indices)]), *args, **options)
+
+
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own
+
+    def __getitem__(self, key: Any) -> Any:
+        if not _has_tensors(key):
+            return self._own[key]
+        parts = [
+            np.r_[x] if type(x) is slice else x for x in (key if type(key) is tuple else [key])
+        ]
+        if self._own is np.c_:
+            return np.concatenate(
+                [x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in parts], -1
+            )
+        return np.concatenate([np.atleast_1d(x) for x in constants.tensors(*parts)])
+
+
+class _Converter(type):
+    """A type of numbers that casts a tensor. numpy takes it for the dtype that it has."""
+
+    dtype: np.dtype[Any]
+    own: type
+
+    def __call__(cls, value: Any = 0) -> Any:
+        if not _has_tensors(value):
+            return cls.own(value)
+        is_kept = cls.own is float and value.dtype.kind == "f"
+        return _array(value, None if is_kept else cls.dtype)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.own)
+
+    def __eq__(cls, other: object) -> bool:
+        return getattr(other, "own", other) == cls.own
+
+    def __hash__(cls) -> int:
+        return hash(cls.own)
+
+
+def _converter(own: type) -> Any:
+    return _Converter(own.__name__, (), {"own": own, "dtype": np.dtype(own)})
+
+
+def _extreme(own: Callable[..., Any], ufunc: np.ufunc, *args: Any, **options: Any) -> Any:
+    if options or not _has_tensors(args):
+        return own(*args, **options)
+    if len(args) == 1 and isinstance(args[0], Symbolic):
+        return ufunc.reduce(args[0])
+    return reduce(ufunc, args if len(args) > 1 else args[0])
+
+
+_BUILTINS = {
+    "max": partial(_extreme, max, np.maximum),
+    "min": partial(_extreme, min, np.minimum),
+    "float": _converter(float),
+}
+# These never ask their arguments, or not all of them.
+_OF_TENSORS: dict[Any, Callable[..., Any]] = {
+    np.array: _array,
+    **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray), partial(_array, copy=False)),
+    np.full: lambda shape, fill_value, dtype=None: _filled(
+        fill_value, None, shape, fill_value, dtype
+    ),
+    np.take: _take,
+    np.lib.stride_tricks.as_strided: assembly.as_strided,
+}
