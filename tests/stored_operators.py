@@ -59,6 +59,20 @@ def block_scaled(a, b, sa, sb):
     return (a * np.repeat(sa, 32, 1)) @ (b * np.repeat(sb, 32, 0))
 
 
+def only(table, x):
+    return np.stack([np.zeros_like(x, table.dtype, shape=table.shape), table])[1]
+
+
+@tc.operator(example=[(3,)])
+def float_table(x):
+    return only(np.float32(1) / np.arange(1, 21, dtype="float32"), x)
+
+
+@tc.operator(example=[(3,)])
+def int_table(x):
+    return only(np.arange(20, dtype="int32") ** 2, x)
+
+
 @hookimpl
 def tilecore_operators():
     return [
@@ -72,4 +86,6 @@ def tilecore_operators():
         cache_write,
         weighted_bags,
         norm_backward,
+        float_table,
+        int_table,
     ]

@@ -24,7 +24,7 @@ from tilecore.plugin import (
     usable_cores,
 )
 
-TILE = 128  # values
+TILE = 32  # values
 WORD_BYTES = 4
 
 
@@ -50,14 +50,24 @@ class TableFacts:
     dtype: str
 
 
-def plan_table(
+def _cores(count: int, hw: Hardware, config: Settings) -> int:
+    if TILE * hw.block_bytes > hw.usable_ub_bytes:
+        raise Decline(f"a tile needs {TILE * hw.block_bytes} bytes of UB, not {hw.usable_ub_bytes}")
+    return min(usable_cores(hw.vector_cores, config.max_cores), ceil_div(count, TILE))
+
+
+def plan_floats(
     shapes: Shapes, facts: TableFacts, hw: Hardware, config: Settings
 ) -> Plan[TableTilingData]:
-    count = len(facts.values)
-    cores = min(usable_cores(hw.vector_cores, config.max_cores), ceil_div(count, TILE))
-    if facts.dtype == "int32":
-        return Plan(IntTableTilingData(count=count, values=facts.values), block_dim=cores)
-    return Plan(FloatTableTilingData(count=count, values=facts.values), block_dim=cores)
+    record = FloatTableTilingData(count=len(facts.values), values=facts.values)
+    return Plan(record, block_dim=_cores(record.count, hw, config))
+
+
+def plan_integers(
+    shapes: Shapes, facts: TableFacts, hw: Hardware, config: Settings
+) -> Plan[TableTilingData]:
+    record = IntTableTilingData(count=len(facts.values), values=facts.values)
+    return Plan(record, block_dim=_cores(record.count, hw, config))
 
 
 def table_kernel(core: Core, r: TableTilingData, facts: TableFacts) -> None:
@@ -81,7 +91,7 @@ class Floats(Strategy[TableFacts, Settings, TableTilingData]):
     dtype = "float32"
     priority = 20
     record: type[TableTilingData] = FloatTableTilingData
-    plan = staticmethod(plan_table)
+    plan = staticmethod(plan_floats)
     kernel = staticmethod(table_kernel)
 
     def match(self, graph: Graph, hw: Hardware, config: Settings) -> TableFacts:
@@ -96,8 +106,16 @@ class Floats(Strategy[TableFacts, Settings, TableTilingData]):
     def layout(self, facts: TableFacts, tiling_key: int) -> Layout:
         return layout_of(self.record, count=len(facts.values))
 
+    def expected_key(self, r: TableTilingData, facts: TableFacts) -> int:
+        return 0
+
     def expected_sizes(self, shapes: Shapes, facts: TableFacts) -> Mapping[str, Any]:
         return {"count": len(facts.values)}
+
+    def contradictions(self, plan: Plan[TableTilingData], facts: TableFacts) -> Iterator[str]:
+        listed, own = (np.array(x.values, self.dtype) for x in (plan.data, facts))
+        if not np.array_equal(listed, own, equal_nan=True):
+            yield "its values are not those of the function's constant array"
 
     def describe(self, r: TableTilingData, facts: TableFacts) -> Iterator[str]:
         yield f"{r.count} constant values are written in tiles of {TILE}"
@@ -109,6 +127,7 @@ class Integers(Floats):
     name = "table.integers"
     dtype = "int32"
     record = IntTableTilingData
+    plan = staticmethod(plan_integers)
 
 
 STRATEGIES = (Floats(), Integers())

@@ -28,16 +28,19 @@ np.nanvar(n, 0, ddof=1), np.nanstd(n), np.nanargmax(n, 1), np.nanargmin(n)
 np.nanmedian(n, 0), np.nanpercentile(n, [10, 100], axis=1, keepdims=True)
 *np.gradient(x, 2.0, 0.5), np.gradient(i, axis=-1)
 np.interp(x, [-1, 0, 0, 1], [3, 1, 2, 5], left=9), np.interp(x, np.sort(v), v, right=7)
-np.interp(np.linspace(-2, 22, 9), np.arange(20), v), np.interp(v, np.arange(20) / 9, np.arange(20) ** 2)
+np.interp(np.linspace(-2, 22, 9), np.arange(20), v)
+np.interp(v, np.arange(20) / 9, np.arange(20) ** 2)
 np.unwrap(x * 4), np.unwrap(v, period=1.5), np.array_equal(n, n, equal_nan=True)
 np.delete(x, 1, 0), np.delete(v, np.s_[::2]), np.delete(x, [0, -1])
-np.insert(x, 1, 7, 1), np.insert(x, 2, v[:4], 1), np.insert(v, [3, 0], x[0, :2]), np.insert(x, [1], v[:4, None], 1)
+np.insert(x, 1, 7, 1), np.insert(x, 2, v[:4], 1)
+np.insert(v, [3, 0], x[0, :2]), np.insert(x, [1], v[:4, None], 1)
 np.resize(v, (7, 5)), np.block([[x, i], [v[:11], 1]]), np.append(i, 2), np.hstack([0, v])
 *np.meshgrid(v, [1, 2]), *np.meshgrid(v, v[:2], x[0], indexing="ij", sparse=True)
 x[np.ix_(i[0], [1, 2])], np.rollaxis(x[None], 2), np.rollaxis(x[None], 0, 2)
 np.choose(i, [x, 1.0, -x]), np.choose(i + 1, [5, 6, 7], mode="wrap"), i.choose([v[:6], x, x * 2])
 np.piecewise(x, [x < -1, x > 0], [5, np.sqrt, lambda t: t * t])
-np.copyto(x, v[:6], where=i > 0); np.putmask(v, v < 0, [1, 2, 3]); np.fill_diagonal(i, [7, 8]); x, v, i
+np.copyto(x, v[:6], where=i > 0); np.putmask(v, v < 0, [1, 2, 3]); x, v
+np.fill_diagonal(i, [7, 8]); i
 np.apply_along_axis(lambda t: np.outer(t, t[:2]), 0, x), np.apply_along_axis(np.ptp, 1, x)
 *np.unravel_index(i * 5, (3, 2, 2)), np.ravel_multi_index((i, i * 2), (3, 4), mode="clip")
 np.linalg.det(x[:, :4]), np.linalg.inv(x.reshape(6, 2, 2)), np.linalg.solve(x[:3, :3], v[:3])
@@ -45,15 +48,21 @@ np.linalg.matrix_power(x[:, :4], 5), np.linalg.matrix_power(i[:, :4], 0), np.van
 [np.linalg.norm(x, p) for p in (1, -1, np.inf)] + [np.linalg.norm(x, p, 0) for p in (0, 3, -np.inf)]
 np.fft.rfft(x), np.fft.rfft(x, 9, 0, "ortho"), np.fft.fft(v, 7), np.fft.fft2(x), np.fft.rfftn(x)
 np.fft.irfft(x + 1j * i), np.fft.irfft(v, 7), np.fft.irfft2(x * 1j + i, (5, 8)), np.fft.ifftn(x)
-np.logaddexp.accumulate(x * 90, 1), np.logaddexp.reduce(np.where(i > 0, x, -np.inf)), np.fmax.accumulate(n)
-np.bitwise_xor.reduce(i[:3], (0, 1)), np.bitwise_or.accumulate(i, 1), np.fmin.reduce(n), np.logical_xor.reduce(x > 0)
+np.logaddexp.accumulate(x * 90, 1)
+np.logaddexp.reduce(np.where(i > 0, x, -np.inf)), np.fmax.accumulate(n)
+np.bitwise_xor.reduce(i[:3], (0, 1)), np.bitwise_or.accumulate(i, 1)
+np.fmin.reduce(n), np.logical_xor.reduce(x > 0)
 np.add.reduceat(v, [2, 5, 5, 19]), np.maximum.reduceat(x, np.sort(i[0]) * 2, 1)
-np.packbits(i), np.packbits(x > 0, 0, "little"), np.unpackbits((i * 99).astype("uint8"), 1, count=-3)
+np.packbits(i), np.packbits(x > 0, 0, "little")
+np.unpackbits((i * 99).astype("uint8"), 1, count=-3)
 *np.frexp(x * i), *np.frexp(n), np.ldexp(x, i - 9), np.ldexp(v, 3)
 np.pad(x, 1, constant_values=((1, 2), (3, 4))), np.pad(x, (2, 0), "maximum"), np.pad(i, 1, "mean")
-*np.histogram(v, 4), np.histogram(x, np.sort(v), weights=x)[0], np.histogram(i * 0.0, 3, density=True)[0]
-x.sum(0, where=i > 0), x.mean(where=i[0] > 0), x.std(1, where=i < 2), i.max(0, where=x > 0, initial=-1)
-np.divide(x, i, out=np.ones_like(x), where=i > 0), np.sum(x, 0, out=v[:6]), v, np.add(i, 1, dtype="float32")
+*np.histogram(v, 4), np.histogram(x, np.sort(v), weights=x)[0]
+np.histogram(i * 0.0, 3, density=True)[0]
+x.sum(0, where=i > 0), x.mean(where=i[0] > 0)
+x.std(1, where=i < 2), i.max(0, where=x > 0, initial=-1)
+np.divide(x, i, out=np.ones_like(x), where=i > 0)
+np.sum(x, 0, out=v[:6]), v, np.add(i, 1, dtype="float32")
 x[x < 0] *= 2; m = i > 0; n[m] = np.exp(x[m]) + i[m]; x, n
 x[i > 0].mean(), np.max(x[x < 0]), x[v[:4] > -1].var(0), (x[v[:4] < 1].sum(1) ** 2).sum()
 m = v[:4] > 0; x[m, :] = x[m] / x[m].max(-1, keepdims=True) * v[:6]; x
@@ -62,9 +71,11 @@ y = np.full(3, -np.inf); z = y[1:]; np.maximum.at(y, i, x); y, z
 t = u = np.zeros(()); t += x.sum(); x + u
 y = np.arange(6.0) * 2; y[i[0, :1]] = v[0]; y
 np.eye(3)[i], LEVELS[i], np.take(LEVELS, i), np.array([[1, 2], [3, 4], [5, 6]])[i, 1]
-np.asarray(i, dtype=np.float32), np.array([[x.min(), 0], [1, v[0]]]), np.full((2, 3), v[1]), np.float32(i)
+np.asarray(i, dtype=np.float32), np.array([[x.min(), 0], [1, v[0]]])
+np.full((2, 3), v[1]), np.float32(i)
 np.r_[0, v, 1:3], np.c_[x, np.ones(4)]
-x * min(1.0, 2 / float(np.linalg.norm(x))), max(v), math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)
+x * min(1.0, 2 / float(np.linalg.norm(x))), max(v)
+math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)
 np.lib.stride_tricks.as_strided(v, (5, 3), (3 * v.strides[0], v.itemsize))
 """.strip().splitlines()
 
@@ -118,5 +129,5 @@ def test_a_global_array_is_not_written_into():
 
 @pytest.mark.parametrize("result", ["x[i > 0]", "x[i > 0][0]", "len(x[i > 0])", "x[i > 0] + v"])
 def test_what_a_mask_picks_has_no_size(result):
-    with pytest.raises(tc.TilecoreError, match="out of reach.*depend on the data"):
+    with pytest.raises(tc.TilecoreError, match=r"out of reach.*depend on the data"):
         tc.tile(tc.operator(function_of(result)), list(INPUTS.values()))

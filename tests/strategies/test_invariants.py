@@ -10,6 +10,8 @@ import tilecore as tc
 from tests.stored_operators import (
     block_scaled,
     cache_write,
+    float_table,
+    int_table,
     least_three,
     norm_backward,
     ranked,
@@ -104,6 +106,8 @@ CALLS = [
     ("sort.merge", ranked, [(5,)], {}),
     ("sort.select", least_three, [(700,)], {}),
     ("two_axis.resident", norm_backward, [(200, 90), (200, 90), (200, 1), (90,)], {}),
+    ("table.floats", float_table, [(3,)], {}),
+    ("table.integers", int_table, [(3,)], {}),
     ("view.strided", woven, [(9, 20), (10, 9)], {"config": {"tile_elements": 50}}),
 ]
 each_call = pytest.mark.parametrize("call", range(len(CALLS)), ids=[call[0] for call in CALLS])
@@ -147,6 +151,7 @@ FREE = {
     "scan": {CHOICE: "tile"},
     "sort": {CHOICE: "tile_length tile_lines group tile_groups"},
     "two_axis": {CHOICE: "n_buffer_num tile_rows strip", ROOM: "pitch"},
+    "table": {},
     "view": {
         CHOICE: "n_buffer_num tiles row_axes first_cores run_strides",
         ROOM: "buffer_elements in_bytes out_bytes",

@@ -3,6 +3,7 @@
 import numpy as np
 
 import tilecore as tc
+from tests.stored_operators import float_table, int_table
 from tilecore.testing import StrategyContract
 
 
@@ -52,6 +53,7 @@ OWN = {"scan.carry": running_mean, "sort.resident": order, "sort.merge": order}
 OWN |= {"sort.select": two_least, "reduction.strided": inner_sum}
 OWN |= {"matmul.fused": gated_product, "matmul.fused_vector": gated_product}
 OWN |= {"matmul.low_bit": int4_product}
+OWN |= {"table.floats": float_table, "table.integers": int_table}
 OWN |= {"gather.bags": bags, "gather.update": write_rows}
 
 for name in tc.Engine(installed=False)._registry.strategies:

@@ -15,7 +15,6 @@ from tilecore.cost.orders import Orders
 from tilecore.cost.reuse import reuse_gaps
 from tilecore.cost.work import Move
 from tilecore.device.log import Log, Step
-from tilecore.device.log import Log, Step
 from tilecore.values.dtypes import Array, stored_bytes
 from tilecore.values.hardware import Hardware
 

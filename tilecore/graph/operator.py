@@ -179,7 +179,7 @@ class Operator:
         builder: Builder,
         specs: Sequence[Spec | None],
         values: Mapping[str, Any],
-        function: Callable[..., Any],
+        function: Callable[..., Any] | None = None,
     ) -> Graph:
         tracers = [
             None
@@ -189,7 +189,7 @@ class Operator:
         ]
         builder.inputs = [each for each in tracers if each is not None]
         try:
-            return self._finished(builder, function(*tracers, **values))
+            return self._finished(builder, (function or self.function)(*tracers, **values))
         except TilecoreError as error:
             place = users_line(error) or self._place()
             raise type(error)(f"{self.name}: {error}{place}") from error
