@@ -51,9 +51,9 @@ def _method(op: _Operator, swap: bool = False) -> Callable[..., Any]:
         left, right = (other, self) if swap else (self, other)
         left, right = _simplest(left), _simplest(right)
         if isinstance(left, Progression) or isinstance(right, Progression):
-            if _is_integer(left) and _is_integer(right):
-                if (found := _formula(op, left, right)) is not None:
-                    return found
+            are_integers = _is_integer(left) and _is_integer(right)
+            if are_integers and (found := _formula(op, left, right)) is not None:
+                return found
             left, right = _first_pass(left), _first_pass(right)
         return op(left, right)
 
