@@ -115,7 +115,7 @@ def plan_split(
     if config.splits is None and splits < 2:
         raise Decline(
             f"sharing {space.rows} rows of {space.length} among {cores} cores would not "
-            "repay a barrier; set splits to force it"
+            "be worth a SyncAll; set splits to force it"
         )
     if space.rows == 0 or space.length < 2 or cores < 2:
         raise Decline(f"{space.rows} rows of {space.length} cannot be shared by {cores} cores")

@@ -28,6 +28,7 @@ from tilecore.values.errors import (
     PluginError,
     TilecoreError,
     crash_text,
+    singular,
 )
 from tilecore.values.hardware import Hardware
 from tilecore.values.settings import Settings, keys_of, parse_settings
@@ -296,5 +297,5 @@ def reasons(refusals: Iterable[Refusal]) -> list[str]:
     """A line for each reason, with the strategies that give it. The nearest go first."""
     by_reason: dict[str, dict[str, None]] = {}
     for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
-        by_reason.setdefault(refusal.reason, {})[refusal.strategy] = None
+        by_reason.setdefault(singular(refusal.reason), {})[refusal.strategy] = None
     return [f"{', '.join(names)}: {reason}".lstrip(": ") for reason, names in by_reason.items()]

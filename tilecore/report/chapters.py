@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilecore.engine.pipeline import Pipeline
+from tilecore.engine.selection import reasons
 from tilecore.report import pipelines, plan_sections, run_sections
 from tilecore.report.document import Block, Chapter, Picture, Section, Table
 from tilecore.report.study import Study
@@ -39,11 +40,9 @@ def _summary(study: Study) -> Iterator[tuple[str, Sequence[str]]]:
     strategy, hw = origin.match.strategy, tiling.hw
     cores = f"{hw.cube_cores} cube" if strategy.uses_cube else f"{hw.vector_cores} vector"
     yield "strategy", [f"{strategy.name}, on {tiling.block_dim} of {cores} cores"]
-    yield "declined", [f"{r.strategy}: {r.reason}" for r in origin.refusals if r.stage != "graph"]
+    yield "declined", reasons(each for each in origin.refusals if each.stage != "graph")
     yield "split", split_lines(tiling)
-    counts = [
-        f"{name}: L = {p.logical}, P = {len(p.buffers)}" for name, p in study.programs.items()
-    ]
+    counts = [f"{name}: {len(p.buffers)} buffers" for name, p in study.programs.items()]
     yield "schedule", ["; ".join(counts)] * bool(counts)
     yield "memory", list(plan_sections.budget_lines(study))
     yield "launch", [f"tiling key {tiling.tiling_key}, workspace {tiling.workspace_bytes} bytes"]

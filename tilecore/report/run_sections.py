@@ -54,7 +54,7 @@ def flags(study: Study) -> Iterator[Block]:
         yield f"No flags could be derived: {error}"
     else:
         whose = "that it sets" if study.origin.source else "that its pipes need"
-        yield f"The kernel's loops, with the flags {whose}. |A_B sets a flag and waits."
+        yield f"The kernel's loops, with the flags {whose}. |A_B is SetFlag, then WaitFlag."
         yield Code(listing or "# the kernel takes no step")
 
 

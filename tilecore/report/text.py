@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilecore.engine.pipeline import Pipeline, tensor_names
+from tilecore.engine.selection import reasons
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
 from tilecore.values.errors import singular
 from tilecore.values.hardware import MEMORIES
@@ -180,9 +181,7 @@ def _tiling_lines(tiling: Tiling) -> Iterator[str]:
         f"schedule mode {tiling.schedule_mode}"
     )
     yield from labelled("strategy", [f"{tiling.strategy}: {summary}"])
-    yield from labelled(
-        "declined", [f"{each.strategy}: {singular(each.reason)}" for each in declined]
-    )
+    yield from labelled("declined", reasons(declined))
     yield from labelled("split", split_lines(tiling))
     yield from labelled("cores", [f"{tiling.block_dim} of {cores} {kind} cores"])
     yield from labelled("launch", [launch])
