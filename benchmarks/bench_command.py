@@ -1,52 +1,33 @@
 """The command line: start-up, and a hundred thousand cases."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import Figure, side_by_side
-
-# An installed package has its bytecode cached.
-ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+from benchmarks.harness import Figure, Process, python, side_by_side
 
 
 def figures() -> Iterator[Figure]:
     tile = ["-m", "tilecore", "tile", "add", "--shape", "4096,4096", "--shape", "4096"]
-    ours, theirs = side_by_side(
-        lambda: _python(tile), lambda: _python(["-c", "import numpy, typer"]), rounds=15
-    )
-    baseline = "`import numpy, typer`"
-    yield Figure("one `tilecore tile` process", ours, "s", baseline, theirs, 2.5, relative=True)
-    (slow, large), (quick, small) = _tile_cases(100_000), _tile_cases(10_000)
+    baseline = "import numpy, typer"
+    ours, theirs = side_by_side(lambda: python(*tile), lambda: python("-c", baseline), rounds=11)
+    yield Figure("one `tilecore tile` process", ours, "s", f"`{baseline}`", theirs, 2.3, True)
+    many, few = _tile_cases(100_000), _tile_cases(10_000)
     name = "100,000 cases, `--jobs 2 --json`"
-    yield Figure(name, slow, "s", "10,000", quick, 30)
-    yield Figure(f"{name}, largest process", large, "MB", "10,000", small, 1.5, relative=True)
+    yield Figure(name, many.seconds, "s", "10,000", few.seconds, 30)
+    yield Figure(f"{name}, memory", many.megabytes, "MB", "10,000", few.megabytes, 1.5, True)
 
 
-def _python(arguments: list[str]) -> tuple[float, float]:
-    """The seconds and the peak megabytes of one process that succeeds."""
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    command = [sys.executable, *arguments]
-    with subprocess.Popen(command, env=ENVIRONMENT, stdout=quiet, stderr=quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
-
-
-def _tile_cases(count: int) -> tuple[float, float]:
+def _tile_cases(count: int) -> Process:
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cases.jsonl")
         with path.open("w") as file:
             for _ in range(count):
                 print(json.dumps(_case(rng)), file=file)
-        return _python(["-m", "tilecore", "tile", "--cases", str(path), "--jobs", "2", "--json"])
+        return python("-m", "tilecore", "tile", "--cases", path, "--jobs", "2", "--json")
 
 
 def _case(rng: random.Random) -> dict[str, object]:

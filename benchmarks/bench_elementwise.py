@@ -22,7 +22,7 @@ def figures() -> Iterator[Figure]:
     yield tile_time("add, broadcast", "add", lambda n: [(n, 4096), (4096,)])
     rng = np.random.default_rng(0)
     a, b = rng.random((2, 2**24), np.float32)
-    yield run_against_numpy("add of 2^24", tc.tile("add", [a, b]), np.add, [a, b], 3)
+    yield run_against_numpy("add of 2^24", tc.tile("add", [a, b]), np.add, [a, b], 2)
     adam = adam_apply_one_assign
     arrays = [np.asarray(rng.random(shape, np.float32)) for shape in adam.example]
     yield run_against_numpy("Adam of (7,13,203,200)", tc.tile(adam, arrays), adam, arrays, 3)

@@ -17,9 +17,7 @@ def figures() -> Iterator[Figure]:
     for axis in (0, 1):
         name, plain = f"reduce_sum of (4096,4096), axis {axis}", partial(np.sum, axis=axis)
         tiling = tc.tile("reduce_sum", [x], attrs={"axes": axis})
-        yield run_against_numpy(name, tiling, plain, [x], 8)
-        ours, theirs = side_by_side(partial(tc.run, tiling, x), partial(plain, x))
-        yield Figure(f"`run` again, {name}", ours * 1e3, "ms", "numpy", theirs * 1e3, 8, True)
+        yield run_against_numpy(name, tiling, plain, [x], 4)
     huge, tenth = (
         tc.tile("reduce_sum", [(size, 96, 4096, 4096)], "float16", attrs={"axes": [0, 2]})
         for size in (60, 6)

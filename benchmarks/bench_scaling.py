@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from statistics import median
 from typing import Any
 
 import tilecore as tc
-from benchmarks.harness import Figure, passing, peak_megabytes, side_by_side
+from benchmarks.harness import Figure, passing, peak_megabytes, seconds
 
 # Ten times the work, and a fifth more for noise and for data that no longer fits the CPU's cache.
 MOST_GROWTH = 12
@@ -25,9 +26,10 @@ def figures() -> Iterator[Figure]:
     for op, shapes in CASES.items():
         checks = [partial(_check, op, shapes(n)) for n in (10, 1)]
         name, baseline = f"`check`, {op}, ten times the size", "the usual size"
-        slow, quick = side_by_side(*checks, rounds=3)
+        checks[1]()  # the imports and the trace, which belong to neither size
+        large, small = map(peak_megabytes, checks)  # also the warm-up
+        slow, quick = seconds(checks[0]), median(seconds(checks[1]) for _ in range(3))
         yield Figure(name, slow, "s", baseline, quick, MOST_GROWTH, relative=True)
-        large, small = map(peak_megabytes, checks)
         yield Figure(f"{name}, memory", large, "MB", baseline, small, MOST_GROWTH, relative=True)
 
 

@@ -1,8 +1,6 @@
 """A user's Ascend C operator on the emulator: building it, and running it."""
 
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import tilecore as tc
-from benchmarks.bench_command import ENVIRONMENT
-from benchmarks.harness import Figure, seconds, side_by_side
+from benchmarks.harness import Figure, python, seconds, side_by_side
 from tilecore.emulator.compiler import compiler
 
 SOURCE = Path(__file__).parents[1] / "examples" / "source" / "scale_add"
@@ -42,9 +39,4 @@ def figures() -> Iterator[Figure]:
 
 def _check(cache: str, *options: str | os.PathLike[str]) -> None:
     call = "check scale_add --shape 4099 --shape 4099 --hw ascend910b --plugin"
-    subprocess.run(
-        [sys.executable, "-m", "tilecore", *call.split(), __name__, *options],
-        env=ENVIRONMENT | {"TILECORE_CACHE": cache},
-        stdout=subprocess.DEVNULL,
-        check=True,
-    )
+    python("-m", "tilecore", *call.split(), __name__, *options, TILECORE_CACHE=cache)

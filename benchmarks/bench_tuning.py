@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import tilecore as tc
-from benchmarks.bench_estimate import call_of, read_cases
+from benchmarks.bench_estimate import Case, call_of, read_cases
 from benchmarks.harness import Figure
 
 VECTORS = Path(__file__).parents[1] / "tests" / "data" / "vectors"
@@ -24,28 +26,33 @@ HUGE, SHORT_SEARCH = 10**9, {"budget": 2}
 
 def figures() -> Iterator[Figure]:
     for name, rules in OUR_RULES.items():
-        vendor, default, tuned, seconds = [], [], [], []
-        for case in read_cases(VECTORS / f"{name}.jsonl"):
-            call = call_of(case)
-            vendor.append(tc.estimate(tc.tile(**call)).time_us)
-            call.pop("config", None)
-            default.append(tc.estimate(tc.tile(**call, config=rules)).time_us)
-            is_huge = max(map(math.prod, case["inputs"])) > HUGE
-            start = time.perf_counter()
-            best = tc.tune(**call, **(SHORT_SEARCH if is_huge else {}))
-            seconds.append(time.perf_counter() - start)
-            tuned.append(tc.estimate(best).time_us)
+        with ProcessPoolExecutor() as pool:
+            found = pool.map(partial(_times, rules), read_cases(VECTORS / f"{name}.jsonl"))
+            vendor, default, tuned, seconds = zip(*found)
         yield from _compared(f"{name}: default", default, "vendor", vendor)
         yield from _compared(f"{name}: tuned", tuned, "vendor", vendor, 1.0, 1.03)
         is_matmul = name == "matmul_vendor"
         yield from _compared(
-            f"{name}: default", default, "tuned", tuned, 1.1 if is_matmul else None
+            f"{name}: default over tuned", default, "tuned", tuned, 1.1 if is_matmul else None
         )
         if is_matmul:
             took = median(seconds)
             yield Figure(
                 "tuning a matmul, median", took, "s", "ZigZag, quoted", ZIGZAG_SECONDS, 0.2
             )
+
+
+def _times(rules: Case, case: Case) -> tuple[float, float, float, float]:
+    """The vendor's, the default and the tuned estimate, and the processor time of the search."""
+    call = call_of(case)
+    vendor = tc.estimate(tc.tile(**call)).time_us
+    call.pop("config", None)
+    default = tc.estimate(tc.tile(**call, config=rules)).time_us
+    is_huge = max(map(math.prod, case["inputs"])) > HUGE
+    start = time.process_time()
+    best = tc.tune(**call, **(SHORT_SEARCH if is_huge else {}))
+    seconds = time.process_time() - start
+    return vendor, default, tc.estimate(best).time_us, seconds
 
 
 def _compared(

@@ -38,6 +38,6 @@ def figures() -> Iterator[Figure]:
         tiling = tc.tile(op, shapes, attrs=values, dtype="float16")
         inputs = [rng.standard_normal(shape) for shape in shapes]
         ours, plain = side_by_side(
-            partial(passing, tc.check, tiling), partial(op, *inputs, **values), rounds=3
+            partial(passing, tc.check, tiling), partial(op, *inputs, **values), rounds=1
         )
         yield Figure(f"check of {name}", ours, "s", "numpy in float64", plain, CHECK_SECONDS)

@@ -1,6 +1,10 @@
 """What every benchmark shares: a figure, and how it is timed."""
 
 import itertools
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -11,6 +15,14 @@ import attrs
 import numpy as np
 
 import tilecore as tc
+
+# With these, glibc keeps the memory that is freed. Page faults would else take most of numpy's time
+# for a large result, which flatters every ratio to it.
+STEADY = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 @attrs.frozen
@@ -35,6 +47,27 @@ class Figure:
     @property
     def met(self) -> bool:
         return self.most is None or (self.ratio if self.relative else self.value) <= self.most
+
+
+@attrs.frozen
+class Process:
+    seconds: float
+    megabytes: float  # its largest resident size
+    output: bytes
+
+
+def python(*arguments: str | os.PathLike[str], **variables: str) -> Process:
+    """A process that succeeds. It runs as a user's does: with cached bytecode, and not `STEADY`."""
+    dropped = {"PYTHONDONTWRITEBYTECODE", *STEADY} - {"OPENBLAS_NUM_THREADS"}
+    env = {key: value for key, value in os.environ.items() if key not in dropped} | variables
+    command, start = [sys.executable, *arguments], time.perf_counter()
+    with tempfile.TemporaryFile() as out:
+        with subprocess.Popen(command, env=env, stdout=out, stderr=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        took = time.perf_counter() - start
+        assert status == 0, command
+        out.seek(0)
+        return Process(took, usage.ru_maxrss / 1e3, out.read(1000))
 
 
 def seconds(work: Callable[[], object]) -> float:
