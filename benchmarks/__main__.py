@@ -5,11 +5,10 @@ import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.harness import STEADY, Figure
+from benchmarks.harness import STEADY, Figure, figures_of
 
 MANUAL = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MOST_SECONDS = 600
@@ -32,10 +31,6 @@ def row(figure: Figure) -> str:
 
 def _rounded(value: float) -> str:
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
-
-
-def _measure(topic: str) -> list[Figure]:
-    return list(import_module(f"benchmarks.bench_{topic}").figures())
 
 
 def _report(figures: list[Figure], update: bool) -> None:
@@ -62,7 +57,7 @@ def main() -> int:
         start = time.perf_counter()
         # A process of its own, so that no topic inherits the caches or the memory of another.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            figures += (found := pool.submit(_measure, topic).result())
+            figures += (found := pool.submit(figures_of, topic).result())
         seconds[topic] = time.perf_counter() - start
         _report(found, asked.update)
     if not asked.topics:

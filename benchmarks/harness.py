@@ -8,6 +8,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from importlib import import_module
 from statistics import median
 from typing import Any
 
@@ -47,6 +48,10 @@ class Figure:
     @property
     def met(self) -> bool:
         return self.most is None or (self.ratio if self.relative else self.value) <= self.most
+
+
+def figures_of(topic: str) -> list[Figure]:
+    return list(import_module(f"benchmarks.bench_{topic}").figures())
 
 
 @attrs.frozen
