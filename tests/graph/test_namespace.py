@@ -73,6 +73,8 @@ y = np.arange(6.0) * 2; y[i[0, :1]] = v[0]; y
 np.eye(3)[i], LEVELS[i], np.take(LEVELS, i), np.array([[1, 2], [3, 4], [5, 6]])[i, 1]
 np.asarray(i, dtype=np.float32), np.array([[x.min(), 0], [1, v[0]]])
 np.full((2, 3), v[1]), np.float32(i)
+np.linalg.cholesky(x @ x.T), np.eye(4, dtype=bool)[i - 2]
+w = np.lib.stride_tricks.sliding_window_view(np.tile(v, 20), 300)[::50]; (w * w + 1).std(1)
 np.r_[0, v, 1:3], np.c_[x, np.ones(4)]
 x * min(1.0, 2 / float(np.linalg.norm(x))), max(v)
 math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)

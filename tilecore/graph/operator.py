@@ -36,6 +36,7 @@ from tilecore.values.pickling import reduced
 from tilecore.values.shapes import Shape, as_shape
 
 REQUIRED = inspect.Parameter.empty
+_SMALL_WINDOW = 32
 _OUR_CLASSES = re.compile(r"\b(Tracer|Stack|Masked)\b")  # as Python's own messages name them
 _ATTRIBUTE_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false"),
@@ -163,6 +164,7 @@ class Operator:
 
             stand_in = StandIn(builder, sites)
             function = stand_in.given_to(function)
+            builder.most_apart = _SMALL_WINDOW  # larger ones may have passed the limit on nodes
         try:
             return builder, self._trace(builder, specs, values, function)
         except TilecoreError:

@@ -49,6 +49,7 @@ class Builder:
         self.crops_on_numbers = False  # were sizes numbers, one of its views would be a crop
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
+        self.most_apart = limits.GRAPH_NODES  # elements of a window that each get their own nodes
         self.unfit: Any = None  # the constant array that was refused, where a tensor would do
         self.partitions = False  # a sort stands for a partition, whose order numpy leaves open
         self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for

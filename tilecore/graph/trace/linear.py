@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.graph.trace.constants import together
+from tilecore.graph.trace.constants import positions, together
 from tilecore.graph.trace.spellings import norm, vector_norm
 from tilecore.graph.trace.stacks import as_tensor
 from tilecore.values.errors import InputError, LimitError
 from tilecore.values.shapes import whole_number
 
-_MOST_ROWS = 4  # of a matrix that is expanded by cofactors
+_MOST_ROWS = 4  # of a matrix whose entries each get nodes of their own
 Rows = tuple[int, ...]
 
 
@@ -22,10 +22,15 @@ def _order(a: Any) -> int:
     return int(a.shape[-1])
 
 
+def _small_order(a: Any) -> int:
+    if not 0 < (order := _order(a)) <= _MOST_ROWS:
+        raise LimitError(f"a matrix of {order} rows cannot be factored; the limit is {_MOST_ROWS}")
+    return order
+
+
 def _minors(a: Any) -> Callable[[Rows, Rows], Any]:
     """The determinant of some rows and columns."""
-    if not 0 < (order := _order(a)) <= _MOST_ROWS:
-        raise LimitError(f"det, inv and solve take 1 to {_MOST_ROWS} rows, the limit, not {order}")
+    _small_order(a)
 
     @cache
     def minor(rows: Rows, columns: Rows) -> Any:
@@ -58,6 +63,16 @@ def solve(a: Any, b: Any) -> Any:
     return inv(a) @ b
 
 
+def cholesky(a: Any) -> Any:
+    """Column by column. Where the matrix is not positive definite, this gives NaN."""
+    rows, rest, columns = positions(a, order := _small_order(a)), a * 1.0, []
+    for at in range(order):
+        column = np.where(rows >= at, rest[..., at], 0) / np.sqrt(rest[..., at, at, None])
+        rest = rest - column[..., None] * column[..., None, :]
+        columns.append(column)
+    return np.stack(columns, -1)
+
+
 def matrix_power(a: Any, n: int) -> Any:
     order, n = _order(a), whole_number(n, "n")
     if n < 2:
@@ -78,6 +93,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.det: det,
     np.linalg.slogdet: lambda a: (np.sign(det(a)), np.log(abs(det(a)))),
     np.linalg.inv: inv,
+    np.linalg.cholesky: cholesky,
     np.linalg.solve: solve,
     np.linalg.matrix_power: matrix_power,
     np.linalg.vector_norm: vector_norm,

@@ -29,8 +29,6 @@ from tilecore.values.dtypes import Array, is_inexact, promote
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import Shape, as_shape, normal_axes
 
-_MOST_APART = 255  # elements of a window. Each takes a few nodes, and a graph's are limited.
-
 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     sizes = as_shape(window_shape if np.iterable(window_shape) else [window_shape])
@@ -46,7 +44,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
         steps = [step_along(x.ndim, along) for along in (*range(x.ndim), *axes)]
         return strided(whole, [*shape, *sizes], [0] * x.ndim, steps)
 
-    if math.prod(sizes) > _MOST_APART:
+    if math.prod(sizes) > x.builder.most_apart:
         return x.viewed(windows, None)
 
     def part(place: Shape) -> Any:

@@ -24,6 +24,7 @@ from tilecore.values.errors import InputError
 
 Sites = frozenset[Hashable]
 _WRITERS = (np.put, np.put_along_axis, np.putmask, np.copyto, np.fill_diagonal, np.place)
+_MOST_COPIED = 2**24  # elements
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None}
 _CAST_BY_CALLING = (np.float16, np.float32, np.int8, np.uint8, np.int32, np.int64)
 _IN_MATH: dict[str, Any] = {"pow": np.power, "erf": ERF, "erfc": lambda x: 1 - ERF(x)}
@@ -86,6 +87,9 @@ class Constant(constants.Marked):
     def __getitem__(self, key: Any) -> Any:
         if (like := next(_tensors_in(key), None)) is None:
             return super().__getitem__(key)
+        if key is like and like.dtype != bool and _is_identity(np.asarray(self)):
+            places = constants.positions(like, len(self))  # one-hot rows, without the matrix
+            return (places[key][..., None] == places).astype(constant_dtype(self.dtype))
         return constants.constant(like, self)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -108,6 +112,11 @@ class Constant(constants.Marked):
         return _on_plain(func, args, options)
 
 
+def _is_identity(array: Any) -> bool:
+    is_square = array.ndim == 2 and len(array) == array.shape[1]
+    return is_square and all(array.diagonal() == 1) and np.count_nonzero(array) == len(array)
+
+
 def _on_plain(function: Any, args: Any, options: Any) -> Any:
     if function is np.take and _has_tensors(args):
         function = _take
@@ -128,7 +137,7 @@ def _marked(result: Any, sites: Sites) -> Any:
     if type(result) is not np.ndarray:
         return result
     marked = result.view(Constant)
-    marked = marked.copy("K") if result.base is None else marked
+    marked = marked.copy("K") if result.base is None and result.size <= _MOST_COPIED else marked
     marked.sites = sites
     return marked
 
