@@ -40,9 +40,10 @@ def streamed_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> No
     chunks = _Chunks(core, r, facts, 0, r.chunks)
     for row_tile in dealt(core, r.row_tiles, r.used_cores):
         place = chunks.begin(row_tile)
-        for sweep in facts.sweeps:
-            chunks.sweep(sweep, row_tile, place)
+        for sweep in facts.sweeps[:-1]:
+            chunks.reduce_rows(sweep, row_tile, place)
             chunks.partials.finish(sweep, place)
+        chunks.write_rows(facts.sweeps[-1], row_tile, place)
 
 
 def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Iterator[Barrier]:
@@ -53,13 +54,13 @@ def split_kernel(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> Itera
     chunks = _Chunks(core, r, facts, *share(r.chunks, r.splits, part))
     chunks.partials.share()
     place = chunks.begin(row_tile)
-    for sweep in facts.sweeps:
-        chunks.sweep(sweep, row_tile, place)
-        if sweep.folds:
-            chunks.partials.publish(sweep, place)
-            yield core.barrier()
-            chunks.partials.collect(sweep, place, row_tile)
-            chunks.partials.finish(sweep, place)
+    for sweep in facts.sweeps[:-1]:
+        chunks.reduce_rows(sweep, row_tile, place)
+        chunks.partials.publish(sweep, place)
+        yield core.barrier()
+        chunks.partials.collect(sweep, place, row_tile)
+        chunks.partials.finish(sweep, place)
+    chunks.write_rows(facts.sweeps[-1], row_tile, place)
 
 
 class _Chunks:
@@ -84,16 +85,23 @@ class _Chunks:
         self._tiles.load(self._held, place)
         return place
 
-    def sweep(self, sweep: Sweep, row_tile: int, start: Place) -> None:
-        self._run(sweep.before, sweep, start, 0)
+    def reduce_rows(self, sweep: Sweep, row_tile: int, start: Place) -> None:
+        """Read the rows once, and leave the results of one level of reductions in slot 0."""
+        for chunk, place in self._loaded(sweep, row_tile, start):
+            self._accumulate(sweep, place, chunk)
+
+    def write_rows(self, sweep: Sweep, row_tile: int, start: Place) -> None:
+        """Read the rows for the last time, and compute and store the outputs."""
+        for _, place in self._loaded(sweep, row_tile, start):
+            self._compute(sweep.body, sweep, place)
+
+    def _loaded(self, sweep: Sweep, row_tile: int, start: Place) -> Iterator[tuple[int, Place]]:
+        self._compute(sweep.before, sweep, start)
         streamed = [name for name in sweep.inputs if name in self._streamed]
         for chunk in self._core.loop(self._first, self._stop) if sweep.body else ():
             place = self._tiles.place(row_tile, chunk)
             self._tiles.load(streamed, place)
-            if sweep.folds:
-                self._accumulate(sweep, place, chunk)
-            else:
-                self._run(sweep.body, sweep, place, 0)
+            yield chunk, place
 
     def _accumulate(self, sweep: Sweep, place: Place, chunk: int) -> None:
         """Chunks merge in groups first: a long total would round each single one away."""
@@ -101,18 +109,23 @@ class _Chunks:
         top = slot = 1 if group else 0
         if position:
             slot += 1
-        self._run(sweep.body, sweep, place, slot)
+        self._reduce_chunk(sweep, place, slot)
         if top and (position == self._group - 1 or chunk == self._stop - 1):
             top = 0
         for into in reversed(range(top, slot)):
             self.partials.merge(sweep, place, into)
 
-    def _run(self, steps: Sequence[Step], sweep: Sweep, place: Place, slot: int) -> None:
-        for step in steps:
+    def _reduce_chunk(self, sweep: Sweep, place: Place, slot: int) -> None:
+        for step in sweep.body:
             if isinstance(step, Fold):
-                self.partials.fold(step, sweep, place, slot)
+                self.partials.reduce(step, sweep, place, slot)
             else:
                 self._tiles.run(step, sweep, place)
+
+    def _compute(self, steps: Sequence[Step], sweep: Sweep, place: Place) -> None:
+        for step in steps:
+            assert not isinstance(step, Fold)
+            self._tiles.run(step, sweep, place)
 
 
 def _has_work(core: Core, r: RowwiseTilingData, facts: RowwiseFacts) -> bool:

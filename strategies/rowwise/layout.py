@@ -48,6 +48,7 @@ def broadcast(one: Axes, other: Axes) -> list[int]:
 
 
 def common(one: Axes, other: Axes) -> list[int]:
+    """The part that two boxes with the same start share."""
     return [min(size, theirs) for size, theirs in zip(one, other)]
 
 

@@ -59,8 +59,8 @@ class Partials:
             if name != SCRATCH:
                 self._core.workspace(name, self._r.used_cores * self._strides[name][0], dtype)
 
-    def fold(self, fold: Fold, sweep: Sweep, place: Place, slot: int) -> None:
-        """Fold one chunk. A leader also gets its provisional result."""
+    def reduce(self, fold: Fold, sweep: Sweep, place: Place, slot: int) -> None:
+        """Reduce one chunk. A mean or maximum that a sum needs at once also gets its result."""
         core, tiles, combine = self._core, self._tiles, COMBINE[fold.kind]
         partial = self._all(_name(fold), place)[slot]
         provisional, terms = tiles.fold_views(fold, sweep, place)
@@ -108,7 +108,7 @@ class Partials:
             self._core.fold(combine, partials[0], partials, 0)
 
     def finish(self, sweep: Sweep, place: Place) -> None:
-        """Turn slot 0 into each fold's result."""
+        """Turn slot 0 into the result of each reduction."""
         core = self._core
         for fold in sweep.folds:
             result = self._tiles.fold_views(fold, sweep, place)[0]

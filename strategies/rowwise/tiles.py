@@ -34,7 +34,7 @@ class Window(NamedTuple):
     """All that the views of a tile depend on."""
 
     sizes: tuple[int, ...]  # short of a full tile's at the end of an axis
-    skip: tuple[int, ...]  # with chunks, its offset in each input that is kept whole
+    offset: tuple[int, ...]  # with chunks, its offset in each input that is kept whole
     part: tuple[tuple[int, ...], ...]  # with views, what each tensor has of it
 
 
@@ -101,9 +101,7 @@ class Tiles:
             r.tensor_offsets[at] if facts.has_views else 0,
             used_axes(r.tensor_strides[at], r.rank) if facts.has_views else broadcast_strides(own),
             is_kept,
-            layout.line_pitches(own, self._shape, lanes)
-            if is_kept
-            else _PITCHES[facts.tensor_order](own, self._tile, lanes),
+            _PITCHES[facts.tensor_order](own, self._shape if is_kept else self._tile, lanes),
         )
 
     def _allocate(self) -> dict[str, View]:
@@ -212,11 +210,16 @@ class Tiles:
                 sizes = self._sizes(arg, sweep, window, isinstance(step, Fold))
                 # An output is constant along the axes that it lacks, so one position will do.
                 is_cut = self._facts.has_views or sweep.homes[step.result] in self._tensors
-                if is_cut and isinstance(step, Map):
+                if is_cut and isinstance(step, Map) and not self._is_alike(arg, step.result, sweep):
                     sizes = layout.common(sizes, room)
                 args.append(self._view(arg, sweep, sizes, window))
             self._bound[step, window] = self._view(step.result, sweep, room, window), args
         return self._bound[step, window]
+
+    def _is_alike(self, one: Value, other: Value, sweep: Sweep) -> bool:
+        """Whether two values have the same sizes in every tile."""
+        is_tensor = sweep.homes[one] in self._tensors or sweep.homes[other] in self._tensors
+        return not is_tensor and (one.like, one.terms) == (other.like, other.terms)
 
     def _sizes(
         self, value: Value, sweep: Sweep, window: Window, is_folded: bool = False
@@ -241,7 +244,7 @@ class Tiles:
         return self._flat(home, value.dtype).strided(sizes, self._pitches(value.like, width))
 
     def _in_buffer(self, tensor: Tensor, sizes: Sequence[int], window: Window) -> View:
-        skip = window.skip[tensor.at] if window.skip else 0
+        skip = window.offset[tensor.at] if window.offset else 0
         flat = self._flat(tensor.name, self._facts.tensors[tensor.name])
         return flat.strided(sizes, tensor.pitches, skip)
 

@@ -6,12 +6,12 @@ from tilecore.graph.graph import Node
 from tilecore.graph.lowering import on_chip
 from tilecore.kernel.core import Core
 from tilecore.kernel.counting import load_input
-from tilecore.kernel.grid import Tile
+from tilecore.kernel.grid import Tile, stored_sizes
 from tilecore.kernel.region import FusedRegion
 from tilecore.kernel.runner import Load, Runner, Store
 from tilecore.kernel.staging import Staging
 from tilecore.kernel.view import View
-from tilecore.values.arith import align_up, broadcast_strides, ceil_div, offset_of
+from tilecore.values.arith import align_up, broadcast_strides, ceil_div, offset_of, product
 
 # By position among the graph's inputs, or among its outputs.
 Strides = Sequence[Sequence[int]] | Mapping[int, Sequence[int]]
@@ -70,7 +70,9 @@ class FusedTiles:
         make: Callable[[Node, View], None] | None = None,
         into: View | None = None,
     ) -> list[View]:
-        """Load, compute and store one tile. Returns the views of the region's `results`.
+        """Load, compute and store one tile.
+
+        Returns the views of the region's `results`.
 
         In UB the tile is dense, or the corner of a padded shape `room`, or lies at `pitches` in a
         flat `room`. Steps run over all of the room, whose padding is undefined. Views that are
@@ -123,9 +125,10 @@ class FusedTiles:
         return [view for _, view in sorted(results)] if results else []
 
     def compute(self, room: Sequence[int], load: Load, store: Store) -> None:
-        """Run the steps on `room`, for a kernel that gives no strides and moves the data itself.
+        """Load, compute and store one tile.
 
-        `load` and `store` are those of `Runner.run`.
+        This is for a kernel that gives no strides and moves the data itself. The steps run on
+        `room`, and `load` and `store` are those of `Runner.run`.
         """
         assert self._runner is not None
         self._runner.run(room, load, store, self._registers)
@@ -135,8 +138,8 @@ class FusedTiles:
     ) -> None:
         """Without NDDMA, each element is loaded once, and broadcast in UB."""
         core = self._core
-        sizes = tuple([size if step else 1 for size, step in zip(view.shape, steps)])
-        if sizes == view.shape:
+        sizes = stored_sizes(view.shape, steps)
+        if product(sizes) == view.size:
             self._dma.load(view, tensor, at, steps)
             return
         if aligned:

@@ -49,7 +49,11 @@ class Body:
         self._context, self._block, self._given = context, block, given
         self._roots = context.parameters.roots
         self._names, self._scope = cpp.Names(TAKEN), ChainMap[Expr, str]()
-        self._worthy = spelling.worth_naming(self._roots(block), context.kernel.names)
+        ordered = (
+            x for x in ir.walk(block) if isinstance(x, ir.Step) and not steps.orders_itself(x)
+        )
+        views = (x for x in self._roots(ordered) if terms.kind_of(x) == "view")  # are spelt twice
+        self._worthy = spelling.worth_naming([*self._roots(block), *views], context.kernel.names)
         self._is_own: dict[Expr, bool] = {}
         self.signature = [self._parameter(term, name) for term, name in given.items()]
 
@@ -116,7 +120,7 @@ class Body:
             if terms.kind_of(term) == "view":
                 kind, home = "const auto", kernel.buffers.get(term.args[0])  # type: ignore[arg-type]
                 if term not in kernel.names or wish == "view":
-                    wish = f"{home.name} tile" if home else "tile"
+                    wish = home.name if home else "tile"
             yield from map(cpp.remark, kernel.names[term].remarks if term in kernel.names else ())
             name = self._scope[term] = local_name(self._names, wish)
             yield f"{kind} {name} = {value};"
@@ -174,7 +178,7 @@ class Body:
                 order = steps.ordering(statement, self.code, context.members.shared)
                 if statement.result is not None:
                     call = self._declare(statement.result, call)
-                return [f"pipes_.{order};", f"{call};"] if order else [f"{call};"]
+                return [f"core_.{order};", f"{call};"] if order else [f"{call};"]
             case ir.Alloc(buffer, size, copies):
                 memory = context.kernel.buffers[buffer].memory
                 args = ["pipe", self.code(size), *([] if copies == 1 else [self.code(copies)])]

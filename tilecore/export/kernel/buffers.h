@@ -377,6 +377,9 @@ private:
 };
 
 using VectorPipes = Pipes<PIPE_S, PIPE_MTE2, PIPE_V, PIPE_MTE3>;
-using CubePipes = Pipes<PIPE_MTE2, PIPE_MTE1, PIPE_M, PIPE_FIX>;
+
+struct CubeCore : Pipes<PIPE_MTE2, PIPE_MTE1, PIPE_M, PIPE_FIX> {
+    tiles::Scratch scratch{};
+};
 
 }  // namespace staged

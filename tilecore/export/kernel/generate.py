@@ -1,11 +1,13 @@
 """From a strategy and an example of its record to the kernel's Ascend C."""
 
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
 import attrs
 
+from tilecore.export.kernel import steps
 from tilecore.export.kernel.printer import Printer, text_of
 from tilecore.export.kernel.spelling import ROUTINES
 from tilecore.export.kernel.staging.entry import NotStaged, stage, values_of
@@ -20,7 +22,7 @@ from tilecore.values.record import Layout
 
 __all__ = ["INCLUDES", "NAMESPACE", "KernelText", "NotStaged", "headers_of", "kernel_text"]
 
-INCLUDES = ("buffers.h", "integers.h")  # what a file with a kernel includes
+INCLUDES = ("integers.h", "steps.h")  # what a file with a kernel includes
 NAMESPACE = "staged"  # and where it puts the class
 
 
@@ -74,14 +76,19 @@ def kernel_text(
 
 
 def headers_of(library: Calls) -> dict[str, str]:
-    own = {each: (files(__package__) / each).read_text(encoding="utf-8") for each in INCLUDES}
+    folder, tiles = files(__package__), library.headers()
+    own = {each: (folder / each).read_text(encoding="utf-8") for each in ("buffers.h", *INCLUDES)}
+    parts = own["steps.h"].split("\n\n")
+    absent = {name for name, file in steps.ORDERED.items() if file not in tiles}
+    kept = (x for x in parts if absent.isdisjoint(re.findall(r"inline void (\w+)", x)))
+    own["steps.h"] = "\n\n".join(kept)
     if library.routines:
         space = f"namespace {NAMESPACE}::{ROUTINES}"
         lines = "\n\n".join([f"{space} {{", *library.routines.values(), f"}}  // {space}"])
         own["integers.h"] += (
             f"\n// The strategies' own functions of axes.\n{text_of(lines.splitlines())}"
         )
-    return own | library.headers()
+    return own | tiles
 
 
 def _unused(core: Any) -> None:

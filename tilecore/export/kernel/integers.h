@@ -27,6 +27,12 @@ __aicore__ inline int64_t Min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 __aicore__ inline int64_t Max(int64_t a, int64_t b) { return a < b ? b : a; }
 
+// Where a worker's run of jobs starts. The first `jobs % workers` workers take one more than the others.
+__aicore__ inline int64_t ShareStart(int64_t jobs, int64_t workers, int64_t worker)
+{
+    return worker * Div(jobs, workers) + Min(worker, Mod(jobs, workers));
+}
+
 // Whether a loop that goes by `step` has not yet reached `stop`.
 __aicore__ inline bool Within(int64_t at, int64_t stop, int64_t step)
 {

@@ -7,10 +7,12 @@ from tilecore.export import cpp
 from tilecore.export.kernel import ir, spelling, terms
 from tilecore.export.kernel.steps import shared_tensors
 from tilecore.export.kernel.tiles import c_type
+from tilecore.values import expr
 from tilecore.values.expr import Expr, Term
 from tilecore.values.record import Layout
 
-OWN = ("pipes_", "scratch_")
+OWN = ("core_",)
+_NEED_64_BITS = (expr.ADD, expr.MULTIPLY, terms.BIT_AND, terms.BIT_OR, terms.BIT_XOR, expr.CHOICE)
 _LAUNCH = {
     terms.BLOCK_INDEX: ("block index", "AscendC::GetBlockIdx()"),
     terms.BLOCK_DIM: ("blocks", "AscendC::GetBlockNum()"),
@@ -24,7 +26,11 @@ class Members:
         self.settings: list[str] = []  # the lines of `Init` that set the numbers
         self.tensors: dict[ir.Global, str] = {}
         self.shared = shared_tensors(kernel.body)
-        self.worthy = spelling.worth_naming(roots, kernel.names)
+        self.is_in_init = False  # where the TilingData is at hand, and no loop repeats a line
+        roots = list(roots)
+        self._worthy = spelling.worth_naming(roots, kernel.names)
+        self._uses = spelling.use_counts(roots)
+        self._operands = {x for y in expr.walk(roots) if y.op in _NEED_64_BITS for x in y.args}
         self._kernel, self._fields = kernel, {each.name: each for each in layout.fields}
         self._names, self._codes = cpp.Names(OWN), dict[object, str]()
         self._by_type: dict[str, list[str]] = defaultdict(list)
@@ -52,9 +58,21 @@ class Members:
 
     def lookup(self, term: Expr) -> str | None:
         """The code for a term with no local variable, if a member holds it."""
+        if term not in self._codes and self.is_in_init and (found := self._read(term)):
+            return found
         if term not in self._codes and (found := self._made(term)) is not None:
             self._codes[term] = found
         return self._codes.get(term)
+
+    def _read(self, term: Expr) -> str | None:
+        """The code that reads a field where it is used, if that needs no member."""
+        if (place := terms.field_of(term)) and place[0] in self._fields and not place[1]:
+            dtype = self._fields[place[0]].dtype
+            if dtype == "int64" or (dtype == "int32" and term not in self._operands):
+                return _place(*place)[1]
+        if (row := self._row_of(term)) and self._uses[term] == 1 and row not in self._codes:
+            return f"DimsOf<{terms.rank_of(term)}>({_place(*row)[1]})"
+        return None
 
     def _made(self, term: Expr) -> str | None:
         if buffer := self._kernel.buffers.get(term):
@@ -67,11 +85,15 @@ class Members:
             return self._field(*place)
         if term.op is terms.TO_FLOAT and self._is_float_field(term.args[0]):
             return spelling.code(term.args[0], self.lookup)
-        if row := self._whole_row(term):
-            return row
-        if term not in self.worthy or terms.kind_of(term) not in ("int", "bool", "float", "dims"):
+        if row := self._row_of(term):
+            return self._row(*row)
+        if terms.kind_of(term) not in ("int", "bool", "float", "dims"):
             return None
+        if term not in self._worthy and (self.is_in_init or not spelling.is_loop(term)):
+            return None
+        was_in_init, self.is_in_init = self.is_in_init, True
         value, names = spelling.definition(term, self.lookup), self._kernel.names
+        self.is_in_init = was_in_init
         self.settings += map(cpp.remark, names[term].remarks if term in names else ())
         return self._set(spelling.type_of(term), spelling.wished(term, names), value)
 
@@ -95,14 +117,14 @@ class Members:
             self._codes[name, indices] = member
         return self._codes[name, indices]
 
-    def _whole_row(self, term: Expr) -> str | None:
+    def _row_of(self, term: Expr) -> tuple[str, tuple[int, ...]] | None:
         parts = terms.parts_of(term) if term.op is terms.DIMS else ()
         place = terms.field_of(parts[0]) if parts and isinstance(parts[0], Expr) else None
         if place is None or not place[1]:
             return None
         name, outer = place[0], place[1][:-1]
         row = tuple(terms.field(name, *outer, at) for at in range(self._fields[name].shape[-1]))
-        return self._row(name, outer) if row == parts else None
+        return (name, outer) if row == parts else None
 
     def _set(self, kind: str, wish: str, value: str) -> str:
         name = self.new(kind, wish)

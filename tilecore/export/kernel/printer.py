@@ -11,6 +11,7 @@ from tilecore.export.kernel.members import Members
 from tilecore.export.kernel.parameters import Parameters
 from tilecore.export.kernel.pruning import escaping, inlined, sliced
 from tilecore.export.kernel.staging.values import Unstageable
+from tilecore.export.kernel.steps import SCRATCH
 from tilecore.export.kernel.tiles import Calls
 from tilecore.kernel.launch import Launch
 from tilecore.values import expr
@@ -19,7 +20,7 @@ from tilecore.values.record import Layout
 WIDTH = 120
 _HELPERS = (  # what a method must not hide
     *("Init", "Process", "Bind", "Buffer", "Dims", "DimsOf", "GlobalTensor", "Indices", "Leftover"),
-    *("Reads", "SharedTensor", "TPosition", "View", "Writes", "VectorPipes", "CubePipes"),
+    *("Reads", "SharedTensor", "TPosition", "View", "Writes", "VectorCore", "CubeCore"),
 )
 _LEAST_STEPS = 3  # of a function, unless it is called several times
 
@@ -49,16 +50,12 @@ class Printer:
         work = Body(self._context, self._process, {}).lines()
         if "return;" in map(str.strip, work[_first_step(work) :]):
             work = [f"{self._add('Work', '', [], work)}();"]
-        process = _function("Process", [], [*work, "pipes_.Close();"])
+        process = _function("Process", [], [*work, "core_.Close();"])
         methods = [lines for _, lines in self._functions.values()]
-        uses_scratch = any("scratch_" in cpp.words(x) for each in (process, *methods) for x in each)
-        init = self._init(record_type, uses_scratch and not self._launch.uses_cube)
-        pipes = "CubePipes pipes_;" if self._launch.uses_cube else "VectorPipes pipes_;"
-        state = [
-            *self._members.declarations(),
-            *["tiles::Scratch scratch_{};"] * uses_scratch,
-            pipes,
-        ]
+        is_cube = self._launch.uses_cube
+        computes = any(isinstance(x, ir.Step) and x.pipe == "V" for x in ir.walk(self._process))
+        init = self._init(record_type, computes and not is_cube)
+        state = [*self._members.declarations(), f"{'Cube' if is_cube else 'Vector'}Core core_;"]
         lines = [
             *_comment(self._kernel.doc),
             f"class {self._name} {{",
@@ -82,10 +79,11 @@ class Printer:
         return Context(*parts, self._function, escaping(block))
 
     def _init(self, record_type: str, uses_scratch: bool) -> list[str]:
+        self._members.is_in_init = True
         buffers = Body(self._context_for(self._start), self._start, {}).lines(may_return=False)
         if uses_scratch:
             buffers = [f"int64_t used = {self.calls.reserved};  // of UB", *buffers]
-            buffers.append("scratch_ = Leftover(pipe, used);")
+            buffers.append(f"{SCRATCH} = Leftover(pipe, used);")
         else:
             buffers = [line.replace("used += ", "") for line in buffers]
         taken = (word for line in buffers for word in cpp.words(line))
@@ -99,7 +97,11 @@ class Printer:
 
     def _function(self, call: ir.Call) -> str:
         body = Body(self._context, call.body, self._parameters.of(call))
-        return self._add(call.name, call.doc, body.signature, body.lines())
+        wish, own = call.name, _tensors_in(call)
+        calls = (x for x in ir.walk(self._process) if isinstance(x, ir.Call) and x.name == wish)
+        if len(own) == 1 and any(_tensors_in(each) != own for each in calls):
+            wish += f" {own.pop()}"  # `LoadA` and `LoadB`
+        return self._add(wish, call.doc, body.signature, body.lines())
 
     def _add(self, wish: str, doc: str, parameters: list[str], body: list[str]) -> str:
         """Calls of a function that come to the same C++ share it."""
@@ -114,6 +116,13 @@ class Printer:
 
 def text_of(lines: Iterable[str]) -> str:
     return "".join(each + "\n" for line in lines for each in _broken(line))
+
+
+def _tensors_in(call: ir.Call) -> set[str]:
+    steps = (each for each in ir.walk(call.body) if isinstance(each, ir.Step))
+    return {
+        x.name for step in steps for x in (step.writes, *step.reads) if isinstance(x, ir.Global)
+    }
 
 
 def _with_functions(block: ir.Block) -> ir.Block:
@@ -143,7 +152,7 @@ def _preparation(kernel: ir.Kernel, process: ir.Block) -> ir.Block:
 
 def _first_step(lines: Sequence[str]) -> int:
     """The first line after which a flag may be set."""
-    steps = (at for at, line in enumerate(lines) if line.lstrip()[:1].isupper() or "pipes_" in line)
+    steps = (at for at, line in enumerate(lines) if line.lstrip()[:1].isupper() or "core_" in line)
     return next(steps, len(lines))
 
 

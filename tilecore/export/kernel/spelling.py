@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from tilecore.export import cpp
 from tilecore.export.kernel import ir, terms
@@ -42,6 +42,7 @@ FUNCTIONS: dict[Op, str] = {
     terms.POWER_OF_TWO: "PowerOfTwo",
     terms.BIT_LENGTH: "BitLength",
     terms.WITHIN: "Within",
+    terms.SHARE_START: "ShareStart",
     terms.ISQRT: "Isqrt",
     terms.TO_INT: "static_cast<int64_t>",
     terms.TO_FLOAT: "static_cast<float>",
@@ -76,12 +77,19 @@ def wished(term: Expr, names: Mapping[Expr, ir.Name]) -> str:
     return _FALLBACKS.get(term.op.name) or _FALLBACKS.get(terms.kind_of(term), "n")
 
 
-def worth_naming(roots: Iterable[Term], names: Mapping[Expr, ir.Name]) -> set[Expr]:
-    """Views, what is used several times or is long, and what a statement of Python names."""
-    roots = list(roots)
-    nodes = expr.walk(roots)
-    inner = (arg for each in nodes if each.op is not terms.NAMED for arg in each.args)
-    uses = Counter(map(terms.bare, [*roots, *inner]))
+def use_counts(roots: Sequence[Term]) -> Counter[Term]:
+    inner = (arg for each in expr.walk(roots) if each.op is not terms.NAMED for arg in each.args)
+    return Counter(map(terms.bare, [*roots, *inner]))
+
+
+def is_loop(term: Expr) -> bool:
+    """Whether C++ loops over axes to work it out."""
+    return term.op in terms.ARRAY_FUNCTIONS or isinstance(term.op, terms.Routine)
+
+
+def worth_naming(roots: Sequence[Term], names: Mapping[Expr, ir.Name]) -> set[Expr]:
+    """What is used several times or is long, and what a statement of Python names."""
+    nodes, uses = expr.walk(roots), use_counts(roots)
     sizes: dict[Term, int] = {}
     found = set()
     for each in nodes:
@@ -93,12 +101,12 @@ def worth_naming(roots: Iterable[Term], names: Mapping[Expr, ir.Name]) -> set[Ex
             least = 1 if name and name.is_assigned else 2 if name else 4
         else:
             least = 2 if name and name.is_assigned and name.rank < 3 else 6 if name else _LONG
+            if name and name.is_assigned and is_loop(each) and not terms.locals_of(each):
+                least = 1
         least = max(least, 3) if each.op is terms.DIMS else least
-        is_loop = each.op in terms.ARRAY_FUNCTIONS or isinstance(each.op, terms.Routine)
-        if is_loop and each.op is not terms.OFFSET_OF:
-            is_own = not terms.locals_of(each) or (name and name.is_assigned)
-            least = 1 if uses[each] > 1 or is_own else least
-        is_whole = terms.kind_of(each) == "view"
+        is_whole = uses[each] > 1 and (is_loop(each) or terms.kind_of(each) == "view")
+        if terms.kind_of(each) == "view":
+            least = _LONG if each.args[1] == 0 else 1  # one with an offset is long
         if is_whole or size >= least or (name and name.remarks):
             found.add(each)
         else:

@@ -10,27 +10,51 @@ from tilecore.values.expr import Term
 Code = Callable[["Term | ir.Global"], str]
 
 
+# The tile functions that `VectorCore` of steps.h calls with their flags, and the file of each.
+ORDERED = {"Load": "transfer.h", "Store": "transfer.h", "MapDense": "dense.h", "Fold": "fold.h"}
+ORDERED |= dict.fromkeys(("Map", "Copy", "Fill"), "map.h")
+SCRATCH = "core_.scratch"
+
+
+def orders_itself(step: ir.Step) -> bool:
+    """Whether it is a method of `VectorCore`."""
+    memories = {x.memory for x in (step.writes, *step.reads) if isinstance(x, ir.Operand)}
+    if step.kind in ("load", "store"):
+        return memories == {"ub"} and step.anew is True
+    writes_ub = isinstance(step.writes, ir.Operand) and step.writes.memory == "ub"
+    return writes_ub and step.kind in ("map", "copy", "fill", "fold") and memories <= {"ub", "reg"}
+
+
 def spelled(step: ir.Step, calls: Calls, code: Code) -> str:
     """Raises `Decline` if the chip cannot take the step."""
+    is_method, named = orders_itself(step), ""
 
     def argument(arg: Any) -> Any:
+        nonlocal named
         match arg:
             case ir.Operand(term, dtype, memory):
-                return Arg(code(term) if memory == "reg" else f"*{code(term)}", dtype, memory)
+                return Arg("*" * (memory != "reg" and not is_method) + code(term), dtype, memory)
             case ir.Global():
                 return Arg(code(arg), arg.dtype, "global")
             case ir.Integer(term):
                 return code(term)
             case [ir.Integer(strides)] if isinstance(arg, list):
-                return [code(strides).removeprefix("{").removesuffix("}")]
+                text = code(strides)
+                named = "" if text.startswith("{") else text
+                return [named or text[1:-1]]
         return arg
 
     call: str = getattr(calls, step.kind)(*map(argument, step.args))
-    return call
+    call = call.replace(f"{{{named}}}", named) if named else call
+    if not is_method:
+        return call.replace("(scratch_,", f"({SCRATCH},", 1)
+    return call.replace("tiles::", "core_.", 1).replace("(scratch_, ", "(", 1)
 
 
 def ordering(step: ir.Step, code: Code, shared: Container[ir.Global]) -> str | None:
     """The call of `Pipes::Order`. Of the tensors in GM, only those in `shared` need it."""
+    if orders_itself(step):
+        return None
 
     def name(place: ir.Operand | ir.Global | None) -> str | None:
         if isinstance(place, ir.Global):

@@ -9,6 +9,7 @@ from typing import Any, Literal, cast
 import attrs
 
 from tilecore.values import expr
+from tilecore.values.arith import share
 from tilecore.values.expr import Expr, Op, Term, variable
 
 Kind = Literal["int", "bool", "float", "buffer", "dims", "view"]
@@ -37,6 +38,7 @@ POWER_OF_TWO = _op("power_of_two", lambda bits: 1 << max(bits, 0), "(1 << {})")
 BIT_LENGTH = _op("bit_length", int.bit_length, "bit_length({})")
 ISQRT = _op("isqrt", lambda value: math.isqrt(max(value, 0)), "isqrt({})")
 WITHIN = _op("within", lambda at, stop, step: (stop - at) * step > 0, "within({}, {}, {})")
+SHARE_START = _op("share_start", lambda *args: share(*args)[0], "share({}, {}, {})[0]")
 TO_INT = _op("to_int", int, "int({})")
 TO_FLOAT = _op("to_float", float, "float({})")
 FLOAT_ADD = _op("float_add", operator.add, "({} + {})")
@@ -165,8 +167,13 @@ def items_of(array: Expr) -> tuple[Term, ...]:
 
 
 def kind_of(term: Term) -> Kind:
-    if not isinstance(term, Expr):
-        return "bool" if isinstance(term, bool) else "int"
+    if isinstance(term, Expr):
+        return _kind_of(term)
+    return "bool" if isinstance(term, bool) else "int"
+
+
+@lru_cache(maxsize=2**16)
+def _kind_of(term: Expr) -> Kind:
     if not term.args:
         return cast(Kind, term.name.partition(":")[2] or "int")
     if term.op is expr.CHOICE:
@@ -267,6 +274,7 @@ def for_host(term: Term, meanings: Mapping[Expr, Term]) -> Term:
 
 _SPELT: dict[Op, Callable[..., Term]] = {
     NAMED: lambda term: term,
+    SHARE_START: lambda jobs, n, at: expr.divide(jobs, n) * at + expr.minimum(at, jobs % n),
     CEIL_DIV: lambda count, size: expr.divide(count + size - 1, size),
     ALIGN_UP: lambda count, unit: expr.divide(count + unit - 1, unit) * unit,
 }

@@ -12,13 +12,25 @@ from tilecore.export.kernel import terms
 from tilecore.export.kernel.routines import routine_of
 from tilecore.export.kernel.staging.frames import is_staged
 from tilecore.export.kernel.staging.sequences import Sequences
-from tilecore.export.kernel.staging.values import Runtime, is_float, is_integer, is_number, term_of
+from tilecore.export.kernel.staging.values import (
+    Runtime,
+    is_float,
+    is_integer,
+    is_number,
+    same,
+    term_of,
+)
 from tilecore.kernel.cuts import cut_tile
 from tilecore.kernel.grid import Grid, Tile, used_axes
 from tilecore.values import arith, expr
 from tilecore.values.expr import Expr, Term
 
 _MANY = 3  # axes
+_BY_HAND: dict[Any, expr.Op] = {  # in integers.h
+    used_axes: terms.USED_AXES,
+    arith.product: terms.PRODUCT,
+    arith.offset_of: terms.OFFSET_OF,
+}
 
 
 class Arrays:
@@ -41,15 +53,22 @@ class Arrays:
     def whole(self, function: FunctionType, args: Sequence[Any]) -> Any:
         """The result of a call that stays one in C++, and is not staged at all. Otherwise None."""
         lists = [each for each in args if isinstance(each, list | tuple)]
-        if self._routines is None or not lists or function in self.functions:
+        if self._routines is None or not lists:
             return None
-        if len({*map(len, lists)}) > 1 or all(_dims(each, _MANY + 1) is None for each in lists):
+        # Items of the TilingData itself may well end up in a guard.
+        arrays = [each for each in (_dims(x, _MANY + 1) for x in lists) if each is not None]
+        is_spelt = function in self.functions and all(x.op is terms.DIMS for x in arrays)
+        if len({*map(len, lists)}) > 1 or not arrays or is_spelt:
             return None
+        if function is arith.offset_of and all(same(at, 0) for at in lists[0]):
+            return 0
         given = [*map(_argument, args)]
         if None in given or not is_staged(function):
             return None
-        op: expr.Op = terms.USED_AXES
-        if function is not used_axes:
+        op = _BY_HAND.get(function)
+        if op is None:
+            if function in self.functions:
+                return None
             kinds = tuple("dims" if terms.kind_of(x) == "dims" else "int" for x in given)
             found, taken = routine_of(function, kinds), self._routines
             if found is None or any(taken.setdefault(x, y) != y for x, y in found.texts.items()):

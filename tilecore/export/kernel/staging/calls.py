@@ -71,8 +71,8 @@ class Calls(Sequences, ABC):
     def run(self, body: list[ast.stmt], frame: Frame) -> None: ...
 
     def call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
-        is_own = isinstance(function, FunctionType) and function not in self._library
-        if is_own and not named and (whole := self.arrays.whole(function, args)) is not None:
+        is_plain = isinstance(function, FunctionType) and not named
+        if is_plain and (whole := self.arrays.whole(function, args)) is not None:
             return whole
         found = self._result(function, args, named)
         if isinstance(function, FunctionType) and function in self.arrays.functions:
@@ -91,7 +91,7 @@ class Calls(Sequences, ABC):
                 return self._library[function](*args, **named)
         elif is_staged(wrapped := getattr(function, "__wrapped__", None)):  # `functools.cache`
             return self.call(wrapped, args, named)
-        elif is_staged(method := inspect.getattr_static(type(function), "__call__", None)):
+        elif is_staged(method := vars_of(type(function), "__call__")):
             return self.call(method, [function, *args], named)
         if not all(map(self._is_static, [*args, *named.values()])):
             if is_staged(function):
@@ -185,6 +185,8 @@ class Calls(Sequences, ABC):
             return run()
         with self.inside() as body:
             result = run()
+        if isinstance(result, Runtime) and terms.kind_of(result.term) == "bool":
+            self.suggest(result.term, node.name.strip("_"))
         if body:
             known = self._arguments(given)
             if isinstance(closure.outer, Frame):
@@ -230,10 +232,11 @@ class Calls(Sequences, ABC):
         elif isinstance(value, StagedView) and value.memory != "reg" and not demoted:
             term = value.term
         elif isinstance(value, list | tuple) and self._may_have_terms(value):
-            for part, item in zip(_item_names(name, value), value):
-                self._name(part, item, depth, _ITEM)
             if all(map(is_integer, value)):
                 term = terms.dims([*map(term_of, value)])
+            if term is None or term.op is terms.DIMS or field_names(value):
+                for part, item in zip(_item_names(name, value), value):
+                    self._name(part, item, depth, _ITEM)
         if term is not None and name.strip("_"):
             mine = ir.Name(depth + 3 * demoted, name.strip("_"), not demoted)
             if term.args or self.names.get(term, mine).rank > 100:
@@ -247,6 +250,7 @@ class Calls(Sequences, ABC):
 _END = ast.Return(None, lineno=1, end_lineno=0)
 
 
+@functools.lru_cache(maxsize=4096)
 def vars_of(kind: type, name: str) -> Any:
     return inspect.getattr_static(kind, name, None)
 

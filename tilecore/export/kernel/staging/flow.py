@@ -91,11 +91,13 @@ class Flow(Journal):
         if isinstance(value, Spoiled):
             raise Unstageable(value.reason)
         if isinstance(value, StagedView):
-            return rebuilt(value, self.resolved)
+            return value if value.is_settled and not self._pins else rebuilt(value, self.resolved)
         return value_of(self._settled(value.term)) if isinstance(value, Runtime) else value
 
     def _settled(self, term: Term) -> Term:
         if not isinstance(term, Expr):
+            return term
+        if term.op is terms.ITEM and not self._pins:
             return term
         if terms.kind_of(term) == "bool":
             return self.decided(term)

@@ -70,6 +70,7 @@ class Library:
             arith.ceil_div: lambda count, size: _rounded(terms.CEIL_DIV, count, size),
             arith.align_up: lambda count, unit: _rounded(terms.ALIGN_UP, count, unit),
             arith.offset_of: self._offset_of,
+            arith.share: _share,
         }
 
     def _not(self, value: Any) -> Any:
@@ -235,6 +236,10 @@ def _range(*bounds: Any) -> Any:
     if not any(isinstance(each, Runtime) for each in bounds):
         return range(*bounds)
     return Range(0, *bounds) if len(bounds) == 1 else Range(*bounds)
+
+
+def _share(jobs: Any, workers: Any, worker: Any) -> tuple[Any, ...]:
+    return tuple(applied(terms.SHARE_START, jobs, workers, at) for at in (worker, worker + 1))
 
 
 def _rounded(op: expr.Op, count: Any, unit: Any) -> Any:

@@ -33,6 +33,8 @@ _MOST_UNROLLED = 4096
 
 class Sequences(Flow):
     def truth(self, value: Any) -> Term:
+        if type(value) is bool:
+            return value
         value = self.resolved(value)
         if isinstance(value, Runtime):
             is_condition = terms.kind_of(value.term) == "bool"
@@ -55,6 +57,9 @@ class Sequences(Flow):
         """Visit each item, for as long as `stopped` does not hold."""
 
         def offer(item: Any) -> None:
+            if not isinstance(item, Maybe) and stopped() is False:
+                visit(item)
+                return
             there, item = as_maybe(item)
             wanted = expr.all_of(there, expr.negation(self.truth(stopped())))
             self.branch(wanted, lambda: visit(item), nothing)

@@ -25,9 +25,11 @@ class Stager(Expressions):
     place: tuple[File, int]
 
     def run(self, body: list[ast.stmt], frame: Frame) -> None:
+        waiting: tuple[str, ...] = ()  # comments on a view, which go with the next step
         for at, node in enumerate(body):
             jumps = (frame.names[each] for each in (RETURNED, BROKE, SKIPS))
-            left = expr.any_of(*map(self.truth, (*jumps, frame.abandoned())))
+            tests = [each for each in (*jumps, frame.abandoned()) if each is not False]
+            left = expr.any_of(*map(self.truth, tests))
             if left is not False:
                 self.branch(left, nothing, functools.partial(self.run, body[at:], frame))
                 return
@@ -38,19 +40,22 @@ class Stager(Expressions):
                 if error is not self.error and node.end_lineno:
                     self.error, self.place = error, (frame.file, node.lineno)
                 raise
-            if node.end_lineno and (remarks := frame.file.remarks(node)):
-                self._remark(node, remarks, self.block[length:], frame)
+            if node.end_lineno and (remarks := (*waiting, *frame.file.remarks(node))):
+                waiting = self._remark(node, remarks, self.block[length:], frame)
 
     def _remark(
         self, node: ast.stmt, remarks: tuple[str, ...], written: ir.Block, frame: Frame
-    ) -> None:
+    ) -> tuple[str, ...]:
+        """Returns those that have no place yet."""
         if written:
             written[0].remarks = (*remarks, *written[0].remarks)
         elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
-            value = frame.get(target.id)
-            term = terms.bare(value.term) if isinstance(value, Runtime | StagedView) else None
+            if isinstance(value := frame.get(target.id), StagedView):
+                return remarks
+            term = terms.bare(value.term) if isinstance(value, Runtime) else None
             if isinstance(term, Expr) and term in self.names:
                 self.names[term] = attrs.evolve(self.names[term], remarks=remarks)
+        return ()
 
     def _do(self, node: ast.stmt, frame: Frame) -> None:
         match node:

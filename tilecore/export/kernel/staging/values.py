@@ -40,7 +40,7 @@ class Unroll(Pin):
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Runtime | int | float | np.integer | np.floating | np.bool_)
+    return isinstance(value, _NUMBERS)
 
 
 def term_of(value: Any) -> Term:
@@ -73,6 +73,8 @@ def is_float(value: Any) -> bool:
 
 
 def is_integer(value: Any) -> bool:
+    if type(value) is Runtime:
+        return terms.kind_of(value.term) == "int"
     return is_number(value) and terms.kind_of(term_of(value)) == "int"
 
 
@@ -189,6 +191,9 @@ class Runtime:
 
     def __repr__(self) -> str:
         return "<a run-time number>"
+
+
+_NUMBERS = (Runtime, int, float, np.integer, np.floating, np.bool_)
 
 
 @attrs.frozen(eq=False)

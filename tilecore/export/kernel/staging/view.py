@@ -7,7 +7,7 @@ from tilecore.export.kernel import terms
 from tilecore.export.kernel.staging.values import Runtime, applied, same, term_of
 from tilecore.kernel.view import View
 from tilecore.values.arith import dense_strides, product, unravel
-from tilecore.values.expr import Expr
+from tilecore.values.expr import CHOICE, Expr
 
 _WHOLE = slice(None)
 _FEW = 3  # run-time numbers in a sum or a product that is spelt out
@@ -16,7 +16,7 @@ _FEW = 3  # run-time numbers in a sum or a product that is spelt out
 class StagedView(View):
     """It checks no bounds: that is the audit's work. `home` is the buffer, as a run-time value."""
 
-    __slots__ = ("_strides", "home", "memory", "offset", "room", "sizes")
+    __slots__ = ("_strides", "_term", "home", "is_settled", "memory", "offset", "room", "sizes")
 
     def __init__(
         self,
@@ -33,6 +33,10 @@ class StagedView(View):
         self.sizes, self._strides = tuple(sizes), tuple(strides)
         is_useful = len(room) == len(self.sizes) > 2 and _is_dense(room, strides, 1)
         self.room = tuple(room) if is_useful else self.sizes
+        self._term: Expr | None = None
+        # No condition that comes to be known can simplify it.
+        numbers = home, offset, *self.sizes, *self._strides, *self.room
+        self.is_settled = all(map(_is_plain, numbers))
 
     @property
     def parts(self) -> tuple[Any, ...]:
@@ -41,6 +45,11 @@ class StagedView(View):
 
     @property
     def term(self) -> Expr:
+        if self._term is None:
+            self._term = self._as_term()
+        return self._term
+
+    def _as_term(self) -> Expr:
         home: Expr = self.home.term
         if self.memory == "reg":
             return home
@@ -48,7 +57,11 @@ class StagedView(View):
         is_fractal = self.memory == "l1" and len(self.sizes) > 1  # even one row needs its pitch
         if offset == 0 and not is_fractal and _is_dense(self.sizes, self.strides, 1):
             return terms.view(self.dtype, home, offset, shape)
-        if len(self.room) > 2 and same(tuple(dense_strides(self.room)), self.strides):
+        if (
+            len(self.room) > 2
+            and strides.op is terms.DIMS
+            and same(tuple(dense_strides(self.room)), self.strides)
+        ):
             strides = terms.array(terms.DENSE_STRIDES, _dims(self.room))
         return terms.view(self.dtype, home, offset, shape, strides)
 
@@ -142,6 +155,14 @@ def _dims(numbers: Sequence[Any]) -> Expr:
     return terms.dims([*map(term_of, numbers)])
 
 
+def _is_plain(number: Any) -> bool:
+    if not isinstance(number, Runtime):
+        return isinstance(number, int)
+    return number.term.op is not CHOICE and terms.kind_of(number.term) != "bool"
+
+
 def _is_dense(sizes: Sequence[Any], strides: Sequence[Any], unit: Any) -> bool:
+    if sizes and not same(sizes[-1], 1) and not same(unit, strides[-1]):
+        return False
     pairs = zip(sizes, dense_strides(sizes), strides)
     return all(same(size, 1) or same(dense * unit, stride) for size, dense, stride in pairs)
