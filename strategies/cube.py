@@ -328,7 +328,9 @@ def check_pins(
     }
     unaligned = [name for name in given if given[name] != aligned[name]]
     if unaligned:
-        reason = " and ".join(f"{n} = {given[n]} is no multiple of {units[n]}" for n in unaligned)
+        reason = " and ".join(
+            f"{n} = {given[n]} is not a multiple of {units[n]}" for n in unaligned
+        )
     elif reason := fault(given):
         reason = f"with {_listed(given)}, {reason}"
     else:

@@ -154,7 +154,7 @@ def plan_bags(
 class Bags(Indexed[BagsFacts, RowSettings, BagsData]):
     """A gather, reduced along the last axis of the indices. The picked rows never reach GM.
 
-    for block of bags, strip of columns in this core's share:    # last ones may be short
+    for batch of bags, strip of columns in this core's share:    # last ones may be short
         load the indices; load the strip of each one's row; reduce each bag; store
     """
 

@@ -61,7 +61,7 @@ class GatherResidentData(LookupData):
 @attrs.frozen
 class ResidentSettings(IndexedSettings):
     tile_tables: int | None = setting(None, "tables that are in UB together")
-    always: bool = setting(False, "serve any table that fits, even if `gather.rows` looks quicker")
+    always: bool = setting(False, "take any table that fits, even if `gather.rows` looks quicker")
 
 
 def plan_resident(
@@ -174,7 +174,7 @@ class ResidentTable(Lookup[ResidentSettings, GatherResidentData]):
 
     for group of tables, part of the indices in this core's share:
         load the tables
-        for block of indices in the part:       # the last may be short
+        for batch of indices in the part:       # the last may be short
             load the indices; pick the rows within UB; store
     """
 

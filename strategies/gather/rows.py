@@ -90,7 +90,7 @@ def plan_rows(
 class RowTransfers(Lookup[RowSettings, GatherRowsData]):
     """One transfer for each index, from a table of any size.
 
-    for table, block of indices, strip of columns in this core's share:  # last ones may be short
+    for table, batch of indices, strip of columns in this core's share:  # last ones may be short
         load the indices; load the strip of each one's row; store
     """
 

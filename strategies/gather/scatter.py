@@ -198,7 +198,7 @@ class ScatterAdd(Indexed[ScatterFacts, ScatterSettings, ScatterAddData]):
     copy the base into the sums of part 0; clear those of the other parts
     barrier
     for part of the indices, strip of columns in this core's share:
-        for block of indices in the part:       # the last may be short
+        for batch of indices in the part:       # the last may be short
             load the indices and their updates; add each row to the part's sums, in order
     barrier
     add up the parts in order; store            # unless part 0's sums are the output itself

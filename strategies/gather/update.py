@@ -149,7 +149,7 @@ class Update(Indexed[UpdateFacts, RowSettings, UpdateData]):
 
     copy the base into the output; barrier          # unless it is updated in place
     for table, strip of columns in this core's share:
-        for block of indices:                       # the last may be short
+        for batch of indices:                       # the last may be short
             load the indices and their updates; write each row, in order
     """
 

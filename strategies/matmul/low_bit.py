@@ -45,7 +45,7 @@ def stored_operands(hw: Hardware, product: Node) -> tuple[Stored, Stored]:
         or accumulator_of(dtype) != widened(product.dtype)
         or any(each.kind != "input" or each.single for each in parts)
     ):
-        reason = "it serves int4, fp4 and block scales, where the cube has modes for them"
+        reason = "it supports int4, fp4 and block scales, where the cube has modes for them"
         raise Decline(reason, kind="unrelated")
     return a, b
 

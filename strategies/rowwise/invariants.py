@@ -35,12 +35,12 @@ def _tiles(plan: Plan[RowwiseTilingData], facts: RowwiseFacts) -> Iterator[str]:
     if r.rank > 1 and 1 in r.shape[: r.rank]:
         yield f"rank {r.rank} counts an unused axis of the shape {list(r.shape)}"
     if not all(1 <= step <= max(1, size) for step, size in zip(r.tile, r.shape)):
-        yield f"tile is {list(r.tile)}, which is no part of the shape {list(r.shape)}"
+        yield f"tile is {list(r.tile)}, which does not fit in the shape {list(r.shape)}"
     if facts.has_views:
         yield from at_least(r, staging_bytes=2 * facts.block_bytes)
         for own in r.tensor_shapes:
             if not all(0 <= size <= whole for size, whole in zip(own, r.shape)):
-                yield f"tensor_shapes has {list(own)}, which is no part of {list(r.shape)}"
+                yield f"tensor_shapes has {list(own)}, which does not fit in {list(r.shape)}"
     else:
         yield from broadcasting("tensor_shapes", r.tensor_shapes, r.shape)
     yield from equal(

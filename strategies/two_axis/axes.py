@@ -63,7 +63,7 @@ def roles_of(graph: Graph) -> Roles:
 
 
 def _unrelated(why: str) -> Decline:
-    return Decline(f"it serves reductions of rows and of columns, {why}", kind="unrelated")
+    return Decline(f"it supports reductions of rows and of columns, {why}", kind="unrelated")
 
 
 @at_launch

@@ -18,7 +18,7 @@ def view_contradictions(plan: Plan[ViewTilingData], facts: ViewFacts) -> Iterato
     for number, section in enumerate(facts.sections):
         shape, tile = list(r.shapes[number]), list(r.tiles[number])
         if not all(size >= 0 and 1 <= step <= max(1, size) for size, step in zip(shape, tile)):
-            yield f"tiles has {tile}, which is no part of the shape {shape}"
+            yield f"tiles has {tile}, which does not fit in the shape {shape}"
         if not 0 <= r.row_axes[number] < len(tile):
             yield f"row_axes has {r.row_axes[number]}, but there are {len(tile)} axes"
         if not 0 <= r.first_cores[number] < r.used_cores:

@@ -94,6 +94,7 @@ def test_a_pickle_is_never_loaded(cli):
         ("tile exp --set max_cores", "key=value"),
         ("tile --hw ascend905", "did you mean"),
         ("tile --shape 8", "needs an operator"),
+        ("tile max_norm --shape 8", "--plugin FILE"),
         ("tile exp --tiling t.json", "whole problem"),
         ("tile --cases missing.jsonl", "cannot read missing.jsonl"),
         ("tile exp --config-file missing.toml", "cannot read"),

@@ -88,7 +88,7 @@ def test_a_head_that_no_memory_holds_is_cut():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"bn": 100}, "bn = 100 is no multiple of 16; the nearest valid setting is bn = 96"),
+        ({"bn": 100}, "bn = 100 is not a multiple of 16; the nearest valid setting is bn = 96"),
         ({"bm": 256, "bn": 256}, "l0c needs 262144 bytes .* bm = 128, or bn = 128"),
         ({"bn": 256, "bk": 128}, "l0b needs 131072 bytes .* bn = 128, or bk = 64"),
     ],

@@ -165,8 +165,8 @@ def test_the_profile_decides_the_blocks(changes):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"bm": 100}, "bm = 100 is no multiple of 16; the nearest valid setting is bm = 96"),
-        ({"bn": 48, "dtype": "int8"}, "no multiple of 32; .* is bn = 64"),
+        ({"bm": 100}, "bm = 100 is not a multiple of 16; the nearest valid setting is bm = 96"),
+        ({"bn": 48, "dtype": "int8"}, "not a multiple of 32; .* is bn = 64"),
         ({"bm": 256, "bn": 256}, "l0c needs 262144 bytes .* has 131072; .* bm = 128, or bn = 128"),
         (A2_BLOCKS | {"bk0": 128}, "l0b needs 131072 bytes .* bn = 128, or bk0 = 64"),
         (A2_BLOCKS | {"bk": 512}, "l1 needs 786432 bytes .* but has 524288; .* bk = 336"),

@@ -162,11 +162,11 @@ def _limit(
             f"and the cores idle {1 - found.core_efficiency:.0%} of the time."
         )
     pipe = max(alone, key=lambda pipe: alone[pipe])
-    busy = f"{pipe} ({PIPES[pipe]}), is busy {found.shares[pipe]:.0%} of the time"
+    busy = f"{pipe} ({PIPES[pipe]}) is busy {found.shares[pipe]:.0%} of the time"
     if alone[pipe] >= _MOSTLY * alone_us:
-        return f"One pipe limits it: the busiest, {busy}."
+        return f"One pipe limits it: {busy}."
     who = "cube and vector cores" if model.is_mixed else "pipes"
-    return f"The {who} wait for each other: even the busiest pipe, {busy}."
+    return f"The {who} wait for each other: {busy}."
 
 
 def _memory_limit(found: Estimate, phases: Sequence[Phase], hw: Hardware) -> str:

@@ -170,7 +170,7 @@ class Batch:
             return np.arange(len(self.cores)), np.zeros(len(self.cores), np.int64)
         if self.passes > limits.LOOP_PASSES:
             raise LimitError(
-                f"a loop of the kernel makes {self.passes} passes; "
+                f"a loop of the kernel makes {self.passes} iterations; "
                 f"the limit without data is {limits.LOOP_PASSES}"
             )
         return numbered(self.repeats)

@@ -82,7 +82,8 @@ class Looper:
         total, most = float(counts.sum(dtype=np.float64)), limit // self._limit_divisor
         if total > most:
             raise LimitError(
-                f"a loop of the kernel makes {total:.0f} passes; the limit without data is {most}"
+                f"a loop of the kernel makes {total:.0f} iterations; "
+                f"the limit without data is {most}"
             )
         return total
 
@@ -100,7 +101,7 @@ class Looper:
         self._work += len(batch.values)
         if self._work > self._most_work:
             raise LimitError(
-                f"the kernel's loops take more than {self._most_work} passes, "
+                f"the kernel's loops take more than {self._most_work} iterations, "
                 "the limit without data"
             )
         self._go_on(loop, batch.parents[0], batch.values[0])

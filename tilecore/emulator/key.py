@@ -36,7 +36,7 @@ def selected(text: str, key: int, tensors: Mapping[str, Mapping[str, int]]) -> S
         plain = ["".join(word.split()) for word in words]
         found = [tensors.get(x, {}).get(kind, constant(y, text)) for x, y in zip(plain, words)]
         if None in found:
-            raise InputError(f"the tiling key's value {words[found.index(None)]} is no number")
+            raise InputError(f"the tiling key's value {words[found.index(None)]} is not a number")
         listed = [each for each in found if each is not None]
         return _unsigned(listed) if kind == "UINT" else listed
 

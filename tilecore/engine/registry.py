@@ -79,9 +79,9 @@ class Registry:
             raise InputError(f"an operator is a name or an @tilecore.operator, not {op!r}")
         found = _named(self.operators, op) or _named(self.libraries.operators, op)
         if found is None:
-            raise InputError(
-                "; ".join([unknown("operator", op, self.all_operators), *self.problems])
-            )
+            text = unknown("operator", op, self.all_operators)
+            text += " (load your own operators with --plugin FILE)" * (not self.problems)
+            raise InputError("; ".join([text, *self.problems]))
         return found
 
     @property

@@ -49,7 +49,7 @@ _KEYS = ("path", "include", "define")
 @attrs.frozen
 class SourceSettings(Settings):
     tail_bytes: int = setting(
-        32, "a transfer may pass a tensor's end by less than this", low=0, high=2**16
+        32, "bytes by which a copy may go past a tensor's end", low=0, high=2**16
     )
 
 

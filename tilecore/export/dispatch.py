@@ -100,7 +100,7 @@ def dispatch_definitions(
         [*_VARIANT.split("\n"), *["  int tag;  // for Result"] * (tags is not None), "};"],
         cpp.block("constexpr Variant kVariants[] =", [", ".join(table)], "};"),
         *selection_definitions(request, rows),
-        ["// ---- From a request to a record"],
+        ["// ---- From a request to TilingData"],
         _SET_LAUNCH.split("\n"),
         *steps.definitions(),
         _try(planners.met.values(), steps.names),
@@ -113,7 +113,7 @@ def dispatch_definitions(
 def _try(strategies: Iterable[Strategy], functions: Mapping[str, str]) -> list[str]:
     cases = []
     for strategy in strategies:
-        reason = cpp.string(f"{strategy.name} is next, and serves only the exported cases")
+        reason = cpp.string(f"{strategy.name} is next, and supports only the exported cases")
         action = f"Fail(Status::kNotExported, {reason})"
         if strategy.name in functions:
             action = f"{functions[strategy.name]}(step, request, shapes, result)"

@@ -43,7 +43,7 @@ enum class DType {
 struct Stop {
   Status status = Status::kOk;
   const char* reason = "";
-  bool try_next = false;  // another strategy may still serve
+  bool try_next = false;  // another strategy may still apply
 };
 inline thread_local Stop first_stop;
 
@@ -495,7 +495,7 @@ inline bool Within(const Ints& values, Int low, Int high) {
   return values.empty() || (low <= MinOf(values) && MaxOf(values) <= high);
 }
 
-// Narrows a planner's value into a record's field, and declines if it does not fit.
+// Narrows a planner's value into a field of TilingData, and declines if it does not fit.
 template <class Field>
 void Store(Field& field, Int value, const char* misfit = "") {
   field = static_cast<Field>(value.value());
@@ -509,7 +509,7 @@ inline void Store(float& field, double value, const char* = "") { field = static
 template <class Field, size_t kLength, class T>
 void Store(Field (&field)[kLength], const List<T>& values, const char* misfit = "") {
   if (values.size() != kLength) {
-    return Fail(Status::kPlannerFault, "a record's array is not at its declared length");
+    return Fail(Status::kPlannerFault, "an array of the TilingData does not have its declared length");
   }
   for (size_t i = 0; i < kLength; ++i) Store(field[i], values.begin()[i], misfit);
 }

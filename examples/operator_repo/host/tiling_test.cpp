@@ -20,7 +20,7 @@ void Expect(bool holds, const char* what) {
   failures += !holds;
 }
 
-// The record as the vendor's unit tests print it.
+// The TilingData as the vendor's unit tests print it.
 template <class Result>
 std::string Words(const Result& result) {
   std::string text;

@@ -22,7 +22,7 @@ from tilecore.strategies.window.tiles import described
 class CubeConv(SingleKernel[ConvFacts, ConvSettings, ConvTilingData]):
     """A convolution as weights times windows, which are expanded only on their way into L0.
 
-    for block of a group's filters in this core's share:
+    for batch of a group's filters in this core's share:
         load their weights into L1, if all channels fit
         for each rectangle of output pixels:
             for each step along the channels:
@@ -59,7 +59,7 @@ class CubeConv(SingleKernel[ConvFacts, ConvSettings, ConvTilingData]):
         if ceil_div(channels, max(1, r.l1_channels)) > 1:
             yield f"L1 holds {r.l1_channels} of a group's {channels} channels at a time"
         else:
-            yield "a tile's weights stay in L1 while its patches pass"
+            yield "a tile's weights stay in L1 for all its patches"
         yield f"the cube multiplies {r.base_k} of a filter's {channels * r.taps} weights at a time"
         if r.ub_filters:
             yield f"the vector cores finish the sums, {r.ub_filters} filters at a time"

@@ -96,7 +96,7 @@ class Unit:
     def plan_of(self, record: Type) -> Struct:
         """`Plan`, for one kind of record."""
         if not isinstance(record, Struct) or not _is_record(record.cls):
-            raise Unsupported(f"a Plan holds a record, not {record.cpp}")
+            raise Unsupported(f"a Plan holds TilingData, not {record.cpp}")
         if (Plan, record) not in self.structs:
             name = self.names.take(cpp.camel(record.cls.__name__) + "Plan")
             self.structs[Plan, record] = Struct(Plan, name, _annotations(Plan), {"data": record})

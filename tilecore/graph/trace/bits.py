@@ -84,7 +84,9 @@ def _as_bits_of(x: Any, to: str) -> Any:
         is_whole = kind_of(source) != "float" and kind_of(to) != "float"
         return x.astype(to) if is_whole else REINTERPRET(x, source=source, to=to)
     if not x.ndim or x.shape[-1] * old % new:
-        raise InputError(f"the last axis of {list(x.shape)} in {source} is no whole number of {to}")
+        raise InputError(
+            f"the last axis of {list(x.shape)} in {source} is not a whole number of {to}"
+        )
     work = f"int{8 * max(old, new, 4)}"
     whole, narrow = _as_bits_of(x, f"int{8 * old}").astype(work), f"int{8 * new}"
     if old > new:  # the low bytes come first
