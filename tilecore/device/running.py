@@ -1,6 +1,6 @@
 """The reading with data. It trusts that the launch has passed its audit."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -8,7 +8,7 @@ import numpy as np
 
 from tilecore.graph.indexing import check_indices
 from tilecore.graph.primitive import Primitive
-from tilecore.kernel.core import SCALE_BLOCK, Core, Operand
+from tilecore.kernel.core import SCALE_BLOCK, Barrier, Core, Operand
 from tilecore.kernel.launch import Launch, Tensor, fault_from
 from tilecore.kernel.view import View
 from tilecore.values.dtypes import Array, integer_range, is_inexact, kind_of, numpy_dtype, widened
@@ -18,6 +18,7 @@ from tilecore.values.shapes import normal_axes
 
 _CUBE_INPUTS = ("l1", "l0a", "l0b")
 _SHORT_SUM = 32  # terms, whose order hardly matters
+Blocks = Callable[[int], Iterator[Barrier] | None]  # starts a block, given its index
 
 
 @attrs.frozen
@@ -46,8 +47,12 @@ def execute(
     order: Sequence[int] | None = None,
     wide: bool = False,
     new_core: Callable[[Launch, int, Memory], Core] | None = None,
+    shortcut: Callable[[Launch, Memory], Blocks | None] | None = None,
 ) -> dict[str, Array]:
-    """Run every block, in `order`, from barrier to barrier. Returns each output, flat."""
+    """Run every block, in `order`, from barrier to barrier. Returns each output, flat.
+
+    A `shortcut` may offer a quicker way to run the blocks.
+    """
     memory = Memory({}, wide)
     outputs = {}
     for name, tensor in launch.tensors.items():
@@ -62,11 +67,13 @@ def execute(
             memory.arrays[name] = outputs[name] = np.empty(tensor.size, held)
     pending: dict[int, Any] = dict.fromkeys(range(launch.block_dim) if order is None else order)
     with np.errstate(all="ignore"):
+        start = (shortcut and shortcut(launch, memory)) or (
+            lambda index: launch.kernel((new_core or RunningCore)(launch, index, memory))
+        )
         while pending:
             for index, block in list(pending.items()):
                 try:
-                    block = block or launch.kernel((new_core or RunningCore)(launch, index, memory))
-                    pending[index] = block
+                    block = pending[index] = block or start(index)
                     if block is None or next(block, None) is None:
                         del pending[index]
                 except TilecoreError:
@@ -171,10 +178,7 @@ class RunningCore(Core):
     ) -> None:
         out, array = dst._array, src._array
         if op is np.add and weights is None and array.size > _SHORT_SUM * out.size:
-            # numpy adds pairwise only along a dense last axis, and the chip does along any.
-            folded = normal_axes(axis, array.ndim)
-            terms = np.moveaxis(array, folded, range(-len(folded), 0)).reshape(out.size, -1)
-            out[...] = np.ascontiguousarray(terms).sum(-1, out.dtype).reshape(out.shape)
+            out[...] = _long_sum(array, axis, out).reshape(out.shape)
         elif weights is None:
             op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
         else:
@@ -235,16 +239,32 @@ class RunningCore(Core):
         if strides is None or strides == (1,):
             window = flat[offset : offset + like.size]
             return window if like.ndim == 1 else window.reshape(like.shape)
-        return _strided(flat, offset, like.shape, strides)
+        return strided(flat, offset, like.shape, strides)
 
     def _table(
         self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int
     ) -> Array:
         check_indices(indices._array, rows, f"'{tensor}'")
-        return _strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
+        return strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
 
 
-def _strided(flat: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
+def _long_sum(array: Array, axis: int | tuple[int, ...], out: Array) -> Any:
+    """numpy adds pairwise only along a dense last axis, and the chip does along any."""
+    if axis == 0 and array.ndim == 2 and out.size >= _SHORT_SUM and out.dtype == np.float32:
+        while len(array) > _SHORT_SUM:  # short sums of whole rows need no transposed copy
+            groups = range(0, len(array), _SHORT_SUM)
+            sums = np.empty((len(groups), out.size), out.dtype)
+            for total, at in zip(sums, groups):
+                np.add.reduce(array[at : at + _SHORT_SUM], 0, out.dtype, total)
+            array = sums
+        return np.add.reduce(array, 0)
+    if axis not in (-1, array.ndim - 1):
+        folded = normal_axes(axis, array.ndim)
+        array = np.moveaxis(array, folded, range(-len(folded), 0))
+    return np.add.reduce(np.ascontiguousarray(array.reshape(out.size, -1)), -1, out.dtype)
+
+
+def strided(flat: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
     width = flat.itemsize
     return np.ndarray(shape, flat.dtype, flat, offset * width, [step * width for step in strides])
 

@@ -8,6 +8,7 @@ import numpy as np
 from tilecore.device.audit import audit_launch
 from tilecore.device.log import Log
 from tilecore.device.running import execute
+from tilecore.device.tape import taped
 from tilecore.engine.function import index_errors
 from tilecore.engine.invariants import wrong_sizes
 from tilecore.engine.pipeline import Pipeline
@@ -24,6 +25,8 @@ from tilecore.values.arith import product
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import InputError, LimitError
 from tilecore.values.report import DeviceError, Fault, Report, SourceError
+
+_TAPED_ELEMENTS = 2**20
 
 
 def audited(tiling: Tiling, strict: bool = False) -> tuple[Report, Log | None]:
@@ -83,7 +86,14 @@ def run(tiling: Tiling, given: Sequence[Any], order: Sequence[int] | None) -> tu
         check_steps(sound_log(tiling))
         tiling._passed.add("audit")
     with index_errors(problem_of(tiling), inputs):
-        return outputs_of(tiling, inputs, order=order)
+        return outputs_of(tiling, inputs, order=order, shortcut=taped if _tapes(tiling) else None)
+
+
+def _tapes(tiling: Tiling) -> bool:
+    """A plugin's kernel always runs itself, in case it carries Python values between passes."""
+    strategy = origin_of(tiling).match.strategy
+    is_large = max(map(product, problem_of(tiling).present + tiling.outputs)) >= _TAPED_ELEMENTS
+    return is_large and type(strategy).__module__.startswith("tilecore.") and not strategy.uses_cube
 
 
 def _run_parts(
