@@ -190,7 +190,7 @@ def test_a_fold_after_a_lookup_is_one_kernel(function, hw):
     ("key", "in_place"),
     [
         (np.s_[2:4], True),
-        (np.s_[:, 2:4], False),
+        (np.s_[:, 2:4], True),
         (np.s_[:, -1], True),
         (np.s_[4, ::-3], True),
         (np.s_[::-1, 5], True),
@@ -205,16 +205,29 @@ def test_a_few_rows_of_an_input_are_written_in_place(key, in_place):
 
     x, _ = drawn()
     tiling = agreeing(write, x, x[key] * 2)
-    assert ("in_place" in tiling.to_dict()) == in_place
+    assert ("in_place" in tiling.to_dict()) == in_place and len(tiling.parts) == 1
 
 
-def test_a_write_into_the_last_two_axes_is_one_launch():
-    @tc.operator
-    def border(x, new):
-        x[:2] = new
-        return x
+@pytest.mark.parametrize(
+    ("value", "launches"),
+    [
+        (lambda k, w: k / np.sqrt((k * k).mean(-1, keepdims=True)), 1),
+        (lambda k, w: np.concatenate([-k[..., 8:], k[..., :8]], -1), 1),
+        (lambda k, w: (k.reshape(-1, 16) @ w).reshape(k.shape), 2),
+        (lambda k, w: np.sort(k), 2),
+    ],
+)
+def test_work_goes_into_a_slice_that_is_read_again(value, launches):
+    def append(cache, k, w):
+        cache[:, :, 5:7, 16:] = value(k, w)
+        return cache
 
-    assert tc.tile(border, [(8, 8), (2, 8)]).strategy != "pipeline"
+    rng = np.random.default_rng(0)
+    arrays = [rng.random(x, "float32") for x in [(2, 3, 9, 32), (2, 3, 2, 16), (16, 16)]]
+    tiling = agreeing(append, *arrays)
+    assert "in_place" in tiling.to_dict() and len(tiling.parts) <= launches
+    tiling = agreeing(lambda c, k, w: (append(c, k, w).sum(2), c), *arrays)
+    assert tiling.to_dict()["in_place"] == {"out1": "c"}
 
 
 def test_a_tiling_without_the_rewrite_opens_without_its_fingerprint():

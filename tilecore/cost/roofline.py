@@ -26,7 +26,9 @@ def bound_us(
     picked = _picked(graph, shapes)
     partly = {} if graph.has_views else _partly_read(graph, shapes)
     updated = {  # no more of an input that is updated in place need move than its new rows
-        node.operands[0].tensor: min(math.prod(shapes[each]) for each in node.operands[::2])
+        node.operands[0].tensor: min(
+            math.prod(shapes[each]) for each in (node.operands[0], node.operands[-1])
+        )
         for node in graph.anchors
         if is_in_place(node)
     }

@@ -1,10 +1,10 @@
 """The engine: plugins, a project's settings, and the verbs that users call."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from tilecore.engine.problem import Problem
 from tilecore.engine.project import Project
@@ -13,7 +13,6 @@ from tilecore.engine.selection import Contenders, Request, Selector, Unserved, i
 from tilecore.engine.tiling import Tiling, origin_by, tiling_from
 from tilecore.graph.operator import Operator
 from tilecore.values.dtypes import Array
-from tilecore.values.errors import NoTilingError
 from tilecore.values.hardware import Hardware
 from tilecore.values.limits import TUNING_BUDGET
 from tilecore.values.report import Report
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from tilecore.engine.pipeline import Pipeline
     from tilecore.engine.search import Search
 
-T = TypeVar("T")
 Chip = str | os.PathLike[str] | Mapping[str, Any] | Hardware
 Source = str | os.PathLike[str] | Mapping[str, Any]  # a table has `path`, `include` and `define`
 DEFAULT_CHIP = "default"  # a short name, which one of the built-in profiles claims
@@ -89,8 +87,8 @@ class Engine:
                 return source_pipeline(self._problems, problem, chip, path, call)
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
-        request = Request(chip, strategy, config)
-        return self._or_as_spelled(self._tiled, self._pose(op, inputs, dtype, attrs), request)
+        tiled = partial(self._tiled, request=Request(chip, strategy, config))
+        return self._problems.or_as_spelled(tiled, self._pose(op, inputs, dtype, attrs))
 
     def _tiled(self, problem: Problem, request: Request) -> Tiling:
         try:
@@ -98,17 +96,6 @@ class Engine:
         except Unserved as error:
             why = error
         return next(self._pipelines(problem, request, why))
-
-    def _or_as_spelled(
-        self, verb: Callable[[Problem, Request], T], problem: Problem, request: Request
-    ) -> T:
-        """Where nothing serves what the rewrites have made, the function goes without them."""
-        try:
-            return verb(problem, request)
-        except NoTilingError:
-            if not problem.signature.rewrites:
-                raise
-        return verb(self._problems.as_spelled(problem), request)
 
     def run(
         self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None
@@ -175,8 +162,8 @@ class Engine:
         budget: int = TUNING_BUDGET,
     ) -> "Search":
         chip = self._registry.chips.resolve(DEFAULT_CHIP if hw is None else hw)
-        problem, request = self._pose(op, inputs, dtype, attrs), Request(chip, strategy, config)
-        return self._or_as_spelled(partial(self._searched, budget=budget), problem, request)
+        searched = partial(self._searched, request=Request(chip, strategy, config), budget=budget)
+        return self._problems.or_as_spelled(searched, self._pose(op, inputs, dtype, attrs))
 
     def _searched(self, problem: Problem, request: Request, budget: int) -> "Search":
         from tilecore.engine.search import search, search_pipelines

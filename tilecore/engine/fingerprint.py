@@ -30,6 +30,10 @@ def fingerprint(problem: Problem) -> dict[str, str] | None:
     return None if _is_built_in(problem.signature.operator) else _digests(problem)
 
 
+def has_graph(stored: Any, problem: Problem) -> bool:
+    return isinstance(stored, Mapping) and stored.get("graph") == graph_digest(problem.traced)
+
+
 def require_same(stored: Any, problem: Problem) -> None:
     """Refuse a problem whose operator is not the one that the `stored` fingerprint was taken of.
 

@@ -1,8 +1,8 @@
 """What is to be tiled: an operator with checked shapes, dtypes and attributes, and its graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 from attrs import Factory
@@ -14,13 +14,14 @@ from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
 from tilecore.graph.rewrites import Rewrite
 from tilecore.values.dtypes import dtype_name, kind_of
-from tilecore.values.errors import InputError, brief
+from tilecore.values.errors import InputError, NoTilingError, brief
 from tilecore.values.frozen import FrozenMap
 from tilecore.values.shapes import Shape, Shapes, as_shape
 
 DEFAULT_DTYPE = "float32"
 _REMEMBERED = 4096
 _TESTED = 16  # traces of one call whose guards are tested. An older one serves its own sizes only.
+T = TypeVar("T")
 Key = tuple[Any, ...]
 
 
@@ -134,6 +135,15 @@ class Problems:
         """The same call without rewrites."""
         signature = problem.signature
         return self.pose(signature.operator, problem.inputs, problem.dtype, signature.attrs)
+
+    def or_as_spelled(self, verb: Callable[[Problem], T], problem: Problem) -> T:
+        """Where nothing serves what the rewrites have made, the function goes without them."""
+        try:
+            return verb(problem)
+        except NoTilingError:
+            if not problem.signature.rewrites:
+                raise
+        return verb(self.as_spelled(problem))
 
     def other_form(self, problem: Problem) -> Problem | None:
         """For a problem from `pose`, the same call with the second form of its graph."""

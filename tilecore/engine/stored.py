@@ -1,18 +1,20 @@
 """Reading a stored tiling back, from its dict or from a pickle."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from tilecore.engine.config import flat_settings, strategies_named
-from tilecore.engine.fingerprint import fingerprint, require_same
+from tilecore.engine.fingerprint import fingerprint, has_graph, require_same
 from tilecore.engine.foreign import LAUNCH, read_record
 from tilecore.engine.pipeline import STRATEGY, Pipeline
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.selection import Match, Refusal, match
 from tilecore.engine.tiling import Origin, Tiling, origin_of, part_entries, tiling_from
 from tilecore.graph.operator import Operator
+from tilecore.graph.own_rewrites import STORED_SLICE_UPDATE
 from tilecore.kernel.strategy import Plan, Strategy
 from tilecore.values import limits
 from tilecore.values.errors import (
@@ -61,10 +63,14 @@ def _require_keys(
 
 
 def _posed(call: Mapping[str, Any], engine: "Engine") -> Problem:
-    problem = engine._pose(call.get("op"), call.get("inputs"), call.get("dtype"), call.get("attrs"))
-    if problem.signature.rewrites and call.get("fingerprint") not in (None, fingerprint(problem)):
-        problem = engine._problems.as_spelled(problem)
-    require_same(call.get("fingerprint"), problem)
+    """With the rewrites that the call's fingerprint was taken with."""
+    given = call.get("inputs"), call.get("dtype"), call.get("attrs")
+    problem, stored = engine._pose(call.get("op"), *given), call.get("fingerprint")
+    if problem.signature.rewrites and stored is not None and not has_graph(stored, problem):
+        table = (*engine._registry.rewrites, STORED_SLICE_UPDATE)
+        other = engine._problems.pose(problem.signature.operator, *given, table)
+        problem = other if has_graph(stored, other) else engine._problems.as_spelled(problem)
+    require_same(stored, problem)
     return problem
 
 
@@ -104,6 +110,13 @@ def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None =
         if plain(part.inputs) != plain(stored["inputs"]):
             shapes = f"{brief(stored['inputs'])}, but the call gives it {plain(part.inputs)}"
             raise InputError(f"the inputs of {stored['op']} are {shapes}")
+        # Values are named by their places in the graph, which another trace may number otherwise.
+        own, is_sure = stored.get("fingerprint"), has_graph(part_of.get("fingerprint"), whole)
+        if own is not None and not is_sure and not has_graph(own, part):
+            raise InputError(
+                f"{stored['op']} was cut from another trace of {whole.signature.operator.name}, "
+                "in which its tensors' names stood for other values; tile the call again"
+            )
     if stored.get("source") is not None:
         operator = part.signature.operator if part else engine._registry.operator(stored["op"])
         hw = engine.hardware(stored["hw"])
@@ -115,14 +128,11 @@ def _kernel(stored: Mapping[str, Any], engine: "Engine", whole: Problem | None =
         raise ConfigError(f"a tiling names its strategy in full: one of {names}")
     config = flat_settings(stored.get("config") or {}, strategies, "config")
     hw = engine.hardware(stored["hw"])
-    try:
-        problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
-    except NoTilingError:
-        if part or "fingerprint" in stored or not problem.signature.rewrites:
-            raise
-        # It was planned without the rewrite, and has no fingerprint to say so.
-        problem = engine._problems.as_spelled(problem)
-        problem, found = _matched(strategies[0], engine._problems, problem, hw, config)
+    matched = partial(_matched, strategies[0], engine._problems, hw=hw, config=config)
+    if part or "fingerprint" in stored:
+        problem, found = matched(problem)
+    else:  # nothing says whether it was planned with the rewrites
+        problem, found = engine._problems.or_as_spelled(matched, problem)
     block_dim, key, workspace, mode = launch
     record = read_record(found, key, data)
     plan = Plan(record, block_dim, key, workspace, mode)

@@ -14,6 +14,7 @@ import attrs
 
 from tilecore.graph.folds import FOLDS
 from tilecore.graph.graph import INPUT, Graph, Node, rewired
+from tilecore.graph.in_place import PUT_SLICE
 from tilecore.graph.indexing import INDEXED
 from tilecore.graph.maps import CAST, MAPS
 from tilecore.graph.positions import POSITIONS, TABLE
@@ -48,6 +49,7 @@ _OTHER_VIEWS = (EXPAND, RESHAPE, STRIDED, CONCATENATE, POSITIONS)
 VIEWS = frozenset(_WRITTEN_VIEWS + _OTHER_VIEWS)
 _OURS = VIEWS | {INPUT, CAST, FULL_LIKE, BROADCAST, BROADCAST_LIKE, MATMUL}
 _OURS |= {*MAPS.values(), *FOLDS.values(), *SCANS.values(), *INDEXED, SORT, ARGSORT, FFT, TABLE}
+_OURS |= {PUT_SLICE}
 
 
 def is_ours(op: Primitive) -> bool:
@@ -193,7 +195,7 @@ def plain_form(trace: Trace) -> Form:
 def as_written(trace: Trace) -> Graph | None:
     """The graph, with each input as it is used. None if it has a view that needs an access."""
     graph = trace.graph
-    if any(node.op in _OTHER_VIEWS[1:] or _holds_terms(node) for node in graph.nodes):
+    if any(node.op in (*_OTHER_VIEWS[1:], PUT_SLICE) or _holds_terms(node) for node in graph.nodes):
         return None
     expanded = {node.operands[0]: node for node in graph.nodes if node.op is EXPAND}
     if not expanded:

@@ -3,14 +3,31 @@
 from collections.abc import Mapping
 
 import attrs
+import numpy as np
 
 from tilecore.graph.graph import Graph, Node, needed_by, rewired
 from tilecore.graph.indexing import COMBINE_AT, PUT, TAKE
+from tilecore.graph.primitive import Primitive
+from tilecore.values.dtypes import Array
 from tilecore.values.frozen import FrozenMap
+from tilecore.values.shapes import Shape
+
+
+def _placed(base: Array, new: Array, *, start: Shape, steps: Shape) -> Array:
+    result = np.array(base)
+    result[tuple(slice(at, at + n * by, by) for at, n, by in zip(start, new.shape, steps))] = new
+    return result
+
+
+# An input, with a tensor of the same rank written into a slice of it. It is always in place:
+# a plain graph stores that tensor with the slice's offset and strides, and reads no base.
+PUT_SLICE = Primitive(
+    "put_slice", _placed, lambda base, new, **_: base, rounding="select", exact=True
+)
 
 
 def is_in_place(node: Node) -> bool:
-    return node.op in (PUT, COMBINE_AT) and "in_place" in node.params
+    return node.op is PUT_SLICE or (node.op in (PUT, COMBINE_AT) and "in_place" in node.params)
 
 
 def updated_inputs(graph: Graph) -> dict[str, str]:

@@ -142,9 +142,7 @@ class Operator:
             builder, graph = self._attempted(specs, values, as_numbers, set())
         if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
             builder.sizes.guards.settle()  # a closure of theirs may hold a size
-        if table:  # with no table, the graph stays as it is spelt
-            table = (*table, *rows_for(builder))
-        outputs, used = rewritten(builder, graph.outputs, table)
+        outputs, used = rewritten(builder, graph.outputs, (*table, *rows_for(builder, table)))
         if used:
             graph = builder.finish(outputs, self.outputs)
         graph = in_place.marked(graph, builder.returned)

@@ -18,13 +18,15 @@ from tilecore.graph.accesses.walks import (
     Rearrange,
     Split,
     Walk,
+    reframed,
     strides_of,
     whole,
 )
 from tilecore.graph.graph import Graph, Node, alike, needed_by, rewired
+from tilecore.graph.in_place import PUT_SLICE
 from tilecore.graph.positions import COUNTED
 from tilecore.graph.shifts import CROP, ELEMENT, PAD
-from tilecore.graph.sizes import Sizes, Terms
+from tilecore.graph.sizes import Sizes, Terms, step_along
 from tilecore.graph.structural import CONCATENATE, EXPAND, RESHAPE, STRIDED
 from tilecore.values import expr, limits
 from tilecore.values.expr import Term
@@ -97,6 +99,7 @@ class _Normaliser:
                 return self._finished(pieces)
 
     def _pieces(self, name: str, root: Node, most: int) -> Iterator[tuple[Node, SymbolicAccess]]:
+        write, root = (root, root.operands[1]) if root.op is PUT_SLICE else (None, root)
         while root.op in (RESHAPE, EXPAND):
             root = root.operands[0]
         walk = whole(self._sizes.shape(root))
@@ -106,6 +109,7 @@ class _Normaliser:
         while pending:
             walk, rearranged = pending.pop()
             try:
+                flat = self._stored(write, _numbered(walk)).flat()
                 node = self._puller.pull(root, _numbered(walk))
             except Split as split:
                 pending.append((self._with_split(walk, split), rearranged))
@@ -117,10 +121,19 @@ class _Normaliser:
             except Rearrange as wish:
                 pending.append((self._rearranged(walk, wish, rearranged), rearranged + 1))
             else:
-                node, flat = self._nodes.filled(node, walk.extents), walk.flat()
+                node = self._nodes.filled(node, walk.extents)
                 shape = self._nodes.shapes[node]
                 strides = [0] * (len(shape) - len(walk.loops)) + [step for (step,) in flat.steps]
                 yield node, SymbolicAccess(name, flat.start[0], shape, tuple(strides))
+
+    def _stored(self, write: Node | None, walk: Walk) -> Walk:
+        """Where the walk's elements lie in the output, of which `write` may fill only a slice."""
+        if write is None:
+            return walk
+        frame, own = map(self._sizes.shape, write.operands)
+        rows = [step_along(write.rank, axis, by) for axis, by in enumerate(write.params["steps"])]
+        self._puller.stuck = write.operands[1]
+        return reframed(self._guards, walk, own).through(frame, write.params["start"], rows)
 
     def _with_split(self, walk: Walk, split: Split) -> Walk:
         loop = split.loop
@@ -184,6 +197,7 @@ class _Normaliser:
         stores = tuple(access for _, access in pieces)
         has_views = len(pieces) > len(self._traced.outputs) or max(uses.values()) > 1
         has_views = has_views or COUNTED in uses
+        has_views = has_views or any(node.op is PUT_SLICE for node in self._traced.outputs)
         has_views = has_views or not all(map(_is_dense, [*stores, *(accesses[x] for x in reads)]))
         sizes = {node.name: expr.multiply(*shape) for node, shape in self._tensors.items()}
         has_views = has_views or not all(
