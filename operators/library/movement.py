@@ -1,6 +1,5 @@
 """Operators that only move, copy or fill. What the vendor passes as a constant is an attribute."""
 
-import math
 from collections.abc import Callable
 from itertools import permutations
 from typing import Any
@@ -50,13 +49,6 @@ def _pairs(values: Any, count: int) -> list[tuple[int, int]]:
 
 def _cropped(x: Array, margins: list[tuple[int, int]]) -> Any:
     return x[tuple(slice(before, -after or None) for before, after in margins)]
-
-
-def _column_less_row(x: Array) -> Any:
-    if x.ndim < 2:
-        raise InputError(f"x must be a matrix or a stack of them, but has {x.ndim} axes")
-    rows, columns = (np.arange(size, dtype=np.int32) for size in x.shape[-2:])
-    return columns - rows[:, None]
 
 
 def _is_nchw(x: Array, data_format: str) -> bool:
@@ -291,54 +283,6 @@ def batch_to_space_nd(x: Array, *, block_shape: Any, crops: Any) -> Any:
     return _cropped(y, [(0, 0), *_pairs(crops, count)])
 
 
-@defined(X, dtypes=_ANY)
-def tril(x: Array, *, diagonal: int = 0) -> Any:
-    """x, with zeros above this diagonal"""
-    return np.where(_column_less_row(x) <= diagonal, x, x.dtype.type(0))
-
-
-@defined(X, dtypes=_ANY)
-def triu(x: Array, *, diagonal: int = 0) -> Any:
-    """x, with zeros below this diagonal"""
-    return np.where(_column_less_row(x) >= diagonal, x, x.dtype.type(0))
-
-
-@defined((12,), dtypes=_ANY)
-def diag(x: Array) -> Any:
-    """Zeros with the axes of x twice, and x on the diagonal"""
-    return diag_flat(x).reshape(*x.shape, *x.shape)
-
-
-@defined((12,), dtypes=_ANY)
-def diag_flat(x: Array, *, diagonal: int = 0) -> Any:
-    """A square of zeros with the elements of x on this diagonal"""
-    rows = np.broadcast_to(x.ravel(), (x.size, x.size))
-    square = np.where(_column_less_row(rows) == 0, rows, x.dtype.type(0))
-    above, below = max(diagonal, 0), max(-diagonal, 0)
-    return np.pad(square, ((below, above), (above, below))) if diagonal else square
-
-
-@defined((12, 12), dtypes=_ANY)
-def diag_part(x: Array) -> Any:
-    """The inverse of diag"""
-    half = x.shape[: x.ndim // 2]
-    return x.reshape(math.prod(half), math.prod(half)).diagonal().reshape(half)
-
-
-@defined(X, dtypes=_ANY)
-def diag_v2(x: Array, *, diagonal: int = 0) -> Any:
-    """This diagonal of a matrix"""
-    return x.diagonal(diagonal)
-
-
-@defined((2, 6, 8), (2, 6), dtypes=_ANY)
-def matrix_set_diag(x: Array, diagonal: Array) -> Any:
-    """Each matrix of x with a new main diagonal"""
-    on_diagonal = _column_less_row(x) == 0
-    is_wide = x.shape[-2] <= x.shape[-1]
-    return np.where(on_diagonal, diagonal[..., None] if is_wide else diagonal[..., None, :], x)
-
-
 @defined((12,), ONE, ONE, dtypes=REAL, fixed={"x": "int32"}, below=8, attrs={"depth": 8})
 def one_hot(x: Array, on_value: Array, off_value: Array, *, depth: Any, axis: int = -1) -> Any:
     """A new axis of this depth, with on_value at the place that x names"""
@@ -420,12 +364,6 @@ ALIASES = (
     Alias("pad", ("MirrorPad",), defaults={"mode": "reflect"}, inputs=_X),
     Alias("pad", ("PadV3",), neutral={"paddings_contiguous": (True,)}, inputs=_X),
     Alias("pad", ("PadV2", "PadD"), inputs=_X),
-    Alias(
-        "diag",
-        ("aclnnDiag", "torch.diag"),
-        adapt=calls.refusing("this API is diag_flat of a vector, and diag_v2 of a matrix"),
-    ),
-    Alias("diag"),
     Alias("one_hot", inputs=("x", None, "on_value", "off_value")),
     *(
         Alias(op, inputs=_X)

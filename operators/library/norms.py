@@ -48,7 +48,7 @@ def rms_scaled(x: Array, gamma: Array, epsilon: float) -> tuple[Any, Any]:
     return x * rstd * gamma, rstd
 
 
-def _affine(y: Array, gamma: Array | None, beta: Array | None, axis: int = -1) -> Any:
+def affine(y: Array, gamma: Array | None, beta: Array | None, axis: int = -1) -> Any:
     """Along one axis, or else along the last ones."""
     for parameter, apply in ((gamma, np.multiply), (beta, np.add)):
         if parameter is not None:
@@ -78,7 +78,7 @@ def _group_norm(
     x: Array, gamma: Array | None, beta: Array | None, groups: int, eps: float
 ) -> tuple[Any, ...]:
     unit, *statistics = standardised(x.reshape(x.shape[0], groups, -1), (2,), eps)
-    return _affine(unit.reshape(x.shape), gamma, beta, 1), *(
+    return affine(unit.reshape(x.shape), gamma, beta, 1), *(
         like(x, each[..., 0]) for each in statistics
     )
 
@@ -126,7 +126,7 @@ def layer_norm_with_rstd(
     """layer_norm over the axes from `axis` on, the mean, and 1 / the deviation"""
     unit, mean, _, rstd = standardised(x, _onward(x, axis), epsilon)
     kept = numpy_dtype(statistics_dtype)
-    return like(x, _affine(unit, gamma, beta)), mean.astype(kept), rstd.astype(kept)
+    return like(x, affine(unit, gamma, beta)), mean.astype(kept), rstd.astype(kept)
 
 
 @defined(X, ROW, ROW, outputs="y mean variance")
@@ -135,7 +135,7 @@ def layer_norm_with_variance(
 ) -> Any:
     """layer_norm over the axes from `axis` on, and the mean and variance in the dtype of gamma"""
     unit, mean, variance, _ = standardised(x, _onward(x, axis), epsilon)
-    return like(x, _affine(unit, gamma, beta)), like(gamma, mean), like(gamma, variance)
+    return like(x, affine(unit, gamma, beta)), like(gamma, mean), like(gamma, variance)
 
 
 @defined(X, X, ROW, ROW, outputs="y mean rstd x")
@@ -149,10 +149,10 @@ def add_layer_norm(
     epsilon: float = 1e-5,
 ) -> Any:
     """layer_norm_with_rstd of x1 + x2 + bias, and that sum"""
-    total = _affine(wide(x1) + x2, None, bias)
+    total = affine(wide(x1) + x2, None, bias)
     unit, mean, _, rstd = standardised(total, row_axes(x1, gamma), epsilon)
     dtype = (x1 + x2).dtype
-    return _affine(unit, gamma, beta).astype(dtype), mean, rstd, total.astype(dtype)
+    return affine(unit, gamma, beta).astype(dtype), mean, rstd, total.astype(dtype)
 
 
 @defined(X, X, ROW, ROW, outputs="mean rstd y")
@@ -161,7 +161,7 @@ def deep_norm(
 ) -> Any:
     """layer_norm of alpha * x + gx, after its mean and 1 / its deviation"""
     unit, mean, _, rstd = standardised(wide(x) * alpha + gx, row_axes(x, gamma), epsilon)
-    return mean, rstd, like(x, _affine(unit, gamma, beta))
+    return mean, rstd, like(x, affine(unit, gamma, beta))
 
 
 @defined(X, X, COLUMN, COLUMN, ROW, outputs="pd_x pd_gamma pd_beta")
@@ -228,7 +228,7 @@ def instance_norm(
     """Normalises each channel of each sample, and gives its mean and variance"""
     channel = channel_axis(x, data_format)
     unit, mean, variance, _ = standardised(x, all_but(x, 0, channel), epsilon)
-    return like(x, _affine(unit, gamma, beta, channel)), like(gamma, mean), like(gamma, variance)
+    return like(x, affine(unit, gamma, beta, channel)), like(gamma, mean), like(gamma, variance)
 
 
 @defined(
@@ -246,100 +246,6 @@ def instance_norm_grad(dy: Array, x: Array, variance: Array, mean: Array, gamma:
     unit, last = (wide(x) - mean) * rstd, x.ndim - 1
     dx = _input_gradient(wide(dy) * gamma, unit, rstd, all_but(x, 0, last))
     return like(x, dx), *(like(gamma, each.sum(all_but(x, last))) for each in (dy * unit, dy))
-
-
-@defined(NCHW, *[(2, 8)] * 4, outputs="y batch_mean batch_variance", within=(0.1, 2))
-def in_infer_v2(
-    x: Array, gamma: Array, beta: Array, mean: Array, variance: Array, *, epsilon: float = 1e-5
-) -> Any:
-    """instance_norm with given statistics, which it also copies"""
-    g, b, m, v = (
-        each.reshape(*x.shape[:2], *(1,) * (x.ndim - 2)) for each in (gamma, beta, mean, variance)
-    )
-    return like(x, (x - m) / np.sqrt(v + epsilon) * g + b), mean, variance
-
-
-@defined(
-    NCHW,
-    *[CHANNELS] * 4,
-    outputs="y batch_mean batch_variance reserve_1 reserve_2",
-    within=(0.5, 2),
-)
-def bn_training_update_v3(
-    x: Array, total: Array, square_sum: Array, scale: Array, offset: Array, *, epsilon: float = 1e-5
-) -> Any:
-    """bn_training_update_v2, with the unbiased variance first and the biased one last"""
-    y, mean, variance = bn_training_update_v2(x, total, square_sum, scale, offset, epsilon=epsilon)
-    count = x.size // x.shape[1]
-    return y, mean, variance * (count / (count - 1) if count > 1 else 0), mean, variance
-
-
-@defined(NCHW, *[CHANNELS] * 4, outputs="y batch_mean batch_variance", within=(0.5, 2))
-def bn_training_update_v2(
-    x: Array, total: Array, square_sum: Array, scale: Array, offset: Array, *, epsilon: float = 1e-5
-) -> Any:
-    """Batch norm with the channels first, from each channel's sum and sum of squares"""
-    count = x.size // x.shape[1]
-    mean = total / count
-    variance = square_sum / count - mean * mean
-    factor = scale / np.sqrt(variance + epsilon)
-    return like(x, _affine(x, factor, offset - factor * mean, 1)), mean, variance
-
-
-@defined(*[X] * 7)
-def sync_batch_norm_backward_elemt(
-    grad_output: Array,
-    save_input: Array,
-    mean: Array,
-    invstd: Array,
-    weight: Array,
-    mean_dy: Array,
-    mean_dy_xmu: Array,
-) -> Any:
-    """The gradient of batch norm's input, from means over all devices"""
-    pull = (save_input - mean) * invstd * invstd * mean_dy_xmu
-    return like(grad_output, (grad_output - mean_dy - pull) * invstd * weight)
-
-
-@defined(*[ROW] * 4, outputs="sum_dy_xmu y")
-def sync_batch_norm_backward_reduce(
-    sum_dy: Array, sum_dy_dx_pad: Array, mean: Array, invert_std: Array
-) -> Any:
-    """The sum of dy * (x - mean), and the gradient of batch norm's weight"""
-    centred = sum_dy_dx_pad - sum_dy * mean
-    return centred, centred * invert_std
-
-
-@defined(
-    X,
-    X,
-    (12,),
-    ROW,
-    ROW,
-    fixed={"sample_count": "int32"},
-    within=(1, 2),
-    outputs="batch_mean batch_invstd mean_out variance_out",
-)
-def sync_batch_norm_gather_stats(
-    total_sum: Array,
-    total_square_sum: Array,
-    sample_count: Array,
-    mean: Array,
-    variance: Array,
-    *,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Any:
-    """Batch norm's statistics from the sums of all devices, and the running ones after them"""
-    count = wide(sample_count).sum()
-    centre = wide(total_sum).sum(0) / count
-    spread = wide(total_square_sum).sum(0) / count - centre * centre
-    running = ((mean, centre), (variance, spread * count / (count - 1)))
-    return (
-        like(mean, centre),
-        like(mean, 1 / np.sqrt(spread + eps)),
-        *(like(old, old * (1 - momentum) + new * momentum) for old, new in running),
-    )
 
 
 @defined(X, X, X)
@@ -364,7 +270,7 @@ def _layer_norm_v3(call: TableCall) -> TableCall:
 
 
 _NORM = {"eps": "epsilon", "begin_norm_axis": "axis", "normalized_shape": "normalized_shape"}
-_NCHW = {"data_format": ("NCHW",), "is_training": calls.EITHER}
+NEUTRAL_NCHW = {"data_format": ("NCHW",), "is_training": calls.EITHER}
 ALIASES = (
     Alias("rms_norm_with_rstd", ("RmsNorm",), _NORM, adapt=_by_gamma),
     Alias("add_rms_norm_with_rstd", ("AddRmsNorm", "InplaceAddRmsNorm"), {"eps": "epsilon"}),
@@ -392,13 +298,9 @@ ALIASES = (
         ("aclnnGroupNorm", "torch.group_norm"),
         adapt=calls.refusing("this API gives no variance; see group_norm_v2"),
     ),
-    *(Alias(op, neutral=_NCHW) for op in ("group_norm", "group_norm_v2", "group_norm_silu")),
+    *(Alias(op, neutral=NEUTRAL_NCHW) for op in ("group_norm", "group_norm_v2", "group_norm_silu")),
     Alias(
         "group_norm_grad",
-        neutral=_NCHW | {f"d{of}_is_require": (True,) for of in ("x", "gamma", "beta")},
-    ),
-    *(
-        Alias(op, neutral=_NCHW)
-        for op in ("in_infer_v2", "bn_training_update_v2", "bn_training_update_v3")
+        neutral=NEUTRAL_NCHW | {f"d{of}_is_require": (True,) for of in ("x", "gamma", "beta")},
     ),
 )

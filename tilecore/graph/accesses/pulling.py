@@ -9,6 +9,7 @@ from itertools import cycle, groupby
 
 import attrs
 
+from tilecore.graph.accesses.fold_loops import factored, on_idle_loops, on_new_loops
 from tilecore.graph.accesses.nodes import PlainNodes
 from tilecore.graph.accesses.walks import (
     Loop,
@@ -81,8 +82,7 @@ class Puller:
         return done[root, walk]
 
     def factored(self, extent: Term) -> Terms:
-        parts = self.factors.get(extent)
-        return tuple(x for part in parts for x in self.factored(part)) if parts else (extent,)
+        return factored(self.factors, extent)
 
     def _rule(self, node: Node, walk: Walk) -> Rule:
         if 0 in walk.extents:
@@ -225,8 +225,8 @@ class Puller:
         walk = walk.picked(_joined(shape, groups), axes)
         along = [axis for axis, own in enumerate(axes) if own is None]
         searches = node.op.name in ("argmax", "argmin")  # a position counts along one axis
-        found = self._on_idle_loops(walk, along, source, searches)
-        walk, places = found or self._on_new_loops(walk, along, source, searches)
+        found = on_idle_loops(self.factors, walk, along, source, searches)
+        walk, places = found or on_new_loops(self.factors, walk, along, source, searches)
         shape = tuple(
             extent if is_live or at in places else 1
             for at, (extent, is_live) in enumerate(zip(walk.extents, walk.live))
@@ -235,60 +235,6 @@ class Puller:
         first = next((at for at, n in enumerate(shape) if n != 1 or at in places), len(shape))
         operand = self.plain.filled((yield source, walk), shape[first:])
         return self.plain.folded(node, operand, [at - len(shape) for at in places], bool(found))
-
-    def _on_idle_loops(
-        self, walk: Walk, along: Sequence[int], source: Node, in_one: bool
-    ) -> tuple[Walk, list[int]] | None:
-        """Fold with the loops that the result is broadcast along, as `keepdims` does."""
-        idle = [at for at, live in enumerate(walk.live) if not live and walk.extents[at] != 1]
-        places: list[int] = []
-        for axis in along:
-            runs = (idle[a:b] for a in range(len(idle)) for b in range(a + 1, len(idle) + 1))
-            for run in runs:
-                extents = tuple(walk.extents[at] for at in run)
-                if expr.multiply(*extents) == walk.frame[axis] and (len(run) == 1 or not in_one):
-                    break
-            else:  # the result meets a part of its row, so loops of other extents give way
-                extents = (walk.frame[axis],) if in_one else self.factored(walk.frame[axis])
-                if len(idle) < len(extents):
-                    return None
-                run = idle[-len(extents) :]
-                for at, extent in zip(run, extents):
-                    own = (Loop(extent, None, not in_one, source), walk.steps[at])
-                    walk = walk.with_loops(at, at + 1, [own])
-            if len(run) > 1:
-                self.factors.setdefault(walk.frame[axis], extents)
-            for at, stride in zip(run, strides_of(extents)):
-                walk = walk.with_loops(
-                    at, at + 1, [(walk.loops[at], step_along(len(walk.frame), axis, stride))]
-                )
-            idle = [at for at in idle if at not in run]
-            places += run
-        return (walk, sorted(places)) if places else None
-
-    def _on_new_loops(
-        self, walk: Walk, along: Sequence[int], source: Node, in_one: bool
-    ) -> tuple[Walk, list[int]]:
-        """Each folded axis gets loops of its own, before those of the axes that follow it."""
-        places: list[int] = []
-        for axis in along:
-            extents = (walk.frame[axis],) if in_one else self.factored(walk.frame[axis])
-            later = (
-                at
-                for at, step in enumerate(walk.steps)
-                if at > max(places, default=-1) and any(each != 0 for each in step[axis + 1 :])
-            )
-            at = next(later, len(walk.loops))
-            new = [
-                (
-                    Loop(n, None, not in_one, source),
-                    step_along(len(walk.frame), axis, stride * (n != 1)),
-                )
-                for n, stride in zip(extents, strides_of(extents))
-            ]
-            walk = walk.with_loops(at, at, new)
-            places += range(at, at + len(new))
-        return walk, places
 
     def _product(self, node: Node, walk: Walk) -> Rule:
         """The last two loops run down and across. All the others make a batch."""
