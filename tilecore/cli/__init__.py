@@ -22,6 +22,7 @@ def _command() -> int:
     from tilecore.cli.app import run
 
     gc.freeze()
+    gc.set_threshold(100_000, 2, 2)  # the command's own imports are still to come
     gc.enable()
     # `print` loses results in silence if stdout is closed, and mixes messages in if stderr is.
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")

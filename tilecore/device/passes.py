@@ -7,13 +7,15 @@ the loop offers the others again. So a body runs once for each class, and every 
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilecore.device.log import Batch
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import PluginError
+
+if TYPE_CHECKING:
+    from tilecore.device.log import Batch
 
 
 class Frame:
@@ -21,7 +23,7 @@ class Frame:
 
     __slots__ = ("alive", "batch", "depth", "has_each_parent", "stack")
 
-    def __init__(self, stack: list["Frame"], batch: Batch) -> None:
+    def __init__(self, stack: list["Frame"], batch: "Batch") -> None:
         self.stack, self.batch, self.depth = stack, batch, len(stack)
         self.alive: Array | None = None
         parents, outer = batch.parents, len(stack[-1].batch.parents) if stack else 0

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 import attrs
@@ -125,11 +125,19 @@ class Contenders:
     def __init__(self, coming: Iterator[Contender]) -> None:
         self.of_other_form: tuple[Refusal, ...] = ()  # if none matches that, at any size
         self._made: list[Contender] = []
+        self._unmatched: list[Refusal] | None = None
         self._coming, self._lock = coming, threading.Lock()
 
     def __iter__(self) -> Iterator[Contender]:
         made = self._made[:]
         return chain(made, self._from(len(made)))
+
+    def start(self) -> tuple[list[Refusal], Iterator[Contender]]:
+        """Why the first ones match at no size, and the others. Most calls pass dozens of those."""
+        if self._unmatched is None:
+            outcomes = takewhile(lambda x: isinstance(x, Refusal), (x.outcome for x in self))
+            self._unmatched = [each for each in outcomes if isinstance(each, Refusal)]
+        return self._unmatched[:], islice(self, len(self._unmatched), None)
 
     def _from(self, place: int) -> Iterator[Contender]:
         while place < len(self._made) or self._reaches(place):
@@ -247,8 +255,8 @@ def choose(
     """The first strategy that serves, its plan, and why those before it did not."""
     if obstacle := problem.signature.form.obstacle:
         raise refusal_of(problem, hw, [Refusal("", str(obstacle), "graph")], obstacle.view)
-    refusals = []
-    for contender in contenders:
+    refusals, rest = contenders.start() if type(contenders) is Contenders else ([], contenders)
+    for contender in rest:
         outcome = contender.outcome
         if isinstance(outcome, Refusal):
             refusals.append(outcome)

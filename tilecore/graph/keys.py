@@ -24,7 +24,7 @@ def exact_key(value: Any, other: Callable[[Any], Hashable] = lambda _: object())
         return kind, repr(value)
     if kind is tuple or kind is list:
         return kind, *[exact_key(each, other) for each in value]
-    if isinstance(value, Mapping):
+    if kind is dict or isinstance(value, Mapping):
         return dict, *[(exact_key(k, other), exact_key(v, other)) for k, v in value.items()]
     if (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
         return kind, value.dtype, value.shape, value.tobytes()

@@ -40,13 +40,18 @@ def c_field(dtype: str, *lengths: int | str, doc: str = "", when: str | None = N
     if len(lengths) > 2:
         raise PluginError(f"an array in TilingData has at most 2 dimensions, not {len(lengths)}")
     scalar = float32 if dtype == "float32" else None
-    converter: Any = (scalar, tuple, _rows)[len(lengths)]
+    converter: Any = (scalar, _row, _rows)[len(lengths)]
     return attrs.field(
         default=attrs.NOTHING if when is None else (() if lengths else 0),
         converter=converter,
         kw_only=True,
         metadata={"c": FieldType(dtype, lengths, doc, when)},
     )
+
+
+def _row(items: Any) -> tuple[Any, ...]:
+    """attrs reads a converter's signature, and that of `tuple` costs a process 7 ms."""
+    return tuple(items)
 
 
 def _rows(rows: Any) -> tuple[tuple[Any, ...], ...]:

@@ -51,6 +51,8 @@ def _as_table(given: Any, name: str, faults: list[str]) -> Mapping[str, Any]:
 
 
 def _read(kind: Any, given: Any, name: str, span: tuple[float, float], faults: list[str]) -> Any:
+    if kind in (int, float) and type(given) in (int, kind) and span[0] <= given <= span[1]:
+        return given  # most keys, in every profile that is read as a process starts
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if origin is types.UnionType:
         return None if given is None else _read(parts[0], given, name, span, faults)
