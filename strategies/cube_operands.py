@@ -23,6 +23,7 @@ from tilecore.plugin import (
     cut_tile,
     dense_strides,
     fuse,
+    itembits,
     itemsize,
     kind_of,
     largest,
@@ -51,6 +52,7 @@ class Operand:
     piece: int = 0  # elements that a vector core prepares at a time
     ub_bytes: int = 0
     staged: bool = False  # UB does not reach L1, so blocks pass through workspace
+    source_bits: int = 0  # of an element of its largest input
     cost: int = 0  # bytes that the vector unit writes for each element
 
     @property
@@ -70,9 +72,10 @@ def operand_of(
         raise Decline(f"an operand may not be made by broadcasting alone, as {node} is")
     if len(leaves) > 1:  # else an export would depend on the rank
         leaves.sort(key=lambda leaf: (leaf.single, -leaf.rank, itemsize(leaf.dtype)))
-    held = {leaf: widened(leaf.dtype) for leaf in leaves[1:]}
+    is_native = _dequantises_in_halves(leaves, maps, dtype)
+    held = {leaf: dtype if is_native else widened(leaf.dtype) for leaf in leaves[1:]}
     # Buffers of their own let the next piece be loaded while this one is computed.
-    ending_in = partial(fuse, graph, hw, dedicated=True)
+    ending_in = partial(fuse, graph, hw, "native" if is_native else "float32", dedicated=True)
     factors = [ending_in(results={leaf: wide}) for leaf, wide in held.items()]
     prologue = ending_in(results={node: dtype}, held=held, direct=True)
     reads = tuple(map(graph.inputs.index, leaves))
@@ -92,9 +95,18 @@ def operand_of(
         repeats = any(isinstance(arg, Node) for arg in step.args)
         factor = hw.costs.broadcast_factor if repeats else 1
         cost += step.op.cost * itemsize(step.slot.dtype) * factor if step.op else 0
+    bits, staged = itembits(leaves[0].dtype), not rules.linked
     return Operand(
-        prologue, dtype, reads, tuple(factors), piece, used(piece), not rules.linked, round(cost)
+        prologue, dtype, reads, tuple(factors), piece, used(piece), staged, bits, round(cost)
     )
+
+
+def _dequantises_in_halves(leaves: Sequence[Node], maps: Sequence[Node], dtype: str) -> bool:
+    """Small integers, offset and scaled in float16 as numpy does: a third of float32's work."""
+    steps = all(x.op.name in ("cast", "add", "subtract", "multiply") for x in maps)
+    halves = {dtype, *(x.dtype for x in maps)} == {"float16"}
+    is_small = all(x.dtype in ("int8", "uint8", "int4", "float16") for x in leaves)
+    return steps and halves and is_small and leaves[0].dtype != "float16"
 
 
 def check_forward(strides: Sequence[int]) -> None:
@@ -158,8 +170,9 @@ class Feeder:
     ) -> None:
         self._core, self._stage, self._size = core, f"staged {name}", size
         self._staging = staging if operand.piece or not rules.on_cube else [None]
-        sizes = [(operand.prologue, operand.piece)]
-        sizes += [(work, operand.piece // REPEATS) for work in operand.factors]
+        sizes = [(_named(operand.prologue, name), operand.piece)]
+        for number, work in enumerate(operand.factors):
+            sizes.append((_named(work, f"{name} factor {number}"), operand.piece // REPEATS))
         self._buffers = [
             [work.allocate(core, elements, rules.copies, unit) for work, elements in sizes]
             for unit in range(core.vectors if operand.piece else 1)
@@ -251,6 +264,12 @@ class Feeder:
         if own[-1] == 1 and steps[-2] == 1:  # a column, which lies in GM as a row
             room = (*_room(own[:-1], self._lanes), 1)
         return own, dense_strides(room), product(room)
+
+
+def _named(work: FusedRegion, owner: str) -> FusedRegion:
+    """Each region has a `temp1`, and the audit tells buffers apart by their names."""
+    buffers = (attrs.evolve(each, name=f"{owner}: {each.name}") for each in work.buffers)
+    return attrs.evolve(work, buffers=tuple(buffers))
 
 
 def _room(shape: Sequence[int], lanes: int) -> tuple[int, ...]:

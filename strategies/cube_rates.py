@@ -35,6 +35,7 @@ class Rates:
     row_cycles: int
     latency_cycles: int
     handover_cycles: int
+    mixed_cycles: int  # once, if cube and vector cores hand blocks to each other
     barrier_cycles: int
     block_cycles: int
 
@@ -65,6 +66,7 @@ def rates_of(hw: Hardware, rules: CubeRules) -> Rates:
         row_cycles=round(costs.row_cycles),
         latency_cycles=round(costs.latency_us * mhz),
         handover_cycles=round(costs.handover_us * mhz * (rules.vectors > 1)),
+        mixed_cycles=round(costs.mixed_launch_us * mhz * (rules.vectors > 1)),
         barrier_cycles=round(costs.barrier_us * mhz),
         block_cycles=round(costs.block_us * mhz),
     )

@@ -226,17 +226,20 @@ def _facts(
     if rules_with().unit_n * itemsize(accumulator) <= hw.bias_bytes * on_cube and b.rank > 1:
         source, bias = _with_bias(graph, node)
     rules = rules_with(bias=bias is not None)
+    stores = [at for at, each in enumerate(graph.outputs) if _follows(graph, each, source)]
+    if not stores:
+        raise Decline("only elementwise work may follow a product")
+    outputs = [graph.outputs[at] for at in stores]
+    relu = _stored_with_relu(outputs, source)
     computed = sum(x.kind != "input" or x.dtype != to for x, to in ((a, a_dtype), (b, b_dtype)))
-    share = rules.ub // 2 // max(1, computed)
+    is_direct = rules.stores_sums and relu is not None
+    share = (rules.ub * 3 // 4 if is_direct else rules.ub // 2) // max(1, computed)
     if stored:
         left, right = (stored_operand(graph, hw, each) for each in stored)
     else:
         left = operand_of(graph, hw, rules, a, a_dtype, share)
         right = operand_of(graph, hw, rules, b, b_dtype, share)
 
-    stores = [at for at, each in enumerate(graph.outputs) if _follows(graph, each, source)]
-    if not stores:
-        raise Decline("only elementwise work may follow a product")
     held = {source: accumulator}
     work = fuse(graph, hw, outputs=stores, held=held, expand=True)
     work = work.with_scratch(hw, np.add, np.multiply, staged=rules.scaled or not on_cube)
@@ -271,14 +274,14 @@ def _facts(
         extras_stop=len(inputs) + len(work.loads),
     )
     staging = staging_size(hw) if fused else 0
-    outputs, taken = [graph.outputs[at] for at in stores], left.ub_bytes + right.ub_bytes + staging
+    taken = left.ub_bytes + right.ub_bytes + staging
     taken += rules.scaled * 2 * copies * SCALES_UB_BYTES
-    chip, relu = instruction_set(hw), _stored_with_relu(outputs, source)
+    chip = instruction_set(hw)
     return MatmulFacts(
         products=(product,),
         a_transposed=a_transposed,
         b_transposed=b_transposed,
-        direct=rules.stores_sums and relu is not None,
+        direct=is_direct,
         relu=bool(relu),
         bias_by_product=bool(
             chip

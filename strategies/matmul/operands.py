@@ -15,12 +15,15 @@ from tilecore.plugin import (
     offset_of,
     product,
 )
-from tilecore.strategies.cube_operands import Feeder, Operand
+from tilecore.strategies.cube_operands import REPEATS, Feeder, Operand
 from tilecore.strategies.cube_unit import Multiplier
 from tilecore.strategies.matmul.facts import MatmulFacts
+from tilecore.strategies.matmul.pricing import doubled
 from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, AnyRecord
 from tilecore.strategies.matmul.scales import Scales
 from tilecore.strategies.matmul.sizes import G, K, M, Placement, operand_dims
+
+STRIP = 512  # elements: the narrowest rows of bytes that fill the memory's lines
 
 
 class Side:
@@ -88,7 +91,11 @@ class Side:
             core, shape = self._core, self._ordered(self._dims, self._dims[G:])
             core.workspace(self._computed, product(shape), self._operand.dtype)
             own, strides = shape[M:], broadcast_strides(shape)
-            box = cut_tile(own, *largest_cut(own, self._operand.piece * core.vectors))
+            # With narrow boxes, a row of scales serves several rows of the operand.
+            widest = min(STRIP, doubled(core.block_bytes, self._operand.piece // REPEATS))
+            strip = [*own[:-1], min(own[-1], widest) if self._operand.factors else own[-1]]
+            axis, count = largest_cut(strip, self._operand.piece)
+            box = cut_tile(strip, axis, count * core.vectors)
             for origin, size in Grid(shape, [1] * M + box).tiles(core, core.blocks):
                 at = offset_of(origin, strides)
                 self._feeder.store(Tile(origin, size[M:]), self._computed, at, strides[M:])

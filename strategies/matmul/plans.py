@@ -116,8 +116,13 @@ def plan_fused(
     computed, cycles = computed_first(sizes, facts, cores, places)
     is_first, summed = False, sizes
     if computed > 0 and sizes.batch * sizes.m * sizes.n > 0:
-        plain = cheapest(attrs.evolve(sizes, a_cost=0, b_cost=0), facts, cores, config)
-        is_first = plain.cycles + cycles < best.cycles
+        rates = facts.rates
+        if computed <= rates.l2_bytes:  # the cube then finds them in L2
+            rates = attrs.evolve(rates, hbm=rates.l2, cold_load=rates.load)
+        ready = attrs.evolve(sizes, a_cost=0, b_cost=0)
+        plain = cheapest(ready, attrs.evolve(facts, rates=rates), cores, config)
+        handovers = facts.rates.mixed_cycles * int(facts.direct or plain.split > 1)
+        is_first = plain.cycles + cycles < best.cycles + handovers
         if is_first:
             best = plain
     if len(dims) == 1:
@@ -127,7 +132,8 @@ def plan_fused(
     tiles = 0
     for each in dims:
         tiles += product(each[:M]) * ceil_div(each[M], best.bm) * ceil_div(each[N], best.bn)
-    used = max(1, min(cores, tiles * best.split))
+    pieces = computed // facts.rules.ub * int(is_first)  # that keep a core's prologues busy
+    used = max(1, min(cores, max(pieces, tiles * best.split)))
     ub_m, ub_n = vector_pass(sizes, facts, hw, best, used)
     record = FusedMatmulTilingData(
         dims=dims,
@@ -250,8 +256,12 @@ def computed_first(
         a += product(operand_dims(place, 0, work.b_start, M)) * int(work.a.piece > 0)
         b += product(operand_dims(place, work.b_start, work.extras_start, N)) * (work.b.piece > 0)
     size = l1_bytes(facts.rules, a + b)
-    vector = (a * sizes.a_cost + b * sizes.b_cost) // (rates.vector * facts.rules.vectors * cores)
-    return size, max(vector, size // rates.hbm) + rates.barrier_cycles + 2 * rates.latency_cycles
+    vector = (
+        2 * (a * sizes.a_cost + b * sizes.b_cost) // (rates.vector * facts.rules.vectors * cores)
+    )
+    read = (a * facts.products[0].a.source_bits + b * facts.products[0].b.source_bits) // 8
+    moving = read // rates.hbm + size // (rates.l2 if size <= rates.l2_bytes else rates.hbm)
+    return size, max(vector, moving) + rates.barrier_cycles + 2 * rates.latency_cycles
 
 
 def bias_path(sizes: Sizes, facts: MatmulFacts, best: Choice) -> int:

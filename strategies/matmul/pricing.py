@@ -11,7 +11,7 @@ from tilecore.strategies.cube import (
     largest_bk,
     largest_bk0,
 )
-from tilecore.strategies.cube_rates import bus_bytes, load_cycles, overlapped
+from tilecore.strategies.cube_rates import Rates, bus_bytes, load_cycles, overlapped
 from tilecore.strategies.matmul.facts import MatmulFacts
 from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, NEITHER, MatmulSettings
 from tilecore.strategies.matmul.sizes import Sizes
@@ -164,8 +164,14 @@ def cycles_of(
     depth = max(1, min(bk, k))
     a_reads = used if division.resident == A_RESIDENT else sizes.batch // sizes.a_batch * across
     b_reads = used if division.resident == B_RESIDENT else sizes.batch // sizes.b_batch * down
-    a_load, a_bytes = streamed(facts, not sizes.a_transposed, m, sizes.m, depth, sizes.k, a_reads)
-    b_load, b_bytes = streamed(facts, sizes.b_transposed, n, sizes.n, depth, sizes.k, b_reads)
+    a_bits = facts.products[0].a.source_bits if sizes.a_cost > 0 else rules.element_bits
+    b_bits = facts.products[0].b.source_bits if sizes.b_cost > 0 else rules.element_bits
+    a_load, a_bytes = streamed(
+        rates, a_bits, not sizes.a_transposed, m, sizes.m, depth, sizes.k, a_reads
+    )
+    b_load, b_bytes = streamed(
+        rates, b_bits, sizes.b_transposed, n, sizes.n, depth, sizes.k, b_reads
+    )
     load = a_load * (division.resident != A_RESIDENT) + b_load * (division.resident != B_RESIDENT)
     width = facts.output_bytes if facts.direct and division.split == 1 else rules.accumulator_bytes
     written = bus_bytes(rates, m, n * width, sizes.n * width, n * width)
@@ -173,7 +179,8 @@ def cycles_of(
     prepared = m * sizes.a_cost * (division.resident != A_RESIDENT)
     prepared += n * sizes.b_cost * (division.resident != B_RESIDENT)
     if prepared > 0 and not rules.linked:
-        load += load // 2  # computed blocks go out to workspace, and come back
+        lines = m * (sizes.a_cost > 0) + n * (sizes.b_cost > 0)  # out to workspace, and back
+        load += 2 * l1_bytes(rules, lines * depth) // rates.load
     # The prologues. Their small pieces take about twice as long as their arithmetic.
     load = max(load, 2 * prepared * depth // (rates.vector * rules.vectors))
 
@@ -207,15 +214,15 @@ def cycles_of(
 
 
 def streamed(
-    facts: MatmulFacts, along_k: bool, lines: int, total: int, depth: int, k: int, reads: int
+    rates: Rates, bits: int, along_k: bool, lines: int, total: int, depth: int, k: int, reads: int
 ) -> tuple[int, int]:
     """The cycles to load `lines` x `depth` of a matrix of `total` x `k`, and all its bus bytes."""
     rows, run, pitch = depth, lines, total
     if along_k:
         rows, run, pitch = lines, depth, k
-    run, pitch = l1_bytes(facts.rules, run), l1_bytes(facts.rules, pitch)
-    moved = bus_bytes(facts.rates, rows, run, pitch, run)
-    return load_cycles(facts.rates, rows, moved, reads), moved * total // lines * k // depth
+    run, pitch = ceil_div(run * bits, 8), ceil_div(pitch * bits, 8)
+    moved = bus_bytes(rates, rows, run, pitch, run)
+    return load_cycles(rates, rows, moved, reads), moved * total // lines * k // depth
 
 
 def multiply_cycles(facts: MatmulFacts, m: int, n: int, depth: int, bk0: int) -> int:
