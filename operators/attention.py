@@ -1,7 +1,7 @@
 """`attention`, and the primitives behind it: their shape rule, reference and rounding bound."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -36,6 +36,8 @@ def attention(
     top_left: bool = False,
     layout: str = "bnsd",
     blind: str = "zero",
+    softcap: float | None = None,
+    sinks: Array | None = None,
 ) -> Any:
     """softmax(where(visible, q @ k.mT * scale + bias, -inf)) @ v, on arrays or in an operator.
 
@@ -52,6 +54,8 @@ def attention(
     causal: `after` is at most 0. So the last w keys are `causal=True, window=(w - 1, None)`.
     top_left: query i is at position i. Otherwise the last query is at the last key.
     blind: what a query that sees no key gives: "zero", or "nan" as numpy's own softmax does.
+    softcap: c, where the scaled scores s become c * tanh(s / c) before the bias is added.
+    sinks: the score of one more key, whose value is zero. It broadcasts like a bias of one key.
     """
     if blind not in ("zero", "nan"):
         raise InputError(f"blind must be zero or nan, not {blind!r}")
@@ -62,17 +66,23 @@ def attention(
         raise InputError(f"scale must be a number that float32 holds, not {scale!r}")
     if mask is not None and mask.dtype != np.bool_:
         raise InputError(f"mask must be bool, not {mask.dtype}; numbers to add are the bias")
-    if bias is not None and kind_of(bias.dtype.name) != "float":
-        raise InputError(f"bias must be a float, not {bias.dtype}")
-    common = {"causal": causal, "scale": scale, "layout": layout.lower()}
+    for name, x in (("bias", bias), ("sinks", sinks)):
+        if x is not None and kind_of(x.dtype.name) != "float":
+            raise InputError(f"{name} must be a float, not {x.dtype}")
+    if softcap is not None and not (isinstance(softcap, Real) and 2.0**-60 < softcap < 2.0**60):
+        raise InputError(f"softcap must be a positive number, not {softcap!r}")
+    common: dict[str, Any] = {"causal": causal, "scale": scale, "layout": layout.lower()}
     common |= {"blind": blind} if blind == "nan" else {}
-    if mask is None and bias is None and window is None and not top_left and blind == "zero":
+    common |= {} if softcap is None else {"softcap": float(softcap)}
+    common |= {} if sinks is None else {"sinks": True}
+    if mask is None and bias is None and window is None and not top_left and len(common) == 3:
         return ATTENTION(q, k, v, **common)
     ends = tuple(window) if isinstance(window, tuple | list) else (None, None) * (window is None)
     if len(ends) != 2 or not all(end is None or hasattr(end, "__index__") for end in ends):
         raise InputError(f"window must be (before, after), whole numbers or None, not {window!r}")
     ends = tuple(end if end is None else int(end) for end in ends)
-    return MASKED_ATTENTION(q, k, v, mask, bias, **common, window=ends, top_left=top_left)
+    extras = [each for each in (mask, bias, sinks) if each is not None]
+    return MASKED_ATTENTION(q, k, v, *extras, **common, window=ends, top_left=top_left)
 
 
 @attrs.frozen
@@ -109,7 +119,9 @@ def scale_of(scale: float | None, head_size: int) -> float:
     return 1 / math.sqrt(head_size) if scale is None else scale
 
 
-def _shape(q: Shape, k: Shape, v: Shape, *extras: Shape, layout: str, **_: Any) -> Shape:
+def _shape(
+    q: Shape, k: Shape, v: Shape, *extras: Shape, layout: str, sinks: bool = False, **_: Any
+) -> Shape:
     given = f"q is {list(q)}, k {list(k)} and v {list(v)}, in layout {layout}"
     if {len(q), len(k), len(v)} != {4}:
         raise InputError(f"q, k and v must each have 4 axes, but {given}")
@@ -131,6 +143,10 @@ def _shape(q: Shape, k: Shape, v: Shape, *extras: Shape, layout: str, **_: Any) 
     for shape in extras:
         if len(shape) > 4 or any(n != 1 and n != m for n, m in zip(with_rank(shape, 4), scores)):
             raise InputError(f"a mask or bias of {list(shape)} does not broadcast to {scores}")
+    if sinks and with_rank(extras[-1], 4)[3] != 1:
+        raise InputError(
+            f"the last axis of sinks must have size 1, but they are {list(extras[-1])}"
+        )
     return (*q[:3], v[3])
 
 
@@ -160,10 +176,12 @@ def _swapped(x: Array, layout: str) -> Array:
 
 
 def _weights(
-    q: Array, k: Array, extras: Sequence[Array], scale: float | None, band: Band
+    q: Array, k: Array, extras: Sequence[Array], scale: float | None, params: Mapping[str, Any]
 ) -> Iterator[tuple[tuple[int, int, slice], tuple[int, int], Array]]:
     """Some rows of one head at a time: where they lie in q, where their keys lie, and softmax."""
     queries, keys = q.shape[2], k.shape[2]
+    band, cap, extras = band_of(**params), params.get("softcap"), list(extras)
+    sinks = np.broadcast_to(extras.pop() if params.get("sinks") else -np.inf, (*q.shape[:3], 1))
     extras = [np.broadcast_to(each, (*q.shape[:3], keys)) for each in extras]
     at_once = max(1, _SCORES_AT_ONCE // max(1, keys))
     for batch, head in np.ndindex(*q.shape[:2]):
@@ -171,6 +189,7 @@ def _weights(
         for first in range(0, queries, at_once):
             rows = batch, head, slice(first, first + at_once)
             scores = q[rows] @ k[shared].T * scale_of(scale, q.shape[3])
+            scores = cap * np.tanh(scores / cap) if cap else scores
             position, visible = first + band.shift(queries, keys), np.ones(scores.shape, np.bool_)
             if band.after is not None:
                 visible &= np.tri(len(scores), keys, position + band.after, np.bool_)
@@ -182,8 +201,11 @@ def _weights(
                 else:
                     scores = scores + each[rows].astype(np.float64)
             scores = np.where(visible, scores, -np.inf)
-            weights = np.exp(scores - scores.max(1, keepdims=True, initial=np.finfo(q.dtype).min))
-            yield rows, shared, weights / np.maximum(weights.sum(1, keepdims=True), 1)
+            peak = scores.max(1, keepdims=True, initial=np.finfo(q.dtype).min)
+            weights = np.exp(scores - peak)
+            with np.errstate(over="ignore"):
+                total = weights.sum(1, keepdims=True) + np.exp(sinks[rows].astype(q.dtype) - peak)
+            yield rows, shared, weights / np.maximum(total, 1)
 
 
 def _reference(
@@ -191,7 +213,7 @@ def _reference(
 ) -> Array:
     result = np.empty(_shape(q.shape, k.shape, v.shape, layout=layout), q.dtype)
     q, k, v = (_swapped(np.asarray(x, np.float64), layout) for x in (q, k, v))
-    for rows, shared, weights in _weights(q, k, extras, scale, band_of(**params)):
+    for rows, shared, weights in _weights(q, k, extras, scale, params):
         if params.get("blind"):
             weights[~weights.any(1)] = np.nan
         _swapped(result, layout)[rows] = weights @ v[shared]
@@ -209,7 +231,7 @@ def _rounding(
     relative = unit_roundoff(dtype) + (_ROUNDINGS + math.sqrt(keys)) * roundoff
     underflow = 2.0**-25 if dtype == "float16" else 2.0**-126
     per_product = (_ROUNDINGS + math.sqrt(size)) * roundoff
-    added: Any = 0.0  # how far the mask and the bias may move a score
+    added: Any = 8 * roundoff * params.get("softcap", 0)  # how far a score may be moved
     for each in operands[3:]:
         if each.dtype == "bool":
             added = added + np.where(_error(each) > 0, np.inf, 0)
@@ -217,7 +239,7 @@ def _rounding(
             added = added + _error(each) + 4 * roundoff * np.nan_to_num(abs(each.value), posinf=0)
     added = np.broadcast_to(added, (*q.shape[:3], keys))
     extras, error = [each.value for each in operands[3:]], np.empty(result.shape)
-    for rows, shared, weights in _weights(q, k, extras, scale, band):
+    for rows, shared, weights in _weights(q, k, extras, scale, params):
         top, moved = abs(k[shared]).max(0, initial=0), dk[shared].max(0, initial=0)
         drift = abs(q[rows]) @ (per_product * top + moved) + dq[rows] @ (top + moved)
         matters = (weights > 0) | np.isinf(added[rows])
@@ -246,5 +268,5 @@ ATTENTION = Primitive(
     products=_products,
     shares=lambda *, layout, **_: ((1, 2), layout.index("n")),
 )
-# It also takes a mask or a bias, `window` and `top_left`, so some elements may never be read.
+# It also takes a mask, a bias, sinks, a window and a cap, so some elements may never be read.
 MASKED_ATTENTION = attrs.evolve(ATTENTION, name="masked_attention", reads_all=False)

@@ -14,7 +14,7 @@ _HIDING = -1e4  # a score of this or less stands for minus infinity
 
 
 class Step(NamedTuple):
-    """What is done to the scores: "scale" or "add" by `value`, or "keep" or "hide" where it is."""
+    """What is done to the scores: "scale", "add", "keep" or "hide" by `value`, or "tanh"."""
 
     kind: str
     value: Any
@@ -75,6 +75,38 @@ def _scores_of(weights: Any) -> Any:
     return _unshifted(logs.args[0]) if _is(terms, "exp") and terms.args[0] is logs.args[0] else None
 
 
+def _with_sinks(site: Site, weights: Any) -> tuple[Any, Any]:
+    """The scores and the sinks, if the weights are a softmax with one more key, less that key."""
+    weights = _uncast(weights)
+    if _is(weights, "crop", "strided") and _is(
+        joined := _uncast(_scores_of(weights.operands[0])), "concatenate"
+    ):
+        view, shape = site.loops(weights), site.shape(weights)
+        is_start = list(view.axes) == [((n, at, 1),) * (n > 1) for at, n in enumerate(shape)]
+        shapes = [site.shape(each) for each in joined.operands]
+        if is_start and view.base is weights.operands[0] and not any(view.start):
+            return joined.operands if shapes == [shape, (*shape[:-1], 1)] else (None, None)
+    terms, total = map(_uncast, _quotient(weights))
+    if (
+        _is(terms, "exp")
+        and _is(total, "add")
+        and _is(shifted := _uncast(terms.args[0]), "subtract")
+    ):
+        for one, other in (total.args, total.args[::-1]):
+            sink = _uncast(_uncast(other).args[0]) if _is(_uncast(other), "exp") else None
+            if (
+                _row_fold(one, "sum") is terms
+                and _is(sink, "subtract")
+                and sink.args[1] is shifted.args[1]
+            ):
+                parts = sink.args  # any shift cancels, if it is one number for each row
+                if all(
+                    isinstance(x, Node) and site.tensor(x).shape[-1:] in ((), (1,)) for x in parts
+                ):
+                    return shifted.args[0], parts[0]
+    return None, None
+
+
 def _steps(node: Any, depth: int = 8) -> tuple[Node, list[Step]] | None:
     """The product that the scores come from, and what is done to it in turn."""
     node = _uncast(node)
@@ -91,6 +123,8 @@ def _readings(node: Node) -> Iterator[tuple[Any, Step]]:
     if name in ("add", "multiply"):
         for source, other in (args, args[::-1]):
             yield source, Step("add" if name == "add" else "scale", other)
+    elif name == "tanh":
+        yield args[0], Step(name, None)
     elif name in ("subtract", "divide"):
         yield args[0], Step(name, args[1])
     elif name == "where" and isinstance(args[0], Node):
@@ -136,30 +170,31 @@ class Scores:
     def __init__(self, site: Site, q: Any, keys: Any, steps: Sequence[Step]) -> None:
         self.q, self.scale = q, 1.0
         self.bias: Any = None
+        self._cap: float | None = None
         self.masks: list[Any] = []
-        self.is_possible = True
+        self.is_possible, self.shifted = True, False
         self._site, self._size = site, (q.shape[-2], keys)
         self._band: tuple[int, int] | None = None
         steps = [each for step in steps for each in _conjuncts(step)]
         bands = [_band(site, step, *self._size) for step in steps]
-        is_alone = sum(step.kind not in ("scale", "divide") for step in steps) == 1
+        is_alone = sum(step.kind not in ("scale", "divide", "tanh") for step in steps) == 1
         # A finite fill is the score itself of a query that sees no key, so it goes into the bias.
-        self._fills = not (is_alone and any(bands) and self._leaves_keys(next(filter(None, bands))))
-        self._fills &= any(-math.inf < step.fill < 0 for step in steps)
+        self.fills = not (is_alone and any(bands) and self._leaves_keys(next(filter(None, bands))))
+        self.fills &= any(-math.inf < step.fill < 0 for step in steps)
         for step, band in zip(steps, bands):
-            if band and not self._fills and (band[2] or (is_alone and self._leaves_keys(band))):
+            if band and not self.fills and (band[2] or (is_alone and self._leaves_keys(band))):
                 low, high = self._band or band[:2]
                 self._band = max(low, band[0]), min(high, band[1])
             else:
                 self._take(step)
-        if self._fills:
+        if self.fills:
             visible = reduce(np.logical_and, self.masks)
             sees = visible.any(-1, keepdims=True) if visible.ndim else visible
             self.q, self.masks = np.where(sees, self.q, 0), []
 
     def options(self) -> dict[str, Any]:
         queries, keys = self._size
-        options: dict[str, Any] = {"scale": self.scale}
+        options: dict[str, Any] = {"scale": self.scale, "softcap": self._cap}
         if self._band:
             (low, high), shift = self._band, int(keys - queries)
             before = shift - low if low > 1 - queries else None
@@ -179,18 +214,22 @@ class Scores:
     def _take(self, step: Step) -> None:
         is_tensor = isinstance(step.value, Node)
         value = self._site.tensor(step.value) if is_tensor else step.value
-        if step.kind in ("keep", "hide"):
+        is_first = self.bias is None and not (self.masks or self._band or self._cap)
+        if step.kind == "tanh":
+            self.is_possible &= is_first and not self.shifted
+            self._cap = 1.0
+        elif step.kind in ("keep", "hide"):
             self.masks.append(value.astype(bool) if step.kind == "keep" else np.logical_not(value))
-            if self._fills:
+            if self.fills:
                 kept = np.float32(0) if self.bias is None else self.bias.astype("float32")
                 self.bias = np.where(self.masks[-1], kept, step.fill)
         elif step.kind in ("add", "subtract"):
-            if is_tensor:  # a number changes no softmax
+            self.shifted |= not is_tensor  # a number changes no plain softmax
+            if is_tensor:
                 value = value if value.dtype.name in FLOATS else value.astype("float32")
                 value = -value if step.kind == "subtract" else value
                 self.bias = value if self.bias is None else self.bias + value
         elif is_tensor:
-            is_first = self.bias is None and not self.masks and not self._band
             self.is_possible &= is_first and value.shape[-1:] in ((), (1,))
             if self.is_possible:
                 scaled = self.q * value if step.kind == "scale" else self.q / value
@@ -198,6 +237,8 @@ class Scores:
         elif 2.0**-60 < value < 2.0**60:
             factor = value if step.kind == "scale" else 1 / value
             self.scale *= factor
+            self._cap = self._cap and self._cap * factor
+            self.is_possible &= 2.0**-60 < (self._cap or 1) < 2.0**60
             self.bias = None if self.bias is None else self.bias * factor
         else:
             self.is_possible = False
@@ -238,13 +279,41 @@ def _beside_scores(x: Any, batch: Sequence[Any]) -> Any:
     return _with_heads(x, [x.shape[0], *batch[1:]])
 
 
+def _with_second_product(
+    site: Site, q: Any, k: Any, product: Node, steps: list[Step]
+) -> tuple[Any, Any, list[Step]]:
+    """`q @ k + r @ p` is one product of joined heads. That pays unless the queries are few."""
+    other = _uncast(steps[0].value) if steps and steps[0].kind == "add" else None
+    if (
+        not _is(other, "matmul")
+        or not site.alone_needs(other)
+        or min(x.rank for x in other.operands) < 2
+    ):
+        return q, k, steps
+    r, p = map(site.tensor, other.operands)
+    scores = site.tensor(product)
+    if r.dtype != q.dtype or p.dtype != k.dtype or site.tensor(other).shape != scores.shape:
+        return q, k, steps
+    if scores.size <= k.size + p.size:
+        return q, k, steps
+
+    def joined(*parts: Any) -> Any:
+        lead = np.broadcast_shapes(*(x.shape[:-1] for x in parts))
+        return np.concatenate([np.broadcast_to(x, (*lead, x.shape[-1])) for x in parts], -1)
+
+    return joined(q, r), joined(k.mT, p.mT).mT, steps[1:]
+
+
 def _as_attention(site: Site) -> Any:
     """`softmax(s) @ v`, or `exp(s) @ v` divided by the sum afterwards."""
     second, total = (site.node, None) if _is(site.node, "matmul") else _quotient(site.node)
     if not _is(second := _uncast(second), "matmul"):
         return None
     weights, values = second.operands
-    found = _steps(_softmax_of(weights, total) if total else _scores_of(weights))
+    source, sinks = _softmax_of(weights, total) if total else _scores_of(weights), None
+    if source is None and total is None:
+        source, sinks = _with_sinks(site, weights)
+    found = _steps(source)
     if found is None or not site.alone_needs(found[0]):
         return None
     factors = [*found[0].operands, values]
@@ -258,15 +327,21 @@ def _as_attention(site: Site) -> Any:
     result = site.tensor(site.node)
     if site.tensor(weights).shape[-2:] != (q.shape[-2], k.shape[-1]) or not (k.size and q.size):
         return None
-    scores, batch = Scores(site, q, k.shape[-1], found[1]), result.shape[:-2]
-    if not scores.is_possible:
+    q, k, steps = _with_second_product(site, q, k, *found)
+    scores, batch = Scores(site, q, k.shape[-1], steps), result.shape[:-2]
+    options = scores.options()
+    if not scores.is_possible or (
+        sinks and (scores.shifted or scores.fills or sinks.dtype not in FLOATS)
+    ):
         return None
+    if sinks:
+        options |= {"blind": "zero", "sinks": _beside_scores(site.tensor(sinks), batch)}
     mask = reduce(np.logical_and, scores.masks) if scores.masks else None
     pair = [_with_heads(x, batch, shared=True) for x in (k.mT, v)]
     if pair[0].shape[1] != pair[1].shape[1]:
         pair = [_with_heads(x, batch) for x in (k.mT, v)]
     extras = (_beside_scores(x, batch) for x in (mask, scores.bias))
-    y = attention(_with_heads(scores.q, batch), pair[0], pair[1], *extras, **scores.options())
+    y = attention(_with_heads(scores.q, batch), pair[0], pair[1], *extras, **options)
     if _is_sequence_first(q):
         y = y.swapaxes(1, 2).reshape(batch[0], q.shape[-2], *batch[1:], y.shape[-1])
         y = np.moveaxis(y, 1, -2)

@@ -1,6 +1,6 @@
 """The rewrites of convolution and pooling that are written with sliding windows.
 
-What they leave, such as three dimensions, tiles as views, products and folds.
+What they leave, such as the gradient of a filter, tiles as views, products and folds.
 """
 
 import math
@@ -10,6 +10,7 @@ from itertools import pairwise, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tilecore.operators.window import avg_pool2d, conv2d, max_pool2d
 from tilecore.plugin import FLOATS, Node, Rewrite, Site, neutral
@@ -68,7 +69,7 @@ def _image(
             pads[axis] = max(0, -low), max(0, high - size)
             key.append(slice(max(0, low), max(1, high) if high + each.stride <= size else None))
         else:
-            step = each.stride if each.taps == 1 else each.dilation
+            step = each.stride if each.taps == 1 else each.dilation if each.places == 1 else 1
             key.append(slice(low, high if high < size else None, step))
     rows = [(slides[axis], pads[axis]) for axis in plane]
     rows = [(Slide(), (0, 0))] * (2 - len(rows)) + rows
@@ -131,8 +132,9 @@ def _convolution(site: Site, product: Node, bias: Bias | None, swapped: bool) ->
     if slides is None or len(groups) != len(paired) or len(groups) > 1 or not depth * filters:
         return None
     plane = _sliding_axes(slides)
-    if len(plane) not in (1, 2) or math.prod(slides[n].taps for n in plane) > _MOST_TAPS:
+    if len(plane) not in (1, 2, 3) or math.prod(slides[n].taps for n in plane) > _MOST_TAPS:
         return None
+    deep = [plane.pop(0)] if len(plane) == 3 else []  # its places are images, and its taps channels
     if len(plane) == 1 and plane[0] >= 3 and slides[plane[0] - 1].taps == 1:
         plane.insert(0, plane[0] - 1)  # a window of one row
     channels = [axis for axis, each in enumerate(slides) if each.taps > 1 and axis not in plane]
@@ -146,11 +148,18 @@ def _convolution(site: Site, product: Node, bias: Bias | None, swapped: bool) ->
     ]
     if bias and list(bias.loops) != along:
         return None
-    images = [axis for axis in range(len(slides)) if axis not in (*plane, *channels)]
+    images = [
+        axis for axis in range(len(slides)) if axis in deep or axis not in (*plane, *channels)
+    ]
     x, sliding = _image(site, view, slides, plane, 0)
     del sliding["kernel_shape"]
     height, width = ([], *([axis] for axis in plane))[-2:]
-    x = _grouped(x, range(x.ndim), [images, channels, height, width])
+    for axis in deep:
+        _, stride, taps, dilation = slides[axis]
+        x = sliding_window_view(x, (taps - 1) * dilation + 1, axis)[..., ::dilation]
+        x = x[(*[slice(None)] * axis, slice(None, None, stride))]
+    depths = [len(slides) if axis in deep else axis for axis in channels]
+    x = _grouped(x, range(x.ndim), [images, depths, height, width])
     w = (w if swapped else w.mT).reshape(count * filters, *(loop.passes for loop in inner))
     w = _grouped(w, ["filter", *(x.axis for x in inner)], [["filter"], channels, height, width])
     y = conv2d(x, w, bias and site.tensor(bias.node).ravel(), group=count, **sliding)

@@ -64,9 +64,12 @@ class Operand:
 
 
 def operand_of(
-    graph: Graph, hw: Hardware, rules: CubeRules, node: Node, dtype: str, ub_bytes: int
+    graph: Graph, hw: Hardware, rules: CubeRules, node: Node, dtype: str, ub_bytes: int, label: str
 ) -> Operand:
-    """`node` in L1 as `dtype`. A prologue gets up to `ub_bytes` of each vector core."""
+    """`node` in L1 as `dtype`. A prologue gets up to `ub_bytes` of each vector core.
+
+    `label` starts the names of its buffers, where several operands have prologues.
+    """
     leaves, maps = region([node])
     if any(each.op.shape is not None for each in maps):
         raise Decline(f"an operand may not be made by broadcasting alone, as {node} is")
@@ -76,8 +79,8 @@ def operand_of(
     held = {leaf: dtype if is_native else widened(leaf.dtype) for leaf in leaves[1:]}
     # Buffers of their own let the next piece be loaded while this one is computed.
     ending_in = partial(fuse, graph, hw, "native" if is_native else "float32", dedicated=True)
-    factors = [ending_in(results={leaf: wide}) for leaf, wide in held.items()]
-    prologue = ending_in(results={node: dtype}, held=held, direct=True)
+    factors = [_named(ending_in(results={x: to}), f"{label}{x.name} ") for x, to in held.items()]
+    prologue = _named(ending_in(results={node: dtype}, held=held, direct=True), label)
     reads = tuple(map(graph.inputs.index, leaves))
     if prologue.program is None:
         return Operand(prologue, dtype, reads)
@@ -170,9 +173,8 @@ class Feeder:
     ) -> None:
         self._core, self._stage, self._size = core, f"staged {name}", size
         self._staging = staging if operand.piece or not rules.on_cube else [None]
-        sizes = [(_named(operand.prologue, name), operand.piece)]
-        for number, work in enumerate(operand.factors):
-            sizes.append((_named(work, f"{name} factor {number}"), operand.piece // REPEATS))
+        sizes = [(operand.prologue, operand.piece)]
+        sizes += [(work, operand.piece // REPEATS) for work in operand.factors]
         self._buffers = [
             [work.allocate(core, elements, rules.copies, unit) for work, elements in sizes]
             for unit in range(core.vectors if operand.piece else 1)
@@ -266,9 +268,9 @@ class Feeder:
         return own, dense_strides(room), product(room)
 
 
-def _named(work: FusedRegion, owner: str) -> FusedRegion:
+def _named(work: FusedRegion, label: str) -> FusedRegion:
     """Each region has a `temp1`, and the audit tells buffers apart by their names."""
-    buffers = (attrs.evolve(each, name=f"{owner}: {each.name}") for each in work.buffers)
+    buffers = (attrs.evolve(each, name=label + each.name) for each in work.buffers)
     return attrs.evolve(work, buffers=tuple(buffers))
 
 

@@ -58,7 +58,8 @@ def ub_buffers(
 
 def fused_buffers(facts: AttentionFacts, b: BlockSizes) -> list[tuple[FusedRegion, int]]:
     """The masks and then the epilogue, with the elements in a tile of each."""
-    masks = [(work, b.ub_rows * align_up(b.bn, work.lanes(facts.hw))) for work in facts.masks]
+    widths = [b.bn] * (len(facts.masks) - facts.has_sinks) + [1]
+    masks = [(x, b.ub_rows * align_up(n, x.lanes(facts.hw))) for x, n in zip(facts.masks, widths)]
     return [*masks, (facts.epilogue, b.ub_rows * b.bv)]
 
 

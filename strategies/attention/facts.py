@@ -17,7 +17,9 @@ from tilecore.strategies.matching import anchor_names
 class AttentionFacts:
     node: Node
     operands: tuple[Operand, ...]  # q, k and v
-    masks: tuple[FusedRegion, ...]  # the bias and then the mask, as far as there are any
+    masks: tuple[FusedRegion, ...]  # the bias, the mask and the sinks, as far as there are any
+    has_sinks: bool
+    softcap: float | None
     epilogue: FusedRegion  # a plain transfer, if there is none
     # The positions of the inputs of each operand, each mask and the epilogue, and of the outputs.
     uses: tuple[tuple[int, ...], ...]
@@ -49,9 +51,16 @@ def facts_of(
     graph: Graph, hw: Hardware, node: Node, on_cube: bool, fused: bool, copies: int
 ) -> AttentionFacts:
     rules = rules_for(hw, on_cube, node.dtype, node.dtype, "float32", copies=copies)
-    factors, extras = node.operands[:3], sorted(node.operands[3:], key=lambda x: x.dtype == "bool")
-    share = rules.ub // 3 // max(1, sum(each.kind != "input" for each in factors))
-    operands = [operand_of(graph, hw, rules, each, node.dtype, share) for each in factors]
+    factors, stop = node.operands[:3], len(node.operands) - ("sinks" in node.params)
+    extras = [
+        *sorted(node.operands[3:stop], key=lambda x: x.dtype == "bool"),
+        *node.operands[stop:],
+    ]
+    computed = sum(each.kind != "input" for each in factors)
+    share, labels = rules.ub // 3 // max(1, computed), [f"{x} " * (computed > 1) for x in "qkv"]
+    operands = [
+        operand_of(graph, hw, rules, x, node.dtype, share, n) for x, n in zip(factors, labels)
+    ]
     masks = [_mask(graph, hw, each) for each in extras]
     sums = node.dtype if graph.outputs == (node,) else "float32"
     epilogue = fuse(graph, hw, held={node: sums}, direct=graph.outputs == (node,))
@@ -63,6 +72,8 @@ def facts_of(
         node=node,
         operands=tuple(operands),
         masks=tuple(masks),
+        has_sinks="sinks" in node.params,
+        softcap=node.params.get("softcap"),
         epilogue=epilogue,
         uses=(*(each.reads for each in operands), *_reads([*masks, epilogue]), epilogue.stores),
         band=band_of(**node.params),

@@ -192,7 +192,7 @@ def _cycles(
         seen = band.before + tokens + (sizes.q_len if band.after is None else band.after)
         fewest = most = min(most, max(1, ceil_div(seen + blocks.bn // 2, blocks.bn)))
         masked = min(1, 2 * ceil_div(tokens, blocks.bn) / most)
-    masked += len(facts.masks)
+    masked += len(facts.masks) - facts.has_sinks
     step_m, step_k, step_n = rules.step
     cube = ceil_div(rows, step_m) * keys * (sizes.head_dim + width) / (step_k * step_n)
     issues = 2 * rates.issue_cycles * (sizes.head_dim + keys) / blocks.bk

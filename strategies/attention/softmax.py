@@ -67,6 +67,7 @@ class Softmax:
             )
             for (work, size), place in zip(fused_buffers(facts, blocks), places[3:])
         ]
+        self._sinks = self._masks.pop() if facts.has_sinks else None
 
     def reset(self, count: int, width: int) -> None:
         self._core.fill(self._peak[:count], LOWEST)
@@ -97,7 +98,10 @@ class Softmax:
             scores, weights = self._incoming[:length, :keys], self._outgoing[:length, :keys]
             peak = self._new_peak[rows]
             fetch(scores, first + rows.start, 0)
-            core.map(np.multiply, scores, scores, self._r.scale)
+            core.map(np.multiply, scores, scores, self._r.scale / (self._facts.softcap or 1))
+            if self._facts.softcap:
+                core.map(np.tanh, scores, scores)
+                core.map(np.multiply, scores, scores, self._facts.softcap)
             if self._masks:
                 self._mask(scores, task, first + rows.start, key)
             if late:
@@ -173,6 +177,8 @@ class Softmax:
 
     def finish(self, task: Task, first: int, count: int) -> None:
         core, facts, total = self._core, self._facts, self._total[:count]
+        if self._sinks:
+            self._add_sinks(self._sinks, task, first, count)
         if not facts.blind_is_nan:
             core.map(np.maximum, total, total, 1)  # the peak's own weight is 1, if there is a peak
         for rows, length in self._passes(count):
@@ -187,6 +193,20 @@ class Softmax:
                 view = result[at : at + heads * tokens].reshape(heads, tokens, width)
                 tile = Tile([*origin, task.column], (heads, tokens, task.width))
                 self._epilogue.run(tile, {facts.node: view}, room=view.shape)
+
+    def _add_sinks(self, tiles: FusedTiles, task: Task, first: int, count: int) -> None:
+        """A sink takes its share of the weights, and adds nothing to the output."""
+        core, weights = self._core, self._new_total[:count]
+        lanes = self._facts.masks[-1].lanes(self._facts.hw)
+        for rows, length in self._passes(count):
+            for at, origin, (heads, tokens) in task.boxes(first + rows.start, length):
+                (view,) = tiles.run(
+                    Tile([*origin, 0], (heads, tokens, 1)), room=(heads, tokens, lanes)
+                )
+                part = weights[rows][at : at + heads * tokens]
+                core.copy(part.reshape(heads, tokens), view[..., 0])
+        self._relative(weights, weights, self._peak[:count])
+        core.map(np.add, self._total[:count], self._total[:count], weights)
 
     def _passes(self, count: int) -> Iterator[tuple[slice, int]]:
         for at in range(0, count, self._r.ub_rows):

@@ -233,12 +233,13 @@ def _facts(
     relu = _stored_with_relu(outputs, source)
     computed = sum(x.kind != "input" or x.dtype != to for x, to in ((a, a_dtype), (b, b_dtype)))
     is_direct = rules.stores_sums and relu is not None
-    share = (rules.ub * 3 // 4 if is_direct else rules.ub // 2) // max(1, computed)
+    has_factors = len(region([a, b])[0]) > 2  # they need room too, which no epilogue is using
+    share = rules.ub * (3 if is_direct and has_factors else 2) // 4 // max(1, computed)
     if stored:
         left, right = (stored_operand(graph, hw, each) for each in stored)
     else:
-        left = operand_of(graph, hw, rules, a, a_dtype, share)
-        right = operand_of(graph, hw, rules, b, b_dtype, share)
+        left = operand_of(graph, hw, rules, a, a_dtype, share, "a " * (computed > 1))
+        right = operand_of(graph, hw, rules, b, b_dtype, share, "b " * (computed > 1))
 
     held = {source: accumulator}
     work = fuse(graph, hw, outputs=stores, held=held, expand=True)

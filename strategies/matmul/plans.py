@@ -117,7 +117,7 @@ def plan_fused(
     is_first, summed = False, sizes
     if computed > 0 and sizes.batch * sizes.m * sizes.n > 0:
         rates = facts.rates
-        if computed <= rates.l2_bytes:  # the cube then finds them in L2
+        if 2 * computed <= rates.l2_bytes:  # they stay in L2, beside their sources
             rates = attrs.evolve(rates, hbm=rates.l2, cold_load=rates.load)
         ready = attrs.evolve(sizes, a_cost=0, b_cost=0)
         plain = cheapest(ready, attrs.evolve(facts, rates=rates), cores, config)
@@ -260,7 +260,7 @@ def computed_first(
         2 * (a * sizes.a_cost + b * sizes.b_cost) // (rates.vector * facts.rules.vectors * cores)
     )
     read = (a * facts.products[0].a.source_bits + b * facts.products[0].b.source_bits) // 8
-    moving = read // rates.hbm + size // (rates.l2 if size <= rates.l2_bytes else rates.hbm)
+    moving = read // rates.hbm + size // (rates.l2 if 2 * size <= rates.l2_bytes else rates.hbm)
     return size, max(vector, moving) + rates.barrier_cycles + 2 * rates.latency_cycles
 
 

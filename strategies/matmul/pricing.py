@@ -178,9 +178,10 @@ def cycles_of(
 
     prepared = m * sizes.a_cost * (division.resident != A_RESIDENT)
     prepared += n * sizes.b_cost * (division.resident != B_RESIDENT)
+    staged = 0
     if prepared > 0 and not rules.linked:
-        lines = m * (sizes.a_cost > 0) + n * (sizes.b_cost > 0)  # out to workspace, and back
-        load += 2 * l1_bytes(rules, lines * depth) // rates.load
+        staged = l1_bytes(rules, (m * (sizes.a_cost > 0) + n * (sizes.b_cost > 0)) * depth)
+        load += staged // rates.load  # computed blocks go out to workspace, and come back
     # The prologues. Their small pieces take about twice as long as their arithmetic.
     load = max(load, 2 * prepared * depth // (rates.vector * rules.vectors))
 
@@ -201,6 +202,7 @@ def cycles_of(
 
     cold = a_bytes * sizes.a_batch + b_bytes * sizes.b_batch
     moved = a_bytes * sizes.a_batch * a_reads + b_bytes * sizes.b_batch * b_reads + items * written
+    moved += 2 * items * staged * k // depth
     if min(a_bytes, b_bytes) > rates.l2_bytes:  # each band of the grid sweeps the smaller operand
         bands = ceil_div(down if sizes.m > sizes.n else across, square_band(used))
         cold += (bands - 1) * sizes.batch * min(a_bytes, b_bytes)

@@ -33,6 +33,7 @@ SCORES = {
     "finite fill": lambda s, mask, bias: np.where((GAP <= 0) & mask, s + bias, -1e4),
     "bias": lambda s, mask, bias: (s - bias) * 0.5,
     "distances": lambda s, mask, bias: s - 0.25 * abs(GAP),
+    "capped": lambda s, mask, bias: np.where(GAP <= M - N, 3 * np.tanh(s / 12) + bias, -np.inf),
     "temperature": lambda s, mask, bias: s * bias[0, 0, 0],
 }
 
@@ -80,6 +81,49 @@ def one_key_head(q, k, v):
 )
 def test_attention_in_other_shapes(function, q, kv):
     assert families(agreeing(function, [q, kv, kv], "float16")) == ["attention"]
+
+
+def sinks_in_the_sum(q, k, sinks, *, shift=0):
+    s = np.where(GAP < -2, q @ k.mT / 4 + shift if shift else q @ k.mT / 4, -np.inf)
+    top = np.maximum(s.max(-1, keepdims=True), sinks)
+    e = np.exp(s - top)
+    return e / (e.sum(-1, keepdims=True) + np.exp(sinks - top)) @ k
+
+
+def sinks_as_a_key(q, k, sinks, *, first=0):
+    column = np.broadcast_to(sinks, (*q.shape[:-1], 1))
+    return softmax(np.concatenate([q @ k.mT / 4, column], -1))[..., first : first + M] @ k
+
+
+@pytest.mark.parametrize(
+    ("function", "is_recognised"),
+    [
+        (sinks_in_the_sum, True),
+        (sinks_as_a_key, True),
+        (lambda q, k, sinks: sinks_in_the_sum(q, k, sinks, shift=1.0), False),
+        (lambda q, k, sinks: sinks_as_a_key(q, k, sinks, first=1), False),
+        (lambda q, k, sinks: softmax(np.tanh(q @ k.mT / 4 + 1)) @ k + sinks, False),
+    ],
+)
+def test_sinks_and_what_only_looks_like_them(function, is_recognised):
+    used = families(agreeing(function, [(2, 3, N, 16), (2, 3, M, 16), (3, 1, 1)]))
+    assert used == ["attention"] if is_recognised else "attention" not in used
+
+
+def test_scores_that_are_the_sum_of_two_products_are_not_stored():
+    def latent(q, k, q_rope, k_rope):
+        return softmax((q @ k.mT + q_rope @ k_rope.mT) * 0.2) @ k
+
+    shapes = [(2, 40, 16), (2, M, 16), (2, 40, 8), (1, M, 8)]
+    assert families(agreeing(latent, shapes)) == ["view", "attention"]
+
+
+def test_a_convolution_in_three_dimensions_takes_its_depth_as_channels():
+    def function(x, w):
+        own = windows(padded(x, (1, 0), (1, 1), (0, 1)), (2, 3, 2), (2, 1, 2), (2, 1, 1))
+        return np.einsum("ncdhwijk,ocijk->nodhw", own, w)
+
+    assert "window" in families(agreeing(function, [(2, 3, 7, 5, 6), (4, 3, 2, 3, 2)]))
 
 
 def test_weights_that_are_needed_too_are_computed_once():
