@@ -55,7 +55,7 @@ from tilecore.strategies.matrix_tiles import (
 )
 from tilecore.strategies.pacing import halves
 
-SPARE_WORKSPACE = 2**26  # bytes; the planner's parts take no more than this, or than the updates
+SPARE_WORKSPACE = 2**26  # bytes; the planner's parts take no more than this, or twice the inputs
 BARRIER_COST = 32768  # bytes that a core could move while it passes a barrier
 
 
@@ -177,7 +177,7 @@ def quickest_parts(
 ) -> int:
     """More parts mean fewer, longer transfers for each core, but each is cleared and read back."""
     base_bytes = max(1, rows * inner * facts.sum_bytes)
-    affordable = max(SPARE_WORKSPACE // base_bytes, count // max(1, rows))
+    affordable = max(SPARE_WORKSPACE // base_bytes, 2 + 2 * count // max(1, rows))
     if facts.shares_sums:
         affordable = cores
     best, best_cost = 1, -1.0

@@ -32,6 +32,7 @@ from tilecore.strategies.lines import (
 )
 
 WIDEST_TILE = 256  # elements of `inner`: enough for a good transfer, and leaves room for `length`
+NARROWEST_TILE = 32
 SHORTEST_TILE = 8  # along the axis, where UB allows; `check` counts on it
 
 
@@ -68,6 +69,10 @@ def plan_scan(
     if inner > 1:
         widest = max(lanes, align_down(min(WIDEST_TILE, room // SHORTEST_TILE), lanes))
         tile_inner = align_up(ceil_div(inner, ceil_div(inner, widest)), lanes)
+        # Narrower strips keep the cores busy too, and unlike shared ones are read only once.
+        pieces = max(1, cores // max(1, product(lines.shape[:LENGTH])))
+        if inner >= pieces * NARROWEST_TILE:
+            tile_inner = min(tile_inner, align_up(ceil_div(inner, pieces), NARROWEST_TILE))
         longest, unit = room // tile_inner, 1
     others = max(1, product(lines.shape[:OUTER]) * ceil_div(inner, tile_inner))
     sharers = max(1, cores // max(1, others * outer)) if config.share_lines else 1

@@ -16,6 +16,8 @@ from tilecore.strategies.sort.planner import (
     select_elements,
 )
 
+FEW_RESULTS = 96  # up to here, it is quicker to pick them one by one
+
 
 def _along(strip: Tile, first: int, count: int) -> Tile:
     return Tile((*strip.origin[:LENGTH], first, strip.origin[INNER]), (count, strip.shape[INNER]))
@@ -49,6 +51,14 @@ def select_kernel(core: Core, r: SelectTilingData, facts: SortFacts) -> None:
         core.alloc("chosen", "ub", (kept, 1), "int32"),
     )
     along = Grid([length], [group * r.tile_groups])
+
+    def order(count: int) -> int:
+        """Put the first `kept` of `count` elements in order. Returns their pitch."""
+        if kept > FEW_RESULTS:
+            return network.sort(power_of_two(count), 1, run)
+        network.pick(count, chosen.reshape(kept))
+        return 1
+
     for line in strips_of(r.shape, 1, 1).tiles(core, core.blocks):
         for number in core.loop(0, along.count):
             (first,), (count,) = along.tile(number)
@@ -58,14 +68,14 @@ def select_kernel(core: Core, r: SelectTilingData, facts: SortFacts) -> None:
             _best_of_rows(network, values.reshape(rows, group), network.keys[row : row + rows])
         network.admit(network.keys.carve((groups, 1)), 0, 0)
         network.pad(groups, power_of_two(groups))
-        core.copy(chosen, network.results(kept, 1, network.sort(power_of_two(groups), 1, run))[1])
+        core.copy(chosen, network.results(kept, 1, order(groups))[1])
 
         network.pad(0, power_of_two(kept * group))
         for slot in core.loop(0, kept):
             first = core.read(chosen[slot], 0, groups - 1) * group
             tile = _along(line, first, min(group, length - first))
             network.admit(before.run(tile)[0], first, slot * group)
-        pitch = network.sort(power_of_two(kept * group), 1, run)
+        pitch = order(kept * group)
         after.run(_along(line, 0, kept), network.held(kept, 1, pitch))
 
 

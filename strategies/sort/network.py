@@ -21,11 +21,12 @@ class Network:
         self.keys, self.spare_keys = (buffers[at].carve((size,), facts.dtype) for at in (-7, -6))
         self.tags, self.spare_tags = (buffers[at].carve((size,), "int32") for at in (-5, -4))
         self.swap, self.tie, self.earlier = (x.carve((size,), "bool") for x in buffers[-3:])
+        self.last_tag = -1 if facts.descending else 2 * NAN_TAG - 1
 
     def pad(self, start: int, stop: int) -> None:
         """Fill these places with what sorts last."""
         self.core.fill(self.keys[start:stop], self.facts.last_key)
-        self.core.fill(self.tags[start:stop], -1 if self.facts.descending else 2 * NAN_TAG - 1)
+        self.core.fill(self.tags[start:stop], self.last_tag)
 
     def admit(self, values: View, first: int, place: int) -> None:
         """Put `values` of [count, lines] at `place`. The first has the position `first`."""
@@ -58,6 +59,26 @@ class Network:
             self._exchange((1, run, width), 0, pitch, -1, (run - 1) * pitch + width, False)
             self._settle(run, run, pitch, width)
         return pitch
+
+    def pick(self, length: int, firsts: View) -> None:
+        """Put the first few of one line in order, by finding and removing one after another.
+
+        `firsts` has room for their tags. On so short a run, a network would be all `Gather`.
+        """
+        core, best = self.core, np.maximum if self.facts.descending else np.minimum
+        keys, tags, found = self.keys[:length], self.tags[:length], self.swap[:length]
+        rivals = self.spare_tags[:length]
+        for slot in core.loop(0, firsts.size):
+            key, tag = self.spare_keys[slot : slot + 1], firsts[slot : slot + 1]
+            core.fold(best, key, keys, 0)
+            core.map(np.equal, found, keys, key)
+            core.map(np.where, rivals, found, tags, self.last_tag)
+            core.fold(best, tag, rivals, 0)
+            core.map(np.equal, found, tags, tag)
+            core.map(np.where, keys, found, self.facts.last_key, keys)
+            core.map(np.where, tags, found, self.last_tag, tags)
+        core.copy(keys[: firsts.size], self.spare_keys[: firsts.size])
+        core.copy(tags[: firsts.size], firsts)
 
     def merge(self, size: int, rows: int, pitch: int) -> None:
         """Join the two sorted halves of each `size` rows."""

@@ -14,6 +14,7 @@ from tilecore.plugin import (
     ceil_div,
     fuse,
     itemsize,
+    kind_of,
     layout_of,
     on_chip,
     region,
@@ -64,6 +65,7 @@ class _OnVectors(SingleKernel[VectorFacts, SlideSettings, SlideTilingData]):
             before=before,
             stages=padded or first is not image or first.dtype != accumulator,
             counts_taps=padded and window.op is AVG_POOL,
+            is_integer=kind_of(accumulator) == "int",
             lanes=max(lanes_of(dtype, hw) for dtype in dtypes),
             scratch_bytes=max(
                 each.with_scratch(hw, staged=True).scratch_bytes for each in (before, fusion.after)

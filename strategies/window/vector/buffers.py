@@ -19,6 +19,8 @@ from tilecore.strategies.window.geometry import (
 )
 
 FEW_WEIGHTS = 32  # up to here, an instruction for each beats a fold
+# No instruction reduces products of integers, and more steps than this are too slow to audit.
+MOST_INTEGER_TAPS = 1024
 
 
 @attrs.frozen(kw_only=True)
@@ -30,6 +32,7 @@ class VectorFacts:
     before: FusedRegion  # elementwise work on the image, before it is padded
     stages: bool  # the input is copied after loading, for the prologue or to be padded or widened
     counts_taps: bool  # an average whose divisor varies
+    is_integer: bool
     lanes: int  # elements that make whole blocks in every buffer
     block_bytes: int
     scratch_bytes: int

@@ -14,8 +14,8 @@ from tilecore.plugin import (
     Tile,
     View,
     align_up,
+    ceil_div,
     dense_strides,
-    kind_of,
     neutral,
     offset_of,
     product,
@@ -43,6 +43,7 @@ from tilecore.strategies.window.tiles import (
 )
 from tilecore.strategies.window.vector.buffers import (
     FEW_WEIGHTS,
+    MOST_INTEGER_TAPS,
     VectorFacts,
     before_copies,
     in_parts,
@@ -52,14 +53,21 @@ from tilecore.strategies.window.vector.planner import SlideTilingData
 
 AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total, ascendc="mul_add")
 FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fold
-# No instruction folds products of integers, but beyond this a step a tap is too slow to audit.
-MOST_INTEGER_TAPS = 1024
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
     slider = _Slider(core, r, facts, sizes_in(r, facts.geometry))
     for tile in Grid(r.output_shape, r.tile_shape).tiles(core, r.block_num):
         slider.compute(tile)
+
+
+def _reach(slide: Slide, patch: Patch, tap: int, outputs: int) -> tuple[slice, slice]:
+    """The outputs whose `tap` lies in the tensor, and the places of those taps in its part."""
+    offset = tap * slide.dilation - patch.inside.start
+    low = max(0, ceil_div(-offset, slide.stride))
+    high = min(outputs, ceil_div(patch.count - offset, slide.stride))
+    first, last = (offset + each * slide.stride for each in (low, high - 1))
+    return slice(low, high), slice(first, last + 1, slide.stride)
 
 
 class _Slider:
@@ -113,36 +121,69 @@ class _Slider:
                 )
             )
             if down.count and across.count:  # pads alone change nothing
-                patch, pitches = self.patch(tile, channel, down, across)
-                if weights is None:
-                    self.pool(results, patch, pitches, taps[0], taps[1])
+                inside = self.inside(tile, channel, down, across)
+                if weights is None and max(taps) <= FEW_TAPS:
+                    self.pool_by_taps(results, inside, down, across, taps)
+                elif weights is None:
+                    self.pool(results, *self.padded(inside, down, across), taps[0], taps[1])
                 else:
+                    patch, pitches = self.padded(inside, down, across)
                     factors = self.weights(weights, tile, channel, first, taps)
                     self.weigh(results, patch, pitches, factors)
         if self.facts.fusion.window.op is AVG_POOL:
             self.average(results, tile)
         self.finisher.finish(tile)
 
-    def patch(self, tile: Tile, channel: int, down: Patch, across: Patch) -> tuple[View, list[int]]:
-        """Load and pad the input under a tile. Returns its flat buffer, and its strides there."""
+    def inside(self, tile: Tile, channel: int, down: Patch, across: Patch) -> View:
+        """The input under a tile, without its pads."""
         core, facts, strides = self.core, self.facts, dense_strides(self.r.input_shape)
-        image, planes = facts.image, (tile.shape[BATCH], tile.shape[GROUPS], 1)
         origin = [*tile.origin[:FILTERS], channel, down.first, across.first]
-        shape, whole = (*planes, down.count, across.count), (*planes, down.length, across.length)
-        if image is None:
+        shape = (tile.shape[BATCH], tile.shape[GROUPS], 1, down.count, across.count)
+        if facts.image is None:
             room = (*shape[:WIDTH], align_up(across.count, facts.lanes))
-            inside = self.before.run(Tile(origin, shape), room=room)[0][..., : across.count]
-        else:
-            flat, at = self.buffers["input"], offset_of(origin, strides)
-            inside = loaded(core, flat, image, at, shape, strides, facts.lanes)
-            if facts.before.program:
-                (inside,) = self.before.run(Tile(origin, shape), {image: inside})
-            elif shape == whole and image.dtype == facts.fusion.accumulator:
-                return flat, pitches_of(shape, strides, facts.lanes)
+            return self.before.run(Tile(origin, shape), room=room)[0][..., : across.count]
+        flat, at = self.buffers["input"], offset_of(origin, strides)
+        inside = loaded(core, flat, facts.image, at, shape, strides, facts.lanes)
+        if facts.before.program:
+            (inside,) = self.before.run(Tile(origin, shape), {facts.image: inside})
+        return inside
+
+    def padded(self, inside: View, down: Patch, across: Patch) -> tuple[View, list[int]]:
+        """A flat buffer that has the input with its pads, and its strides there."""
+        facts, whole = self.facts, (*inside.shape[:HEIGHT], down.length, across.length)
+        is_ready = not facts.before.program and inside.dtype == facts.fusion.accumulator
+        if is_ready and inside.shape == whole:
+            strides = dense_strides(self.r.input_shape)
+            return self.buffers["input"], pitches_of(whole, strides, facts.lanes)
         patch = self.buffers["patch"].carve(whole)
-        fill_pads(core, patch, down, across, self.neutral)
-        core.copy(patch[..., down.inside, across.inside], inside)
+        fill_pads(self.core, patch, down, across, self.neutral)
+        self.core.copy(patch[..., down.inside, across.inside], inside)
         return self.buffers["patch"], dense_strides(whole)
+
+    def pool_by_taps(
+        self, results: View, inside: View, down: Patch, across: Patch, taps: Sequence[int]
+    ) -> None:
+        """Each tap goes only to the outputs for which it is no pad.
+
+        Pads in UB would push the rows off their 32-byte blocks, and each step would need `Gather`.
+        """
+        core, sizes = self.core, self.sizes
+        if inside.dtype != results.dtype:
+            wide = self.buffers["patch"].carve(inside.shape)
+            core.copy(wide, inside)
+            inside = wide
+        columns = self.buffers["columns"].carve((*results.shape[:WIDTH], across.count))
+        core.fill(columns, self.neutral)
+        for tap in range(taps[0]):
+            outputs, inputs = _reach(sizes.down, down, tap, results.shape[HEIGHT])
+            if outputs.start < outputs.stop:
+                part = columns[..., outputs, :]
+                core.map(self.combine, part, part, inside[..., inputs, :])
+        for tap in range(taps[1]):
+            outputs, inputs = _reach(sizes.across, across, tap, results.shape[WIDTH])
+            if outputs.start < outputs.stop:
+                part = results[..., outputs]
+                core.map(self.combine, part, part, columns[..., inputs])
 
     def pool(
         self, results: View, patch: View, pitches: Sequence[int], rows: int, taps: int
@@ -197,8 +238,7 @@ class _Slider:
         outputs = [*pitches[:FILTERS], 0, row * down.stride, across.stride]
         steps = [*outputs, row * down.dilation, across.dilation]
         windows = patch.strided([*results.shape, *taps], steps)
-        is_integer = kind_of(results.dtype) == "int"
-        if product(taps) > (MOST_INTEGER_TAPS if is_integer else FEW_WEIGHTS):
+        if product(taps) > (MOST_INTEGER_TAPS if self.facts.is_integer else FEW_WEIGHTS):
             self.fold(results, windows, (-2, -1), factors)
             return
         for i in range(taps[0]):
@@ -230,7 +270,8 @@ class _Slider:
         )
         for taps, edge in ((first, low), (last, high)):
             core.iota(taps, edge - 1, -slide.stride)
-            core.map(np.floor_divide, taps, taps, slide.dilation)  # the last tap before the edge
+            if slide.dilation > 1:  # the last tap before the edge
+                core.map(np.floor_divide, taps, taps, slide.dilation)
         core.map(np.maximum, first, first, -1)
         core.map(np.minimum, last, last, slide.taps - 1)
         core.map(np.subtract, last, last, first)

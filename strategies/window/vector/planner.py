@@ -33,7 +33,7 @@ from tilecore.strategies.window.geometry import (
     span,
     times,
 )
-from tilecore.strategies.window.vector.buffers import VectorFacts, ub_bytes
+from tilecore.strategies.window.vector.buffers import MOST_INTEGER_TAPS, VectorFacts, ub_bytes
 
 INT32_MAX = 2**31 - 1
 SHORTEST_ROW = 64  # a tile gives up height before its rows get shorter than this
@@ -138,9 +138,11 @@ def budget_for(
     wanted = (room + ub_bytes(sizes, tile, least, copies, facts)) // 2
     if min(pins[HEIGHT], pins[WIDTH]) > 0:
         wanted = room
-    while (rows > least[0] or columns > least[1]) and ub_bytes(
-        sizes, tile, (rows, columns), copies, facts
-    ) > wanted:
+    by_taps = facts.is_integer and facts.geometry.weights >= 0
+    while (rows > least[0] or columns > least[1]) and (
+        ub_bytes(sizes, tile, (rows, columns), copies, facts) > wanted
+        or (by_taps and times(rows, columns) > MOST_INTEGER_TAPS)
+    ):
         if rows > least[0]:
             rows = ceil_div(rows, 2)
         else:
