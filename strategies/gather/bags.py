@@ -30,12 +30,13 @@ from tilecore.plugin import (
     widened,
 )
 from tilecore.strategies.agreement import at_least, equal
+from tilecore.strategies.gather.lookup import LookupFacts
 from tilecore.strategies.gather.tiles import (
     LONG_ROW,
     TRANSFER_COST,
-    Buffers,
     Indexed,
     RowSettings,
+    StripData,
     budget_of,
     buffers_of,
     fuse_indices,
@@ -50,7 +51,6 @@ from tilecore.strategies.matching import anchor_names
 from tilecore.strategies.matrix_tiles import (
     Fused,
     Fuser,
-    MatrixData,
     MatrixTiles,
     broadcast_runs,
     output_shape,
@@ -61,30 +61,16 @@ NARROWEST_STRIP = 512  # bytes; with less, storing the picked rows in GM is quic
 
 
 @attrs.frozen(field_transformer=runs_last)
-class BagsData(MatrixData):
-    rows: int = c_field("int64", doc="rows of the table")
-    inner: int = c_field("int64", doc="elements in a row")
+class BagsData(StripData):
     bags: int = c_field("int64", doc="rows of the result")
-    bag_size: int = c_field("int64", doc="indices whose rows are reduced to one")
+    bag_size: int = c_field("int64", doc="indices whose rows are reduced to one; none is split")
     tiles: int = c_field("int64", doc="tiles in all")
-    used_cores: int = c_field("uint32")
-    n_buffer_num: int = c_field("uint32", doc="copies of each buffer that is loaded or stored")
-    tile_indices: int = c_field("uint32", doc="indices in a tile, in whole bags")
-    tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
-    pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
 
 
 @attrs.frozen
-class BagsFacts:
-    table: Fused
-    indices: Fused
+class BagsFacts(LookupFacts):
     terms: Fused  # from the picked rows to what is folded
-    after: Fused
-    loads: int
-    buffers: tuple[Buffers, ...]
     lookup: Node
-    stop: int  # the table's indexed axes are [0, stop)
-    element_bytes: int
     fold: str
     wide: str  # the dtype of the fold
 
@@ -180,6 +166,7 @@ class Bags(Indexed[BagsFacts, RowSettings, BagsData]):
             loads=fuser.loads,
             buffers=buffers_of([picked, between, after], [block]),
             lookup=lookup,
+            start=0,
             stop=lookup.params["stop"],
             element_bytes=size,
             fold=fold.op.name,

@@ -18,8 +18,8 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.gather.tiles import (
-    Buffers,
     Indexed,
+    IndexedFacts,
     IndexedSettings,
     buffers_of,
     fuse_indices,
@@ -42,15 +42,9 @@ class LookupData(MatrixData):
 
 
 @attrs.frozen
-class LookupFacts:
+class LookupFacts(IndexedFacts):
     table: Fused
-    indices: Fused
     after: Fused
-    loads: int
-    buffers: tuple[Buffers, ...]
-    start: int  # the table's indexed axes are [start, stop)
-    stop: int
-    element_bytes: int
 
 
 @attrs.frozen

@@ -20,6 +20,7 @@ from tilecore.plugin import (
     View,
     align_down,
     align_up,
+    c_field,
     ceil_div,
     itemsize,
     product,
@@ -73,6 +74,27 @@ class Buffers:
 
     of_rows: FusedRegion
     of_indices: FusedRegion
+
+
+@attrs.frozen
+class IndexedFacts:
+    indices: Fused
+    loads: int
+    buffers: tuple[Buffers, ...]  # by tiling key
+    start: int  # the table's indexed axes are [start, stop)
+    stop: int
+    element_bytes: int
+
+
+@attrs.frozen
+class StripData(MatrixData):
+    rows: int = c_field("int64", doc="rows of a table")
+    inner: int = c_field("int64", doc="elements in a row")
+    used_cores: int = c_field("uint32")
+    n_buffer_num: int = c_field("uint32", doc="copies of each buffer that is loaded or stored")
+    tile_indices: int = c_field("uint32", doc="indices in a tile")
+    tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
+    pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
 
 
 def buffers_of(of_rows: Sequence[Fused], of_indices: Sequence[Fused]) -> tuple[Buffers, ...]:

@@ -27,11 +27,13 @@ from tilecore.plugin import (
     usable_cores,
 )
 from tilecore.strategies.agreement import at_least, equal
+from tilecore.strategies.gather.lookup import LookupSizes
 from tilecore.strategies.gather.sums import flat_run
 from tilecore.strategies.gather.tiles import (
-    Buffers,
     Indexed,
+    IndexedFacts,
     RowSettings,
+    StripData,
     budget_of,
     buffers_of,
     fuse_indices,
@@ -46,7 +48,6 @@ from tilecore.strategies.gather.tiles import (
 from tilecore.strategies.matrix_tiles import (
     Fused,
     Fuser,
-    MatrixData,
     MatrixTiles,
     broadcast_runs,
     runs_last,
@@ -57,52 +58,30 @@ ATOMIC = ("float32", "float16", "bfloat16", "int8", "int16", "int32")  # what a 
 
 
 @attrs.frozen(field_transformer=runs_last)
-class UpdateData(MatrixData):
+class UpdateData(StripData):
     outer: int = c_field("int64", doc="tables: the product of the axes before the indexed one")
-    rows: int = c_field("int64", doc="rows of a table")
-    inner: int = c_field("int64", doc="elements in a row")
     count: int = c_field("int64", doc="indices")
     jobs: int = c_field("int64", doc="tables times strips of columns")
-    used_cores: int = c_field("uint32")
-    n_buffer_num: int = c_field("uint32", doc="copies of each buffer")
-    tile_indices: int = c_field("uint32", doc="indices in a tile")
-    tile_columns: int = c_field("uint32", doc="elements of a row in a tile")
-    pitch: int = c_field("uint32", doc="elements from one row of a tile to the next, in UB")
     flat_run: int = c_field("uint32", doc="elements in a tile of the copy, if there is one")
 
 
 @attrs.frozen
-class UpdateFacts:
+class UpdateFacts(IndexedFacts):
     base: Fused
-    indices: Fused
     updates: Fused
-    buffers: tuple[Buffers, ...]  # by tiling key
-    loads: int
-    start: int  # the indexed axes are [start, stop)
-    stop: int
-    element_bytes: int
     output: str
     in_place: bool  # the output is the base's memory
     ufunc: str  # that combines a row with an update; empty if the update replaces it
     reads_back: bool  # no store can do that, so each row is loaded first
 
 
-@attrs.frozen
-class UpdateSizes:
-    outer: int
-    rows: int
-    inner: int
-    count: int
-    broadcast_runs: list[list[int]]
-
-
-def update_sizes(shapes: Shapes, facts: UpdateFacts) -> UpdateSizes:
+def update_sizes(shapes: Shapes, facts: UpdateFacts) -> LookupSizes:
     base, indices = facts.base.shape(shapes), facts.indices.shape(shapes)
     fulls = [base, indices, facts.updates.shape(shapes)]
     runs = broadcast_runs(shapes, [facts.base, facts.indices, facts.updates], fulls)
     outer, inner = product(base[: facts.start]), product(base[facts.stop :])
     rows = product(base[facts.start : facts.stop])
-    return UpdateSizes(outer, rows, inner, product(indices), runs)
+    return LookupSizes(outer, rows, inner, product(indices), runs)
 
 
 def plan_update(

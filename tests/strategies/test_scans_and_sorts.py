@@ -89,6 +89,18 @@ def test_the_best_groups_hold_the_best_elements(key):
     assert tiling.strategy == "sort.select"
 
 
+def test_many_results_of_a_long_line_come_from_the_network():
+    x = np.random.default_rng(0).integers(500, size=(1, 60000)).astype("float32")
+    roomy = attrs.evolve(SMALL, ub_bytes=2**19)
+    tiling = assert_like_numpy(lambda x: [np.argsort(x, stable=True)[:, :100]], x, roomy)
+    assert tiling.strategy == "sort.select"
+
+
+def test_a_scan_down_many_columns_reads_them_once():
+    tiling = tc.tile(tc.operator(lambda x: x.cumsum(0)), [(4096, 4096)], hw="ascend950")
+    assert tiling.data.parts == 1 and tiling.block_dim > 40
+
+
 @pytest.mark.parametrize(
     ("function", "dtype", "words"),
     [(np.cumsum, "int4", "cast it first"), (np.sort, "complex64", "complex numbers")],
@@ -103,7 +115,6 @@ def top_k(x):
     return np.take_along_axis(x, best, -1), best
 
 
-@pytest.mark.xfail(reason="its sorting network compares rows shorter than a 32-byte block")
 def test_top_k_is_one_launch_near_its_roofline():
     estimate = tc.estimate(tiling := tc.tile(tc.operator(top_k), [(64, 151936)], hw="ascend950"))
     assert tiling.strategy == "sort.select" and estimate.time_us < 3 * estimate.bound_us

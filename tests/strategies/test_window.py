@@ -85,6 +85,17 @@ def test_sums_are_kept_in_float32_even_when_compute_is_native():
     assert tc.run(tiling, ones)[0].item() == 1
 
 
+def test_a_long_integer_filter_is_split_into_parts_that_have_instructions():
+    tiling = tc.tile("fir", [(64,), (1025,)], "int32", "ascend910b")
+    assert tiling.data.part_shape == (1, 513) and tc.check(tiling, strict=True).ok
+
+
+def test_a_padded_pooling_is_near_its_roofline():
+    window = {"kernel_shape": 3, "strides": 2, "pads": 1}
+    found = tc.estimate(tc.tile("max_pool2d", [(32, 64, 112, 112)], "float16", attrs=window))
+    assert found.time_us < 1.5 * found.bound_us
+
+
 def test_integer_pixels_are_averaged_and_convolved_as_floats():
     @tc.operator
     def shrink(x):
