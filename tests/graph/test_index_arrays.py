@@ -226,6 +226,7 @@ def test_work_goes_into_a_slice_that_is_read_again(value, launches):
     arrays = [rng.random(x, "float32") for x in [(2, 3, 9, 32), (2, 3, 2, 16), (16, 16)]]
     tiling = agreeing(append, *arrays)
     assert "in_place" in tiling.to_dict() and len(tiling.parts) <= launches
+    assert tc.estimate(tiling).time_us > 0
     tiling = agreeing(lambda c, k, w: (append(c, k, w).sum(2), c), *arrays)
     assert tiling.to_dict()["in_place"] == {"out1": "c"}
 

@@ -75,6 +75,7 @@ np.asarray(i, dtype=np.float32), np.array([[x.min(), 0], [1, v[0]]])
 np.full((2, 3), v[1]), np.float32(i)
 np.linalg.cholesky(x @ x.T), np.eye(4, dtype=bool)[i - 2]
 w = np.lib.stride_tricks.sliding_window_view(np.tile(v, 20), 300)[::50]; (w * w + 1).std(1)
+np.logaddexp.accumulate(np.tile(v * 70, 15) + np.arange(300))
 np.r_[0, v, 1:3], np.c_[x, np.ones(4)]
 x * min(1.0, 2 / float(np.linalg.norm(x))), max(v)
 math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)

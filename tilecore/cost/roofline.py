@@ -32,7 +32,11 @@ def bound_us(
         for node in graph.anchors
         if is_in_place(node)
     }
+    outputs = list(zip(graph.output_names, graph.outputs))
     for tensor in tensors:
+        if tensor.same_as and tensor.same_as not in updated:  # stores into a slice of it
+            stores = (shapes[node] for name, node in outputs if name == tensor.name)
+            updated[tensor.same_as] = sum(map(math.prod, stores))
         needed = max(elements_read.get(tensor.name, 0), partly.get(tensor.name, 0))
         needed = min(needed, picked.get(tensor.name, tensor.size))
         read += stored_bytes(needed, tensor.dtype) * (tensor.name not in updated)

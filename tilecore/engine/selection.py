@@ -35,6 +35,7 @@ from tilecore.values.settings import Settings, keys_of, parse_settings
 from tilecore.values.shapes import Shapes
 
 _REMEMBERED = 4096
+_NO_VIEWS = "it supports whole dense tensors, and this graph has views of them"
 T = TypeVar("T")
 Attempt = Callable[[Problem, Hardware, Iterable["Contender"]], T]
 
@@ -85,8 +86,7 @@ def match(
         if strategy.uses_cube and not hw.cube_cores:
             raise Decline(f"{hw.name} has no cube cores")
         if graph.has_views and not strategy.takes_views:
-            reason = "it supports whole dense tensors, and this graph has views of them"
-            raise Decline(reason, kind="unrelated")
+            raise Decline(_NO_VIEWS, kind="unrelated")
         return Match(strategy, settings, strategy.match(graph, hw, settings), hw)
     except Decline as reason:
         return Refusal(strategy.name, str(reason), "graph", reason.kind)
@@ -301,9 +301,13 @@ def refusal_of(
     return error
 
 
+def _distance(refusal: Refusal) -> tuple[bool, ...]:
+    return refusal.stage == "graph", refusal.kind == "unrelated", refusal.reason == _NO_VIEWS
+
+
 def reasons(refusals: Iterable[Refusal]) -> list[str]:
     """A line for each reason, with the strategies that give it. The nearest go first."""
     by_reason: dict[str, dict[str, None]] = {}
-    for refusal in sorted(refusals, key=lambda r: (r.stage == "graph", r.kind == "unrelated")):
+    for refusal in sorted(refusals, key=_distance):
         by_reason.setdefault(singular(refusal.reason), {})[refusal.strategy] = None
     return [f"{', '.join(names)}: {reason}".lstrip(": ") for reason, names in by_reason.items()]

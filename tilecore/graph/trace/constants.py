@@ -5,8 +5,8 @@ values. Where `n` is a size, numpy has asked for its number, which keeps a guard
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -252,7 +252,7 @@ def _runs(values: Array, dtype: str) -> Iterator[Run]:
     start = 0
     while start < len(values):
         rest, first = numbers[start:], numbers[start].item()
-        equal = _leading((rest == first) | ((rest != rest) & (first != first)))
+        equal = _leading(partial(_is_equal, first), rest)
         length, step = 0, 0
         if may_slope and equal == 1 and len(rest) >= (_SHORTEST_SLOPE if kind == "float" else 3):
             length, step = _slope(rest, values.dtype)
@@ -260,23 +260,35 @@ def _runs(values: Array, dtype: str) -> Iterator[Run]:
         start += length or equal
 
 
+def _is_equal(first: Any, values: Array) -> Any:
+    return (values == first) | ((values != values) & (first != first))
+
+
 def _slope(values: Array, dtype: np.dtype[Any]) -> tuple[int, Any]:
     """How many values are evenly spaced, up to their own rounding, and by what step."""
-    counts = np.arange(len(values))
+    slack = {"float64": 2.0**-48, "float32": 2.0**-23}.get(dtype.name, 0)
+
+    def is_on_line(step: Any, own: Array) -> Any:
+        rise = np.arange(len(own)) * step
+        line = own[0] + rise
+        if own.dtype.kind == "i":
+            return own == line
+        is_near = abs(line - own) <= slack * (abs(own[0]) + abs(rise))
+        return (is_near | (line.astype(dtype) == own)) & np.isfinite(line)
+
     with np.errstate(all="ignore"):
-        if values.dtype.kind == "i":
-            step = (values[1] - values[0]).item()
-            length = _leading(values == values[0] + counts * step)
-            return length * (length >= 3), step
-        for step in ((values[-1] - values[0]) / counts[-1], values[1] - values[0]):
-            line = values[0] + counts * step
-            slack = {"float64": 2.0**-48, "float32": 2.0**-23}.get(dtype.name, 0)
-            is_near = abs(line - values) <= slack * (abs(values[0]) + abs(counts * step))
-            is_near = (is_near | (line.astype(dtype) == values)) & np.isfinite(line)
-            if (length := _leading(is_near)) >= _SHORTEST_SLOPE:
+        steps, least = [values[1] - values[0]], 3
+        if values.dtype.kind != "i":
+            steps, least = [(values[-1] - values[0]) / (len(values) - 1), *steps], _SHORTEST_SLOPE
+        for step in steps:
+            if (length := _leading(partial(is_on_line, step), values)) >= least:
                 return length, step.item()
     return 0, 0
 
 
-def _leading(truths: Array) -> int:
-    return len(truths) if truths.all() else int(truths.argmin())
+def _leading(holds: Callable[[Array], Any], values: Array) -> int:
+    """For how many of the first values it holds. Most runs are short, so it looks at few first."""
+    for part in (values[:256], values):
+        if not (truths := holds(part)).all():
+            return int(truths.argmin())
+    return len(values)

@@ -12,6 +12,7 @@ from tilecore.graph.trace.scans import one_axis
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import normal_axes
 
+_GROUP = 16
 _ASSOCIATIVE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.fmax, np.fmin, np.hypot)
 _ASSOCIATIVE += (np.logaddexp, np.logaddexp2, np.logical_xor)  # type: ignore[assignment]
 
@@ -44,6 +45,21 @@ def _log_sum_exp(x: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
     return y if keepdims else np.squeeze(y, normal_axes(axis, x.ndim))
 
 
+def _running_log_sum(x: Any, axis: Any = 0) -> Any:
+    """Within a group, each result is a sum with its own maximum. The groups' totals follow suit."""
+    x, axis = one_axis(x, axis)
+    y = np.moveaxis(x * 1.0, axis, -1)
+    lead, count, others = y.shape[:-1], int(y.shape[-1]), [(0, 0)] * (y.ndim - 1)
+    if count <= _GROUP:
+        y = _log_sum_exp(np.where(np.tri(count, dtype=bool), y[..., None, :], -np.inf), -1)
+        return np.moveaxis(y, -1, axis)
+    groups = np.pad(y, [*others, (0, -count % _GROUP)]).reshape(*lead, -1, _GROUP)
+    totals = _running_log_sum(_log_sum_exp(groups[..., :-1, :], -1), -1)
+    before = np.pad(totals, [*others, (1, 0)], constant_values=-np.inf)
+    y = np.logaddexp(_running_log_sum(groups, -1), before[..., None])
+    return np.moveaxis(y.reshape(*lead, -1)[..., :count], -1, axis)
+
+
 def _in_segments(ufunc: np.ufunc, x: Any, indices: Any, axis: int = 0) -> Any:
     """A segment starts as its first row. Each other row then joins the segment that it is in.
 
@@ -66,6 +82,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{(each, "accumulate"): partial(_accumulated, each) for each in _ASSOCIATIVE},
     **{(each, "reduce"): partial(_reduced, each) for each in _ASSOCIATIVE},
     **{(each, "reduceat"): partial(_in_segments, each) for each in COMBINE.values()},
+    (np.logaddexp, "accumulate"): _running_log_sum,
     (np.logaddexp, "reduce"): _log_sum_exp,
     (np.fmax, "reduce"): lambda x, axis=0, *, keepdims=False: np.nanmax(x, axis, keepdims=keepdims),
     (np.fmin, "reduce"): lambda x, axis=0, *, keepdims=False: np.nanmin(x, axis, keepdims=keepdims),
