@@ -71,6 +71,8 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
 
         sections: list[Section] = []
         operands: list[Operand] = []
+        followers: list[int] = []
+        planes = 0
         for outputs in graph.sections:
             work = fuse(graph, hw, config.compute, outputs=outputs, expand=False)
             work = work.with_scratch(hw, staged=True)
@@ -79,8 +81,14 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
             operands += [operand(position, is_scalar=True) for position in work.scalars]
             operands += [operand(position, is_output=True) for position in work.stores]
             sections.append(Section(work, start, len(operands)))
+            for at in range(len(operands) - len(work.stores) + 1, len(operands)):
+                if operands[at].tensor == operands[at - 1].tensor:
+                    followers.append(at)
+                    planes = max(planes, len(work.stores))
         shared = sections[0].region.widened_for([section.region for section in sections])
-        return ViewFacts(tuple(sections), tuple(operands), shared, hw.block_bytes)
+        return ViewFacts(
+            tuple(sections), tuple(operands), shared, hw.block_bytes, tuple(followers), planes
+        )
 
     def layout(self, facts: ViewFacts, tiling_key: int) -> Layout:
         if not 0 <= tiling_key < len(RANKS):

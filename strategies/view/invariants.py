@@ -45,6 +45,8 @@ def _windows(
         if list(r.pitches[at]) != pitches:
             yield f"pitches has {list(r.pitches[at])} for access {at}, but the rest imply {pitches}"
         window = (operand.tensor, r.offsets[at] - lead, strides, width, run_stride, place)
+        if lead and operand.is_output and not _follows(r, facts, at):
+            yield f"leads has {lead} for access {at}, which does not follow the store before it"
         if lead:
             followers[window] = at
         else:
@@ -55,3 +57,9 @@ def _windows(
     for (side, _, stop, one), (next_side, start, _, other) in pairwise(sorted(spans.values())):
         if side == next_side and start < stop:
             yield f"places has the windows of accesses {one} and {other} in the same bytes"
+
+
+def _follows(r: ViewTilingData, facts: ViewFacts, at: int) -> bool:
+    """Whether this store comes next in the window of the store before it."""
+    is_shared = at in facts.followers and r.places[at - 1] == r.places[at]
+    return is_shared and r.leads[at - 1] < r.leads[at]

@@ -10,11 +10,14 @@ from tilecore.plugin import (
     Tile,
     View,
     ceil_div,
+    itemsize,
     load_input,
     offset_of,
 )
 from tilecore.strategies.view.record import ViewFacts, ViewTilingData
-from tilecore.strategies.view.windows import row_pitches
+from tilecore.strategies.view.windows import plane_bytes, row_pitches
+
+_BYTES = ("bool", "int8", "uint8")  # Gather takes 16 bits or more
 
 
 class Route:
@@ -26,6 +29,8 @@ class Route:
         self.width, self.lead, self.run_stride = r.widths[at], r.leads[at], r.run_strides[at]
         self.pitches, self.place = r.pitches[at], r.places[at]
         self.steps = [abs(stride) for stride in self.strides]  # DMA only goes forward
+        self.planes: View | None = None  # its own and the later ones, if it may share its window
+        self.spacing = 0  # between the stores of its window, if it may be the first of several
 
     def load_window(self, tile: Tile) -> None:
         if self.width > 0 and self.lead == 0:
@@ -39,14 +44,24 @@ class Route:
             load_input(self.core, rows, self.tensor, self._start(tile), self.steps)
 
     def store(self, tile: Tile, rows: View) -> None:
-        if self.width > 0:
+        if self.planes is not None and self.width > 1:
+            self.core.copy(self.planes[0].strided(rows.shape, rows.strides), rows)
+        elif self.width > 0:
             self.core.copy(self._elements(tile), rows)
         else:
             self.core.store(self.tensor, self._start(tile), rows, self.steps)
 
-    def store_window(self, tile: Tile) -> None:
+    def store_window(self, tile: Tile, pitches: Sequence[int]) -> None:
         if self.width > 0 and self.lead == 0:
+            if self.planes is not None and self.spacing > 0:
+                self._interleave(tile, self.planes, pitches)
             self.core.store(self.tensor, self._start(tile), self._window(tile), [*self.steps, 1])
+
+    def _interleave(self, tile: Tile, planes: View, pitches: Sequence[int]) -> None:
+        shape = [*tile.shape, (self.width - 1) // self.spacing + 1]
+        first = self.place + _back(tile, self.pitches)
+        window = self.stage.strided(shape, [*self.pitches, self.spacing], first)
+        self.core.copy(window, planes.strided(shape, [*pitches, planes.strides[0]]))
 
     def _start(self, tile: Tile) -> int:
         """The tile's lowest element in GM."""
@@ -75,9 +90,12 @@ def view_kernel(core: Core, r: ViewTilingData, facts: ViewFacts) -> None:
     buffers = facts.shared.allocate(core, r.buffer_elements, r.n_buffer_num)
     loaded = core.alloc("loaded", "ub", (r.in_bytes,), "uint8", r.n_buffer_num)
     stored = core.alloc("stored", "ub", (r.out_bytes,), "uint8", r.n_buffer_num)
+    planes = None
+    if facts.planes:
+        planes = core.alloc("planes", "ub", (facts.planes, plane_bytes(r, facts)), "uint8")
     registers: dict[Node, View] = {}
     for number in range(len(facts.sections)):
-        _run_section(core, r, facts, number, buffers, loaded, stored, registers)
+        _run_section(core, r, facts, number, buffers, loaded, stored, planes, registers)
 
 
 def _run_section(
@@ -88,6 +106,7 @@ def _run_section(
     buffers: Sequence[View],
     loaded: View,
     stored: View,
+    planes: View | None,
     registers: dict[Node, View],
 ) -> None:
     section = facts.sections[number]
@@ -100,7 +119,14 @@ def _run_section(
             scalars[operand.position] = r.offsets[at]
         elif operand.is_output:
             stage = stored.carve((r.out_bytes // operand.element_bytes,), operand.dtype)
-            stores.append(Route(core, r, at, region.output_names[operand.position], stage))
+            route = Route(core, r, at, region.output_names[operand.position], stage)
+            if planes is not None and (at in facts.followers or at + 1 in facts.followers):
+                dtype = "float16" if operand.dtype in _BYTES else operand.dtype
+                shape = (facts.planes, planes.shape[1] // itemsize(dtype))
+                route.planes = planes.carve(shape, dtype)[len(stores) :]
+            if at + 1 in facts.followers:
+                route.spacing = r.leads[at + 1]
+            stores.append(route)
         else:
             leaf = region.inputs[operand.position]
             stage = loaded.carve((r.in_bytes // operand.element_bytes,), operand.dtype)
@@ -122,7 +148,7 @@ def _run_section(
             route.load_window(tile)
         work.compute((room,), load, store)
         for route in stores:
-            route.store_window(tile)
+            route.store_window(tile, pitches)
 
     grid = Grid(r.shapes[number], r.tiles[number])
     for tile in grid.tiles(core, r.used_cores, r.first_cores[number]):

@@ -29,12 +29,14 @@ from tilecore.strategies.view.windows import (
     Window,
     finest_first,
     placed_windows,
+    plane_bytes,
     row_axis,
     row_pitches,
 )
 
 SMALL_TILE = 4096  # bytes; no tile is made smaller only to occupy more cores
 LARGE_TILE = 16384  # nor smaller than this, once all cores have work
+GATHER_REACH = 65000  # bytes; one `Gather` of 16-bit elements takes planes that are this far apart
 
 
 @attrs.frozen
@@ -58,11 +60,13 @@ def plan_view(
     while most > 0:
         r = _record(spaces, facts, hw, most, cores, copies)
         needed = facts.shared.ub_bytes(hw, r.buffer_elements, copies)
-        needed += copies * (r.in_bytes + r.out_bytes)
-        if needed <= hw.usable_ub_bytes:
+        needed += copies * (r.in_bytes + r.out_bytes) + facts.planes * plane_bytes(r, facts)
+        reach = max(1, (facts.planes - 1) * plane_bytes(r, facts))
+        if needed <= hw.usable_ub_bytes and reach <= GATHER_REACH:
             return Plan(r, r.used_cores, tiling_key=key_of(len(r.shapes[0])))
         largest = max([product(tile) for tile in r.tiles])
-        most = min(largest - 1, max(1, largest * hw.usable_ub_bytes // needed))
+        fitting = min(largest * hw.usable_ub_bytes // needed, largest * GATHER_REACH // reach)
+        most = min(largest - 1, max(1, fitting))
     raise Decline(
         f"a tile of one element needs {facts.shared.ub_bytes(hw, 1, copies)} bytes or more, "
         f"and UB has {hw.usable_ub_bytes}"

@@ -74,6 +74,8 @@ class ViewFacts:
     operands: tuple[Operand, ...]
     shared: FusedRegion  # has buffers that are enough for any section
     block_bytes: int
+    followers: tuple[int, ...]  # the stores that go to the same tensor as the store before them
+    planes: int  # the most stores of a section that has one of those
 
     def operands_of(self, section: Section) -> tuple[Operand, ...]:
         return self.operands[section.start : section.stop]

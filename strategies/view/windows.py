@@ -4,6 +4,9 @@ Steps work on *rows*: the tile's last axes, dense, and padded to whole blocks. A
 are contiguous in GM is moved straight to or from there. Any other goes through a *window*: the runs
 of GM that hold its elements, moved densely and in GM's own order. One copy within UB then picks,
 reverses, broadcasts, transposes or interleaves. Neighbouring accesses of a tensor share a window.
+
+A vector call cannot write every other lane. So stores that share a window wait in *planes*, one for
+each, and one `Gather` fills the window from them.
 """
 
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from collections.abc import Sequence
 import attrs
 
 from tilecore.plugin import align_up, ceil_div, product
-from tilecore.strategies.view.record import Operand
+from tilecore.strategies.view.record import Operand, ViewFacts, ViewTilingData
 
 SHORT_ROW = 128  # bytes; a shorter row is joined with the next axis instead of being padded
 
@@ -91,7 +94,8 @@ def placed_windows(
                 lead = space.offsets[other] - space.offsets[leader]
                 is_near = width <= lead < width + run + gap and not windows[other].width
                 is_like = operands[other].tensor == operand.tensor and not operands[other].is_scalar
-                if is_near and is_like and space.strides[other] == strides:
+                is_next = gap > 0 or other == members[-1] + 1  # as their planes are
+                if is_near and is_like and is_next and space.strides[other] == strides:
                     members.append(other)
                     width = lead + 1
         run_stride = _run_stride(space.shape, tile, strides, width, gap)
@@ -104,6 +108,15 @@ def placed_windows(
             windows[member] = Window(width, lead, run_stride, pitches, place)
         used[side] += size * operand.element_bytes
     return windows, used[0], used[1]
+
+
+def plane_bytes(r: ViewTilingData, facts: ViewFacts) -> int:
+    """The size of each plane; 0 if no stores share a window."""
+    widest = 0
+    for at in facts.followers:
+        if r.leads[at] > 0:
+            widest = max(widest, facts.operands[at].element_bytes, 2)
+    return widest * r.buffer_elements
 
 
 def rising(keys: Sequence[int]) -> list[int]:

@@ -164,3 +164,11 @@ def test_tuning_tries_other_tiles():
     tuned = tc.tune(operator, shapes, "float32", budget=8)
     assert tc.estimate(tuned).time_us < tc.estimate(tc.tile(operator, shapes, "float32")).time_us
     assert_right(tuned)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(2, "float16"), (3, "float32"), (4, "int8")])
+def test_interleaved_stores_are_gathered_in_one_step(count, dtype):
+    stack = tc.operator(lambda a, b: np.stack([a, b, a, b][:count], -1), name="stack")
+    assert tc.check(tc.tile(stack, [(33, 301)] * 2, dtype), strict=True).ok
+    found = tc.estimate(tc.tile(stack, [(4096, 4096)] * 2, dtype))
+    assert found.time_us < 2.5 * found.bound_us
