@@ -90,9 +90,8 @@ def view_kernel(core: Core, r: ViewTilingData, facts: ViewFacts) -> None:
     buffers = facts.shared.allocate(core, r.buffer_elements, r.n_buffer_num)
     loaded = core.alloc("loaded", "ub", (r.in_bytes,), "uint8", r.n_buffer_num)
     stored = core.alloc("stored", "ub", (r.out_bytes,), "uint8", r.n_buffer_num)
-    planes = None
-    if facts.planes:
-        planes = core.alloc("planes", "ub", (facts.planes, plane_bytes(r, facts)), "uint8")
+    shape = facts.planes, plane_bytes(r, facts)
+    planes = core.alloc("planes", "ub", shape, "uint8") if shape[1] else stored.carve(shape)
     registers: dict[Node, View] = {}
     for number in range(len(facts.sections)):
         _run_section(core, r, facts, number, buffers, loaded, stored, planes, registers)
@@ -106,7 +105,7 @@ def _run_section(
     buffers: Sequence[View],
     loaded: View,
     stored: View,
-    planes: View | None,
+    planes: View,
     registers: dict[Node, View],
 ) -> None:
     section = facts.sections[number]
@@ -120,7 +119,7 @@ def _run_section(
         elif operand.is_output:
             stage = stored.carve((r.out_bytes // operand.element_bytes,), operand.dtype)
             route = Route(core, r, at, region.output_names[operand.position], stage)
-            if planes is not None and (at in facts.followers or at + 1 in facts.followers):
+            if at in facts.followers or at + 1 in facts.followers:
                 dtype = "float16" if operand.dtype in _BYTES else operand.dtype
                 shape = (facts.planes, planes.shape[1] // itemsize(dtype))
                 route.planes = planes.carve(shape, dtype)[len(stores) :]

@@ -112,11 +112,7 @@ def test_a_wide_step_does_not_load_its_gaps():
     ("function", "shapes"),
     [
         (rope_half, [(4096, 32, 128), (4096, 128), (4096, 128)]),
-        pytest.param(
-            rope_interleaved,
-            [(4096, 32, 128), (4096, 64), (4096, 64)],
-            marks=pytest.mark.xfail(reason="a strided result takes a repeat for each element"),
-        ),
+        (rope_interleaved, [(4096, 32, 128), (4096, 64), (4096, 64)]),
         (halves, [(4096, 24576)]),
         (lambda x: tuple(np.split(x, [4096, 5120], -1)), [(4096, 6144)]),
         (lambda past, new: np.concatenate([past, new], 2), [(8, 8, 4096, 128), (8, 8, 1, 128)]),
@@ -172,3 +168,9 @@ def test_interleaved_stores_are_gathered_in_one_step(count, dtype):
     assert tc.check(tc.tile(stack, [(33, 301)] * 2, dtype), strict=True).ok
     found = tc.estimate(tc.tile(stack, [(4096, 4096)] * 2, dtype))
     assert found.time_us < 2.5 * found.bound_us
+
+
+def test_a_cast_to_bool_has_an_estimate():
+    truth = tc.operator(lambda a: a[:, ::2].astype(bool), name="truth")
+    found = tc.estimate(tc.tile(truth, [(512, 512)], "float16"))
+    assert found.pipes["V"] > 0

@@ -110,6 +110,7 @@ def _operation(
         return Operation(((call, max([target, *widths])),), sources, target, target), [*tiles]
     for position, _ in step.numbers:
         given.insert(position, None)
+    given.append(None)  # the 0 that a cast to bool compares with
     if recipe.name == "fill":
         return _of_recipe(npu_arch, recipe, 1), [None] * (target == 1)
     op = _of_recipe(npu_arch, recipe, step.op.cost if step.op else 1)
