@@ -52,7 +52,7 @@ inline bool Stopped() { return first_stop.status != Status::kOk; }
 // What a function returns once the call has stopped. T{} would clear every list's spare room.
 template <class T>
 T Blank() {
-  if constexpr (std::is_class_v<T>) {
+  if constexpr (std::is_class_v<T> && !std::is_trivially_default_constructible_v<T>) {
     T blank;
     return blank;
   } else {
