@@ -75,7 +75,8 @@ def accesses_of(log: Log) -> dict[int, Access]:
     for step, steps, lane, sides in zip(distinct, alike.values(), lanes, uses):
         if transfer := step.transfer:
             dtype = log.tensors[transfer.tensor].dtype
-            work: Work = move_of(transfer, dtype, grains[transfer.tensor], log.launch.hw)
+            to_cube = any(each.memory not in ("ub", "reg") for each in step.writes)
+            work: Work = move_of(transfer, dtype, grains[transfer.tensor], to_cube, log.launch.hw)
         else:
             work = on_chip_work(step, log.launch.hw, scratch)
         read, written = (tuple([span for span in side if len(span[0].lanes) > 1]) for side in sides)

@@ -34,6 +34,16 @@ def spilled_share(footprint: float, capacity: float) -> float:
     return max(0.0, 1 - capacity / footprint) if footprint else 0.0
 
 
+def cold_share(footprint: float, hw: Hardware) -> float:
+    """Within a model, the share of a kernel's data that is not in L2 when it starts.
+
+    The kernels before it have left their results there. So the smaller its inputs, the more of them
+    are still there, and what it writes to other addresses pushes as much out to HBM. The cube's
+    operands are mostly weights or a KV cache, which no recent kernel has touched.
+    """
+    return min(1.0, footprint / max(1.0, hw.l2_bytes * hw.costs.warm_share))
+
+
 def memory_us(moved: float, missed: float, hw: Hardware) -> float:
     """The time for `moved` bytes, of which `missed` reach HBM."""
     hbm, l2 = hw.costs.hbm_gb_per_s, max(hw.costs.l2_gb_per_s, hw.costs.hbm_gb_per_s)
@@ -41,8 +51,8 @@ def memory_us(moved: float, missed: float, hw: Hardware) -> float:
 
 
 class Memory:
-    def __init__(self, log: Log, orders: Orders) -> None:
-        self._log, self._orders = log, orders
+    def __init__(self, log: Log, orders: Orders, in_model: bool) -> None:
+        self._log, self._orders, self._in_model = log, orders, in_model
         self._moves: Counter[tuple[int, Move]] = Counter()
         self.read: Counter[str] = Counter()
         self.written: Counter[str] = Counter()
@@ -67,15 +77,20 @@ class Memory:
     def _misses(self, hw: Hardware) -> tuple[dict[str, float], dict[str, float]]:
         """For each tensor, the shares of its reads and of its writes that reach HBM."""
         capacity = hw.l2_bytes * hw.costs.l2_share
-        spilled = spilled_share(sum(self._distinct.values()), capacity)
+        footprint = sum(self._distinct.values())
+        spilled = spilled_share(footprint, capacity)
+        first, evicted = 1.0, spilled
+        if self._in_model:
+            evicted = max(spilled, share := cold_share(footprint, hw))
+            first = 1 if self._log.launch.uses_cube else share
         late = self._missed_again(capacity) if spilled else {}
         reads = {}
         for name, total in self.read.items():
             cold = 0 if name in self.written else self._distinct[name]
             share = spilled if name in self._indexed else late.get(name, 0)
-            reads[name] = (cold + max(0, total - cold) * share) / total
+            reads[name] = (cold * first + max(0, total - cold) * share) / total
         written = self.written.items()
-        return reads, {name: self._distinct[name] * spilled / total for name, total in written}
+        return reads, {name: self._distinct[name] * evicted / total for name, total in written}
 
     def traffic(self, hw: Hardware, phases: int) -> list[Traffic]:
         reads, writes = self._misses(hw)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -10,7 +11,8 @@ from tilecore.cost.memory import Memory, Traffic
 from tilecore.cost.orders import Order, Orders, Price
 from tilecore.cost.pipeline import Pipeline, Prices
 from tilecore.cost.programs import Programs
-from tilecore.device.log import Batch, Log
+from tilecore.device.log import ORDERING, Batch, Log
+from tilecore.values.costs import Costs
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import HardwareError
 from tilecore.values.hardware import Hardware
@@ -42,11 +44,11 @@ def require_clock(hw: Hardware) -> None:
 class Model:
     """A log, digested once so that it can be priced under any constants of its chip."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, in_model: bool = False) -> None:
         require_clock(log.launch.hw)
-        self.log = log
+        self.log, self.in_model = log, in_model
         self.orders = Orders(log)
-        self.memory = Memory(log, self.orders)
+        self.memory = Memory(log, self.orders, in_model)
         self.is_mixed = any(order.hands_over for order in self.orders.distinct)
         self._programs = Programs(log, self.orders)
         self._roots = [np.unique(row, return_inverse=True) for row in self._programs.roots]
@@ -59,9 +61,26 @@ class Model:
         """When each phase starts, and when the last one ends."""
         costs, blocks = hw.costs, self.log.launch.block_dim
         times = [costs.launch_us + costs.block_us * blocks + costs.mixed_launch_us * self.is_mixed]
+        if self.in_model:
+            times[0] += self._fetch_us(costs) - costs.launch_us * costs.launch_overlap
         for phase in phases:
             times.append(times[-1] + phase.us + costs.barrier_us * (phase is not phases[-1]))
         return times
+
+    def _fetch_us(self, costs: Costs) -> float:
+        """Within a model, each launch finds another kernel's code in the instruction caches."""
+        launch = self.log.launch
+        return (
+            costs.core_fetch_us * min(launch.block_dim, launch.cores)
+            + costs.step_fetch_us * self._code_steps
+            + costs.cube_fetch_us * launch.uses_cube
+        )
+
+    @cached_property
+    def _code_steps(self) -> int:
+        """A measure of the length of the kernel's code: its steps, whatever their sizes."""
+        steps = (step for step, _, _ in self.log.steps() if step.kind not in ORDERING)
+        return len({(x.source, x.op, *(r.buffer for r in x.reads + x.writes)) for x in steps})
 
     def phases(self, hw: Hardware) -> list[Phase]:
         traffics = self.memory.traffic(hw, len(self._roots))

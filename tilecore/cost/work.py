@@ -28,6 +28,7 @@ class Move:
     padded_bytes: int  # the same, in whole blocks
     local_bytes: int  # on the core, where a broadcast multiplies them
     unaligned_rows: float
+    to_cube: bool
 
     def bus_bytes(self, costs: Costs) -> float:
         """The aligned bytes that would keep the memory system as busy."""
@@ -37,7 +38,8 @@ class Move:
         """`missed` is the share of the tensor's reads that come from HBM."""
         each = 1 / costs.write_bytes_per_cycle
         if self.reads:
-            each = missed / costs.cold_bytes_per_cycle + (1 - missed) / costs.read_bytes_per_cycle
+            cold = costs.cold_bytes_per_cycle * (costs.cube_cold_factor if self.to_cube else 1)
+            each = missed / cold + (1 - missed) / costs.read_bytes_per_cycle
         streaming = max(
             self.bus_bytes(costs) * each,
             self.local_bytes / costs.read_bytes_per_cycle,
@@ -86,7 +88,7 @@ def cube_step_cycles(dtype: str, costs: Costs) -> float:
     return costs.cube_cycles * (costs.cube_float32_factor if dtype == "float32" else 1)
 
 
-def move_of(transfer: Transfer, dtype: str, grain: int, hw: Hardware) -> Move:
+def move_of(transfer: Transfer, dtype: str, grain: int, to_cube: bool, hw: Hardware) -> Move:
     """A transfer of `dtype`, whose offsets are multiples of `grain` elements."""
     rows, run = transfer.rows, transfer.row_bytes // itemsize(dtype)
     if transfer.indexed:
@@ -114,6 +116,7 @@ def move_of(transfer: Transfer, dtype: str, grain: int, hw: Hardware) -> Move:
         padded_bytes=passes * runs * align_up(run_bytes, hw.block_bytes),
         local_bytes=transfer.rows * stored_bytes(transfer.row_bytes // itemsize(dtype), dtype),
         unaligned_rows=runs * unaligned,
+        to_cube=to_cube,
     )
 
 

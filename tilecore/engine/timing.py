@@ -12,10 +12,10 @@ from tilecore.graph.accesses.touched import elements_read
 from tilecore.values.errors import InputError
 
 
-def model_of(tiling: Tiling) -> Model:
+def model_of(tiling: Tiling, in_model: bool = False) -> Model:
     """Raises DeviceError if the tiling breaks a rule: such a kernel has no time."""
     require_clock(tiling.hw)
-    return Model(sound_log(tiling))
+    return Model(sound_log(tiling), in_model)
 
 
 def estimate(tiling: Tiling) -> Estimate:

@@ -6,7 +6,7 @@ to its starting value as firmly as its `doubt` says, so few times move few const
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -18,8 +18,10 @@ from tilecore.values.dtypes import Array
 from tilecore.values.frozen import FrozenMap
 
 # Errors, as logs, at which a time's weight halves. Starting wide finds a chip that is far off.
-_SCALES = (2.0, 0.5, 0.25, 0.25)
+_SCALES = (2.0, 0.3, 0.15)
 _STEPS = 6  # for each scale
+_FOLD_STEPS = 3
+_REWEIGHTINGS = 8
 _NOISE = 0.15
 _INSTRUCTION_DOUBT = 0.3
 _NUDGE = 0.02
@@ -48,24 +50,64 @@ def errors(samples: Sequence[Sample], costs: Costs) -> list[float]:
     return [abs(sample.ratio(costs) - 1) for sample in samples]
 
 
-def held_out_errors(
-    samples: Sequence[Sample], start: Costs, folds: Sequence[object]
-) -> list[float]:
-    """Each sample's error under a fit to the samples of all other folds."""
-    fits = {
-        fold: fit([sample for sample, its in zip(samples, folds) if its != fold], start)
-        for fold in dict.fromkeys(folds)
-    }
-    return [abs(sample.ratio(fits[fold]) - 1) for sample, fold in zip(samples, folds)]
+class Fit:
+    """`costs` are the constants near `start` that best explain the samples, to three digits.
+
+    Slopes are expensive, so each set of them serves several steps, and the last serves all folds.
+    """
+
+    def __init__(self, samples: Sequence[Sample], start: Costs) -> None:
+        self._space = _Space(samples, start)
+        shifts = np.zeros(len(self._space.doubts))
+        self._point = _Point(shifts, self._space.misses(shifts), np.empty(0))
+        for scale in _SCALES:
+            shifts, misses, _ = self._point
+            nudged = shifts + _NUDGE * np.eye(len(shifts))
+            slopes = np.array([self._space.misses(each) - misses for each in nudged]) / _NUDGE
+            everything = np.ones(len(samples), np.bool_)
+            self._point = self._descend(_Point(shifts, misses, slopes), scale, everything, _STEPS)
+        self.costs = self._space.costs(self._point.shifts, digits=3)
+
+    def held_out_errors(self, folds: Sequence[object]) -> list[float]:
+        """Each sample's error when the fit goes on without the samples of its fold."""
+        found = np.zeros(len(folds))
+        for fold in dict.fromkeys(folds):
+            seen = np.array([its != fold for its in folds])
+            misses = self._descend(self._point, _SCALES[-1], seen, _FOLD_STEPS).misses
+            found[~seen] = np.abs(np.expm1(misses[~seen]))
+        return found.tolist()
+
+    def _descend(self, point: "_Point", scale: float, seen: Array, steps: int) -> "_Point":
+        """Reweighted Gauss-Newton steps, on the samples that are `seen`."""
+        doubts, reach = self._space.doubts, 1.0
+
+        def loss(shifts: Array, misses: Array) -> float:
+            data = (scale / _NOISE) ** 2 * np.log1p((misses[seen] / scale) ** 2).sum()
+            return float(data + ((shifts / doubts) ** 2).sum())
+
+        shifts, misses, slopes = point
+        for _ in range(steps):
+            step = np.zeros(len(shifts))
+            for _ in range(_REWEIGHTINGS):
+                weighted = slopes * seen / (1 + ((misses + step @ slopes) / scale) ** 2) / _NOISE**2
+                curvature = weighted @ slopes.T + np.diag(doubts**-2)
+                step = -np.linalg.solve(curvature, weighted @ misses + shifts / doubts**2)
+            if (length := np.abs(step).max()) < _NUDGE:
+                break
+            step *= min(1, reach / length)
+            found = self._space.misses(shifts + step)
+            slopes = slopes + np.outer(step, found - misses - step @ slopes) / (step @ step)  # Broyden
+            if loss(shifts + step, found) < loss(shifts, misses):
+                shifts, misses = shifts + step, found
+            else:
+                reach = min(reach, length) / 2
+        return _Point(shifts, misses, slopes)
 
 
-def fit(samples: Sequence[Sample], start: Costs) -> Costs:
-    """The constants near `start` that best explain the samples, to three digits."""
-    space = _Space(samples, start)
-    shifts = np.zeros(len(space.doubts))
-    for scale in _SCALES:
-        shifts = _descend(space, shifts, scale)
-    return space.costs(shifts, digits=3)
+class _Point(NamedTuple):
+    shifts: Array
+    misses: Array  # of each sample, as a log
+    slopes: Array  # of each miss, by each shift
 
 
 class _Space:
@@ -74,8 +116,7 @@ class _Space:
     def __init__(self, samples: Sequence[Sample], start: Costs) -> None:
         self._samples, self._start = samples, start
         works = [order.work for sample in samples for order in sample.model.orders.distinct]
-        # The plainest instructions are the unit of the others.
-        used = {w.op: w.cost for w in works if isinstance(w, Compute) and w.op and w.cost > 2}
+        used = {w.op: w.cost for w in works if isinstance(w, Compute) and w.op and w.is_library}
         self._primitives = sorted(used)
         values = [getattr(start, name) for name in _FITTED]
         values += [start.instructions.get(name, used[name]) for name in self._primitives]
@@ -97,29 +138,3 @@ class _Space:
     def misses(self, shifts: Array) -> Array:
         costs = self.costs(shifts)
         return np.log([sample.ratio(costs) for sample in self._samples])
-
-
-def _descend(space: _Space, shifts: Array, scale: float) -> Array:
-    """Reweighted Gauss-Newton steps. Slopes are dear, so they are taken once and then corrected."""
-
-    def loss(shifts: Array, misses: Array) -> float:
-        data = (scale / _NOISE) ** 2 * np.log1p((misses / scale) ** 2).sum()
-        return float(data + ((shifts / space.doubts) ** 2).sum()) / 2
-
-    misses, reach = space.misses(shifts), 1.0
-    nudged = shifts + _NUDGE * np.eye(len(shifts))
-    slopes = np.array([space.misses(each) - misses for each in nudged]) / _NUDGE
-    for _ in range(_STEPS):
-        weighted = slopes / (1 + (misses / scale) ** 2) / _NOISE**2
-        curvature = weighted @ slopes.T + np.diag(space.doubts**-2)
-        step = -np.linalg.solve(curvature, weighted @ misses + shifts / space.doubts**2)
-        if (length := np.abs(step).max()) < _NUDGE:
-            break
-        step *= min(1, reach / length)
-        found = space.misses(shifts + step)
-        slopes += np.outer(step, found - misses - step @ slopes) / (step @ step)  # Broyden's update
-        if loss(shifts + step, found) < loss(shifts, misses):
-            shifts, misses = shifts + step, found
-        else:
-            reach = min(reach, length) / 2
-    return shifts

@@ -28,7 +28,15 @@ class Costs:
     barrier_us: float = _constant(1.5)
     handover_us: float = _constant(0.5, doubt=1.0)  # a flag between cube and vector cores
 
+    # Within a model, a launch overlaps the kernel before it, which leaves other code in the caches.
+    launch_overlap: float = _constant(0.5, 0, 1, doubt=0.3)  # the share of `launch_us` that hides
+    core_fetch_us: float = _constant(0.1, doubt=0.7)  # for each core to fetch the kernel
+    step_fetch_us: float = _constant(0.1, doubt=0.7)  # for each step in the kernel's code
+    cube_fetch_us: float = _constant(1.0, doubt=0.7)  # more, if it uses the cube
+    warm_share: float = _constant(0.25, 0, 1, doubt=0.5)  # of L2 that holds the last results
+
     hbm_gb_per_s: float = _rate(1500.0, doubt=0.3)
+    hbm_peak_factor: float = _constant(1.0, 1, 100)  # on that, for the roofline
     l2_gb_per_s: float = _rate(5200.0, doubt=0.2)
     l2_share: float = _constant(0.7, 0, 1, doubt=0.3)  # of L2 that holds data until its next use
     overlap: float = _constant(3.0, 1, 64, doubt=0.3)  # 1 adds core and memory time; more hides one
@@ -40,19 +48,21 @@ class Costs:
     row_cycles: float = _constant(2.0, doubt=0.7)
     read_bytes_per_cycle: float = _rate(90.0, doubt=0.3)  # of one core, from L2
     cold_bytes_per_cycle: float = _rate(45.0, doubt=0.2)  # and from HBM
+    cube_cold_factor: float = _constant(1.0, 1e-3, doubt=0.2)  # on that, for a load into L1
     write_bytes_per_cycle: float = _rate(64.0, doubt=0.3)
     l0a_bytes_per_cycle: float = _rate(512.0)
     l0b_bytes_per_cycle: float = _rate(256.0)
     link_bytes_per_cycle: float = _rate(128.0)  # any other copy between on-chip memories
 
-    issue_cycles: float = _constant(16.0, doubt=0.5)  # to start a vector or cube instruction
-    vector_cycles: float = _rate(1.0, doubt=0.5)  # an instruction, for each vector of elements
-    fold_factor: float = _constant(2.0, 1, doubt=1.0)  # on that, if each waits for the one before
-    broadcast_factor: float = _constant(1.5, 1, doubt=0.7)  # or if an operand is repeated
-    lane_fold_cycles: float = _constant(8.0, doubt=1.0)  # to fold one vector into one element
+    issue_cycles: float = _constant(14.0, doubt=0.5)  # to start a vector or cube instruction
+    vector_cycles: float = _rate(1.0, doubt=0.5)  # for each cycle in the table of instructions
+    # These three are held firmly, or a slow kernel's time would pass for the price of reducing.
+    fold_factor: float = _constant(2.0, 1, doubt=0.1)  # if a repeat waits for the one before
+    broadcast_factor: float = _constant(1.5, 1, doubt=0.1)  # or if an operand is repeated
+    lane_fold_cycles: float = _constant(7.0, doubt=0.1)  # to reduce one repeat to one element
     int64_factor: float = _constant(4.0, 1, doubt=1.5)
-    cube_cycles: float = _constant(1.0, 1e-3, doubt=0.1)  # one step of the cube
+    cube_cycles: float = _constant(1.0, 1e-3, doubt=0.03)  # one step of the cube
     cube_float32_factor: float = _constant(2.0, 1)
 
-    # Vector instructions by primitive, in place of the primitive's own `cost`.
+    # The cycles of one repeat, by primitive, in place of those in the table of instructions.
     instructions: FrozenMap[float] = attrs.field(factory=FrozenMap, metadata={"range": (1e-3, 1e9)})

@@ -59,9 +59,9 @@ def _counted(
 ) -> Compute:
     """A step that lacks its scratch, or an instruction, is priced as if a kernel had both."""
     tally, dst = Tally(chip.npu_arch, *sizes), step.writes[0]
-    cost = 1.0
+    own: Sequence[str | Cycles] = ()
     if step.call:
-        cost = _count_call(tally, step)
+        own = [_count_call(tally, step)]
     elif math.prod(dst.shape):
         recipe, least = _lowered(chip, step)
         scratch = PIECES_BYTES if scratch is None or scratch < least else scratch
@@ -70,17 +70,14 @@ def _counted(
         elif step.kind == "iota":
             count_iota(tally, dst, scratch)
         elif step.kind == "fold":
-            cost = _count_fold(tally, step, recipe, scratch)
+            own = [_count_fold(tally, step, recipe, scratch)]
         else:
             op, operands = _operation(chip.npu_arch, step, recipe)
             count_map(tally, op, Nest(*_loops(dst, operands, dst.shape)), scratch)
-            cost = _cost(op)
+            own = [call for call, _ in op.calls]
     int64 = any(each.dtype in maps.LONGS for each in (dst, *step.reads))
-    return tally.total(step.op.name if step.op else "", cost, int64)
-
-
-def _cost(op: Operation) -> float:
-    return sum(call.repeat for call, _ in op.calls if isinstance(call, Cycles))
+    computing = [call for call in own if isinstance(call, Cycles)]
+    return tally.total(step.op.name if step.op else "", computing, int64)
 
 
 def _loops(
@@ -164,7 +161,7 @@ def _of_recipe(npu_arch: int, recipe: Recipe, cost: float) -> Operation:
     )
 
 
-def _count_fold(tally: Tally, step: Step, recipe: Recipe | None, scratch: int) -> float:
+def _count_fold(tally: Tally, step: Step, recipe: Recipe | None, scratch: int) -> Cycles:
     dst, src = step.writes[0], step.reads[0]
     dtype = recipe.dtype if recipe else dst.dtype
     width, name = itemsize(dtype), recipe.instruction if recipe else ""
@@ -198,11 +195,11 @@ def _count_fold(tally: Tally, step: Step, recipe: Recipe | None, scratch: int) -
         Folder(tally, op, scratch).run(results.merged(), folded.merged())
     else:
         tally.add_dense("Duplicate", width, results.count, 1)
-    return cycles.repeat
+    return cycles
 
 
-def _count_call(tally: Tally, step: Step) -> float:
-    """One call of a source kernel. Returns the table's cycles for a repeat of it."""
+def _count_call(tally: Tally, step: Step) -> str | Cycles:
+    """One call of a source kernel."""
     dst = step.writes[0]
     is_mask = dst.dtype == "uint8" and step.call.startswith("Compare")
     by_source = step.kind == "fold" or step.call == "Scatter" or is_mask
@@ -217,7 +214,7 @@ def _count_call(tally: Tally, step: Step) -> float:
             tally.add(tally.table["Add"], width, 1, repeats)
             repeats = min(repeats, math.prod(dst.shape))
         tally.add_lane_folds(1, repeats)
-        return tally.table["Add"].repeat
+        return tally.table["Add"]
     form: Form = "plain"
     if len(outer) == 2 and outer[0] > 1 and not dst.strides[0]:
         form = "chained"
@@ -225,7 +222,7 @@ def _count_call(tally: Tally, step: Step) -> float:
         form = "broadcast"
     call = tally.named(step.call, library(step.repeats * (step.op.cost if step.op else 1)))
     tally.add(call, width, 1, repeats, form)
-    return call.repeat if isinstance(call, Cycles) else 1
+    return call
 
 
 def _is_broadcast(region: Region) -> bool:

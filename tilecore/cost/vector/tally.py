@@ -1,10 +1,11 @@
 """Vector calls, added up so that they can be priced under any constants."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import attrs
 
-from tilecore.kernel.instructions.cycles import CYCLES, HEAD_CYCLES, LANE_FOLD_START, MOVES, Cycles
+from tilecore.kernel.instructions.cycles import CYCLES, HEAD_CYCLES, LANE_FOLD_START, MOVES, Cycles, library
 from tilecore.values.costs import Costs
 
 Form = Literal["plain", "broadcast", "chained"]
@@ -16,6 +17,7 @@ class Compute:
 
     op: str  # the primitive, if a profile may give it another price
     cost: float  # what the table asks for one repeat of it
+    is_library: bool  # one call of the library computes it, whose cycles are not published
     calls: float
     starts: float
     own: float  # of the calls that compute `op`
@@ -75,7 +77,10 @@ class Tally:
         """The call as `add` takes it."""
         return name if name in MOVES and name in self.table else self.table.get(name, otherwise)
 
-    def total(self, op: str, cost: float, int64: bool) -> Compute:
+    def total(self, op: str, own: Sequence[Cycles], int64: bool) -> Compute:
+        """`own` are the calls that compute `op`."""
+        cost = sum(call.repeat for call in own) or 1
+        is_library = len(own) == 1 and own[0] == library(cost) and cost > 2
         forms = self._forms["broadcast"], self._forms["chained"], self._lane_folds
         sums = self._calls, self._starts, self._own, self._moves
-        return Compute(op, cost or 1, *sums, *forms, int64)
+        return Compute(op, cost, is_library, *sums, *forms, int64)
