@@ -15,7 +15,8 @@ from tilecore.values.errors import ConfigError, HardwareError, InputError, brief
 from tilecore.values.files import check_format, lower_keys
 
 _CALL = ("op", "inputs", "dtype", "hw", "attrs", "config", "strategy", "source")
-_REMARKS = ("expect", "time_us", "id", "note")
+_REMARKS = ("expect", "time_us", "id", "note", "in_model")
+_YES, NO = ("true", "1", "yes", "y", "on"), ("false", "0", "no", "n", "off")
 
 
 @attrs.frozen
@@ -28,6 +29,7 @@ class Case:
     time_us: float | None = None
     id: Any = None
     note: Any = None
+    in_model: bool | None = None  # its kernel ran between the other kernels of a model
     caveats: tuple[str, ...] = ()  # where it departs from its row of a table
 
     def with_caveats(self, caveats: tuple[str, ...]) -> "Case":
@@ -129,14 +131,24 @@ def stored_case(given: Any) -> Case:
 
 
 def _remarks(table: dict[str, Any]) -> tuple[Any, ...]:
-    expect, time_us, name, note = (table.pop(key, None) for key in _REMARKS)
+    expect, time_us, name, note, in_model = (table.pop(key, None) for key in _REMARKS)
     if not isinstance(expect, Mapping | None):
         raise InputError(f"expect is a table of results, not {brief(expect)}")
     if type(time_us) is str or (type(time_us) is float and math.isnan(time_us)):
         time_us = time_from(str(time_us), None)
     if time_us is not None and not (type(time_us) in (int, float) and 0 < time_us < math.inf):
         raise InputError(f"time_us must be a positive number, not {brief(time_us)}")
-    return expect, time_us, name, note
+    return expect, time_us, name, note, _yes_or_no(in_model)
+
+
+def _yes_or_no(given: Any) -> bool | None:
+    """`in_model` as JSON, pandas or a spreadsheet writes it."""
+    word = str(given).strip().lower().removesuffix(".0")
+    if word in ("", "none", "nan"):
+        return None
+    if word not in (*_YES, *NO):
+        raise InputError(f"in_model must be true or false, not {brief(given)}")
+    return word in _YES
 
 
 def _differences(expected: Any, found: Any, path: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import attrs
 
-from tilecore.cases.case import Case, Defaults, case_from
+from tilecore.cases.case import NO, Case, Defaults, case_from
 from tilecore.cases.cells import table_in, words_in
 from tilecore.cases.literals import assignments, literal, tidy
 from tilecore.cases.tensors import (
@@ -32,7 +32,6 @@ _DENSE_FORMAT = re.compile("[NCDHWL]+")
 _CHANNELS_FIRST = re.compile("ND|NC[DHWL]*")
 # These speak to the vendor's compiler or test tool, and leave the result alone.
 _PRIVATE = re.compile(r"[#_].*|dynamic_shape|\w+_dict")
-_NO = ("false", "0", "no", "n", "off")
 
 
 @attrs.frozen
@@ -45,6 +44,7 @@ class Row:
     kind: Kind
     records_attrs: bool
     decimal_mark: str | None
+    is_profile: bool
 
     @property
     def id(self) -> str | None:
@@ -52,7 +52,7 @@ class Row:
 
     def case(self, engine: Engine, defaults: Defaults) -> Case:
         cells = {column: text for column, text in self.cells.items() if text}
-        if cells.get("enabled", "").lower() in _NO:
+        if cells.get("enabled", "").lower() in NO:
             raise Unsupported("the table disables this row")
         if "op" not in cells and "input_shapes" not in cells:
             raise Unsupported("the row has no operator and no shapes, as a row of totals or units")
@@ -83,6 +83,7 @@ class Row:
             "attrs": call.attrs or {},
             "config": table_in(cells.get("config", ""), "config"),
             "time_us": time_from(cells.get("time_us"), self.decimal_mark),
+            "in_model": cells.get("in_model", self.is_profile or None),
             **{key: cells.get(key) for key in ("hw", "strategy", "id", "note")},
         }
         case = case_from(given, defaults)

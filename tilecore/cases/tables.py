@@ -43,6 +43,7 @@ _COLUMNS = {
     "strategy": ("strategy",),
     "config": ("config", "settings"),
     "time_us": ("timeus", "taskdurationus", "durationus"),
+    "in_model": ("inmodel",),
     "id": ("id", "testcasename", "caseid", "opname", "name"),
     "note": ("note", "notes", "remark", "comment"),
 }
@@ -100,14 +101,18 @@ def read_rows(lines: Iterable[str], name: str) -> Iterator[Entry]:
             kind,
             records_attrs="attrs" in places or kind == "api" or not is_vendors,
             decimal_mark=mark,
+            is_profile=_is_profile(set(keys)),
         )
 
 
 def _kind(keys: set[str]) -> Kind:
     if "tensorviewshapes" in keys:
         return "api"
-    is_profile = "optype" in keys or {"type", "inputdatatypes"} <= keys
-    return "kernel" if is_profile or keys & {"testcasename", "stcinputs"} else "own"
+    return "kernel" if _is_profile(keys) or keys & {"testcasename", "stcinputs"} else "own"
+
+
+def _is_profile(keys: set[str]) -> bool:
+    return "optype" in keys or {"type", "inputdatatypes"} <= keys
 
 
 def _decimal_mark(lines: Sequence[str], delimiter: str, keys: Sequence[str]) -> str | None:

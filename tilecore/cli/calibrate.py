@@ -12,14 +12,13 @@ import numpy as np
 import typer
 from typer import Argument, Option
 
-from tilecore.cases.case import Defaults
 from tilecore.cli.answers import in_words
 from tilecore.cli.caveats import Caveats
-from tilecore.cli.options import Common, Encoding, HwSet, Json, Plugins, option, recipe_for
+from tilecore.cli.options import Common, Encoding, HwSet, InModel, Json, Plugins, option, recipe_for
 from tilecore.engine.engine import Engine
 from tilecore.engine.timing import model_of
 from tilecore.report.text import printable, table
-from tilecore.tuning.calibration import Sample, errors, fit, held_out_errors, unfitted
+from tilecore.tuning.calibration import Fit, Sample, errors, unfitted
 from tilecore.tuning.saving import profile_text, save_profile
 from tilecore.values.destinations import require_writable
 from tilecore.values.errors import InputError, TilecoreError, Unsupported
@@ -48,6 +47,10 @@ def command(
     folds: Annotated[
         int | None, option("--folds", "N", "Cross-validate in N folds.", min=2, max=100)
     ] = None,
+    in_model: InModel = None,
+    family: Annotated[
+        bool, option("--family", None, "Also use the times of chips that have the same constants.")
+    ] = False,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -64,14 +67,13 @@ def command(
         if out.exists():  # a faulty file, or another chip's, should not cost a whole fit
             asked = engine.hardware(common.defaults().fill({})["hw"] if hw else out)
             profile_text(out, asked, asked.costs, engine._registry)
-    chip, samples, status = _samples(engine, common, common.defaults())
+    chip, samples, status = _samples(engine, common, in_model, family)
     start = unfitted(chip.costs) if fresh else chip.costs
-    costs = fit(samples, start)
+    fit = Fit(samples, start)
+    costs = fit.costs
     found = {"before": errors(samples, start), "fitted": errors(samples, costs)}
     if folds:
-        found["held_out"] = held_out_errors(
-            samples, start, [n % folds for n in range(len(samples))]
-        )
+        found["held_out"] = fit.held_out_errors([n % folds for n in range(len(samples))])
     if out:
         save_profile(out, chip, costs, engine._registry)
     spread = {name: _spread(each) for name, each in found.items()}
@@ -94,22 +96,25 @@ def _spread(found: Sequence[float]) -> dict[str, float]:
 
 
 def _samples(
-    engine: Engine, common: Common, defaults: Defaults
+    engine: Engine, common: Common, in_model: bool | None, family: bool
 ) -> tuple[Hardware, list[Sample], int]:
     """The chip, its timed cases, and the exit status. A bad case is reported and left out."""
+    defaults = common.defaults()
     asked = engine.hardware(defaults.fill({})["hw"]) if common.hw else None
     samples, passed_over, status = [], Counter[str](), 0
     caveats = Caveats()
     for entry in common.entries(engine):
         try:
             case = entry.case(engine, defaults)
-            name = engine.hardware(case.call["hw"]).name
+            its = engine.hardware(case.call["hw"])
+            name, is_kin = its.name, family and asked and its.costs == asked.costs
             if case.time_us is None:
                 passed_over["without time_us"] += 1
-            elif asked and not engine._registry.chips.means(name, asked):
+            elif asked and not (is_kin or engine._registry.chips.means(name, asked)):
                 passed_over[f"on {name}"] += 1
             else:
-                samples.append(Sample(model_of(case.tiling(engine)), case.time_us))
+                within = case.in_model if in_model is None else in_model
+                samples.append(Sample(model_of(case.tiling(engine), bool(within)), case.time_us))
                 caveats.add(entry.where, case.caveats)
         except (TilecoreError, SystemExit) as error:
             label = "skipped" if isinstance(error, Unsupported) else "error"

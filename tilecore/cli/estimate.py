@@ -1,5 +1,6 @@
 """`tilecore estimate`."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,7 +9,7 @@ import typer
 from tilecore.cases.case import Case
 from tilecore.cli import records
 from tilecore.cli.answers import Answer
-from tilecore.cli.options import Common, with_common
+from tilecore.cli.options import Common, InModel, with_common
 from tilecore.cli.runner import answer_all
 from tilecore.cli.totals import Totals
 from tilecore.cost.estimate import PIPES, Estimate
@@ -16,34 +17,44 @@ from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
 from tilecore.report.text import cell_text, printable, problem_columns, table, title_of
 
+UNSAID = (
+    "note: each measured kernel is taken to have run alone, with a cold L2. "
+    'For times from a whole model, give --in-model, or "in_model": true in each case.'
+)
+
 
 @with_common()
-def command(common: Common) -> None:
+def command(common: Common, in_model: InModel = None) -> None:
     """Estimate the time of a tiling, and say what limits it."""
     own = records.own_from(common)
-    totals = Totals()
+    totals, unsaid = Totals(), 0
 
-    def collect(payload: tuple[str, dict[str, float]]) -> None:
-        op, times = payload
+    def collect(payload: tuple[str, dict[str, float], bool]) -> None:
+        nonlocal unsaid
+        op, times, is_said = payload
         totals.add(times)
         if "measured_us" in times:
             totals.compare(op, times["measured_us"], times["estimated_us"])
+            unsaid += not is_said
 
-    status = answer_all(common, partial(_estimate, own), collect)
+    status = answer_all(common, partial(_estimate, own, in_model), collect)
+    if unsaid:
+        print(UNSAID, file=sys.stderr)
     totals.say(common)
     raise typer.Exit(status)
 
 
-def _estimate(own: records.Own, engine: Engine, case: Case) -> Answer:
+def _estimate(own: records.Own, in_model: bool | None, engine: Engine, case: Case) -> Answer:
     tiling = own.launched(engine, case).tiling
-    found = engine.estimate(tiling)
+    in_model = case.in_model if in_model is None else in_model
+    found = engine.estimate(tiling, in_model=bool(in_model))
     measured = {} if case.time_us is None else {"measured_us": case.time_us}
     times = {"estimated_us": found.time_us, "bound_us": found.bound_us, **measured}
     return Answer(
         lambda: found.to_dict() | measured,
         lambda: printable("\n".join(_lines(tiling, found, case.time_us))),
         lambda: problem_columns(tiling) | times | {"limit": found.limit},
-        payload=(tiling.op, times),
+        payload=(tiling.op, times, in_model is not None),
     )
 
 

@@ -36,6 +36,12 @@ Encoding = Annotated[
     str | None,
     option("--encoding", "NAME", "The file's encoding, such as gbk.", callback=checked_encoding),
 ]
+InModel = Annotated[
+    bool | None,
+    option(
+        "--in-model/--alone", None, "Kernels run within a model, or alone with a cold L2."
+    ),
+]
 HwSet = Annotated[
     Many, option("--hw-set", "KEY=VALUE", "Change a value of the chip, such as ub_bytes=196608.")
 ]

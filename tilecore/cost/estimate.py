@@ -86,7 +86,7 @@ def estimate_of(model: Model, bound_us: float) -> Estimate:
         written_bytes=sum(model.memory.written.values()),
         hbm_bytes=round(sum(phase.traffic.hbm_bytes for phase in phases)),
         limit="",
-        basis=basis_of(hw),
+        basis=basis_of(hw) + " The kernel runs within a model." * model.in_model,
     )
     alone = _pipes(model, counts, [phase.prices for phase in phases])
     return attrs.evolve(found, limit=_limit(found, phases, alone, model))

@@ -1,7 +1,8 @@
 """The memory that all cores share: which bytes come from HBM, and which from L2.
 
-L2 starts cold. It keeps what was touched within some span of time, the longest span whose data
-fits (Denning's working set), so a tile that is read again later than that comes from HBM again.
+L2 starts cold, unless the kernel runs within a model. It keeps what was touched within some span of
+time, the longest span whose data fits (Denning's working set), so a tile that is read again later
+than that comes from HBM again.
 """
 
 from collections import Counter

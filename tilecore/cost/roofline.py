@@ -20,6 +20,7 @@ def bound_us(
     tensors: Iterable[Tensor],
     elements_read: Mapping[str, int],
     hw: Hardware,
+    in_model: bool,
 ) -> float:
     """One launch, then the longest of: moving each byte once, the products, the vector work."""
     read = written = 0
@@ -43,12 +44,15 @@ def bound_us(
         stored = updated[tensor.same_as] if tensor.same_as else tensor.size
         written += stored_bytes(stored, tensor.dtype) * (tensor.role == "output")
     # At best all of L2 is of use, and it works while HBM does.
-    missed = read + written * spilled_share(read + written, hw.l2_bytes)
-    moving = max(memory_us(missed, missed, hw), memory_us(read + written, 0, hw))
+    costs, spilled = hw.costs, spilled_share(read + written, hw.l2_bytes)
+    missed = read * (spilled if in_model else 1) + written * spilled
+    from_hbm = memory_us(missed, missed, hw) / costs.hbm_peak_factor
+    moving = max(from_hbm, memory_us(read + written, 0, hw))
     cycles = 0.0
     if all(map(math.prod, shapes.values())):
         cycles = max(_product_cycles(graph, shapes, hw), _vector_cycles(graph, shapes, hw))
-    return hw.costs.launch_us + hw.costs.block_us + max(moving, cycles / hw.clock_mhz)
+    launch = costs.launch_us * (1 - costs.launch_overlap) + costs.block_us
+    return launch + max(moving, cycles / hw.clock_mhz)
 
 
 def launch_us(moved: int, operations: int, hw: Hardware) -> float:

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from tilecore.values.errors import HardwareError, brief, unknown
 from tilecore.values.files import lower_keys, read_toml
 from tilecore.values.hardware import Hardware
@@ -113,7 +115,14 @@ class Chips:
             return build_profile(table, None, source)
         base = self.resolve(table["base"], folder, depth + 1)
         lineage = base.name if "name" in table else base.base
-        return build_profile(table | {"base": lineage}, base, source)
+        found = build_profile(table | {"base": lineage}, base, source)
+        # A chip that is cut down from another has lost HBM with its L2, and regains both together.
+        whole = self.by_name.registered.get(base.base or "")
+        is_cut = whole and self.by_name.get(base.name) is base and base.l2_bytes < whole.l2_bytes
+        if whole and is_cut and found.l2_bytes > base.l2_bytes:
+            base = attrs.evolve(base, costs=whole.costs)
+            return build_profile(table | {"base": lineage}, base, source)
+        return found
 
     def means(self, name: str, hw: Hardware) -> bool:
         """Whether settings for the chip `name` apply to `hw`: to it, or to a user's variant."""

@@ -126,11 +126,14 @@ class Engine:
 
         return audit(tiling, strict)
 
-    def estimate(self, tiling: Tiling) -> "Estimate":
-        """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule."""
+    def estimate(self, tiling: Tiling, *, in_model: bool = False) -> "Estimate":
+        """How long the kernel would take, by the chip's cost model. Raises if it breaks a rule.
+
+        It runs alone with a cold L2, or with `in_model` between the other kernels of a model.
+        """
         from tilecore.engine.timing import estimate
 
-        return estimate(tiling)
+        return estimate(tiling, in_model)
 
     def tune(
         self,

@@ -41,7 +41,7 @@ _REQUIRED = ("op", "inputs", "hw", "strategy", "block_dim", "data")
 # `outputs` and `buffers` follow from the rest, and a case's remarks may ride along.
 _OPTIONAL = ("format", "fingerprint", "dtype", "attrs", "config", "outputs", "buffers", "source")
 _OF_A_PIPELINE = ("workspace_bytes", "workspace")
-_REMARKS = ("in_place", "id", "note", "expect", "time_us", "mismatches", "estimates")
+_REMARKS = ("in_place", "id", "note", "expect", "time_us", "in_model", "mismatches", "estimates")
 
 
 def restore(given: Mapping[str, Any], engine: "Engine") -> Tiling:

@@ -18,22 +18,22 @@ def model_of(tiling: Tiling, in_model: bool = False) -> Model:
     return Model(sound_log(tiling), in_model)
 
 
-def estimate(tiling: Tiling) -> Estimate:
+def estimate(tiling: Tiling, in_model: bool = False) -> Estimate:
     if isinstance(tiling, Pipeline):
         require_placed(tiling)
         estimates = []
         for index, part in enumerate(tiling.parts):
             with faults_of_part(index):
-                estimates.append(estimate(part))
-        return in_sequence(estimates, _bound_us(tiling))
-    return estimate_from(model_of(tiling), tiling)
+                estimates.append(estimate(part, in_model))
+        return in_sequence(estimates, _bound_us(tiling, in_model))
+    return estimate_from(model_of(tiling, in_model), tiling)
 
 
 def estimate_from(model: Model, tiling: Tiling) -> Estimate:
-    return estimate_of(model, _bound_us(tiling))
+    return estimate_of(model, _bound_us(tiling, model.in_model))
 
 
-def _bound_us(tiling: Tiling) -> float:
+def _bound_us(tiling: Tiling, in_model: bool) -> float:
     """A pipeline's is that of the function: what passes between its parts might be avoided."""
     problem = problem_of(tiling)
     if problem.signature.form.obstacle:
@@ -41,9 +41,11 @@ def _bound_us(tiling: Tiling) -> float:
     else:
         graph, shapes = problem.graph, problem.graph.shapes(problem.shapes.inputs)
     read = elements_read(graph, problem.shapes)
-    bound = bound_us(graph, shapes, tensors_of(problem).values(), read, tiling.hw)
+    bound = bound_us(graph, shapes, tensors_of(problem).values(), read, tiling.hw, in_model)
     # Views may pick from a value or repeat it, so that the graph as written overstates the work.
-    return min(bound, sum(map(_bound_us, tiling.parts))) if isinstance(tiling, Pipeline) else bound
+    if isinstance(tiling, Pipeline):
+        return min(bound, sum(_bound_us(part, in_model) for part in tiling.parts))
+    return bound
 
 
 def timeline(tiling: Tiling, core: int = 0, max_steps: int = 2000) -> Timeline:

@@ -96,7 +96,9 @@ class Fit:
                 break
             step *= min(1, reach / length)
             found = self._space.misses(shifts + step)
-            slopes = slopes + np.outer(step, found - misses - step @ slopes) / (step @ step)  # Broyden
+            slopes = slopes + np.outer(step, found - misses - step @ slopes) / (
+                step @ step
+            )  # Broyden
             if loss(shifts + step, found) < loss(shifts, misses):
                 shifts, misses = shifts + step, found
             else:

@@ -5,7 +5,14 @@ from typing import Literal
 
 import attrs
 
-from tilecore.kernel.instructions.cycles import CYCLES, HEAD_CYCLES, LANE_FOLD_START, MOVES, Cycles, library
+from tilecore.kernel.instructions.cycles import (
+    CYCLES,
+    HEAD_CYCLES,
+    LANE_FOLD_START,
+    MOVES,
+    Cycles,
+    library,
+)
 from tilecore.values.costs import Costs
 
 Form = Literal["plain", "broadcast", "chained"]
