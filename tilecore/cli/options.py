@@ -38,9 +38,7 @@ Encoding = Annotated[
 ]
 InModel = Annotated[
     bool | None,
-    option(
-        "--in-model/--alone", None, "Kernels run within a model, or alone with a cold L2."
-    ),
+    option("--in-model/--alone", None, "Kernels run within a model, or alone with a cold L2."),
 ]
 HwSet = Annotated[
     Many, option("--hw-set", "KEY=VALUE", "Change a value of the chip, such as ub_bytes=196608.")

@@ -27,6 +27,7 @@ class Traffic:
     us: float
     hbm_bytes: float
     waste_us: float  # the part that is due to short and unaligned rows
+    transfer_us: float  # of the busiest kind of transfer, on all cores, if each ran alone
     missed: Mapping[str, float]  # the share of each tensor's reads that come from HBM
 
 
@@ -39,8 +40,7 @@ def cold_share(footprint: float, hw: Hardware) -> float:
     """Within a model, the share of a kernel's data that is not in L2 when it starts.
 
     The kernels before it have left their results there. So the smaller its inputs, the more of them
-    are still there, and what it writes to other addresses pushes as much out to HBM. The cube's
-    operands are mostly weights or a KV cache, which no recent kernel has touched.
+    are still there, and what it writes to other addresses pushes as much out to HBM.
     """
     return min(1.0, footprint / max(1.0, hw.l2_bytes * hw.costs.warm_share))
 
@@ -80,15 +80,14 @@ class Memory:
         capacity = hw.l2_bytes * hw.costs.l2_share
         footprint = sum(self._distinct.values())
         spilled = spilled_share(footprint, capacity)
-        first, evicted = 1.0, spilled
-        if self._in_model:
-            evicted = max(spilled, share := cold_share(footprint, hw))
-            first = 1 if self._log.launch.uses_cube else share
+        absent = cold_share(footprint, hw) if self._in_model else 1
+        evicted = max(spilled, absent * self._in_model)
         late = self._missed_again(capacity) if spilled else {}
         reads = {}
         for name, total in self.read.items():
             cold = 0 if name in self.written else self._distinct[name]
             share = spilled if name in self._indexed else late.get(name, 0)
+            first = 1 if self._in_model and name in self._weights else absent
             reads[name] = (cold * first + max(0, total - cold) * share) / total
         written = self.written.items()
         return reads, {name: self._distinct[name] * evicted / total for name, total in written}
@@ -96,13 +95,31 @@ class Memory:
     def traffic(self, hw: Hardware, phases: int) -> list[Traffic]:
         reads, writes = self._misses(hw)
         totals = [[0.0] * 3 for _ in range(phases)]
+        busy = [[0.0] * 3 for _ in range(phases)]  # stores, loads into UB, loads into L1
         for (phase, move), count in self._moves.items():
             missed = (reads if move.reads else writes)[move.tensor]
+            busy[phase][move.reads + move.to_cube] += count * move.cycles(hw.costs, missed)
             each_us, bus_bytes = count * memory_us(1, missed, hw), move.bus_bytes(hw.costs)
             totals[phase][0] += each_us * bus_bytes
             totals[phase][1] += count * move.bytes * missed
             totals[phase][2] += each_us * (bus_bytes - move.bytes)
-        return [Traffic(us, hbm_bytes, waste_us, reads) for us, hbm_bytes, waste_us in totals]
+        return [
+            Traffic(us, hbm_bytes, waste_us, max(cycles) / hw.clock_mhz, reads)
+            for (us, hbm_bytes, waste_us), cycles in zip(totals, busy)
+        ]
+
+    @cached_property
+    def _weights(self) -> set[str]:
+        """What no recent kernel has touched: a table, or a weight or a KV cache for the cube."""
+        if not self._log.launch.uses_cube:
+            return self._indexed
+        steps = [step for step, _, _ in self._log.steps() if step.writes]
+        left, right = (
+            {each.place for x in steps if x.writes[0].memory == memory for each in x.reads}
+            for memory in ("l0a", "l0b")
+        )
+        loaded = (x for x in steps if x.writes[0].place in left - right)
+        return self.read.keys() - {x.transfer.tensor for x in loaded if x.transfer}
 
     def _move(self, step: Step) -> Move | None:
         work = self._orders[step].work if step.transfer else None

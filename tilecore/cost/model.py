@@ -88,7 +88,7 @@ class Model:
         found = []
         for number, traffic in enumerate(traffics):
             alone = self.core_times(number, prices)
-            us = _shared_us(alone, traffic.us, hw.costs.overlap)
+            us = _shared_us(alone, traffic, hw.costs.overlap)
             found.append(Phase(number, us, float(alone.max()), traffic, prices))
         return found
 
@@ -140,16 +140,17 @@ class Model:
         return {order: order.price(hw, traffic.missed, slowdown) for order in self.orders.distinct}
 
 
-def _shared_us(alone: Array, memory_us: float, overlap: float) -> float:
+def _shared_us(alone: Array, traffic: Traffic, overlap: float) -> float:
     """When the last core ends, if all that still run slow down as far as the memory makes them.
 
-    Cores queue for memory now and then even below its limit, so that corner is rounded.
+    Cores queue for memory now and then even below its limit, so that corner is rounded. Such a wait
+    hides behind arithmetic, so it counts as far as the cores spend their time on transfers.
     """
     if not alone.any():
-        return memory_us
+        return traffic.us
     stretches = np.diff(np.sort(alone), prepend=0)
-    demand = np.arange(len(alone), 0, -1) * (memory_us / alone.sum())
+    demand = np.arange(len(alone), 0, -1) * (traffic.us / alone.sum())
     peak = np.maximum(demand, 1)
-    return float(
-        stretches @ (peak * (1 + (np.minimum(demand, 1) / peak) ** overlap) ** (1 / overlap))
-    )
+    queueing = (1 + (np.minimum(demand, 1) / peak) ** overlap) ** (1 / overlap) - 1
+    exposed = min(1.0, traffic.transfer_us / alone.sum()) ** 2
+    return float(stretches @ (peak * (1 + queueing * exposed)))

@@ -18,7 +18,7 @@ from tilecore.values.dtypes import Array
 from tilecore.values.frozen import FrozenMap
 
 # Errors, as logs, at which a time's weight halves. Starting wide finds a chip that is far off.
-_SCALES = (2.0, 0.3, 0.15)
+_SCALES = (2.0, 0.35, 0.2)
 _STEPS = 6  # for each scale
 _FOLD_STEPS = 3
 _REWEIGHTINGS = 8
@@ -96,9 +96,8 @@ class Fit:
                 break
             step *= min(1, reach / length)
             found = self._space.misses(shifts + step)
-            slopes = slopes + np.outer(step, found - misses - step @ slopes) / (
-                step @ step
-            )  # Broyden
+            surprise = found - misses - step @ slopes
+            slopes = slopes + np.outer(step, surprise) / (step @ step)  # Broyden's update
             if loss(shifts + step, found) < loss(shifts, misses):
                 shifts, misses = shifts + step, found
             else:
