@@ -248,7 +248,8 @@ def test_large_windows_are_strict_and_their_bound_counts_the_image(op, shapes, v
     tiling = tc.tile(op, shapes, "float16", hw, values)
     assert tc.audit(tiling, strict=True).faults == ()
     estimate = tc.estimate(tiling)
-    loading_us = 2 * np.prod(shapes[0]) / tiling.hw.costs.hbm_gb_per_s / 1000
+    costs = tiling.hw.costs
+    loading_us = 2 * np.prod(shapes[0]) / costs.hbm_gb_per_s / costs.hbm_peak_factor / 1000
     assert loading_us < estimate.bound_us < estimate.time_us
 
 

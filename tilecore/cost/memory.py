@@ -27,7 +27,6 @@ class Traffic:
     us: float
     hbm_bytes: float
     waste_us: float  # the part that is due to short and unaligned rows
-    transfer_us: float  # of the busiest kind of transfer, on all cores, if each ran alone
     missed: Mapping[str, float]  # the share of each tensor's reads that come from HBM
 
 
@@ -95,18 +94,13 @@ class Memory:
     def traffic(self, hw: Hardware, phases: int) -> list[Traffic]:
         reads, writes = self._misses(hw)
         totals = [[0.0] * 3 for _ in range(phases)]
-        busy = [[0.0] * 3 for _ in range(phases)]  # stores, loads into UB, loads into L1
         for (phase, move), count in self._moves.items():
             missed = (reads if move.reads else writes)[move.tensor]
-            busy[phase][move.reads + move.to_cube] += count * move.cycles(hw.costs, missed)
             each_us, bus_bytes = count * memory_us(1, missed, hw), move.bus_bytes(hw.costs)
             totals[phase][0] += each_us * bus_bytes
             totals[phase][1] += count * move.bytes * missed
             totals[phase][2] += each_us * (bus_bytes - move.bytes)
-        return [
-            Traffic(us, hbm_bytes, waste_us, max(cycles) / hw.clock_mhz, reads)
-            for (us, hbm_bytes, waste_us), cycles in zip(totals, busy)
-        ]
+        return [Traffic(us, hbm_bytes, waste_us, reads) for us, hbm_bytes, waste_us in totals]
 
     @cached_property
     def _weights(self) -> set[str]:

@@ -1,6 +1,6 @@
 """A launch's time, from its cores' pipelines and the memory that they share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from tilecore.cost.memory import Memory, Traffic
 from tilecore.cost.orders import Order, Orders, Price
 from tilecore.cost.pipeline import Pipeline, Prices
 from tilecore.cost.programs import Programs
+from tilecore.cost.work import Move
 from tilecore.device.log import ORDERING, Batch, Log
 from tilecore.values.costs import Costs
 from tilecore.values.dtypes import Array
@@ -88,8 +89,28 @@ class Model:
         found = []
         for number, traffic in enumerate(traffics):
             alone = self.core_times(number, prices)
-            us = _shared_us(alone, traffic, hw.costs.overlap)
+            us = _shared_us(alone, traffic.us, hw.costs.overlap, self._exposed(number, prices))
             found.append(Phase(number, us, float(alone.max()), traffic, prices))
+        return found
+
+    def _exposed(self, phase: int, prices: Prices) -> float:
+        """How much of a short wait for memory counts: it hides behind arithmetic that is slower."""
+        busy: dict[tuple[bool, int], float] = defaultdict(float)
+        for order, count in self._totals[phase].items():
+            busy[isinstance(order.work, Move), order.lane] += count * prices[order][0]
+        moving, working = (
+            max((us for (moves, _), us in busy.items() if moves == kind), default=0)
+            for kind in (True, False)
+        )
+        return (moving / working) ** 2 if moving < working else 1
+
+    @cached_property
+    def _totals(self) -> dict[int, Counter[Order]]:
+        """How often all cores together carry out each order, by phase."""
+        found: dict[int, Counter[Order]] = defaultdict(Counter)
+        for step, batch, _ in self.log.steps():
+            if step.kind != "barrier":
+                found[step.phase][self.orders[step]] += batch.passes
         return found
 
     def core_times(self, phase: int, prices: Prices) -> Array:
@@ -140,17 +161,15 @@ class Model:
         return {order: order.price(hw, traffic.missed, slowdown) for order in self.orders.distinct}
 
 
-def _shared_us(alone: Array, traffic: Traffic, overlap: float) -> float:
+def _shared_us(alone: Array, memory_us: float, overlap: float, exposed: float) -> float:
     """When the last core ends, if all that still run slow down as far as the memory makes them.
 
-    Cores queue for memory now and then even below its limit, so that corner is rounded. Such a wait
-    hides behind arithmetic, so it counts as far as the cores spend their time on transfers.
+    Cores queue for memory now and then even below its limit, so that corner is rounded.
     """
     if not alone.any():
-        return traffic.us
+        return memory_us
     stretches = np.diff(np.sort(alone), prepend=0)
-    demand = np.arange(len(alone), 0, -1) * (traffic.us / alone.sum())
+    demand = np.arange(len(alone), 0, -1) * (memory_us / alone.sum())
     peak = np.maximum(demand, 1)
     queueing = (1 + (np.minimum(demand, 1) / peak) ** overlap) ** (1 / overlap) - 1
-    exposed = min(1.0, traffic.transfer_us / alone.sum()) ** 2
     return float(stretches @ (peak * (1 + queueing * exposed)))

@@ -51,8 +51,10 @@ def bound_us(
     cycles = 0.0
     if all(map(math.prod, shapes.values())):
         cycles = max(_product_cycles(graph, shapes, hw), _vector_cycles(graph, shapes, hw))
-    launch = costs.launch_us * (1 - costs.launch_overlap) + costs.block_us
-    return launch + max(moving, cycles / hw.clock_mhz)
+    # The shortest launch is one within a model, of a kernel that only loads and stores.
+    fetch = costs.core_fetch_us + 2 * costs.step_fetch_us * bool(read and written)
+    launch = costs.launch_us - max(0, costs.launch_us * costs.launch_overlap - fetch)
+    return launch + costs.block_us + max(moving, cycles / hw.clock_mhz)
 
 
 def launch_us(moved: int, operations: int, hw: Hardware) -> float:
