@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tilecore as tc
 from tests.support import CHIPS, ROOT, as_strategy, edited, tile_case
+from tilecore.engine.timing import bound_of
 
 # A tile of 1000 float32 takes 1 us to load, 2 for its 16 repeats and 1 to store. All else is free.
 FREE = "launch_us block_us latency_us transfer_cycles issue_cycles row_cycles unaligned_row_bytes"
@@ -128,3 +129,42 @@ def test_it_says_where_its_constants_come_from():
 def test_a_tiling_that_breaks_a_rule_has_no_time():
     with pytest.raises(tc.TilecoreError, match="total_cnt is 1000000"):
         tc.estimate(edited(tc.tile("exp", [(10**6,)]), num_per_block=1))
+
+
+def test_within_a_model_a_launch_overlaps_but_every_core_fetches_the_kernel():
+    def both(size):
+        tiling = tc.tile("cast", [(size,)], "float32", "ascend910b", {"to": "float16"})
+        return tc.estimate(tiling), tc.estimate(tiling, in_model=True)
+
+    (alone, within), (wide_alone, wide_within) = both(8), both(2**20)
+    assert within.bound_us <= within.time_us < alone.time_us
+    assert wide_within.launch_us > 2 * wide_alone.launch_us
+    assert wide_within.hbm_bytes < wide_alone.hbm_bytes / 2
+    assert "within a model" in within.basis and "within a model" not in alone.basis
+
+
+def test_within_a_model_the_weights_still_come_from_hbm():
+    tiling = tc.tile("matmul", [(1024, 1024)] * 2, "float16", "ascend910b")
+    assert 2**21 < tc.estimate(tiling, in_model=True).hbm_bytes < tc.estimate(tiling).hbm_bytes
+
+
+def test_no_measured_time_is_below_the_bound():
+    for name in ("times", "serving"):
+        lines = (ROOT / "benchmarks" / "data" / f"{name}.jsonl").read_text().splitlines()
+        for case in map(json.loads, lines):
+            assert bound_of(tile_case(case), in_model=False) < case["time_us"], case
+
+
+def test_bandwidth_grows_with_the_busy_cores_up_to_the_chips_own():
+    def gb_per_s(hw, cores):
+        config = {"max_cores": cores}
+        found = tc.estimate(
+            tc.tile("reduce_max", [(40, 2**22)], "float32", hw, {"axes": 1}, config)
+        )
+        return found.read_bytes / found.time_us / 1000
+
+    few, many = gb_per_s("ascend910b1", 4), gb_per_s("ascend910b1", 40)
+    assert few == pytest.approx(4 * 78, rel=0.25) and 3 * few < many < 5 * few
+    assert gb_per_s("ascend910b4", 40) == pytest.approx(0.64 * many, rel=0.1)
+    with_all_memory = {"base": "ascend910b4", "l2_bytes": 192 * 2**20}
+    assert gb_per_s(with_all_memory, 40) == pytest.approx(many, rel=0.15)

@@ -138,7 +138,7 @@ def test_a_cache_is_not_copied_and_the_last_write_wins():
     operator, dtypes = tc.operator(write), ["float16", "float16", "int32"]
     tiling = tc.tile(operator, [(2**18, 1024), (64, 1024), (64,)], dtypes, "ascend950")
     assert "'cache' is updated in place" in " ".join(tc.audit(tiling, strict=True).notes)
-    assert tc.estimate(tiling).time_us < 3 * tc.estimate(tiling).bound_us < 10
+    assert tc.estimate(tiling).time_us < 3 * tiling.hw.costs.launch_us
     arrays = np.zeros((9, 512), "f2"), np.ones((40, 512), "f2").cumsum(0), np.arange(40) % 3 - 3
     tiling = tc.tile(operator, arrays, hw="ascend950")
     (cache,) = tc.run(tiling, *arrays, core_order=range(tiling.block_dim)[::-1])

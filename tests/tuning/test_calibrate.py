@@ -61,3 +61,25 @@ def test_estimate_sets_a_measured_time_beside_its_own(cli, times):
     first = cli("estimate --cases times.jsonl --hw ascend910b --json").lines[0]
     assert first["measured_us"] == board_us(CASES[0]) > first["time_us"] >= first["bound_us"]
     assert "estimate " in cli("estimate exp --shape 100").out
+
+
+def test_a_case_or_a_profile_says_that_its_kernel_ran_within_a_model(cli, tmp_path):
+    tiling = tc.tile("exp", [(10**5,)])
+    alone, within = (tc.estimate(tiling, in_model=each).time_us for each in (False, True))
+    case = {"op": "exp", "inputs": [[10**5]], "time_us": 7}
+    files = {
+        "plain.jsonl": json.dumps(case),
+        "said.jsonl": json.dumps(case | {"in_model": True}),
+        "sheet.csv": "op,shapes,In Model\nexp,100000,TRUE",
+        "op_summary.csv": "OP Type,Task Duration(us),Input Shapes\nExp,7,100000",
+        "kernel_details.csv": "Type,Duration(us),Input Shapes,Input Data Types\nExp,7,100000,FLOAT",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        done = cli(f"estimate --cases {name} --json")
+        assert done.lines[0]["time_us"] == (alone if name == "plain.jsonl" else within)
+        assert ("--in-model" in done.err) == (name == "plain.jsonl")
+    assert cli("estimate --cases plain.jsonl --json --in-model").lines[0]["time_us"] == within
+    assert cli("estimate --cases op_summary.csv --json --alone").lines[0]["time_us"] == alone
+    (tmp_path / "bad.jsonl").write_text(json.dumps(case | {"in_model": "warm"}))
+    assert "true or false" in cli("estimate --cases bad.jsonl --json").lines[0]["error"]["message"]

@@ -25,15 +25,15 @@ def estimate(tiling: Tiling, in_model: bool = False) -> Estimate:
         for index, part in enumerate(tiling.parts):
             with faults_of_part(index):
                 estimates.append(estimate(part, in_model))
-        return in_sequence(estimates, _bound_us(tiling, in_model))
+        return in_sequence(estimates, bound_of(tiling, in_model))
     return estimate_from(model_of(tiling, in_model), tiling)
 
 
 def estimate_from(model: Model, tiling: Tiling) -> Estimate:
-    return estimate_of(model, _bound_us(tiling, model.in_model))
+    return estimate_of(model, bound_of(tiling, model.in_model))
 
 
-def _bound_us(tiling: Tiling, in_model: bool) -> float:
+def bound_of(tiling: Tiling, in_model: bool) -> float:
     """A pipeline's is that of the function: what passes between its parts might be avoided."""
     problem = problem_of(tiling)
     if problem.signature.form.obstacle:
@@ -44,7 +44,7 @@ def _bound_us(tiling: Tiling, in_model: bool) -> float:
     bound = bound_us(graph, shapes, tensors_of(problem).values(), read, tiling.hw, in_model)
     # Views may pick from a value or repeat it, so that the graph as written overstates the work.
     if isinstance(tiling, Pipeline):
-        return min(bound, sum(_bound_us(part, in_model) for part in tiling.parts))
+        return min(bound, sum(bound_of(part, in_model) for part in tiling.parts))
     return bound
 
 
