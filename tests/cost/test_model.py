@@ -157,10 +157,7 @@ def test_no_measured_time_is_below_the_bound():
 
 def test_bandwidth_grows_with_the_busy_cores_up_to_the_chips_own():
     def gb_per_s(hw, cores):
-        config = {"max_cores": cores}
-        found = tc.estimate(
-            tc.tile("reduce_max", [(40, 2**22)], "float32", hw, {"axes": 1}, config)
-        )
+        found = tc.estimate(tc.tile("add", [(2**22,)] * 2, hw=hw, config={"max_cores": cores}))
         return found.read_bytes / found.time_us / 1000
 
     few, many = gb_per_s("ascend910b1", 4), gb_per_s("ascend910b1", 40)
