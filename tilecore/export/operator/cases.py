@@ -41,8 +41,11 @@ def obstacle(engine: Engine, tiling: Tiling) -> str | None:
         return f"it takes several launches ({order})"
     if origin_of(tiling).match.strategy.tabulated:
         return f"the planner of {tiling.strategy} searches, so it cannot run in a tiling function"
-    faults = engine.audit(tiling, strict=True).faults
-    return f"{tiling.strategy} fails a strict audit: {faults[0]}" if faults else None
+    if not (faults := engine.audit(tiling, strict=True).faults):
+        return None
+    advice = "; use int32 where it is enough, as in x.sum(dtype=np.int32)"
+    reason = f"{tiling.strategy} fails a strict audit: {faults[0]}"
+    return reason + advice * ("int64" in faults[0].message)
 
 
 def _without_alg_config(engine: Engine, call: Call) -> bool:
