@@ -14,6 +14,7 @@ from tilecore.strategies.cube_unit import Fetch
 
 PARTIALS, STATISTICS = "partial outputs", "partial statistics"
 LOWEST = -3.4028234663852886e38  # finite, so that a row with no visible key makes no NaN
+STRIPS, STRIP_KEYS = 4, 64  # a block of scores is masked in strips of a multiple of so many keys
 
 
 class Softmax:
@@ -104,10 +105,13 @@ class Softmax:
                 core.map(np.multiply, scores, scores, self._facts.softcap)
             if self._masks:
                 self._mask(scores, task, first + rows.start, key)
+            tokens = (0, task.tokens - 1)  # the least and the greatest of these rows
+            if self._r.block_heads == 1:
+                tokens = first + rows.start, first + rows.stop - 1
             if late:
-                self._hide(scores, rows, np.less_equal, own["keys"])
+                self._hide(scores, rows, tokens, lead - (band.after or 0), is_late=True)
             if early:
-                self._hide(scores, rows, np.greater_equal, own["early keys"])
+                self._hide(scores, rows, tokens, lead + (band.before or 0), is_late=False)
             core.fold(np.maximum, peak, scores, 1)
             core.map(np.maximum, peak, peak, self._peak[rows])
             core.map(np.subtract, scores, scores, peak[:, None])
@@ -132,12 +136,23 @@ class Softmax:
                 else:
                     core.map(np.add, part, part, view[..., :keys])
 
-    def _hide(self, scores: View, rows: slice, sees: np.ufunc, keys: View) -> None:
-        """Hide the keys beyond one edge of the band."""
-        length, count = scores.shape
-        visible = self._buffers["visible"][:length, :count]
-        self._core.map(sees, visible, keys[0, :count], self._tokens[rows, None])
-        self._core.map(np.where, scores, visible, scores, -np.inf)
+    def _hide(
+        self, scores: View, rows: slice, tokens: tuple[int, int], lead: int, is_late: bool
+    ) -> None:
+        """Hide the keys beyond one edge of the band. Only strips that it crosses are compared."""
+        core, (length, count) = self._core, scores.shape
+        sees, name = (np.less_equal, "keys") if is_late else (np.greater_equal, "early keys")
+        width = align_up(ceil_div(self._r.bn, STRIPS), STRIP_KEYS)
+        for start in range(0, count, width):
+            stop = min(count, start + width)
+            strip, visible = scores[:, start:stop], self._buffers["visible"][:length, start:stop]
+            if lead + start > tokens[1] if is_late else lead + stop <= tokens[0]:
+                core.fill(strip, -np.inf)
+            elif lead + stop - 1 > tokens[0] if is_late else lead + start < tokens[1]:
+                core.map(
+                    sees, visible, self._buffers[name][0, start:stop], self._tokens[rows, None]
+                )
+                core.map(np.where, strip, visible, strip, -np.inf)
 
     def accumulate(self, fetch: Fetch, first: int, count: int, width: int, rescale: bool) -> None:
         """Add a block's weighted values. If the next block has been weighed, move to its peak."""
