@@ -29,7 +29,7 @@ from tilecore.strategies.attention.sizes import (
 )
 from tilecore.strategies.cube import cores_of, even_block, l1_bytes, largest_bk0, staged_elements
 from tilecore.strategies.cube_operands import check_forward
-from tilecore.strategies.cube_rates import Rates, load_cycles, overlapped
+from tilecore.strategies.cube_rates import Rates, bus_bytes, load_cycles, overlapped
 
 PASS_INSTRUCTIONS = 9  # of a vector core, for some rows of a block
 
@@ -199,13 +199,11 @@ def _cycles(
     cube = max(
         cube * rates.step_percent / 100, keys * (sizes.head_dim + width) * size / rates.feed_b
     )
-    streamed = keys * (sizes.head_dim + width) + rows * sizes.head_dim * (
-        blocks.l1_k < sizes.head_dim
-    )
+    pieces, run = ceil_div(sizes.head_dim, blocks.l1_k), min(blocks.l1_k, sizes.head_dim) * size
+    lines = pieces * (keys + rows * (pieces > 1))  # of K, and of Q if it does not stay in L1
+    streamed = keys * width * size + bus_bytes(rates, lines, run, sizes.head_dim * size, run)
     reads = max(1, ceil_div(sizes.group, heads) * ceil_div(sizes.q_len, tokens))
-    load = load_cycles(
-        rates, keys * (1 + ceil_div(sizes.head_dim, blocks.l1_k)), streamed * size, reads
-    )
+    load = load_cycles(rates, keys * (1 + pieces), streamed, reads)
     sums = 4 * rows * (keys + width) / (rates.link if rules.linked else rates.store)
     vector = _vector_cycles(rates, own, keys, width, masked)
     vector += (ceil_div(own, blocks.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
