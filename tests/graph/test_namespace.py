@@ -76,6 +76,15 @@ np.full((2, 3), v[1]), np.float32(i)
 np.linalg.cholesky(x @ x.T), np.eye(4, dtype=bool)[i - 2]
 w = np.lib.stride_tricks.sliding_window_view(np.tile(v, 20), 300)[::50]; (w * w + 1).std(1)
 np.logaddexp.accumulate(np.tile(v * 70, 15) + np.arange(300))
+y = np.zeros(6); y.reshape(2, 3)[0] = v[:3]; y[4:].fill(v[5]); y.put([3], v[:1]); y
+y = np.zeros_like(LEVELS); y[i[0, :1]] = 2; y, LEVELS.searchsorted(i + 9)
+y = np.ascontiguousarray(x.T); y += 1; z = np.asarray(v); z += 1; x, y, v
+m = x > 0; p = x[m]; x *= 2; x[m] = p - p.mean(); x
+x[:, v[:6] > 0] = 0; i[..., v[:6] < 0] = 7; n[v[:4] > 0] = v[:6]; x, i, n
+x + (x.dtype.type is np.float32) + (type(1.0) is float) + LEVELS[i]
+np.mean([x, x * 2], 0), np.maximum.reduce([x, -x]), np.sqrt([x.max(), 1]), np.exp([1, 2, 3])[i]
+[np.quantile(t, 0.3, method=m) for m in ("lower", "higher", "nearest", "midpoint") for t in (v, i)]
+np.less(x, 1, dtype=bool), np.stack([i, i], dtype="float32")
 np.r_[0, v, 1:3], np.c_[x, np.ones(4)]
 x * min(1.0, 2 / float(np.linalg.norm(x))), max(v)
 math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)

@@ -28,6 +28,7 @@ class Words(bytes):
     __str__ = __repr__
 
 
+_WIDE = {"float32": np.float64, "int32": np.int32}
 # Values that follow no rule, as float32 or int32. It has no operand.
 TABLE = Primitive(
     "table",
@@ -37,4 +38,3 @@ TABLE = Primitive(
     rounding="select",
     exact=True,
 )
-_WIDE = {"float32": np.float64, "int32": np.int32}

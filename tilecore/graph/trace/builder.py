@@ -51,6 +51,7 @@ class Builder:
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
         self.most_apart = limits.GRAPH_NODES  # elements of a window that each get their own nodes
         self.unfit: Any = None  # the constant array that was refused, where a tensor would do
+        self.dense: set[Node] = set()  # new tensors that numpy would make in row-major order
         self.partitions = False  # a sort stands for a partition, whose order numpy leaves open
         self.constants: dict[Node, Array] = {}  # the arrays that nodes stand for
         self.long_constants: dict[Node, Array] = {}  # those that take many steps to compute

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tilecore.graph.folds import COMBINE, FOLDS
-from tilecore.graph.maps import MAPS
+from tilecore.graph.maps import COMPARISONS, MAPS
 from tilecore.graph.size import as_numbers
 from tilecore.graph.trace import (
     bits,
@@ -44,8 +44,10 @@ def call_ufunc(like: "Tracer", ufunc: np.ufunc, method: str, args: Any, options:
         result = _method_of(like, name, ufunc, method, args, options)
         return result if target is None else writes.into(target, result, None)
     where = options.pop("where", True)
-    if (dtype := options.pop("dtype", None)) is not None:
+    if (dtype := options.pop("dtype", None)) is not None and np.dtype(dtype) != bool:
         args = [x.astype(dtype) if hasattr(x, "astype") else x for x in args]
+    elif dtype is not None and MAPS.get(ufunc) not in COMPARISONS:
+        untraceable(f"{name} with dtype=bool")
     if options.get("casting") in ("same_kind", "unsafe") and target is None:
         del options["casting"]
     if ufunc in _UFUNCS:
@@ -197,7 +199,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.transpose: views.transpose,
     **dict.fromkeys((np.matrix_transpose, np.linalg.matrix_transpose), lambda x: x.mT),
     np.pad: copies.pad,
-    np.copy: lambda x: x.holding(x.node),
+    np.copy: lambda x, order="K": x.holding(x.node),
     np.put: index_writes.put_flat,
     np.put_along_axis: index_writes.put_along_axis,
     np.bincount: counts.bincount,

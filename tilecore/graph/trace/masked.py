@@ -28,6 +28,17 @@ def mask_of(key: Any) -> Any:
     return first if is_mask and all(each is ... or is_all(each) for each in rest) else None
 
 
+def spread_mask(x: Any, key: Any) -> Any:
+    """For a key such as `[:, mask]`, the mask with the shape of x. None for any other key."""
+    *lead, last = key if type(key) is tuple and key else (key,)
+    if not lead or mask_of(last) is None or not all(each is ... or is_all(each) for each in lead):
+        return None
+    first = x.ndim - last.ndim if any(each is ... for each in lead) else len(lead)
+    if last.shape != x.shape[first : first + last.ndim]:
+        raise InputError(f"a mask of {list(last.shape)} does not match a tensor of {list(x.shape)}")
+    return np.broadcast_to(last, x.shape[: first + last.ndim])
+
+
 def picked(x: Any, mask: Any) -> "Masked":
     if mask.traced_shape != x.traced_shape[: mask.ndim]:
         shapes = f"{list(mask.traced_shape)} does not match a tensor of {list(x.traced_shape)}"

@@ -11,6 +11,15 @@ from tilecore.values.dtypes import is_inexact
 from tilecore.values.errors import InputError
 from tilecore.values.shapes import normal_axes
 
+# For each method, where it takes a quantile that lies at this place in the order.
+_PLACES: dict[str, Callable[[float], float]] = {
+    "linear": float,
+    "lower": math.floor,
+    "higher": math.ceil,
+    "nearest": round,
+    "midpoint": lambda at: (math.floor(at) + math.ceil(at)) / 2,
+}
+
 
 def as_rows(a: Any, axes: tuple[int, ...]) -> Any:
     """With these axes joined, as the last one."""
@@ -22,17 +31,18 @@ def as_rows(a: Any, axes: tuple[int, ...]) -> Any:
 def quantile(
     a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
-    if hasattr(q, "node") or method != "linear":
-        untraceable("a quantile that is a tensor, or whose method is not linear")
+    if hasattr(q, "node") or method not in _PLACES:
+        untraceable(f"a quantile that is a tensor, or whose method is none of {', '.join(_PLACES)}")
     if np.ndim(q):
-        return np.stack([quantile(a, each, axis, keepdims=keepdims) for each in q])
+        return np.stack([quantile(a, each, axis, method=method, keepdims=keepdims) for each in q])
     axes = tuple(range(a.ndim)) if axis is None else normal_axes(axis, a.ndim)
     rows = as_rows(a, axes)
     if not (count := int(rows.shape[-1])) or not 0 <= q <= 1:
         raise InputError(f"there is no quantile {q} of {count} values")
     ordered = np.sort(rows, -1)
-    below, share = divmod(float(q) * (count - 1), 1)
-    y = ordered[..., int(below)] * (1.0 - share)
+    below, share = divmod(_PLACES[method](float(q) * (count - 1)), 1)
+    y = ordered[..., int(below)]
+    y = y * (1.0 - share) if method in ("linear", "midpoint") else y.copy()
     if share:
         y = y + ordered[..., int(below) + 1] * share
     if is_inexact(a.node.dtype):  # a NaN sorts last

@@ -56,14 +56,14 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return Stack(_table(sizes, part), x.ndim, lambda: x.viewed(windows, None))
 
 
-def stack(arrays: Sequence[Any], axis: int = 0) -> "Stack":
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> "Stack":
     arrays = tensors(*arrays)
     (first,) = normal_axes(axis, arrays[0].ndim + 1)
     for each in arrays:
         if each.shape != arrays[0].shape:
             shapes = f"{list(arrays[0].shape)} and {list(each.shape)}"
             raise InputError(f"np.stack takes tensors of one shape, not {shapes}")
-    dtype = promote(*(each.node.dtype for each in arrays))
+    dtype = dtype or promote(*(each.node.dtype for each in arrays))
     return Stack(_table((len(arrays),), lambda place: arrays[place[0]].astype(dtype)), first)
 
 

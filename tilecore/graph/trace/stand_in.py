@@ -15,7 +15,7 @@ from tilecore.graph.erf import ERF
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.rebinding import rebound
 from tilecore.graph.size import as_numbers
-from tilecore.graph.trace import assembly, constants, index_writes
+from tilecore.graph.trace import assembly, constants, index_writes, views
 from tilecore.graph.trace.builder import Builder
 from tilecore.graph.trace.masked import Masked
 from tilecore.graph.trace.promotion import constant_dtype
@@ -24,6 +24,10 @@ from tilecore.values.errors import InputError
 
 Sites = frozenset[Hashable]
 _WRITERS = (np.put, np.put_along_axis, np.putmask, np.copyto, np.fill_diagonal, np.place)
+# As a site, it has types and ufuncs replaced too. That comes last, since `is` tells them apart.
+_TYPES = "types"
+_TAKE_LISTS = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block)
+_TAKE_LISTS += (np.select, np.polyval, np.lexsort, np.ravel_multi_index, np.linalg.multi_dot)  # type: ignore[assignment]
 _MOST_COPIED = 2**24  # elements
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None}
 _CAST_BY_CALLING = (np.float16, np.float32, np.int8, np.uint8, np.int32, np.int64)
@@ -38,14 +42,15 @@ class StandIn:
         self._builder, self._sites = builder, sites
 
     def given_to(self, function: Callable[..., Any]) -> Any:
-        return rebound(function, self._replaced, _BUILTINS)
+        builtins = _BUILTINS | ({"float": _converter(float)} if _TYPES in self._sites else {})
+        return rebound(function, self._replaced, builtins)
 
     def wanted(self) -> Sites:
-        """After a refusal: the sites that should have made a tensor."""
+        """After a refusal: the sites that should have made a tensor, or else the last resort."""
         array = self._builder.unfit
         while isinstance(array, np.ndarray) and not isinstance(array, Constant):
             array = array.base
-        return getattr(array, "sites", frozenset())
+        return getattr(array, "sites", frozenset()) - self._sites or frozenset([_TYPES])
 
     def _replaced(self, value: Any) -> Any:
         module = getattr(value, "__module__", None) or ""
@@ -55,12 +60,15 @@ class StandIn:
             return self._vectorized if value is np.vectorize else self._vectorized(value.pyfunc)
         if value is np.r_ or value is np.c_:
             return _Joiner(value)
-        if isinstance(value, type):
-            return _converter(value) if value in _CAST_BY_CALLING else value
+        if isinstance(value, type | np.ufunc):
+            if _TYPES in self._sites and isinstance(value, np.ufunc):
+                return _Ufunc(value, self._called)
+            is_replaced = _TYPES in self._sites and value in _CAST_BY_CALLING
+            return _converter(value) if is_replaced else value
         if module == "math":
             traced = _IN_MATH.get(value.__name__) or getattr(np, value.__name__, value)
             return lambda *args: (traced if _has_tensors(args) else value)(*args)
-        if module.startswith("numpy") and callable(value) and not isinstance(value, np.ufunc):
+        if module.startswith("numpy") and callable(value):
             return partial(self._called, value)
         return value
 
@@ -71,6 +79,9 @@ class StandIn:
     def _called(self, function: Any, /, *args: Any, **options: Any) -> Any:
         if _has_tensors((args, options)) and function in _OF_TENSORS:
             return _OF_TENSORS[function](*args, **options)
+        is_list = args and type(args[0]) in (list, tuple) and _has_tensors(args[0])
+        if is_list and function not in _TAKE_LISTS:
+            args = (_array(args[0]), *args[1:])
         caller = sys._getframe(1)
         site, like = (caller.f_code, caller.f_lasti), self._builder.inputs[0]
         if site in self._sites and function.__name__ in _FILLS:
@@ -99,6 +110,15 @@ class Constant(constants.Marked):
 
     def take(self, indices: Any, *args: Any, **options: Any) -> Any:  # type: ignore[override]
         return np.take(self, indices, *args, **options)
+
+    def put(self, *args: Any, **options: Any) -> None:
+        np.put(self, *args, **options)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def searchsorted(self, *args: Any, **options: Any) -> Any:
+        return np.searchsorted(self, *args, **options)
 
     def dot(self, other: Any) -> Any:  # type: ignore[override]
         return np.dot(self, other)
@@ -134,6 +154,8 @@ def _marked(result: Any, sites: Sites) -> Any:
     """A new array is copied, so that it is the base of its views, which leads back to the sites."""
     if type(result) in (tuple, list):
         return type(result)(_marked(each, sites) for each in result)
+    if isinstance(result, Constant) and not result.sites and result.base is None:
+        result.sites = sites
     if type(result) is not np.ndarray:
         return result
     marked = result.view(Constant)
@@ -183,7 +205,10 @@ def _filled(like: Any, value: Any, shape: Any, *args: Any, **options: Any) -> An
         own = np.dtype(float)
     dtype = args[0] if args else options.get("dtype")
     dtype = constant_dtype(own if dtype is None else np.dtype(dtype))
-    return index_writes.filled(like, value, dtype, shape=shape)
+    made = index_writes.filled(like, value, dtype, shape=shape)
+    if options.get("order", "C") == "C" and len(args) < 2:
+        like.builder.dense.add(made.like)
+    return made
 
 
 def _array(given: Any, dtype: Any = None, *, copy: Any = True, **layout: Any) -> Any:
@@ -202,6 +227,17 @@ def _array(given: Any, dtype: Any = None, *, copy: Any = True, **layout: Any) ->
 
 def _take(a: Any, indices: Any, *args: Any, **options: Any) -> Any:
     return np.take(*constants.together([a, as_tensor(indices)]), *args, **options)
+
+
+class _Ufunc(partial[Any]):
+    """It takes a list of tensors, and so do its methods."""
+
+    def __new__(cls, ufunc: np.ufunc, called: Callable[..., Any]) -> "_Ufunc":
+        return super().__new__(cls, called, ufunc)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.args[0], name)
+        return partial(self.func, found) if callable(found) else found
 
 
 class _Joiner:
@@ -260,12 +296,14 @@ def _extreme(own: Callable[..., Any], ufunc: np.ufunc, *args: Any, **options: An
 _BUILTINS = {
     "max": partial(_extreme, max, np.maximum),
     "min": partial(_extreme, min, np.minimum),
-    "float": _converter(float),
 }
 # These never ask their arguments, or not all of them.
 _OF_TENSORS: dict[Any, Callable[..., Any]] = {
     np.array: _array,
-    **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray), partial(_array, copy=False)),
+    **dict.fromkeys((np.asarray, np.asanyarray), partial(_array, copy=False)),
+    np.ascontiguousarray: lambda a, dtype=None: _array(
+        a, dtype, copy=not (isinstance(a, Symbolic) and views.is_dense(a))
+    ),
     np.full: lambda shape, fill_value, dtype=None: _filled(
         fill_value, None, shape, fill_value, dtype
     ),

@@ -176,6 +176,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         key = stacks.as_tensor(key)
         if (mask := masked.mask_of(key)) is not None:
             key = mask
+        elif (mask := masked.spread_mask(self, key)) is not None and not np.ndim(value):
+            key = mask
         if isinstance(value, masked.Masked):
             value.put_back(self, key)
             return

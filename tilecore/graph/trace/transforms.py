@@ -64,7 +64,12 @@ def _along_axes(last: Callable[..., Any], inverse: bool, usual: Any) -> Callable
     return transform
 
 
-_KINDS = {"fft": fft, "ifft": partial(fft, inverse=True), "rfft": rfft, "irfft": irfft}
+_KINDS: dict[str, Callable[..., Any]] = {
+    "fft": fft,
+    "ifft": partial(fft, inverse=True),
+    "rfft": rfft,
+    "irfft": irfft,
+}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np.fft, name): kind for name, kind in _KINDS.items()},
     **{

@@ -104,13 +104,15 @@ def diagonal(a: "Tracer", offset: int = 0, axis1: int = 0, axis2: int = 1) -> An
 
 
 def byte_strides(a: "Tracer") -> tuple[Any, ...]:
-    if not _is_dense(a):
+    if not is_dense(a):
         untraceable(".strides of a view, or of what is computed from one")
     return tuple(math.prod(a.shape[axis + 1 :]) * a.dtype.itemsize for axis in range(a.ndim))
 
 
-def _is_dense(a: "Tracer") -> bool:
+def is_dense(a: "Tracer") -> bool:
     """Whether numpy is sure to hold it in row-major order."""
+    if a.owns_memory and a.like in a.builder.dense:
+        return True
     before = needed_by([a.like], list(a.builder.shapes))
     return a.owns_memory and not any(node.op in _REORDERING for node in before)
 
@@ -145,7 +147,7 @@ def reshape(a: "Tracer", shape: Any, order: str = "C", *, copy: bool | None = No
     new, old = _resolved(a, sizes), tuple(map(term_of, a.shape))
     if (axes := added_axes(a.builder.sizes.guards, old, new)) is not None:
         return _unit_axes(a, axes, True)
-    first, shares = a.node, partial(_is_dense, a)  # else numpy's reshape may be a copy
+    first, shares = a.node, partial(is_dense, a)  # else numpy's reshape may be a copy
 
     def forward(base: "Tracer") -> Any:
         return slices.reshaped(base, new) if base.node is first or shares() else _unsure()

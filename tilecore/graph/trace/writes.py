@@ -74,7 +74,7 @@ def _into_constant(target: Array, result: "Tracer") -> Any:
 
 
 def _assign_where(x: "Tracer", mask: Any, value: Any) -> None:
-    if np.ndim(value):
+    if np.ndim(value) > x.ndim - mask.ndim:  # less is one row, for every place in the mask
         untraceable("writing several values through a mask", "mask")
     if mask.traced_shape != x.traced_shape[: mask.ndim]:
         shapes = f"{list(mask.traced_shape)} does not match a tensor of {list(x.traced_shape)}"
