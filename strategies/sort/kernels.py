@@ -12,11 +12,8 @@ from tilecore.strategies.sort.planner import (
     SortFacts,
     SortTilingData,
     power_of_two,
-    run_of,
     select_elements,
 )
-
-FEW_RESULTS = 96  # up to here, it is quicker to pick them one by one
 
 
 def _along(strip: Tile, first: int, count: int) -> Tile:
@@ -38,8 +35,8 @@ def resident_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> None:
     network = Network(core, facts, buffers, length * lines)
     for strip in strips_of(r.shape, 1, lines).tiles(core, core.blocks):
         _load(network, before, _along(strip, 0, r.shape[LENGTH]), length, lines)
-        pitch = network.sort(length, lines, run_of(facts, length))
-        after.run(_along(strip, 0, count), network.held(count, lines, pitch), room=(count, lines))
+        network.order(r.shape[LENGTH], lines)
+        after.run(_along(strip, 0, count), network.held(count, lines), room=(count, lines))
 
 
 def select_kernel(core: Core, r: SelectTilingData, facts: SortFacts) -> None:
@@ -52,13 +49,6 @@ def select_kernel(core: Core, r: SelectTilingData, facts: SortFacts) -> None:
     )
     along = Grid([length], [group * r.tile_groups])
 
-    def order(count: int) -> int:
-        """Put the first `kept` of `count` elements in order. Returns their pitch."""
-        if kept > FEW_RESULTS:
-            return network.sort(power_of_two(count), 1, run)
-        network.pick(count, chosen.reshape(kept))
-        return 1
-
     for line in strips_of(r.shape, 1, 1).tiles(core, core.blocks):
         for number in core.loop(0, along.count):
             (first,), (count,) = along.tile(number)
@@ -68,15 +58,16 @@ def select_kernel(core: Core, r: SelectTilingData, facts: SortFacts) -> None:
             _best_of_rows(network, values.reshape(rows, group), network.keys[row : row + rows])
         network.admit(network.keys.carve((groups, 1)), 0, 0)
         network.pad(groups, power_of_two(groups))
-        core.copy(chosen, network.results(kept, 1, order(groups))[1])
+        network.order(groups, 1)
+        core.copy(chosen, network.results(kept, 1)[1])
 
         network.pad(0, power_of_two(kept * group))
         for slot in core.loop(0, kept):
             first = core.read(chosen[slot], 0, groups - 1) * group
             tile = _along(line, first, min(group, length - first))
             network.admit(before.run(tile)[0], first, slot * group)
-        pitch = order(kept * group)
-        after.run(_along(line, 0, kept), network.held(kept, 1, pitch))
+        network.order(kept * group, 1)
+        after.run(_along(line, 0, kept), network.held(kept, 1))
 
 
 def _skips_nan(facts: SortFacts) -> bool:
@@ -138,7 +129,7 @@ def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Ba
             if high < blocks:
                 load(0, strip, low)
                 load(1, strip, high)
-                network.merge(length, length, lines)
+                network.merge(length, lines)
                 store(0, strip, low)
                 store(1, strip, high)
 
@@ -163,4 +154,4 @@ def merge_kernel(core: Core, r: SortTilingData, facts: SortFacts) -> Iterator[Ba
     for (strip, first), (_, count) in _in_turn(core, tiles):
         load(0, strip, first // rows)
         tile = _along(strips.tile(strip), first, count)
-        after.run(tile, network.held(count, lines, lines), room=(count, lines))
+        after.run(tile, network.held(count, lines), room=(count, lines))

@@ -2,6 +2,9 @@
 
 Each key has a tag, its position in the line, which decides ties. So no two elements are equal, and
 the result is that of a stable sort wherever an element starts.
+
+Every stage compares the first half of the tile with the second, and `Gather` then brings the next
+partners there. So all steps write dense results, however near the partners are in their line.
 """
 
 from collections.abc import Sequence
@@ -9,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilecore.plugin import SORT, Core, Node, View
-from tilecore.strategies.sort.planner import NAN_TAG, SortFacts
+from tilecore.strategies.sort.planner import NAN_TAG, SortFacts, power_of_two, run_of
 
 BUFFERS = ("keys", "spare_keys", "tags", "spare_tags", "swap", "tie", "earlier")
+FEW_RESULTS = 64  # up to here, it is quicker to pick them one by one
 
 
 class Network:
@@ -21,6 +25,7 @@ class Network:
         self.keys, self.spare_keys = (buffers[at].carve((size,), facts.dtype) for at in (-7, -6))
         self.tags, self.spare_tags = (buffers[at].carve((size,), "int32") for at in (-5, -4))
         self.swap, self.tie, self.earlier = (x.carve((size,), "bool") for x in buffers[-3:])
+        self._buffers = ((self.keys, self.spare_keys), (self.tags, self.spare_tags))
         self.last_tag = -1 if facts.descending else 2 * NAN_TAG - 1
 
     def pad(self, start: int, stop: int) -> None:
@@ -43,55 +48,66 @@ class Network:
         core.map(np.add, raised, tags, NAN_TAG)
         core.map(np.where, tags, is_number, tags, raised)
 
-    def sort(self, length: int, lines: int, run: int) -> int:
-        """Put the first `run` of each line in order. Returns the pitch of their rows.
+    def sort(self, length: int, lines: int, run: int) -> None:
+        """Put the first `run` of each line in order, as a tile of [run, lines].
 
-        The tile is seen as `run` rows. Its columns are sorted, and the better half of each two
-        goes on, so a short run takes few steps, and those are on long rows.
+        Lines are cut into runs, which are sorted. Then the better half of each two runs goes on.
         """
-        pitch = length // run * lines
-        half, width = 1, pitch
+        size, half = length * lines, 1
+        self._transpose(run, size // run)
         while half < run:
-            self.merge(2 * half, run, pitch)
+            self._join(half, size)
             half *= 2
-        while width > lines:
-            width //= 2
-            self._exchange((1, run, width), 0, pitch, -1, (run - 1) * pitch + width, False)
-            self._settle(run, run, pitch, width)
-        return pitch
+        while size > run * lines:
+            size //= 2
+            self._pair(run, size // run, run, size)
+            self._exchange(size)
+            for own, spare in self._buffers:
+                self.core.copy(spare[:size], own[:size])
+            self._settle(run, size)
+        self._transpose(lines, run)
 
-    def pick(self, length: int, firsts: View) -> None:
-        """Put the first few of one line in order, by finding and removing one after another.
+    def order(self, count: int, lines: int) -> None:
+        """Put the results that are kept in order, from `count` rows padded to a power of two."""
+        kept, length = self.facts.kept, power_of_two(count)
+        if 0 < kept <= min(FEW_RESULTS, count // 3):
+            self._pick(count, lines)
+        else:
+            self.sort(length, lines, run_of(self.facts, length))
 
-        `firsts` has room for their tags. On so short a run, a network would be all `Gather`.
-        """
+    def _pick(self, count: int, lines: int) -> None:
+        """Find the first of each line, remove it, and find the next."""
         core, best = self.core, np.maximum if self.facts.descending else np.minimum
-        keys, tags, found = self.keys[:length], self.tags[:length], self.swap[:length]
-        rivals = self.spare_tags[:length]
-        for slot in core.loop(0, firsts.size):
-            key, tag = self.spare_keys[slot : slot + 1], firsts[slot : slot + 1]
-            core.fold(best, key, keys, 0)
-            core.map(np.equal, found, keys, key)
+        keys, tags, found, rivals = (
+            each.carve((count, lines))
+            for each in (self.keys, self.tags, self.swap, self.spare_tags)
+        )
+        kept = self.facts.kept
+        firsts = self.spare_keys.carve((kept, lines))
+        places = self.spare_keys.carve((3 * kept, lines), "int32")[2 * kept :]  # past any keys
+        for slot in core.loop(0, kept):
+            core.fold(best, firsts[slot], keys, 0)
+            core.map(np.equal, found, keys, firsts[slot])
             core.map(np.where, rivals, found, tags, self.last_tag)
-            core.fold(best, tag, rivals, 0)
-            core.map(np.equal, found, tags, tag)
+            core.fold(best, places[slot], rivals, 0)
+            core.map(np.equal, found, tags, places[slot])
             core.map(np.where, keys, found, self.facts.last_key, keys)
             core.map(np.where, tags, found, self.last_tag, tags)
-        core.copy(keys[: firsts.size], self.spare_keys[: firsts.size])
-        core.copy(tags[: firsts.size], firsts)
+        core.copy(keys[:kept], firsts)
+        core.copy(tags[:kept], places)
 
-    def merge(self, size: int, rows: int, pitch: int) -> None:
-        """Join the two sorted halves of each `size` rows."""
-        shape = (rows // size, size // 2, pitch)
-        self._exchange(shape, size * pitch, pitch, -1, (size - 1) * pitch, True)
-        self._settle(size // 2, rows, pitch, pitch)
+    def merge(self, length: int, lines: int) -> None:
+        """Join the two sorted halves of each line."""
+        self._transpose(length, lines)
+        self._join(length // 2, length * lines)
+        self._transpose(lines, length)
 
-    def results(self, count: int, lines: int, pitch: int) -> tuple[View, View]:
+    def results(self, count: int, lines: int) -> tuple[View, View]:
         """The values and the positions of the first `count` rows."""
         core, shape = self.core, (count, lines)
         keys, tags = self.spare_keys.carve(shape), self.spare_tags.carve(shape)
-        core.copy(keys, self.keys.strided(shape, (pitch, 1)))
-        core.copy(tags, self.tags.strided(shape, (pitch, 1)))
+        core.copy(keys, self.keys.carve(shape))
+        core.copy(tags, self.tags.carve(shape))
         if self.facts.has_nan:
             is_nan, lowered = self.swap.carve(shape), self.tags.carve(shape)
             core.map(np.greater_equal, is_nan, tags, NAN_TAG)
@@ -100,39 +116,50 @@ class Network:
             core.map(np.where, tags, is_nan, lowered, tags)
         return keys, tags
 
-    def held(self, count: int, lines: int, pitch: int) -> dict[Node, View]:
+    def held(self, count: int, lines: int) -> dict[Node, View]:
         """The `results`, for the work after the sort."""
-        keys, tags = self.results(count, lines, pitch)
+        keys, tags = self.results(count, lines)
         return {node: keys if node.op is SORT else tags for node in self.facts.sorts}
 
-    def _settle(self, size: int, rows: int, pitch: int, width: int) -> None:
-        """Sort each `size` rows, which first rise and then fall."""
-        while size > 1:
-            shape = (rows // size, size // 2, width)
-            self._exchange(shape, size * pitch, pitch, 1, size // 2 * pitch, True)
-            size //= 2
+    def _transpose(self, rows: int, columns: int) -> None:
+        if rows > 1 and columns > 1:
+            for own, spare in self._buffers:
+                self.core.copy(spare.carve((columns, rows)), own.carve((rows, columns)).T)
+                self.core.copy(own[: rows * columns], spare[: rows * columns])
 
-    def _exchange(
-        self, shape: tuple[int, int, int], apart: int, pitch: int, sign: int, at: int, both: bool
-    ) -> None:
-        """Order pairs of elements. The partners start `at` a place, and may run backwards."""
+    def _join(self, half: int, size: int) -> None:
+        """Make one sorted run of each two neighbours of `half` elements."""
+        self._pair(half, size // (2 * half), 2 * half, half)
+        self._settle(2 * half, size)
+
+    def _pair(self, run: int, count: int, pitch: int, apart: int) -> None:
+        """Make `count` columns in the spare buffers, each a run and then its partner reversed."""
+        core, shape = self.core, (run, count)
+        for own, spare in self._buffers:
+            halves = spare.carve((2, run, count))
+            core.copy(halves[0], own.strided(shape, (1, pitch)))
+            core.copy(halves[1], own.strided(shape, (-1, pitch), apart + run - 1))
+
+    def _settle(self, run: int, size: int) -> None:
+        """Sort the columns of the spare buffers, which rise and then fall. Each becomes a run."""
+        while run > 1:
+            self._exchange(size // 2)
+            for own, spare in self._buffers:
+                self.core.copy(spare.carve((size // 2, 2)), own.carve((2, size // 2)).T)
+            run //= 2
+        for own, spare in self._buffers:
+            self.core.copy(own[:size], spare[:size])
+
+    def _exchange(self, half: int) -> None:
+        """From the spare buffers: the earlier of each pair goes first, and the later after."""
         core, precedes = self.core, np.greater if self.facts.descending else np.less
-        key, tag = (x.strided(shape, (apart, pitch, 1)) for x in (self.keys, self.tags))
-        other_key, other_tag = (
-            x.strided(shape, (apart, sign * pitch, 1), at) for x in (self.keys, self.tags)
-        )
-        swap, tie, earlier = (x.carve(shape) for x in (self.swap, self.tie, self.earlier))
-        core.map(precedes, swap, other_key, key)
-        core.map(np.equal, tie, other_key, key)
-        core.map(precedes, earlier, other_tag, tag)
+        low, high = slice(half), slice(half, 2 * half)
+        swap, tie, earlier = (each[low] for each in (self.swap, self.tie, self.earlier))
+        core.map(precedes, swap, self.spare_keys[high], self.spare_keys[low])
+        core.map(np.equal, tie, self.spare_keys[high], self.spare_keys[low])
+        core.map(precedes, earlier, self.spare_tags[high], self.spare_tags[low])
         core.map(np.logical_and, tie, tie, earlier)
         core.map(np.logical_or, swap, swap, tie)
-        for own, other, spare in (
-            (key, other_key, self.spare_keys),
-            (tag, other_tag, self.spare_tags),
-        ):
-            if both:
-                core.map(np.where, spare.carve(shape), swap, own, other)
-            core.map(np.where, own, swap, other, own)
-            if both:
-                core.copy(other, spare.carve(shape))
+        for own, spare in self._buffers:
+            core.map(np.where, own[low], swap, spare[high], spare[low])
+            core.map(np.where, own[high], swap, spare[low], spare[high])
