@@ -169,6 +169,8 @@ def plan_passes(
             if config.n_buffer_num is None or config.n_buffer_num == copies:
                 room = room_for_points(task, lengths, primes, copies, facts, hw)
                 wanted = pinned(config.tile_points, least)
+                if copies == 2 and passes == 1 and is_narrow(task, room, hw, config):
+                    continue
                 if least <= wanted <= room:
                     return plan_tiles(task, lengths, copies, room, hw, config)
     if config.tile_points is not None and least <= room:
@@ -177,6 +179,14 @@ def plan_passes(
         f"with passes={last}, a transform of {task.size} needs tiles of {least} points, "
         f"but {hw.usable_ub_bytes} bytes of UB have room for {room}"
     )
+
+
+def is_narrow(task: Task, room: int, hw: Hardware, config: FftSettings) -> bool:
+    """The stages take far longer than the transfers, so a wider tile beats a second copy."""
+    if config.n_buffer_num is not None or config.tile_points is not None:
+        return False
+    each_core = task.outer * task.inner // usable_cores(hw.vector_cores, config.max_cores)
+    return room // max(1, task.size) < min(each_core, 2 * task.lanes)
 
 
 def largest_radix(config: FftSettings) -> int:
@@ -282,6 +292,10 @@ def pass_width(task: Task, length: int, points: int, cores: int) -> int:
     """Transforms in a tile: whole slices of the tensor, or whole blocks of one slice."""
     columns = task.size // length * max(1, task.inner)
     widest, least = points // length, ceil_div(WORTH_A_TILE, length * POINT_BYTES)
+    if columns == 1 and widest >= task.lanes and task.outer >= cores * task.lanes:
+        # Each stage then works on rows that start on 32-byte blocks.
+        width = even_piece(task.outer, align_down(widest, task.lanes), least, 1, cores)
+        return align_up(width, task.lanes)
     if widest >= columns and (task.outer >= cores or columns <= max(least, task.lanes)):
         return columns * even_piece(task.outer, widest // columns, least // columns, 1, cores)
     width = even_piece(columns, align_down(widest, task.lanes), least, task.outer, cores)

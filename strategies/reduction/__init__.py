@@ -38,6 +38,7 @@ from tilecore.strategies.reduction.planner import (
     plan_either,
     plan_empty,
     plan_group,
+    plan_strided,
 )
 from tilecore.strategies.reduction.records import (
     BALANCE_THRESHOLD,
@@ -240,7 +241,7 @@ class Strided(Folding):
     tiling_key = BASE_KEY
     positions = None
     takes_views = True
-    plan = staticmethod(plan_either)
+    plan = staticmethod(plan_strided)
     kernel = staticmethod(either_kernel)
     contradictions = staticmethod(either_contradictions)
 

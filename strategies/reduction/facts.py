@@ -81,6 +81,7 @@ class ReductionFacts:
     partials: tuple[str, ...]  # the dtype of each matrix of workspace, widest first
     searches: bool
     means: bool
+    repeated_steps: int  # of `pre`, before its values meet positions
     block_bytes: int
 
     # How the shapes at launch give the pattern. Inputs are named by their positions.
@@ -143,6 +144,7 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         partials=partials,
         searches=searches,
         means=any(fold.averages for fold in folds),
+        repeated_steps=0 if searches or broadcasts else _before_positions(operands),
         block_bytes=hw.block_bytes,
         has_views=graph.has_views,
         plain=plain,
@@ -171,6 +173,15 @@ def match_reduction(graph: Graph, hw: Hardware, config: ReductionSettings) -> Re
         partial_bytes=_price(partials[0]),
         workspace_bytes=sum(map(_price, partials)),
     )
+
+
+def _before_positions(operands: Sequence[Node]) -> int:
+    leaves, maps = region(operands)
+    later = {leaf for leaf in leaves if leaf.counted}
+    for node in maps:
+        if not later.isdisjoint(node.sources):
+            later.add(node)
+    return len(set(maps) - later) if later else 0
 
 
 def _fold_nodes(graph: Graph) -> tuple[Node, ...]:

@@ -47,6 +47,10 @@ EMPTY_KEY = 2
 # The bounds on a chunk of `reduction.empty`, in bytes.
 LEAST_CHUNK = 4096
 MOST_CHUNK = 65536
+# From here, `rowwise` is quicker: it computes each value in its own shape.
+MANY_ELEMENTS = 2**16
+MANY_STEPS = 16
+MANY_REPEATS = 4
 
 
 def plan_base(
@@ -81,6 +85,18 @@ def plan_either(
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
     return plan_for(best_tile(space, facts, config), pattern, space, facts)
+
+
+def plan_strided(
+    shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
+) -> Plan[ReduceTilingData]:
+    """`pre` runs on whole tiles, so a histogram would find each value's bin once for every bin."""
+    if facts.repeated_steps >= MANY_STEPS:
+        largest = max([product(shapes.inputs[at]) for at in facts.pre_inputs])
+        times = product(operand_shape(shapes, facts)) // max(1, largest)
+        if times >= MANY_REPEATS and largest >= MANY_ELEMENTS:
+            raise Decline(f"it would do {facts.repeated_steps} elementwise steps {times} times")
+    return plan_either(shapes, facts, hw, config)
 
 
 def filled_pattern(shapes: Shapes, facts: ReductionFacts) -> Pattern:
