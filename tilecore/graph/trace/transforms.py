@@ -17,9 +17,8 @@ def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None, *, inverse: boo
     if norm not in (None, "backward", "ortho", "forward"):
         raise InputError(f"norm must be backward, ortho or forward, not {norm!r}")
     (axis,) = normal_axes(axis, a.ndim)
-    if axis != a.ndim - 1:  # the kernels transform rows
-        return np.swapaxes(fft(np.swapaxes(a, axis, -1), n, -1, norm, inverse=inverse), axis, -1)
-    a = a if n is None or n == a.shape[-1] else _resized(a, n)
+    if n is not None and n != a.shape[axis]:
+        a = np.swapaxes(_resized(np.swapaxes(a, axis, -1), n), axis, -1)
     result = FFT(a, axis=axis, inverse=inverse)
     power = {"ortho": 0.5, "forward": 1.0}.get(norm)
     return result if power is None else result * a.shape[axis] ** (power if inverse else -power)
