@@ -3,9 +3,10 @@
 As with variants, the search decides only how much is served. What is served is right by its guards.
 """
 
+import itertools
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -34,6 +35,7 @@ TOP_RANK = 8  # the most that the vendor's operators take
 CLASS, RECORD = "StagedKernel", "TilingData"  # in a kernel's text
 MOST_KERNELS = 32  # for one choice of dtypes on one chip, beyond those of the cases
 _CALLS_FOR_CASES, _CALLS_FOR_VARIANT = 600, 60
+_EXTREMES = ((2**17, 2**10), (2**17, 2), (24000, 2), (4, 4096))  # an axis, and another
 _MOST_FAILURES = 2  # of one strategy in one variant
 
 
@@ -82,6 +84,21 @@ def _singles(call: Call) -> list[bool]:
     return [product(shape) == 1 for shape in call.shapes]
 
 
+def _stretched(call: Call) -> Iterator[Call]:
+    """With one axis very long or very short, since random sizes seldom meet a rare strategy."""
+    rank = max(map(len, call.shapes))
+    backs = [-n for n in range(1, rank + 1) if any(len(x) >= n and x[-n] > 1 for x in call.shapes)]
+    for along, (length, count) in itertools.product(backs[:2], _EXTREMES):
+        sizes = dict.fromkeys(backs, 2) | {along: length}
+        sizes |= dict.fromkeys([x for x in backs if x != along][-1:], count)
+        yield call.with_shapes(
+            tuple(
+                tuple(n if n <= 1 else sizes[at - len(shape)] for at, n in enumerate(shape))
+                for shape in call.shapes
+            )
+        )
+
+
 def _intricacy(call: Call) -> tuple[int, int, int]:
     """Calls with few long axes, and few kinds of shape, are the commonest."""
     axes = max(len(shape) - shape.count(1) for shape in call.shapes)
@@ -103,6 +120,7 @@ class Kernels:
         self._failures: Counter[tuple[Variant, str]] = Counter()
         self._fits: dict[Variant, bool] = {}
         self._shared: dict[object, list[Choice]] = {}  # by all that their staging was given
+        self._tensors: dict[Variant, object] = {}  # their names and dtypes
         self._shown: set[tuple[str, object]] = set()  # to hand floats on as they are
 
     def can_be_asked(self, call: Call) -> bool:
@@ -128,10 +146,29 @@ class Kernels:
         near = [at_same_ranks(rng, x, free) for x in starts[: len(starts) // 2]]
         far = [reshaped(rng, x, free, uses_sizes, TOP_RANK) for x in starts]
         for call in (variant.example for variant in variants if variant.turns):
-            far += [call, *(at_same_ranks(rng, call, free) for _ in range(_CALLS_FOR_VARIANT))]
+            far += [
+                call,
+                *_stretched(call),
+                *(at_same_ranks(rng, call, free) for _ in range(_CALLS_FOR_VARIANT)),
+            ]
         alike = [call for call in near if _singles(call) in map(_singles, cases)]
         for call in dict.fromkeys([*alike, *sorted([*near, *far], key=_intricacy)]):
             self._try(free.as_requested(call), len(self.found) < most)
+        for variant in self.choices:
+            self._share_with(variant)
+
+    def _share_with(self, variant: Variant) -> None:
+        """Give it every kernel that its own facts would stage, though no call has asked for it."""
+        own = self.choices[variant]
+        for turn in variant.turns:
+            for _, layout in turn.layouts:
+                shared = self._shared.get(self._given(variant, turn, layout), ())
+                own += [each for each in shared if not any(each is other for other in own)]
+
+    def _given(self, variant: Variant, turn: Turn, layout: Layout) -> object:
+        """All that a kernel is staged from, but for the record."""
+        name, hw = turn.strategy.name, variant.example.hw
+        return name, hw, layout.fields, self._tensors[variant], _outline(turn.facts, {})
 
     def _try(self, call: Call, has_room: bool) -> None:
         try:
@@ -186,9 +223,11 @@ class Kernels:
         if strategy.tabulated:
             raise NotStaged(f"the planner of {strategy.name} cannot run in a tiling function")
         origin, turn = origin_of(tiling), turn_of(variant, strategy.name)
-        tensors = ((each.name, each.dtype) for each in tensors_of(origin.problem).values())
-        given = (strategy.name, call.hw, layout.fields, *tensors, _outline(turn and turn.facts, {}))
-        shared = self._shared.setdefault(given, [])
+        assert turn is not None
+        self._tensors[variant] = tuple(
+            (x.name, x.dtype) for x in tensors_of(origin.problem).values()
+        )
+        shared = self._shared.setdefault(self._given(variant, turn, layout), [])
         if known := next((each for each in shared if each.staged.serves(origin.plan)), None):
             self.choices.setdefault(variant, []).append(known)
             return known.kernel
