@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import index as as_int
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tilecore.plugin import (
     Core,
@@ -178,7 +178,9 @@ class Tiles:
                 self._dma.store(name, offset, self._data(tensor, place.window), strides)
             return
         view, args = self._views(step, sweep, place.window)
-        if step.op is not None:
+        if step.op is not None and step.op.name == "full_like":
+            self._core.fill(view, cast(complex, args[-1]))
+        elif step.op is not None:
             self._core.map(step.op, view, *args)
         elif isinstance(args[0], View):
             self._core.copy(view, args[0])

@@ -30,12 +30,6 @@ FAMILIES = {
         {"attrs": {"axes": 1}, "strategy": "reduction.base"},
         [[(70, 900)], [(3, 90_000)]],
     ),
-    "rowwise": (
-        "softmax",
-        A2,
-        {"strategy": "rowwise.split", "config": {"splits": 4}},
-        [[(3, 9000)], [(2, 60_001)]],
-    ),
     "gather": (
         "gather",
         A2,
@@ -72,6 +66,20 @@ def test_one_kernel_serves_several_records(family):
     assert max(map(len, kernel.text.splitlines())) <= 120
     for t in tilings:
         assert kernel.serves(plan_of(t))
+        run(kernel, t)
+
+
+@needs_compiler
+def test_a_rowwise_kernel_serves_every_rank_and_order_of_axes():
+    calls = {(3, 9000): -1, (60_001,): 0, (2, 900, 5): 1, (2, 3, 2, 3, 2, 5, 3, 7): (1, 3, 5, 7)}
+    config = {"splits": 3, "max_cores": 6}
+    tilings = [
+        tc.tile("softmax", [x], "float16", A2, {"axis": y}, strategy="rowwise.split", config=config)
+        for x, y in calls.items()
+    ]
+    kernel = generated(tilings[0])
+    assert kernel.guards == () and [t.data.rank for t in tilings] == [2, 1, 3, 8]
+    for t in tilings:
         run(kernel, t)
 
 
@@ -117,7 +125,8 @@ def test_the_estimate_of_a_kernel_is_its_tilings(family, shapes):
 
 def test_kernels_are_short():
     assert generated(tiled("elementwise")[0]).text.count("\n") < 150
-    assert generated(tiled("rowwise")[0]).text.count("\n") < 600
+    longest = tc.tile("softmax", [(3, 60_001)], "float16", A2, strategy="rowwise.split")
+    assert generated(longest).text.count("\n") < 600
 
 
 @needs_compiler

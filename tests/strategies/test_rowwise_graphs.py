@@ -216,3 +216,12 @@ def test_empty_tensors(function, shape):
 def test_graphs_that_are_not_row_wise_are_declined(function, shapes, reason):
     with pytest.raises(tc.TilecoreError, match=reason):
         tc.tile(tc.operator(function), shapes, strategy="rowwise")
+
+
+@pytest.mark.parametrize("strategy", ["rowwise.resident", "rowwise.streamed"])
+def test_a_constant_tensor_is_filled_by_an_instruction_of_the_chip(strategy):
+    def signs(x):
+        return np.where(x > x.mean(-1, keepdims=True), np.full_like(x, 2), x)
+
+    t = tc.tile(tc.operator(signs), [(5, 300)], "float16", "ascend910b", strategy=strategy)
+    assert tc.check(t, strict=True).faults == ()
