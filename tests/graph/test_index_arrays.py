@@ -247,3 +247,14 @@ def test_a_tiling_without_the_rewrite_opens_without_its_fingerprint():
     stored = tiling.to_dict()
     del stored["fingerprint"]
     assert tc.Tiling.from_dict(stored, engine) == tiling
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_computed_updates_round_before_they_are_added(copy):
+    def combine(total, i, x, w):
+        total = np.zeros_like(total) if copy else total
+        np.add.at(total, i, x * w[:, None])
+        return total
+
+    dtypes = ["float16", "int32", "float16", "float16"]
+    assert tc.check(tc.tile(tc.operator(combine), [(9, 64), (30,), (30, 64), (30,)], dtypes)).ok

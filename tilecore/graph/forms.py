@@ -246,7 +246,7 @@ def _is_stencil(trace: Trace) -> bool:
 
 def _holds_terms(node: Node) -> bool:
     found: list[Expr] = []
-    if node.op in (RESHAPE, STRIDED, BROADCAST):
+    if node.op in (RESHAPE, STRIDED, BROADCAST, PUT_SLICE):
         with_terms(node.params, found.append)
     return bool(found)
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.graph.graph import Node, needed_by
+from tilecore.graph.graph import needed_by
 from tilecore.graph.in_place import PUT_SLICE
 from tilecore.graph.rewrites import Rewrite, Site
+from tilecore.graph.size import sized, term_of
 from tilecore.graph.trace import constants, index_arrays, index_writes
 from tilecore.graph.trace.builder import Builder
+from tilecore.graph.trace.slices import Span, span_of
 from tilecore.values.arith import product
-from tilecore.values.dtypes import itemsize
 
 _SHORTEST_RUN = 32  # bytes. Shorter pieces of rows are quicker to copy with their rows.
 
@@ -31,10 +32,10 @@ def _as_table(site: Site) -> Any:
     return constants.listed(site.tensor(site.node), array, site.node.dtype).astype(site.node.dtype)
 
 
-def _rows_written(site: Site) -> tuple[Node, tuple[Any, ...], list[Any], Any] | None:
+def _rows_written(site: Site) -> tuple[Any, tuple[Any, ...], list[Span], Any] | None:
     """Of a write into at most half of an input that the function returns, and reads nowhere else.
 
-    It gives that input, the key, the places along each axis, and the values for all of them.
+    It gives that input, the key, what it takes of each axis, and the values for all of that.
     """
     builder = site._builder
     if site.node not in builder.slice_writes:
@@ -44,40 +45,47 @@ def _rows_written(site: Site) -> tuple[Node, tuple[Any, ...], list[Any], Any] | 
         return None
     if not site.alone_needs(source) or source in needed_by([value], list(builder.shapes)):
         return None
-    spans = [np.arange(size)[part] for part, size in zip(key, site.shape(source))]
-    counts = [span.size for span in spans]
-    if not 0 < 2 * product(counts) <= product(site.shape(source)):
+    x = site.tensor(source)
+    spans = [span_of(x, axis, part) for axis, part in enumerate(key)]
+    counts = [sized(span.count, builder.sizes.guards) for span in spans]
+    cut = [(n, size) for n, size in zip(counts, x.shape) if term_of(n) != term_of(size)]
+    if not all(counts) or 2 * product([n for n, _ in cut]) > product([size for _, size in cut]):
         return None
-    new = np.broadcast_to(site.tensor(value), [len(span) for span in spans if np.ndim(span)])
-    return source, key, spans, new.reshape(counts)
+    new = np.broadcast_to(site.tensor(value), [n for n, at in zip(counts, spans) if not at.drops])
+    return x, key, spans, new.reshape(counts)
 
 
 def _in_place(site: Site) -> Any:
     """Such a write, as a store into the slice, so that the input is not copied."""
     if (found := _rows_written(site)) is None:
         return None
-    source, _, spans, new = found
-    steps = [int(span[1] - span[0]) if span.size > 1 else 1 for span in spans]
-    is_cut = spans[-1].size < site.shape(source)[-1]
-    if is_cut and (steps[-1] != 1 or spans[-1].size * itemsize(source.dtype) < _SHORTEST_RUN):
+    x, _, spans, new = found
+    run = new.shape[-1]
+    if run < x.shape[-1] and (spans[-1].step != 1 or run * x.dtype.itemsize < _SHORTEST_RUN):
         return None
-    new = np.flip(new.astype(source.dtype), [axis for axis, by in enumerate(steps) if by < 0])
-    start = [int(span.min()) for span in spans]
-    return PUT_SLICE(site.tensor(source), new, start=start, steps=list(map(abs, steps)))
+    new = np.flip(new.astype(x.dtype), [axis for axis, at in enumerate(spans) if at.step < 0])
+    start = [at.start + min(at.step, 0) * (at.count - 1) for at in spans]
+    return PUT_SLICE(x, new, start=start, steps=[abs(at.step) for at in spans])
 
 
 def _at_indices(site: Site) -> Any:
-    if (found := _rows_written(site)) is None:
+    if site.node not in site._builder.slice_writes:
         return None
-    (source, key, spans, new), shape = found, site.shape(found[0])
+    source, key, value = site._builder.slice_writes[site.node]
+    shape = site.shape(source)
+    spans = [np.arange(size)[part] for part, size in zip(key, shape)]
     cut = [axis for axis, span in enumerate(spans) if span.size < shape[axis]]
-    if cut[-1] == len(shape) - 1 or not all(map(index_arrays.is_all, key[cut[-1] + 1 :])):
+    if not cut or cut[-1] == len(shape) - 1 or _rows_written(site) is None:
         return None
     if cut == [len(shape) - 2] and all(type(x) is slice and x.step in (None, 1) for x in key):
         return None
+    if not all(map(index_arrays.is_all, key[cut[-1] + 1 :])):
+        return None
     rows = [part if np.ndim(span) else slice(span, span + 1) for part, span in zip(key, spans)]
     rows[cut[-1]] = spans[cut[-1]].reshape(-1)
-    return index_writes.with_put(index_arrays.places(site.tensor(source), tuple(rows)), new)
+    new = np.broadcast_to(site.tensor(value), [len(span) for span in spans if np.ndim(span)])
+    places = index_arrays.places(site.tensor(source), tuple(rows))
+    return index_writes.with_put(places, new.reshape([span.size for span in spans]))
 
 
 _WRITES = ("where", "concatenate", "reshape", "strided")

@@ -174,7 +174,7 @@ class Evaluation:
 
         if unsure := _unsure_indices(node, args):
             return self._at_unsure_indices(node, args, unsure)
-        if node.op.products or node.op.picks:
+        if node.op.products or node.op.picks or node.op in INDEXED:
             args = list(map(self._as_stored, node.operands, args))
         op, errors = node.op, [arg.error for arg in args if arg.error is not None]
         if self.exact and (errors or not op.exact):
@@ -213,7 +213,7 @@ class Evaluation:
         return attrs.evolve(result, error=np.where(unsure, np.inf, error))
 
     def _as_stored(self, operand: Node, x: Bounded) -> Bounded:
-        """As in numpy, a computed operand is rounded to its dtype before a product or a lookup."""
+        """As in numpy, a computed operand is rounded to its dtype before a product or indexing."""
         if x.dtype == self._on_chip(x.dtype) or not is_inexact(x.dtype):
             return x
         if x.error is None and (operand.kind == "input" or _holds(x.value, x.dtype)):

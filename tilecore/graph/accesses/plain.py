@@ -132,8 +132,9 @@ class _Normaliser:
             return walk
         frame, own = map(self._sizes.shape, write.operands)
         rows = [step_along(write.rank, axis, by) for axis, by in enumerate(write.params["steps"])]
+        start = [self._guards.simplest(each) for each in write.params["start"]]
         self._puller.stuck = write.operands[1]
-        return reframed(self._guards, walk, own).through(frame, write.params["start"], rows)
+        return reframed(self._guards, walk, own).through(frame, start, rows)
 
     def _with_split(self, walk: Walk, split: Split) -> Walk:
         loop = split.loop

@@ -63,7 +63,8 @@ def _running_log_sum(x: Any, axis: Any = 0) -> Any:
 def _in_segments(ufunc: np.ufunc, x: Any, indices: Any, axis: int = 0) -> Any:
     """A segment starts as its first row. Each other row then joins the segment that it is in.
 
-    So the indices must not fall: only then do no two segments overlap.
+    So the indices must not fall: only then do no two segments overlap. In a tensor, one that
+    falls makes an index out of range.
     """
     if constants.is_array(indices) and np.any(np.diff(indices) < 0):
         raise InputError("reduceat can be traced only with indices that do not fall")
@@ -74,7 +75,8 @@ def _in_segments(ufunc: np.ufunc, x: Any, indices: Any, axis: int = 0) -> Any:
     segment = (starts <= places[:, None]).sum(1) - 1
     is_taken = (segment < 0) | (starts == places[:, None]).any(1)
     result = np.concatenate([rows[starts], rows[:1]])  # the last row takes what no segment does
-    ufunc.at(result, np.where(is_taken, count, segment), rows)
+    rises = (starts[1:] >= starts[:-1]).all() if count > 1 else True
+    ufunc.at(result, np.where(rises, np.where(is_taken, count, segment), count + 1), rows)
     return np.moveaxis(result[:count], 0, axis)
 
 

@@ -85,7 +85,7 @@ def slice_of(x: "Tracer", index: Sequence[Any]) -> Slice:
     pairs = tuple(pair for pair in widths if pair is not None)
     if len(pairs) == len(widths):
         return Slice(pairs)
-    spans = tuple(_span(x, axis, part) for axis, part in enumerate(index))
+    spans = tuple(span_of(x, axis, part) for axis, part in enumerate(index))
     x.builder.crops_on_numbers |= all(span.step == 1 and not span.drops for span in spans)
     return Slice(None, spans)
 
@@ -93,7 +93,7 @@ def slice_of(x: "Tracer", index: Sequence[Any]) -> Slice:
 def element(x: Any, index: Sequence[Any]) -> Any:
     at: Any = 0
     for axis, (part, size) in enumerate(zip(index, x.shape)):
-        at = at * size + sized(_span(x, axis, part).start, x.builder.sizes.guards)
+        at = at * size + sized(span_of(x, axis, part).start, x.builder.sizes.guards)
     return shifts.ELEMENT(x, at=int(at))
 
 
@@ -134,13 +134,13 @@ def _widths(x: "Tracer", axis: int, part: Any) -> tuple[int, int] | None:
         and (stop is None or after < 0)
     ):
         return before, -after
-    span = _span(x, axis, part)
+    span = span_of(x, axis, part)
     before = x.builder.sizes.guards.simplest(span.start)
     after = term_of(x.shape[axis]) - x.builder.sizes.guards.simplest(span.start + span.count)
     return (before, after) if isinstance(before, int) and isinstance(after, int) else None
 
 
-def _span(x: "Tracer", axis: int, part: Any) -> Span:
+def span_of(x: "Tracer", axis: int, part: Any) -> Span:
     """As `slice.indices`, which would turn every size into a number."""
     size, guards = x.shape[axis], x.builder.sizes.guards
     if not isinstance(part, slice):

@@ -174,10 +174,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = stacks.as_tensor(key)
-        if (mask := masked.mask_of(key)) is not None:
-            key = mask
-        elif (mask := masked.spread_mask(self, key)) is not None and not np.ndim(value):
-            key = mask
+        if (mask := masked.mask_of(key)) is None and not getattr(value, "ndim", 0):
+            mask = masked.spread_mask(self, key)
+        key = key if mask is None else mask
         if isinstance(value, masked.Masked):
             value.put_back(self, key)
             return
