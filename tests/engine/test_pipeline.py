@@ -244,3 +244,21 @@ def test_what_is_out_of_reach_says_so(function, words):
 def test_a_list_of_tensors_is_out_of_reach():
     with pytest.raises(tc.TilecoreError, match="list of tensors"):
         tc.tile("exp", [[(4, 5), (6, 7)]])
+
+
+def test_a_part_whose_names_mean_other_values_is_refused():
+    def stored_and_engine(first):
+        operator = tc.operator(name="steps")(lambda x: np.sort(np.cumsum(first(x), 0), 1))
+        engine = tc.Engine([operator], installed=False)
+        return engine.tile("steps", [(8, 40)]).to_dict(), engine
+
+    (stored, _), (now, engine) = map(stored_and_engine, (np.exp, np.tanh))
+    # As if a later release had traced the same source to another graph.
+    stored["fingerprint"] |= {
+        "call": "of an earlier release",
+        "source": now["fingerprint"]["source"],
+    }
+    for part in stored["parts"]:
+        part["part_of"]["fingerprint"] = stored["fingerprint"]
+    with pytest.raises(tc.TilecoreError, match="stood for other values; tile the call again"):
+        tc.Tiling.from_dict(stored, engine)

@@ -80,6 +80,10 @@ def _weight(call: Call) -> tuple[bool, int]:
     return min(sizes) == 0, abs(sum(sizes) - 5000)
 
 
+def _updated(tiling: Tiling) -> dict[str, str]:
+    return {x.name: x.same_as for x in tensors_of(origin_of(tiling).problem).values() if x.same_as}
+
+
 def _singles(call: Call) -> list[bool]:
     return [product(shape) == 1 for shape in call.shapes]
 
@@ -118,6 +122,7 @@ class Kernels:
         self.refusals: dict[str, str] = {}  # by strategy: why some of its calls have no kernel
         self.is_cut_short = False
         self._failures: Counter[tuple[Variant, str]] = Counter()
+        self._in_place: list[dict[str, str]] = []  # what the cases update
         self._fits: dict[Variant, bool] = {}
         self._shared: dict[object, list[Choice]] = {}  # by all that their staging was given
         self._tensors: dict[Variant, object] = {}  # their names and dtypes
@@ -135,6 +140,7 @@ class Kernels:
         """Raises NotStaged if the call can have no kernel."""
         if (variant := self._variant(call, tiling)) is None:
             raise NotStaged(f"no tiling function can give {call.op.name} this tiling")
+        self._in_place.append(_updated(tiling))
         (self._chosen(variant, call, tiling) or self._add(variant, call, tiling)).note(call)
 
     def explore(self, cases: Sequence[Call], variants: Iterable[Variant], most: int) -> None:
@@ -178,6 +184,8 @@ class Kernels:
         except Exception:  # a guard or a planner refuses it, as it will in the host
             return
         if (variant := self._variant(call, tiling)) is None:
+            return
+        if _updated(tiling) not in self._in_place:  # the definition says that once, for all calls
             return
         if kernel := self._chosen(variant, call, tiling):
             kernel.note(call)
