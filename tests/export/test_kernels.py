@@ -68,7 +68,9 @@ def test_one_kernel_serves_several_records(family):
         assert kernel.serves(plan_of(t))
         # The estimate counts the calls of the tile functions without running them.
         logged, counted = estimate_of(Model(run(kernel, t)), 0), tc.estimate(t)
-        assert logged.pipes.get("V", 0) == pytest.approx(counted.pipes.get("V", 0), rel=0.2, abs=0.1)
+        assert logged.pipes.get("V", 0) == pytest.approx(
+            counted.pipes.get("V", 0), rel=0.2, abs=0.1
+        )
 
 
 @needs_compiler

@@ -1,7 +1,7 @@
 """The calls of a step on pipe V, from its row in the table of instructions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
 import attrs
@@ -16,7 +16,7 @@ from tilecore.device.log import Region, Step
 from tilecore.graph.primitive import Primitive
 from tilecore.kernel.instructions import maps
 from tilecore.kernel.instructions.budget import PIECES_BYTES
-from tilecore.kernel.instructions.cycles import CYCLES, Cycles, library
+from tilecore.kernel.instructions.cycles import CYCLES, MOVES, Cycles, library
 from tilecore.kernel.instructions.recipes import LIBRARY_BYTES, Recipe
 from tilecore.kernel.instructions.sets import SETS, InstructionSet, instruction_set
 from tilecore.values.arith import ceil_div
@@ -118,6 +118,11 @@ def _operation(
     return op, operands
 
 
+def _named(table: Mapping[str, Cycles], name: str, otherwise: Cycles) -> str | Cycles:
+    """A call as `Tally.add` takes it."""
+    return name if name in MOVES and name in table else table.get(name, otherwise)
+
+
 def _unlisted(op: Primitive | None) -> Cycles:
     """A primitive that the chip has no row for takes as many instructions as it says."""
     return library(op.cost if op else 1)
@@ -126,19 +131,19 @@ def _unlisted(op: Primitive | None) -> Cycles:
 @cache
 def _of_recipe(npu_arch: int, recipe: Recipe, cost: float) -> Operation:
     """`cost` is the primitive's own, which its calls share that the table does not list."""
-    tally = Tally(npu_arch, 0, 0)
+    table = CYCLES[npu_arch]
     worked, result, target = map(itemsize, (recipe.dtype, recipe.result, recipe.target))
     converts = recipe.result != recipe.target
     names = [call.partition("(")[0].removeprefix("AscendC::") for call in recipe.calls]
     if names == ["Move"]:
         names = ["Copy" if recipe.dtype == recipe.result else "Cast"]
-    listed = [CYCLES[npu_arch][name].repeat for name in names if name in CYCLES[npu_arch]]
+    listed = [table[name].repeat for name in names if name in table]
     unlisted = library(max(1, (cost - sum(listed)) / max(1, len(names) - len(listed))))
     calls = []
     for name, text in zip(names, recipe.calls):
         width = result if recipe.row.result == "bool" and "(y," in text else max(worked, result)
         width = itemsize(recipe.condition) if recipe.condition and "Condition" in text else width
-        calls.append((tally.named(name, unlisted), width))
+        calls.append((_named(table, name, unlisted), width))
     wanted = recipe.condition or recipe.dtype, recipe.dtype, recipe.dtype
     operands = recipe.operands[: -1 if recipe.instruction in maps.WITH_SCALAR else None]
     sources = tuple(
@@ -186,7 +191,8 @@ def _count_fold(tally: Tally, step: Step, recipe: Recipe | None, scratch: int) -
     if len(dst.shape) < len(src.shape):
         kept = iter(zip(dst.shape, dst.strides))
         sides = [(1, 0) if axis in step.axes else next(kept) for axis in range(len(src.shape))]
-        dst = attrs.evolve(dst, shape=[x for x, _ in sides], strides=[by for _, by in sides])
+        shape, strides = zip(*sides)
+        dst = attrs.evolve(dst, shape=shape, strides=strides)
     start, axes = _loops(dst, [*step.reads, None][:2], src.shape)
     places = [len(src.shape) - 1 - axis for axis in step.axes]
     folded = Nest((0, 0, 0), (each for at, each in enumerate(axes) if at in places), 1)
@@ -220,7 +226,7 @@ def _count_call(tally: Tally, step: Step) -> str | Cycles:
         form = "chained"
     elif any(_is_broadcast(each) for each in step.reads):
         form = "broadcast"
-    call = tally.named(step.call, library(step.repeats * (step.op.cost if step.op else 1)))
+    call = _named(tally.table, step.call, library(step.repeats * (step.op.cost if step.op else 1)))
     tally.add(call, width, 1, repeats, form)
     return call
 

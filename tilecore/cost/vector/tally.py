@@ -9,7 +9,6 @@ from tilecore.kernel.instructions.cycles import (
     CYCLES,
     HEAD_CYCLES,
     LANE_FOLD_START,
-    MOVES,
     Cycles,
     library,
 )
@@ -79,10 +78,6 @@ class Tally:
         self._calls += calls
         self._starts += calls * LANE_FOLD_START
         self._lane_folds += repeats
-
-    def named(self, name: str, otherwise: Cycles) -> str | Cycles:
-        """The call as `add` takes it."""
-        return name if name in MOVES and name in self.table else self.table.get(name, otherwise)
 
     def total(self, op: str, own: Sequence[Cycles], int64: bool) -> Compute:
         """`own` are the calls that compute `op`."""
