@@ -208,7 +208,8 @@ def _cycles(
     vector = _vector_cycles(rates, own, keys, width, masked)
     vector += (ceil_div(own, blocks.ub_rows) + 1) * PASS_INSTRUCTIONS * rates.issue_cycles
     waits = 2 * rates.handover_cycles + (1 if rules.linked else 4) * rates.latency_cycles
-    chain = load / reads + cube + issues + sums + vector + waits  # two blocks are on it at any time
+    exposed = load if pieces > 1 else load / reads  # only the next piece is loaded ahead
+    chain = exposed + cube + issues + sums + vector + waits  # two blocks are on it at any time
     block = max(load, vector + sums / 2, cube + sums, chain / 2) if rules.copies > 1 else chain
     tasks = task_count(sizes, blocks) * split
     waves = ceil_div(tasks, cores)

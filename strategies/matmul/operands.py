@@ -23,7 +23,7 @@ from tilecore.strategies.matmul.record import A_RESIDENT, B_RESIDENT, AnyRecord
 from tilecore.strategies.matmul.scales import Scales
 from tilecore.strategies.matmul.sizes import G, K, M, Placement, operand_dims
 
-STRIP = 512  # elements: the narrowest rows of bytes that fill the memory's lines
+STRIP = 256  # elements. Wider rows take more vector calls, and narrower ones waste the bus.
 
 
 class Side:
