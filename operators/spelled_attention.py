@@ -93,7 +93,7 @@ def _with_sinks(site: Site, weights: Any) -> tuple[Any, Any]:
         and _is(shifted := _uncast(terms.args[0]), "subtract")
     ):
         for one, other in (total.args, total.args[::-1]):
-            sink = _uncast(_uncast(other).args[0]) if _is(_uncast(other), "exp") else None
+            sink: Any = _uncast(_uncast(other).args[0]) if _is(_uncast(other), "exp") else None
             if (
                 _row_fold(one, "sum") is terms
                 and _is(sink, "subtract")
@@ -283,7 +283,7 @@ def _with_second_product(
     site: Site, q: Any, k: Any, product: Node, steps: list[Step]
 ) -> tuple[Any, Any, list[Step]]:
     """`q @ k + r @ p` is one product of joined heads. That pays unless the queries are few."""
-    other = _uncast(steps[0].value) if steps and steps[0].kind == "add" else None
+    other: Any = _uncast(steps[0].value) if steps and steps[0].kind == "add" else None
     if (
         not _is(other, "matmul")
         or not site.alone_needs(other)
