@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -65,9 +66,9 @@ def _dequantised() -> Iterator[Figure]:
     def int8_weights(x, w, scale, offset):
         return x @ ((w.astype(x.dtype) + offset) * scale)
 
-    for rows in (32, 4096):
+    for hw, rows in product(("ascend950", "ascend910b"), (32, 4096)):
         shapes, dtypes = [(rows, 4096), (4096, 4096)], ["float16", "int8", "float16", "float16"]
-        ours = tc.estimate(tc.tile(int8_weights, [*shapes, (4096,), (4096,)], dtypes)).time_us
-        plain = tc.estimate(tc.tile("matmul", shapes, "float16")).time_us
-        name = f"estimated time of {rows} rows by int8 weights"
+        ours = tc.estimate(tc.tile(int8_weights, [*shapes, (4096,), (4096,)], dtypes, hw)).time_us
+        plain = tc.estimate(tc.tile("matmul", shapes, "float16", hw)).time_us
+        name = f"estimated time of {rows} rows by int8 weights, {hw}"
         yield Figure(name, ours, "us", "float16 weights", plain, most=1.2, relative=True)

@@ -71,12 +71,8 @@ OTHERS = [
         "float16",
         {"pads": 1, "group": 144},
     ),
-    Case(
-        "scatter_add", "scatter_add", [(32000, 4096), (8192,), (8192, 4096)], "float32"
-    ),
-    Case(
-        "scatter_add", "scatter_add", [(10**5, 128), (10**5,), (10**5, 128)], "float32"
-    ),
+    Case("scatter_add", "scatter_add", [(32000, 4096), (8192,), (8192, 4096)], "float32"),
+    Case("scatter_add", "scatter_add", [(10**5, 128), (10**5,), (10**5, 128)], "float32"),
     Case(
         "csr_matmul",
         "csr_matmul",
