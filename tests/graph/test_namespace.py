@@ -85,6 +85,7 @@ x + (x.dtype.type is np.float32) + (type(1.0) is float) + LEVELS[i]
 np.mean([x, x * 2], 0), np.maximum.reduce([x, -x]), np.sqrt([x.max(), 1]), np.exp([1, 2, 3])[i]
 [np.quantile(t, 0.3, method=m) for m in ("lower", "higher", "nearest", "midpoint") for t in (v, i)]
 np.less(x, 1, dtype=bool), np.stack([i, i], dtype="float32")
+p = i[0, 0]; y = x[:, p : p + 3]; x[p : 2 + p] = v[:6]; x, y, n[p : p + 2, p : p + 3]
 np.r_[0, v, 1:3], np.c_[x, np.ones(4)]
 x * min(1.0, 2 / float(np.linalg.norm(x))), max(v)
 math.sqrt(abs(v).sum().item()), np.vectorize(math.erf)(x)
@@ -139,7 +140,9 @@ def test_a_global_array_is_not_written_into():
         tc.tile(tc.operator(function), [(2,)])
 
 
-@pytest.mark.parametrize("result", ["x[i > 0]", "x[i > 0][0]", "len(x[i > 0])", "x[i > 0] + v"])
-def test_what_a_mask_picks_has_no_size(result):
+@pytest.mark.parametrize(
+    "result", ["x[i > 0]", "x[i > 0][0]", "len(x[i > 0])", "x[i > 0] + v", "v[: i.max()]"]
+)
+def test_a_size_that_depends_on_the_data_is_refused(result):
     with pytest.raises(tc.TilecoreError, match=r"out of reach.*depend on the data"):
         tc.tile(tc.operator(function_of(result)), list(INPUTS.values()))

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 import numpy as np
 
 from tilecore.graph.indexing import TAKE, check_indices
+from tilecore.graph.maps import MAPS
 from tilecore.graph.primitive import Symbolic
 from tilecore.graph.size import as_numbers
 from tilecore.graph.trace import constants, slices, sorting, views
@@ -46,6 +47,38 @@ class Places:
 
 def has_arrays(key: Any) -> bool:
     return any(map(_is_array, key if isinstance(key, tuple) else (key,)))
+
+
+def has_moving_slices(key: Any) -> bool:
+    return any(map(_is_moving, key if isinstance(key, tuple) else (key,)))
+
+
+def with_arrays_for_slices(x: "Tracer", key: Any) -> tuple[Any, ...]:
+    """`start : start + n` with a tensor as its start. What numpy would clip is out of range."""
+    parts = list(key if isinstance(key, tuple) else (key,))
+    moving = [at for at, part in enumerate(parts) if _is_moving(part)]
+    if has_arrays(key) or any(map(slices.is_whole, parts)) or moving[-1] - moving[0] >= len(moving):
+        untraceable(
+            "a tensor as a slice bound beside integers or arrays, or on axes that lie apart"
+        )
+    for place, at in enumerate(moving):
+        start, stop = parts[at].start, getattr(parts[at].stop, "node", None)
+        own = getattr(start, "node", None)
+        counts = [arg for arg in stop.args if arg is not own] if stop and own else []
+        is_sum = stop and stop.op is MAPS[np.add] and [*map(type, counts)] == [int]
+        if not is_sum or start.ndim or parts[at].step not in (None, 1):
+            raise InputError(
+                "this slice is out of reach: its length would depend on the data; "
+                "with a scalar tensor as its start, write start : start + n"
+            )
+        indices = start + constants.positions(x, max(0, cast(int, counts[0])), place, len(moving))
+        parts[at] = np.where(indices >= 0, indices, int(np.iinfo(np.int32).max))
+    return tuple(parts)
+
+
+def _is_moving(part: Any) -> bool:
+    bounds = (part.start, part.stop) if type(part) is slice else ()
+    return any(isinstance(each, Symbolic) for each in bounds)
 
 
 def places(x: "Tracer", key: Any) -> Places:

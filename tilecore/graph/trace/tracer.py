@@ -168,12 +168,17 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         key = stacks.as_tensor(key)
         if (mask := masked.mask_of(key)) is not None:
             return masked.picked(self, mask)
+        if index_arrays.has_moving_slices(key):
+            arrays = index_arrays.with_arrays_for_slices(self, key)
+            return self.viewed(lambda base: base[arrays], None)
         if index_arrays.has_arrays(key):
             return index_arrays.places(self, key).read()
         return views.indexed(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = stacks.as_tensor(key)
+        if index_arrays.has_moving_slices(key):
+            key = index_arrays.with_arrays_for_slices(self, key)
         if (mask := masked.mask_of(key)) is None and not getattr(value, "ndim", 0):
             mask = masked.spread_mask(self, key)
         key = key if mask is None else mask
