@@ -75,7 +75,10 @@ def command(
     drawn = seed if data else None
     cuts = by_stem(x for x in pipelines if not any(id(part) in lines for part in x.parts)).values()
     if operators:
-        files = [*(_files(x, drawn) for x in operators), *(launch_files(x, drawn) for x in cuts)]
+        files = [
+            *(_files(x, drawn) for x in operators),
+            *(launch_files(x, cuts, drawn) for x in cuts),
+        ]
         write_files(out, chain(*files))
     has_failed = False
     for each in operators:

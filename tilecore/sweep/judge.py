@@ -68,7 +68,10 @@ def judge(space: Space, trial: Trial, rules: Rules) -> Verdict:
         if trial.source is not None:
             from tilecore.engine.source_check import check_source
 
-            report = check_source(tiling, None, seed, rules.strict, _LIMIT_DIVISOR)
+            if isinstance(tiling, Pipeline):
+                report = space.engine.check(tiling, seed=seed, strict=rules.strict)
+            else:
+                report = check_source(tiling, None, seed, rules.strict, _LIMIT_DIVISOR)
             return Verdict("checked", tiling.strategy, _failures(report.faults))
         launches = [
             attrs.evolve(launch_of(part), limit_divisor=_LIMIT_DIVISOR) for part in tiling.parts

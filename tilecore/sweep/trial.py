@@ -45,8 +45,17 @@ class Trial:
         call = (self.op, self.inputs, self.dtype, self.chip, self.attrs, self.config, self.strategy)
         return engine.tile(*call, self.source)
 
-    def pose(self, engine: Engine) -> Problem:
+    @property
+    def has_one_source(self) -> bool:
+        """Whether it runs one operator's own code, and not tilecore's kernels or a pipeline."""
         if self.source is None:
+            return False
+        from tilecore.engine.source_parts import launches_file
+
+        return launches_file(self.source) is None
+
+    def pose(self, engine: Engine) -> Problem:
+        if not self.has_one_source:
             return engine._pose(self.op, self.inputs, self.dtype, self.attrs)
         from tilecore.engine.source import code_from, source_problem
 
@@ -118,7 +127,7 @@ class Space:
         try:
             return self._unbuilt.get((trial.dtype, str(trial.hw))) or trial.tile(self.engine)
         except Exception as error:
-            if trial.source is not None and isinstance(error, InputError | Unsupported):
+            if trial.has_one_source and isinstance(error, InputError | Unsupported):
                 self._unbuilt[trial.dtype, str(trial.hw)] = error
             return error
 

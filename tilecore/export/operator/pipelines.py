@@ -1,7 +1,7 @@
 """What a generated pipeline has beside the folders of its parts: the list of their launches."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tilecore.engine.source_parts import LAUNCHES
@@ -17,15 +17,19 @@ def folder_of(case: PipelineSample) -> str:
     return case.stem.removesuffix("_pipeline")
 
 
-def launch_files(cases: Sequence[PipelineSample], seed: int | None) -> Iterator[File]:
-    """The cases are cut alike. With a seed, each also gets inputs and golden outputs."""
+def launch_files(
+    cases: Sequence[PipelineSample], cuts: Iterable[Sequence[PipelineSample]], seed: int | None
+) -> Iterator[File]:
+    """`cases` are one of the `cuts`. With a seed, each also gets inputs and golden outputs."""
     first, owner = cases[0], f"{folder_of(cases[0])}/"
     launches: list[dict[str, Any]] = []
     for part in first.parts:
         entries = part_entries(origin_of(part.tiling))
         tensors = {key: entries[key] for key in ("reads", "writes")}
         launches.append({"folder": f"../{stem_of(part.call.op)}", **tensors})
-    listed = {"format": FORMAT, "op": first.tiling.op, "launches": launches}
+    alike = (cut[0] for cut in cuts if cut[0].tiling.op == first.tiling.op and cut is not cases)
+    others = [f"../{folder_of(each)}" for each in alike]
+    listed = {"format": FORMAT, "op": first.tiling.op, "launches": launches, "others": others}
     yield owner, owner + LAUNCHES, _json(listed)
     for name, case in zip(case_names(cases), cases):
         yield owner, f"{owner}tests/data/{name}/tiling.json", _json(case.tiling.to_dict())
