@@ -90,6 +90,16 @@ def test_a_long_integer_filter_is_split_into_parts_that_have_instructions():
     assert tiling.data.part_shape == (1, 513) and tc.check(tiling, strict=True).ok
 
 
+@pytest.mark.parametrize(
+    ("image", "window"),
+    [((9, 16), {"pads": 1}), ((11, 31), {"pads": [0, 2, 3, 2], "strides": 2, "dilations": 2})],
+)
+def test_the_taps_of_a_column_share_one_shifted_copy(image, window):
+    shapes, values = [(2, 3, *image), (6, 1, 3, 3)], window | {"group": 3}
+    tiling = tc.tile("conv2d", shapes, "float16", attrs=values, config={"tile_w": 8, "tile_h": 4})
+    assert tiling.outputs[0][-1] == 16 and tc.check(tiling, strict=True).ok
+
+
 def test_a_padded_pooling_is_near_its_roofline():
     window = {"kernel_shape": 3, "strides": 2, "pads": 1}
     found = tc.estimate(tc.tile("max_pool2d", [(32, 64, 112, 112)], "float16", attrs=window))

@@ -53,6 +53,7 @@ from tilecore.strategies.window.vector.planner import SlideTilingData
 
 AXPY = Primitive("axpy", lambda x, weight, total: x * weight + total, ascendc="mul_add")
 FEW_TAPS = 8  # up to here, an instruction for each tap of a pooling beats a fold
+_BLOCK_LANES = 8  # of the sums
 
 
 def slide_kernel(core: Core, r: SlideTilingData, facts: VectorFacts) -> None:
@@ -68,6 +69,12 @@ def _reach(slide: Slide, patch: Patch, tap: int, outputs: int) -> tuple[slice, s
     high = min(outputs, ceil_div(patch.count - offset, slide.stride))
     first, last = (offset + each * slide.stride for each in (low, high - 1))
     return slice(low, high), slice(first, last + 1, slide.stride)
+
+
+def _shares_columns(results: View, taps: Sequence[int]) -> bool:
+    """Whether the taps of one column could read one shifted copy, in whole 32-byte blocks."""
+    is_aligned = results.shape[WIDTH] % _BLOCK_LANES == 0
+    return is_aligned and taps[0] > 1 and product(taps) <= FEW_WEIGHTS
 
 
 class _Slider:
@@ -127,9 +134,11 @@ class _Slider:
                 elif weights is None:
                     self.pool(results, *self.padded(inside, down, across), taps[0], taps[1])
                 else:
-                    patch, pitches = self.padded(inside, down, across)
                     factors = self.weights(weights, tile, channel, first, taps)
-                    self.weigh(results, patch, pitches, factors)
+                    if self.facts.stages and _shares_columns(results, taps):
+                        self.weigh_by_columns(results, inside, down, across, factors)
+                    else:
+                        self.weigh(results, *self.padded(inside, down, across), factors)
         if self.facts.fusion.window.op is AVG_POOL:
             self.average(results, tile)
         self.finisher.finish(tile)
@@ -244,6 +253,24 @@ class _Slider:
         for i in range(taps[0]):
             for j in range(taps[1]):
                 self.core.map(AXPY, results, windows[..., i, j], factors[..., i, j], results)
+
+    def weigh_by_columns(
+        self, results: View, inside: View, down: Patch, across: Patch, weights: View
+    ) -> None:
+        """One `Gather` for each column of the window, where `weigh` takes one for each tap."""
+        core, (height, width) = self.core, results.shape[HEIGHT:]
+        shifted = self.buffers["patch"].carve((*inside.shape[:WIDTH], width))
+        for j in range(weights.shape[3]):
+            columns, sources = _reach(self.sizes.across, across, j, width)
+            if columns.start < columns.stop:
+                if columns.stop - columns.start < width:
+                    core.fill(shifted, 0)
+                core.copy(shifted[..., columns], inside[..., sources])
+                for i in range(weights.shape[2]):
+                    rows, inputs = _reach(self.sizes.down, down, i, height)
+                    if rows.start < rows.stop:
+                        part, factors = results[..., rows, :], weights[:, :, i, j, None, None]
+                        core.map(AXPY, part, shifted[..., inputs, :], factors, part)
 
     def average(self, results: View, tile: Tile) -> None:
         """Divide by the taps that count: never the overhang, and the pads only if asked."""
