@@ -102,7 +102,7 @@ class _Translation:
         ]
         texts = self._needs | {name: "\n".join(lines)}
         label = f"{name} {zlib.crc32(repr(texts).encode())}"
-        return Routine(label, tuple, "{}, {}", True, name, kind, texts)
+        return Routine(label, terms.DIMS.value, "{}, {}", True, name, kind, texts)
 
     # Statements
 

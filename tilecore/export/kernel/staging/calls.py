@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from types import BuiltinMethodType, FunctionType, MethodType
@@ -250,9 +249,9 @@ class Calls(Sequences, ABC):
 _END = ast.Return(None, lineno=1, end_lineno=0)
 
 
-@functools.lru_cache(maxsize=4096)
 def vars_of(kind: type, name: str) -> Any:
-    return inspect.getattr_static(kind, name, None)
+    """A member of a class, without what its descriptor would make of it."""
+    return next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), None)
 
 
 def _bare(value: Runtime) -> Expr:

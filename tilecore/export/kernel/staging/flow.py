@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from tilecore.export.kernel import ir, terms
@@ -33,6 +34,7 @@ _LOGIC: dict[expr.Op, Callable[..., Term]] = {
     expr.AND: expr.all_of,
     expr.OR: expr.any_of,
 }
+_negation = lru_cache(maxsize=2**14, typed=True)(expr.negation)
 
 
 class Raised(Exception):
@@ -107,8 +109,10 @@ class Flow(Journal):
         return self._pins.get(inner, term) if isinstance(inner, Expr) else term
 
     def _settled_if(self, test: Term, term: Term) -> Term:
-        if not isinstance(term, Expr):
-            return term
+        if not isinstance(term, Expr) or (
+            term.op is not expr.CHOICE and terms.kind_of(term) != "bool"
+        ):
+            return self._settled(term)
         with self._assuming(test):
             return self._settled(term)
 
@@ -133,7 +137,7 @@ class Flow(Journal):
     def _assume(self, test: Term, value: bool) -> None:
         if not isinstance(test, Expr) or test in self._known:
             return
-        self._known[test], self._known[expr.negation(test)] = value, not value
+        self._known[test], self._known[_negation(test)] = value, not value
         if test.op in (expr.EQUAL, expr.UNEQUAL):
             self._assume(expr.apply(test.op, *test.args[::-1]), value)
         elif test.op is expr.NOT:
@@ -173,7 +177,7 @@ class Flow(Journal):
         if not isinstance(test := self.decided(test), Expr):
             return yes() if test else no()
         body, a, first = self._arm(test, test, yes)
-        orelse, b, second = self._arm(test, expr.negation(test), no)
+        orelse, b, second = self._arm(test, _negation(test), no)
         if body or orelse:
             self.block.append(ir.If(test, body, orelse))
         for key, (holder, _) in (first | second).items():
@@ -209,7 +213,7 @@ class Flow(Journal):
             if is_float(x) or is_float(y):
                 x, y = as_float(x), as_float(y)
             first = self._settled_if(test, term_of(x))
-            second = self._settled_if(expr.negation(test), term_of(y))
+            second = self._settled_if(_negation(test), term_of(y))
             return value_of(terms.chosen(test, first, second))
 
         if a is MISSING or b is MISSING:
@@ -223,7 +227,7 @@ class Flow(Journal):
             shared = 0
             while shared < min(len(a), len(b)) and same(a[shared], b[shared]):
                 shared += 1
-            arms = ((test, a), (expr.negation(test), b))
+            arms = ((test, a), (_negation(test), b))
             rest = ((arm, *as_maybe(x)) for arm, items in arms for x in items[shared:])
             tests = ((expr.all_of(arm, there), item) for arm, there, item in rest)
             return a[:shared] + [Maybe(x, item) for x, item in tests if isinstance(x, Expr)]
