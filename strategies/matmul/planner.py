@@ -46,10 +46,13 @@ def cheapest(sizes: Sizes, facts: MatmulFacts, cores: int, config: MatmulSetting
     """Pricing takes most of the planner's time, so only those with low floors get a price."""
     divisions = shortlist(sizes, facts, cores, config)
     floors = [division.floor for division in divisions]
-    best = Choice(0, 0, 0, 0, 0, facts.resident, -1)
+    best, least = Choice(0, 0, 0, 0, 0, facts.resident, -1), min(floors, default=0)
+    is_plain = int(facts.products[0].a.piece + facts.products[0].b.piece == 0)
     for turn in range(len(divisions)):
         lowest = floors.index(min(floors))
-        if best.cycles >= 0 and (turn >= MOST_PRICED or floors[lowest] >= best.cycles):
+        # Without prologues, every floor is too low by at least half as much as the lowest was.
+        hopeless = floors[lowest] + is_plain * (best.cycles - least) // 2 >= best.cycles
+        if best.cycles >= 0 and (turn >= MOST_PRICED or hopeless):
             break
         floors[lowest] = TAKEN
         choice = priced(sizes, facts, cores, config, divisions[lowest])
