@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import tilecore as tc
-from benchmarks.harness import Figure, python, side_by_side
+from benchmarks.harness import Figure, python, seconds, side_by_side
 from tilecore.report.chapters import short_form
 from tilecore.report.study import Study
 
@@ -27,8 +27,11 @@ def figures() -> Iterator[Figure]:
 def _seconds(verb: str, hw: str, *tokens: str) -> list[float]:
     calls = ([(1, 64, int(each), 128)] * 3 for each in tokens)
     tilings = [tc.tile("flash_attention", each, "float16", hw, {"causal": True}) for each in calls]
-    rounds = 3 if verb == "estimate" else 1
-    return side_by_side(*(partial(VERBS[verb], each) for each in tilings), rounds=rounds)
+    works = [partial(VERBS[verb], each) for each in tilings]
+    if verb == "estimate":
+        return side_by_side(*works, rounds=3)
+    works[-1]()  # the smallest is warm-up enough
+    return list(map(seconds, works))
 
 
 if __name__ == "__main__":

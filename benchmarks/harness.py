@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -76,9 +77,15 @@ def python(*arguments: str | os.PathLike[str], **variables: str) -> Process:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    """Elapsed time, or processor time if that is less, as it is when others use the machine."""
+    before = _clocks()
     work()
-    return time.perf_counter() - start
+    return min(now - then for now, then in zip(_clocks(), before))
+
+
+def _clocks() -> tuple[float, float]:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
 
 
 def passing(verb: Callable[[tc.Tiling], tc.Report], tiling: tc.Tiling) -> None:
