@@ -1,8 +1,10 @@
 """`fill_cores`: other cuts of the same pattern, which give the busiest core less to do."""
 
-from tilecore.plugin import align_up, ceil_div, product
+from collections.abc import Sequence
+
+from tilecore.plugin import Hardware, align_up, ceil_div, product
 from tilecore.strategies.reduction.facts import ReductionFacts
-from tilecore.strategies.reduction.pattern import FOLDED, KEPT
+from tilecore.strategies.reduction.pattern import FOLDED, KEPT, kept_shape
 from tilecore.strategies.reduction.tiles import (
     Space,
     Split,
@@ -24,6 +26,14 @@ TILE_COST = 1024
 BARRIER_COST = 24576
 LARGE = 2**18  # elements from which at least 70% of the cores work, whatever a barrier costs
 MOST_ROUNDS = 8  # of tiles that are tried; with that many, the last wastes under an eighth
+
+
+def has_rows_for_all(shape: Sequence[int], cores: int, facts: ReductionFacts, hw: Hardware) -> bool:
+    """The commonest case in which `may_gain_by_sharing` is false. It needs no pattern."""
+    last = len(shape) - 1
+    if last < 0 or not facts.folded[last] or shape[last] * facts.load_bytes < hw.cache_line_bytes:
+        return False
+    return product(kept_shape(shape, facts)) >= MOST_ROUNDS * cores
 
 
 def may_gain_by_sharing(space: Space, facts: ReductionFacts, fill_cores: bool) -> bool:

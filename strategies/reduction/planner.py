@@ -16,7 +16,12 @@ from tilecore.plugin import (
     tile_count,
     usable_cores,
 )
-from tilecore.strategies.reduction.balance import balanced, balanced_alone, may_gain_by_sharing
+from tilecore.strategies.reduction.balance import (
+    balanced,
+    balanced_alone,
+    has_rows_for_all,
+    may_gain_by_sharing,
+)
 from tilecore.strategies.reduction.facts import ReductionFacts
 from tilecore.strategies.reduction.pattern import (
     FOLDED,
@@ -67,6 +72,9 @@ def plan_base(
 def plan_group(
     shapes: Shapes, facts: ReductionFacts, hw: Hardware, config: ReductionSettings
 ) -> Plan[ReduceTilingData]:
+    cores = usable_cores(hw.vector_cores, config.max_cores)
+    if facts.plain and has_rows_for_all(shapes.inputs[0], cores, facts, hw):
+        raise Decline(f"there are enough rows for {cores} cores")
     pattern = filled_pattern(shapes, facts)
     space = space_of(pattern.shape, facts, hw, config)
     if may_gain_by_sharing(space, facts, config.fill_cores):

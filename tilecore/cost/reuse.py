@@ -66,7 +66,7 @@ def _sampled(batch: Batch, place: int, divisor: int) -> Iterator[tuple[Array, Ar
     cycle, slope = batch.cycle_at(place)
     for first, offsets in enumerate(cycle):
         rests = _remainder(offsets, divisor)
-        if slope:
+        if slope and batch.repeats is not None:
             steps = (divisor // 2 - np.arange(divisor)) * pow(slope, -1, divisor) % divisor
             firsts, period = steps.take(rests), divisor
             entries = np.flatnonzero(firsts < batch.repeats)
@@ -82,7 +82,8 @@ def _sampled(batch: Batch, place: int, divisor: int) -> Iterator[tuple[Array, Ar
 
 def _remainder(values: Array, divisor: int) -> Array:
     """Several times quicker than `%`."""
-    return values - values // divisor * divisor
+    rests: Array = values - values // divisor * divisor
+    return rests
 
 
 _Access = tuple[Step, Batch, int, _Times, float]  # with the share of its pass that comes before it

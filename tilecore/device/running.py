@@ -157,10 +157,7 @@ class RunningCore(Core):
 
     def map(self, op: Any, dst: View, *srcs: Operand) -> None:
         arrays = [src._array if type(src) is View else src for src in srcs]
-        if type(op) is Primitive:
-            op = op.reference
-        if op is np.power and dst._array.dtype.kind == "i":
-            op = _integer_power
+        op = function_for(op, dst)
         if type(op) is np.ufunc:
             op(*arrays, out=dst._array, casting="unsafe")
         else:
@@ -246,6 +243,12 @@ class RunningCore(Core):
     ) -> Array:
         check_indices(indices._array, rows, f"'{tensor}'")
         return strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
+
+
+def function_for(op: Any, dst: View) -> Any:
+    """The numpy function that computes a map."""
+    function = op.reference if type(op) is Primitive else op
+    return _integer_power if function is np.power and dst._array.dtype.kind == "i" else function
 
 
 def _long_sum(array: Array, axis: int | tuple[int, ...], out: Array) -> Any:

@@ -6,14 +6,17 @@ plays its own passes, in their order and tile by tile, with the steps of `Runnin
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import index as as_int
 from typing import Any, NoReturn
+
+import numpy as np
 
 from tilecore.device.lending import Lender, Operand
 from tilecore.device.log import Batch, Loop
 from tilecore.device.looper import Looper
 from tilecore.device.passes import Frame, Passes
-from tilecore.device.running import Memory, RunningCore, strided
+from tilecore.device.running import Memory, RunningCore, function_for, strided
 from tilecore.kernel.core import Barrier
 from tilecore.kernel.launch import Launch
 from tilecore.kernel.view import Allocation, View
@@ -88,7 +91,7 @@ class _TapingCore(RunningCore):
         self._phase = 0
         self._written: dict[Frame, set[int]] = defaultdict(set)  # in this phase, by `Operand.key`
         self._carried: set[Allocation] = set()  # they may hold data across a barrier
-        self._last_map: tuple[Play, Any, Operand, Callable[[], list[Any]]] | None = None
+        self._last_map: tuple[Callable[..., None], Operand] | None = None
         tensors = launch.tensors.values()
         in_place = {name for x in tensors if x.same_as for name in (x.name, x.same_as)}
         self._roles = {x.name: x.role for x in tensors if x.name not in in_place}
@@ -150,33 +153,36 @@ class _TapingCore(RunningCore):
             return
         source, tiles = self._source(view), self._tiles(tensor, view, strides)
         items: list[Any] = self._looper.frames[-1].batch.items
-        map_ = super().map
 
         def store(at: int) -> None:
             tiles[at] = source.to_read()._array
 
         if self._last_map and items and self._can_stand_for(view, tensor, tiles, "output"):
-            play, op, target, sources = self._last_map
+            play, target = self._last_map
             if play is items[-1] and (target.key, target.view.shape) == (source.key, view.shape):
-
-                def map_into_output(at: int) -> None:
-                    values = sources()
-                    target.borrow(tiles[at])
-                    map_(op, target.to_read(), *values)
-
                 items.pop()
-                self._add(map_into_output, offset)
+                self._add(partial(play, tiles=tiles), offset)
                 return
         self._add(store, offset)
 
     def map(self, op: Any, dst: View, *srcs: Any) -> None:
-        sources, target, map_ = self._sources(srcs), self._target(dst), super().map
+        _require_constant(*srcs)
+        readers = [self._source(x).to_read if isinstance(x, View) else None for x in srcs]
+        sources, target = list(zip(readers, srcs)), self._target(dst)
+        function = function_for(op, dst)
 
-        def play(_: object) -> None:
-            values = sources()
-            map_(op, target.to_write(), *values)
+        def play(at: int, tiles: Array | None = None) -> None:
+            values = [read()._array if read else number for read, number in sources]
+            if tiles is None:
+                out = target.to_write()._array
+            else:  # the store that follows is part of this step
+                target.borrow(out := tiles[at])
+            if type(function) is np.ufunc:
+                function(*values, out=out, casting="unsafe")
+            else:
+                out[...] = function(*values)
 
-        self._last_map = play, op, target, sources
+        self._last_map = play, target
         self._add(play)
 
     def fold(
@@ -241,11 +247,6 @@ class _TapingCore(RunningCore):
         if self._phase and not any(operand.key in self._written[x] for x in self._looper.frames):
             self._carried.add(view._buffer)
         return operand
-
-    def _sources(self, srcs: Sequence[Any]) -> Callable[[], list[Any]]:
-        _require_constant(*srcs)
-        known = [self._source(src) if isinstance(src, View) else src for src in srcs]
-        return lambda: [each.to_read() if type(each) is Operand else each for each in known]
 
     def _target(self, view: View) -> Operand:
         operand = self._lender.operand(view)
