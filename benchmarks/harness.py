@@ -22,7 +22,7 @@ import tilecore as tc
 # for a large result, which flatters every ratio to it.
 STEADY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**33),
     "OPENBLAS_NUM_THREADS": "1",
 }
 

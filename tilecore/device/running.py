@@ -130,7 +130,10 @@ class RunningCore(Core):
     ) -> None:
         if view.size:
             table = self._table(tensor, indices, view, rows, pitch, offset)
-            view._array[...] = table[indices._array]
+            if table.flags.c_contiguous and table.dtype == view._array.dtype:
+                table.take(indices._array.astype(np.intp), 0, view._array, "wrap")  # one copy less
+            else:
+                view._array[...] = table[indices._array]
 
     def scatter(
         self,
@@ -258,7 +261,7 @@ def _long_sum(array: Array, axis: int | tuple[int, ...], out: Array) -> Any:
             groups = range(0, len(array), _SHORT_SUM)
             sums = np.empty((len(groups), out.size), out.dtype)
             for total, at in zip(sums, groups):
-                np.add.reduce(array[at : at + _SHORT_SUM], 0, out.dtype, total)
+                np.add.reduce(array[at : at + _SHORT_SUM], 0, out=total)
             array = sums
         return np.add.reduce(array, 0)
     if axis not in (-1, array.ndim - 1):

@@ -41,7 +41,7 @@ def taped(launch: Launch, memory: Memory) -> Callable[[int], Iterator[Barrier]] 
                 core.end_phase()
     except (_NotTaped, LimitError):
         return None
-    players = {}
+    players: dict[int, Iterator[Barrier]] = {}
     for core, batch in zip(cores, blocks.batches):
         tape = _Tape(batch)
         players |= {x: core.blocks_run(tape, at) for at, x in enumerate(batch.values.tolist())}
