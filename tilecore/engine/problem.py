@@ -161,7 +161,7 @@ class Problems:
 
     def _known(self, key: Key, present: tuple[Shape, ...]) -> Signature | None:
         for signature in self._signatures.get(key, ()):
-            if not signature.form.guards or signature.form.holds(present):
+            if signature.form.is_best_for(present):
                 return signature
         return self._signatures.get((key, present), (None,))[0]
 

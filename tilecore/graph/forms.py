@@ -7,7 +7,7 @@ where they are accesses. The second form is made only when no strategy serves th
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import TYPE_CHECKING
 
 import attrs
@@ -64,6 +64,7 @@ class Trace:
     sizes: Sizes
     crops_on_numbers: bool = False  # traced with ints for sizes, it may have a form as written
     rewrites: "tuple[Rewrite, ...]" = ()  # the rows that changed it
+    units: Terms = ()  # sizes that are 0 or 1 here. Were one larger, another row might apply
 
     def at(self, shapes: Sequence[Shape]) -> "Trace":
         """For these inputs, whose sizes keep its guards. It gathers further guards of its own."""
@@ -116,6 +117,12 @@ class Form:
                 return False
         return all(self._tests(*sizes))
 
+    def is_best_for(self, present: Sequence[Shape]) -> bool:
+        """Whether it holds, and a new trace would be rewritten no further."""
+        if self.guards and not self.holds(present):
+            return False
+        return not self.trace.units or max(self._units(*chain(*present))) < 2
+
     def shapes(self, present: tuple[Shape, ...]) -> tuple[Shapes, tuple[Shape, ...]]:
         """What a planner gets, and the shapes of the function's outputs."""
         graph = self.graph
@@ -152,6 +159,10 @@ class Form:
     @cached_property
     def _tests(self) -> Callable[..., tuple[int, ...]]:
         return expr.compiled(self.variables, self.guards)
+
+    @cached_property
+    def _units(self) -> Callable[..., tuple[int, ...]]:
+        return expr.compiled(self.variables, self.trace.units)
 
     @cached_property
     def _values(self) -> Callable[..., tuple[int, ...]]:

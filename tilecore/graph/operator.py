@@ -142,11 +142,12 @@ class Operator:
             builder, graph = self._attempted(specs, values, as_numbers, set())
         if graph.rules or not all(is_ours(node.op) for node in graph.nodes):
             builder.sizes.guards.settle()  # a closure of theirs may hold a size
-        outputs, used = rewritten(builder, graph.outputs, (*table, *rows_for(builder, table)))
+        rows = (*table, *rows_for(builder, table))
+        outputs, used, units = rewritten(builder, graph.outputs, rows)
         if used:
             graph = builder.finish(outputs, self.outputs)
         graph = in_place.marked(graph, builder.returned)
-        return Trace(graph, builder.sizes, builder.crops_on_numbers, used)
+        return Trace(graph, builder.sizes, builder.crops_on_numbers, used, units)
 
     def _attempted(
         self,

@@ -1,6 +1,6 @@
 """Rewrites: what users spell out becomes the primitive that has a strategy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -17,6 +17,7 @@ from tilecore.graph.trace.stacks import as_tensor
 from tilecore.graph.trace.tracer import Tracer
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import PluginError, crash_text
+from tilecore.values.expr import Expr, Term
 from tilecore.values.shapes import Shape
 
 
@@ -81,22 +82,29 @@ class Site:
 
 def rewritten(
     builder: Builder, outputs: Sequence[Node], table: Sequence[Rewrite]
-) -> tuple[Sequence[Node], tuple[Rewrite, ...]]:
-    """The new outputs, and the rows that were used. The last nodes are asked first."""
+) -> tuple[Sequence[Node], tuple[Rewrite, ...], tuple[Term, ...]]:
+    """The new outputs, the rows that were used, and the sizes under 2 that the others saw.
+
+    The last nodes are asked first.
+    """
     ops = {name for row in table for name in row.ops}
     sites = [node for node in builder.shapes if node.op.name in ops]
     needed = set(_in_order(outputs, {})) if sites else set()
     new: dict[Node, Node] = {}
     used: set[Rewrite] = set()
+    measured: set[Node] = set()
     for node in reversed(sites):
         for row in table if node in needed else ():
-            if node.op.name in row.ops and (found := _ask(row, Site(builder, node, outputs, new))):
+            site = Site(builder, node, outputs, new)
+            if node.op.name in row.ops and (found := _ask(row, site)):
                 new[node] = found
                 used.add(row)
                 needed = set(_in_order(outputs, new))
                 break
+            measured |= site._measured
+    units = _units(builder, measured)
     if not new:
-        return outputs, ()
+        return outputs, (), units
     made: dict[Node, Node] = {}
     shapes = {node: shape for node, shape in builder.shapes.items() if node.op is INPUT}
     for node in _in_order(outputs, new):
@@ -108,7 +116,17 @@ def rewritten(
             made[node] = rewired(node, made, name=f"%{len(shapes)}")
             shapes[made[node]] = builder.shapes[node]
     builder.shapes = shapes
-    return [made[node] for node in outputs], tuple(row for row in table if row in used)
+    return [made[node] for node in outputs], tuple(row for row in table if row in used), units
+
+
+def _units(builder: Builder, nodes: Iterable[Node]) -> tuple[Term, ...]:
+    """A window with one place is no window, so a row that sees one may say no for that alone."""
+    small = [node for node in nodes if min(builder.shapes[node], default=2) < 2]
+    if not small:
+        return ()
+    sizes = builder.sizes.copy(builder.sizes.guards.example)  # so that the trace gains no guard
+    terms = (size for node in small for size in sizes.shape(node) if isinstance(size, Expr))
+    return tuple({size for size in terms if sizes.guards.value(size) < 2})
 
 
 def _undoes(node: Node, turned: Node) -> bool:
