@@ -124,6 +124,20 @@ def test_a_plugins_strategy_is_generated(cli, monkeypatch):
     assert (done.status, json.loads(done.out)["tiling_key"]) == (0, 0), done.err
 
 
+def test_pooling_that_is_spelled_out_is_generated_for_any_size(monkeypatch):
+    monkeypatch.setattr("tilecore.export.operator.planner.MOST_VARIANTS", 0)
+
+    @tc.operator
+    def pool(x):
+        windows = np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 2))
+        return windows[:, ::2, ::2].max((-1, -2))
+
+    engine = tc.Engine()
+    assert engine.tile(pool, [(2, 20, 30)]).strategy == "window.pool"
+    operator = folder_of(pool, [(2, 20, 30)], engine=engine)
+    assert operator.kernel_for(engine, operator.cases[0].with_shapes(((5, 14, 100),)))[0]
+
+
 def test_a_deep_matmul_does_not_split_k():
     shapes = [(16, 65536), (65536, 16)]
     assert tc.tile("matmul", shapes, "float16", "ascend910b").config["split_k"] > 1

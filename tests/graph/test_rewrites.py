@@ -257,3 +257,13 @@ def test_what_no_strategy_serves_is_not_rewritten():
     unknown = Primitive("unknown", np.exp, lambda shape: shape)
     row = Rewrite("unknown", "exp", lambda site: unknown(site.tensor(site.node.operands[0])))
     agreeing(lambda x: np.exp(x), [(50,)], engine=tc.Engine([row]))
+
+
+def test_a_call_with_one_window_does_not_keep_later_calls_from_their_rewrite():
+    @tc.operator
+    def pool(x):
+        return sliding_window_view(x, (2, 2), (2, 3))[:, :, ::2, ::2].max((-1, -2))
+
+    engine = tc.Engine()
+    assert families(engine.tile(pool, [(2, 3, 2, 2)])) == ["view"]
+    assert families(engine.tile(pool, [(2, 3, 20, 30)])) == ["window"]

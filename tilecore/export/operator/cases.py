@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import attrs
@@ -10,7 +11,10 @@ from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.export.operator.floats import Floats
 from tilecore.export.samples import Call, Sample, sample_of
+from tilecore.graph.forms import Trace
 from tilecore.graph.operator import Operator
+from tilecore.graph.primitive import Spec
+from tilecore.graph.rewrites import Rewrite
 from tilecore.kernel.instructions.sets import instruction_set
 from tilecore.values.dtypes import is_inexact
 from tilecore.values.errors import InputError, TilecoreError, Unsupported
@@ -26,6 +30,7 @@ def generable_sample(
     """As `sample_of`, but it refuses a tiling that no generated operator can carry out."""
     if tiling.hw.npu_arch not in CONFIGS or instruction_set(tiling.hw) is None:
         raise Unsupported(f"kernels are generated for the 910B and the 950, not {tiling.hw.name}")
+    tiling = _for_any_size(engine, tiling, given)
     reason = obstacle(engine, tiling)
     sample = sample_of(engine, tiling, given, name)
     if sample.edited:
@@ -33,6 +38,38 @@ def generable_sample(
     if not reason or _without_alg_config(engine, sample.call):
         return sample
     raise Unsupported(f"{tiling.op} cannot be generated for {tiling.hw.name}: {reason}")
+
+
+@attrs.frozen(eq=False, repr=False)
+class _AsSpelled(Operator):
+    """An operator to which no rewrite applies."""
+
+    def _traced(
+        self,
+        specs: Sequence[Spec | None],
+        values: Mapping[str, Any],
+        table: Sequence[Rewrite] = (),
+        as_numbers: bool = False,
+    ) -> Trace:
+        return super()._traced(specs, values, (), as_numbers)
+
+
+@cache
+def _as_spelled(op: Operator) -> Operator:
+    return _AsSpelled(*attrs.astuple(op, recurse=False))
+
+
+def _for_any_size(engine: Engine, tiling: Tiling, given: Mapping[str, Any]) -> Tiling:
+    """A plugin's rewrite holds for one size alone, so go without it if one kernel still will do."""
+    signature = origin_of(tiling).problem.signature
+    if not signature.rewrites or not {*signature.rewrites} <= {*engine._registry.rewrites}:
+        return tiling
+    call = sample_of(engine, tiling, given).call
+    with suppress(TilecoreError):
+        spelled = attrs.evolve(call, op=_as_spelled(call.op)).tile(engine)
+        if not obstacle(engine, spelled):
+            return spelled
+    return tiling
 
 
 def obstacle(engine: Engine, tiling: Tiling) -> str | None:
