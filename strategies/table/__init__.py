@@ -1,7 +1,7 @@
 """A constant array whose values follow no rule. Its TilingData carries them to GM."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -90,7 +90,7 @@ class Floats(Strategy[TableFacts, Settings, TableTilingData]):
     name = "table.floats"
     dtype = "float32"
     priority = 20
-    record: type[TableTilingData] = FloatTableTilingData
+    record: ClassVar[type] = FloatTableTilingData
     plan = staticmethod(plan_floats)
     kernel = staticmethod(table_kernel)
 

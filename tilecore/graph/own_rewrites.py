@@ -63,7 +63,7 @@ def _in_place(site: Site) -> Any:
     run = new.shape[-1]
     if run < x.shape[-1] and (spans[-1].step != 1 or run * x.dtype.itemsize < _SHORTEST_RUN):
         return None
-    new = np.flip(new.astype(x.dtype), [axis for axis, at in enumerate(spans) if at.step < 0])
+    new = np.flip(new.astype(x.dtype), tuple(axis for axis, at in enumerate(spans) if at.step < 0))
     start = [at.start + min(at.step, 0) * (at.count - 1) for at in spans]
     return PUT_SLICE(x, new, start=start, steps=[abs(at.step) for at in spans])
 

@@ -125,6 +125,7 @@ def _shifts(like: Any, bitorder: str) -> Any:
 def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Any:
     if is_inexact(a.node.dtype):
         raise InputError(f"np.packbits takes integers or bool, not {a.node.dtype}")
+    x: Any
     x, axis = one_axis(a, axis)
     x = np.moveaxis((x != 0).astype("int32"), axis, -1)
     x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % 8)])
@@ -135,6 +136,7 @@ def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Any:
 def unpackbits(a: Any, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
     if a.node.dtype != "uint8":
         raise InputError(f"np.unpackbits takes uint8, not {a.node.dtype}")
+    x: Any
     x, axis = one_axis(a, axis)
     x = np.moveaxis(x, axis, -1)
     y = ((x[..., None] >> _shifts(a, bitorder)) & 1).reshape(*x.shape[:-1], 8 * x.shape[-1])

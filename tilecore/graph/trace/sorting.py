@@ -65,7 +65,7 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
     first, *others = together(keys)
     order = argsort(first, axis, stable=True)
     for key in others:
-        further = argsort(np.take_along_axis(key, order, axis), axis, stable=True)
+        further = np.argsort(np.take_along_axis(key, order, axis), axis, stable=True)
         order = np.take_along_axis(order, further, axis)
     return order
 

@@ -45,7 +45,7 @@ def fold(name: str) -> Callable[..., Any]:
                 total = np.sum(x * 1.0, axis, dtype, keepdims=keepdims, where=where)
                 return total / _count_where(x, where, axis, keepdims)
             skipped = neutral(COMBINE[name], x.node.dtype)
-            x = np.where(where, x, bool(skipped) if x.dtype == bool else skipped)
+            x = WHERE(where, x, bool(skipped) if x.dtype == bool else skipped)
         if dtype is not None:
             x = x.astype(dtype)
         elif name in ("sum", "prod") and x.node.dtype in NARROW_INTEGERS:
@@ -171,8 +171,8 @@ def norm(x: "Tracer", ord: Any = None, axis: Any = None, keepdims: bool = False)
 
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     size = np.abs(x if is_inexact(x.node.dtype) else x.astype("float32"))
-    if fold := {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(ord):
-        return fold(size, axis, keepdims=keepdims)
+    if name := {1: "sum", np.inf: "max", -np.inf: "min"}.get(ord):
+        return fold(name)(size, axis, keepdims=keepdims)
     if ord == 0:
         return (size != 0).astype(size.dtype).sum(axis, keepdims=keepdims)
     total = (size**ord).sum(axis, keepdims=keepdims)

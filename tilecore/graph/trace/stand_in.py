@@ -108,7 +108,7 @@ class Constant(constants.Marked):
         self.sites |= _sites_in(value)
         super().__setitem__(key, value)
 
-    def take(self, indices: Any, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def take(self, indices: Any, *args: Any, **options: Any) -> Any:
         return np.take(self, indices, *args, **options)
 
     def put(self, *args: Any, **options: Any) -> None:
@@ -281,14 +281,14 @@ class _Converter(type):
         return hash(cls.own)
 
 
-def _converter(own: type) -> Any:
+def _converter(own: Any) -> Any:
     return _Converter(own.__name__, (), {"own": own, "dtype": np.dtype(own)})
 
 
 def _extreme(own: Callable[..., Any], ufunc: np.ufunc, *args: Any, **options: Any) -> Any:
     if options or not _has_tensors(args):
         return own(*args, **options)
-    if len(args) == 1 and isinstance(args[0], Symbolic):
+    if len(args) == 1 and hasattr(args[0], "node"):
         return ufunc.reduce(args[0])
     return reduce(ufunc, args if len(args) > 1 else args[0])
 
@@ -302,7 +302,7 @@ _OF_TENSORS: dict[Any, Callable[..., Any]] = {
     np.array: _array,
     **dict.fromkeys((np.asarray, np.asanyarray), partial(_array, copy=False)),
     np.ascontiguousarray: lambda a, dtype=None: _array(
-        a, dtype, copy=not (isinstance(a, Symbolic) and views.is_dense(a))
+        a, dtype, copy=not (hasattr(a, "node") and views.is_dense(a))
     ),
     np.full: lambda shape, fill_value, dtype=None: _filled(
         fill_value, None, shape, fill_value, dtype
