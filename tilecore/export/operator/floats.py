@@ -102,7 +102,7 @@ class _Probe(float):
         return bool(_compared("ne", self, 0.0))
 
 
-class _NumpyProbe(_Probe, np.float64):
+class _NumpyProbe(_Probe, np.float64):  # type: ignore[misc]
     """What numpy made of a probe. Unlike a float, it widens a 16-bit tensor."""
 
 
