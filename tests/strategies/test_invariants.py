@@ -132,7 +132,7 @@ FREE = {
         CORES: "used_cores",
     },
     "matmul": {
-        CHOICE: "iterateOrder swizzle dbL0C ubM ubN transA transB baseK l1K resident",
+        CHOICE: "iterateOrder swizzle dbL0C ubM ubN transA transB baseK l1K resident computeFirst",
         TILE: "baseM baseN",
     },
     "attention": {CHOICE: "bn l1_k ub_rows", TILE: "bv"},

@@ -44,9 +44,8 @@ def copying(target: int, source: int, converts: bool) -> Operation:
     """Bytes go by way of float16."""
     worked = max(source, 2)
     call = "Cast" if converts or target == 1 else "Copy"
-    return Operation(
-        ((call, max(target, worked)),), (Source(source, worked, source == 1),), *[target] * 2
-    )
+    sources = (Source(source, worked, source == 1),)
+    return Operation(((call, max(target, worked)),), sources, target, target)
 
 
 class _Rows(NamedTuple):
