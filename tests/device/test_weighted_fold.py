@@ -32,3 +32,11 @@ def test_the_weights_must_be_defined_and_broadcast():
     assert rules(audit_launch(correlation(used=2))[0]) == {"bounds"}
     with pytest.raises(tc.TilecoreError, match=r"weights with np\.add"):
         audit_launch(correlation(op=np.maximum))
+
+
+def test_no_window_lies_in_an_empty_view():
+    def kernel(core):
+        x = core.alloc("x", "ub", (8,), "float32")
+        core.fill(x[:0].strided((1000,), (1,)), 0)
+
+    assert rules(audit_launch(Launch(kernel, tc.hardware(), {}, 1))[0]) == {"bounds"}

@@ -146,7 +146,7 @@ def test_it_is_stored_and_takes_another_record():
 def test_a_function_that_cannot_be_traced_is_judged_by_the_vendors_thresholds():
     def off_by(error):
         return tc.operator(name="f")(
-            lambda x, b: (2 * np.array(x, float) + np.array(b)) * (1 + error)
+            lambda x, b: (2 * np.array(x.tolist()) + np.array(b)) * (1 + error)
         )
 
     report = tc.check(tile(op=off_by(1e-5)))

@@ -181,16 +181,24 @@ def kept_alias(x):
 
 
 @pytest.mark.parametrize(
+    "function",
+    [lambda x: np.pad(x, 1, "mean"), lambda x: np.pad(x, 1, constant_values=(1, 2)), kept_alias],
+)
+def test_what_it_declines_is_served_by_others(function):
+    op, x = tc.operator(function, name="f"), image(4, 8, 8)
+    with pytest.raises(tc.TilecoreError, match="has views"):
+        tc.tile(op, [x.shape], strategy="window.stencil")
+    np.testing.assert_allclose(*tc.run(tc.tile(op, [x.shape]), x), function(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: np.pad(x, 1, "mean"), "modes constant, edge"),
         (lambda x: np.pad(x, -1), "not be negative"),
-        (lambda x: np.pad(x, 1, constant_values=(1, 2)), "one constant"),
         (lambda x: np.roll(x, 1, 0), "last two axes only"),
         (lambda x: x[..., 1:] + x[..., :1], "slices of one size"),
         (lambda x: np.roll(x, 1, 2) + np.pad(x[..., 1:], [(0, 0), (0, 0), (1, 0)]), "both wrap"),
         (lambda x: np.unique(sliding_window_view(x, 3, -1)), "np.unique"),
-        (kept_alias, "constant array"),
     ],
 )
 def test_what_it_cannot_serve_is_named(function, words):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilecore as tc
-from tests.stored_operators import float_table, int_table
+from tests.stored_operators import float_table, int_table, norm_backward
 from tilecore.testing import StrategyContract
 
 
@@ -55,6 +55,7 @@ OWN |= {"matmul.fused": gated_product, "matmul.fused_vector": gated_product}
 OWN |= {"matmul.low_bit": int4_product}
 OWN |= {"table.floats": float_table, "table.integers": int_table}
 OWN |= {"gather.bags": bags, "gather.update": write_rows}
+OWN |= {"two_axis.resident": norm_backward}
 
 for name in tc.Engine(installed=False)._registry.strategies:
     title = f"Test_{name.replace('.', '_')}"

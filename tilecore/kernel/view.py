@@ -131,6 +131,8 @@ class View:
         sizes, steps, start = list(map(as_int, shape)), list(map(as_int, strides)), as_int(offset)
         width = flat.itemsize
         try:
+            if not flat.size and all(sizes):
+                raise ValueError("numpy checks no walk over an empty buffer")
             array = np.ndarray(sizes, flat.dtype, flat, start * width, [s * width for s in steps])
         except (ValueError, TypeError) as error:
             message = f"{sizes} with strides {steps} from element {start} is outside {self}"
