@@ -40,6 +40,13 @@ def test_the_expected_string_is_the_vendors():
     assert expected_string(record) == "8192 140737488355332 "
 
 
+def test_the_request_keeps_the_dma_fields_that_no_planner_reads(cli, tmp_path):
+    assert cli("export gather --shape 90,70 --shape 33 --out out").status == 0
+    header = (tmp_path / "out/gather_tiling.h").read_text()
+    for member in ("Int max_rows;", "bool compact_rows = false;", "Int nddma_axes;"):
+        assert member in header
+
+
 def test_a_case_gets_its_record_its_expectations_and_its_data(cli, tmp_path):
     assert cli(f"{ADD} --data --dtype float16").status == 0
     case, tiling = tmp_path / "out/add_tiling_cases/case0", tc.tile("add", [[100]] * 2, "float16")

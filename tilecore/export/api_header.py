@@ -25,6 +25,8 @@ def api_definitions(
     op, hw = request.first.op, request.hw
     chips = [name for name, _ in request.chips.values()]
     done.add(hw)
+    if isinstance(dma := hw.fields.get("dma"), Struct):
+        unit.whole(dma)  # callers set its fields, which must stay when a planner stops reading one
     settings = [
         f"{kind.cpp} {cpp.identifier(name)}{_start(unit, request, name)};  "
         + cpp.remark(request.specs[name].doc)
