@@ -73,6 +73,11 @@ def int_table(x):
     return only(np.arange(20, dtype="int32") ** 2, x)
 
 
+@tc.operator
+def refolded(x):
+    return x.T.reshape(x.shape) + x
+
+
 @hookimpl
 def tilecore_operators():
     return [
@@ -88,4 +93,5 @@ def tilecore_operators():
         norm_backward,
         float_table,
         int_table,
+        refolded,
     ]

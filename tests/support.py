@@ -48,6 +48,13 @@ def edited(tiling, **changes):
     return tc.Tiling.from_dict(stored)
 
 
+def within(part, whole):
+    """A later release may add keys."""
+    if isinstance(part, dict):
+        return all(key in whole and within(value, whole[key]) for key, value in part.items())
+    return part == whole
+
+
 def rules(report):
     return {fault.rule for fault in report.faults}
 

@@ -7,15 +7,9 @@ import tomllib
 import pytest
 
 import tilecore as tc
-from tests.support import ROOT, assert_right
+from tests import stored_operators
+from tests.support import ROOT, assert_right, within
 from tests.surface import MODULES, STORED, TILINGS, opened, pinned, surface
-
-
-def within(part, whole):
-    """A later release may add keys."""
-    if isinstance(part, dict):
-        return all(key in whole and within(value, whole[key]) for key, value in part.items())
-    return part == whole
 
 
 def lacking(have, want):
@@ -55,7 +49,7 @@ def test_every_strategy_has_a_stored_tiling():
     assert {stored["strategy"] for stored in STORED} == strategies
 
 
-@pytest.mark.parametrize("name", ["whole.toml", "variant.toml"])
+@pytest.mark.parametrize("name", ["whole.toml", "whole-events.toml", "variant.toml"])
 def test_a_stored_profile_opens_whole(name, cli):
     path = TILINGS.with_name(name)
     assert within(tomllib.loads(path.read_text()), cli("hw show --json", path).lines[0])
@@ -68,3 +62,9 @@ def test_a_stored_project_config_still_applies():
     shapes = [(1024, 4096), (4096, 4096)]
     matmul = engine.tile("matmul", shapes, "float16", "ascend910b", {"transpose_b": True})
     assert (matmul.config["bm"], matmul.config["bn"]) == (64, 256)
+
+
+def test_a_stored_config_for_one_part_still_applies():
+    engine = tc.Engine([stored_operators], config_file=TILINGS.with_name("project-parts.toml"))
+    first, second = engine.tile("refolded", [(600, 400)]).parts
+    assert first.block_dim > 3 == second.config["max_cores"]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tilecore.emulator.compiler import compiler
+from tests.emulator.support import needs_compiler
+from tests.support import ROOT, within
 
 PLUGIN = """
 import numpy as np
@@ -20,7 +21,6 @@ def both_ways(x):
 def refolded(x):
     return x.T.reshape(x.shape) + x
 """
-needs_compiler = pytest.mark.skipif(not compiler(), reason="there is no C++ compiler")
 
 
 @pytest.fixture
@@ -81,6 +81,9 @@ def test_the_exported_header_agrees_with_python(ours):
 @needs_compiler
 def test_a_generated_pipeline_is_a_source(ours):
     assert ours("generate refolded --out ops").status == 0
+    written, stored = Path("ops/refolded/launches.json"), ROOT / "tests/data/format1/launches.json"
+    assert within(json.loads(stored.read_text()), json.loads(written.read_text()))
+    written.write_text(stored.read_text())
     Path("t.json").write_text(ours("tile refolded --source ops/refolded --json").out)
     parts = json.loads(Path("t.json").read_text())["parts"]
     assert [part["strategy"] for part in parts] == ["source"] * 2

@@ -136,7 +136,9 @@ def test_the_example_is_right(size, hw):
 
 def test_it_is_stored_and_takes_another_record():
     tiling = tile()
-    assert tc.Tiling.from_dict(tiling.to_dict(), tc.Engine([scale_add])) == tiling
+    stored = tiling.to_dict()
+    assert stored["source"].keys() >= {"path", "include", "define"}
+    assert tc.Tiling.from_dict(stored, tc.Engine([scale_add])) == tiling
     assert pickle.loads(pickle.dumps(tiling)) == tiling
     assert rules(tc.audit(tiling.with_data(tiling.pack(), block_dim=2))) == {"coverage"}
     assert rules(tc.audit(tiling.with_data(tiling.pack(), tiling_key=3))) == {"record"}
