@@ -57,6 +57,8 @@ class _Selection:
         while all(row.guards for row in rows):
             first = rows[0].guards
             shared = [term for term in first if all(term in row.guards for row in rows)]
+            # Tests for one-element inputs go last, or each of their branches repeats the others.
+            shared.sort(key=lambda term: kind_of(term) == "single")
             alike = [x for x in shared if all(row.guards[x] == first[x] for row in rows)]
             # What is compiled in goes first. The others keep their order, since some index a list.
             assumed = [x for x in alike if self._request.label(x)] or [*{*alike} & {*shared[:1]}]
@@ -92,8 +94,11 @@ class _Selection:
         label = self._request.label(term)
         last = [refusal(f"compiled in: {label}" if label else _OTHER)]
         if is_test and len(groups) == 2:
-            last = list(body := max(bodies, key=len))
-            del bodies[body]
+            shorter, longer = sorted(bodies, key=len)
+            if longer[-len(shorter) :] == shorter:  # the branches meet again
+                last, bodies = list(shorter), {longer[: -len(shorter)]: bodies[longer]}
+            else:
+                last, bodies = list(longer), {shorter: bodies[shorter]}
         elif rest:
             last = self.lines(rest, inner.inner())
         if as_bits:
