@@ -92,10 +92,13 @@ class Engine:
 
     def _tiled(self, problem: Problem, request: Request) -> Tiling:
         try:
-            return tiling_from(self._selector.served(origin_by, problem, request))
+            return self._as_one_kernel(problem, request)
         except Unserved as error:
             why = error
         return next(self._pipelines(problem, request, why))
+
+    def _as_one_kernel(self, problem: Problem, request: Request) -> Tiling:
+        return tiling_from(self._selector.served(origin_by, problem, request))
 
     def run(
         self, tiling: Tiling, *inputs: Any, core_order: Sequence[int] | None = None

@@ -7,6 +7,7 @@ import attrs
 
 from tilecore.engine.engine import Engine
 from tilecore.engine.problem import Problem
+from tilecore.engine.selection import Request
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
@@ -33,6 +34,12 @@ class Call:
     def tile(self, engine: Engine) -> Tiling:
         return engine.tile(
             self.op, self.inputs, self.dtype, self.hw, self.attrs, self.config, self.strategy
+        )
+
+    def as_one_kernel(self, engine: Engine) -> Tiling:
+        """Raises where `tile` would search for several launches, which takes long."""
+        return engine._as_one_kernel(
+            self.pose(engine), Request(self.hw, self.strategy, self.config)
         )
 
     def pose(self, engine: Engine) -> Problem:

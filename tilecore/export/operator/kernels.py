@@ -180,7 +180,7 @@ class Kernels:
         try:
             if not (self.can_be_asked(call) and (x := self._variants.find(call)) and x.turns):
                 return
-            tiling = call.tile(self._engine)
+            tiling = call.as_one_kernel(self._engine)
         except Exception:  # a guard or a planner refuses it, as it will in the host
             return
         if (variant := self._variant(call, tiling)) is None:
