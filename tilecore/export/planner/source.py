@@ -1,11 +1,8 @@
 """A Python function as its author wrote it: its tree, its comments and its names."""
 
 import ast
-import builtins
 import inspect
-import io
 import re
-import tokenize
 import typing
 from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
@@ -14,6 +11,7 @@ from typing import Any
 from tilecore.export import cpp
 from tilecore.export.planner.flow import names_in
 from tilecore.export.planner.types import Unsupported
+from tilecore.export.python_source import Definition, defines, outer_value, parsed
 from tilecore.values.errors import PluginError
 
 
@@ -31,7 +29,7 @@ class Source:
         except OSError as error:
             raise Unsupported(f"the source of {name} cannot be read") from error
         self.function = function
-        functions, self._comments = _parsed("".join(self._lines))
+        functions, self._comments = parsed("".join(self._lines))
         self.tree = _definition(functions, function.__code__)
         self._read = names_in(*self.body)
 
@@ -82,14 +80,10 @@ class Source:
 
     def outer(self, name: str) -> Any:
         """What a name means outside the function."""
-        function = self.function
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-        if name in cells:
-            return cells[name].cell_contents
-        for names in (function.__globals__, vars(builtins)):
-            if name in names:
-                return names[name]
-        raise Unsupported(f"{name} is not defined")
+        try:
+            return outer_value(self.function, name)
+        except NameError:
+            raise Unsupported(f"{name} is not defined") from None
 
     def note_on(self, name: str) -> str:
         """The comment beside a constant of the function's module."""
@@ -106,26 +100,12 @@ class Source:
 source_of = lru_cache(maxsize=1024)(Source)
 
 
-@lru_cache(maxsize=64)
-def _parsed(text: str) -> tuple[list[ast.FunctionDef | ast.Lambda], dict[int, str]]:
-    """A file's functions, the outer ones first, and its comments by line."""
-    functions = [
-        x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.FunctionDef | ast.Lambda)
-    ]
-    return functions, {
-        token.start[0]: token.string[1:].strip()
-        for token in tokenize.generate_tokens(io.StringIO(text).readline)
-        if token.type == tokenize.COMMENT and not re.match(r"# (type:|noqa)", token.string)
-    }
-
-
-def _definition(functions: list[ast.FunctionDef | ast.Lambda], code: CodeType) -> ast.FunctionDef:
+def _definition(functions: list[Definition], code: CodeType) -> ast.FunctionDef:
     """The tree that `code` was compiled from. A lambda becomes a function that returns."""
     starts = {(line, column) for line, _, column, _ in code.co_positions()}
     for node in functions:
         if isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            if (node.name, first) == (code.co_name, code.co_firstlineno):
+            if defines(node, code):
                 return node
         elif code.co_name == "<lambda>" and starts & _starts(node.body):
             tree: Any = ast.parse("def shape_rule(): return").body[0]

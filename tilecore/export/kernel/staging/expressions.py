@@ -8,7 +8,7 @@ from typing import Any
 
 from tilecore.export.kernel.staging.calls import Calls, vars_of
 from tilecore.export.kernel.staging.flow import nothing
-from tilecore.export.kernel.staging.frames import Closure, Definition, Frame, is_staged
+from tilecore.export.kernel.staging.frames import Closure, Frame, is_staged
 from tilecore.export.kernel.staging.values import (
     Generator,
     Runtime,
@@ -22,6 +22,7 @@ from tilecore.export.kernel.staging.values import (
     value_of,
 )
 from tilecore.export.kernel.staging.view import StagedView
+from tilecore.export.python_source import Definition
 from tilecore.kernel.core import Core
 from tilecore.values import expr
 from tilecore.values.expr import Term

@@ -1,23 +1,19 @@
 """The functions that are staged: their text, their variables and their closures."""
 
 import ast
-import builtins
 import inspect
-import io
-import re
 import sys
-import tokenize
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 
 from tilecore.export.kernel.staging.journal import Scope
 from tilecore.export.kernel.staging.values import Stopped, Unstageable, Visit
+from tilecore.export.python_source import Definition, defines, outer_value, parsed
 
-Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 # A frame keeps its jumps among its variables, so that branches and loops join them too.
 RETURNED, RESULT, BROKE, SKIPS = "<returned>", "<result>", "<done>", "<skips>"
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "attr", "attrs"}
@@ -64,13 +60,7 @@ class Frame:
             return self.names[name]
         if isinstance(self.outer, Frame):
             return self.outer.get(name)
-        cells = dict(zip(self.outer.__code__.co_freevars, self.outer.__closure__ or ()))
-        if name in cells:
-            return cells[name].cell_contents
-        for names in (self.outer.__globals__, vars(builtins)):
-            if name in names:
-                return names[name]
-        raise NameError(f"name '{name}' is not defined")
+        return outer_value(self.outer, name)
 
 
 @attrs.frozen(eq=False)
@@ -119,12 +109,11 @@ def definition_of(code: CodeType) -> tuple[Definition, File]:
         lines, _ = inspect.findsource(code)
     except OSError:
         raise Unstageable(f"the source of {code.co_name} cannot be read") from None
-    file = _parsed(code.co_filename, "".join(lines))
+    file = _file(code.co_filename, "".join(lines))
     places = {(line, column) for line, _, column, _ in code.co_positions()}
     for node in file.definitions:
         if isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            if (node.name, first) == (code.co_name, code.co_firstlineno):
+            if defines(node, code):
                 return node, file
         elif (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
             own = (x for x in own_nodes(node) if isinstance(x, ast.Name | ast.Constant))
@@ -134,14 +123,8 @@ def definition_of(code: CodeType) -> tuple[Definition, File]:
 
 
 @lru_cache(maxsize=64)
-def _parsed(name: str, text: str) -> File:
-    definitions = [x for x in ast.walk(ast.parse(text)) if isinstance(x, Definition)]
-    comments = {
-        token.start[0]: token.string[1:].strip()
-        for token in tokenize.generate_tokens(io.StringIO(text).readline)
-        if token.type == tokenize.COMMENT and not re.match(r"# (type:|noqa)", token.string)
-    }
-    return File(name, text.split("\n"), definitions, comments)
+def _file(name: str, text: str) -> File:
+    return File(name, text.split("\n"), *parsed(text))
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
