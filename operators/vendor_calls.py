@@ -9,6 +9,7 @@ import attrs
 from tilecore.plugin import Decline, Shape, TableCall, ceil_div, normal_axes, product
 
 EITHER = (False, True)
+NORM_NAMES = {"eps": "epsilon", "begin_norm_axis": "axis", "normalized_shape": "normalized_shape"}
 # ge::DataType and aclDataType, in which attributes give a dtype.
 _GE_DTYPES = {
     **dict(enumerate(("float32", "float16", "int8", "int32", "uint8"))),

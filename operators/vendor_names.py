@@ -15,7 +15,6 @@ _AXES = {
     **dict.fromkeys(("noop_with_empty_axes", "noop_with_empty_dims"), "noop"),
 }
 _AXIS = {**_KEEP, "dim": "axis", "dimension": "axis"}
-_NORM = {"eps": "epsilon", "begin_norm_axis": "axis", "normalized_shape": "normalized_shape"}
 _LAYER_NORM = {"cudnn_enable": EITHER, "impl_mode": (0, 1, 2)}
 _CUBE = {name: name for name in ("cubeMathType", "enable_hf32", "opImplMode")}
 _MATMUL = {
@@ -107,19 +106,19 @@ _REDUCTIONS = (
     Alias(
         "layer_norm",
         ("LayerNormV4",),
-        _NORM,
+        calls.NORM_NAMES,
         adapt=calls.layer_norm_v4,
         inputs=("x", None, "gamma", "beta"),
     ),
     Alias(
         "layer_norm",
         ("LayerNormV3", "aclnnLayerNorm", "LayerNormWithImplMode", "torch.layer_norm"),
-        _NORM,
+        calls.NORM_NAMES,
         _LAYER_NORM,
         calls.norm,
     ),
-    Alias("layer_norm", renamed=_NORM, adapt=calls.norm, defaults={"epsilon": 1e-7}),
-    Alias("rms_norm", renamed=_NORM, adapt=calls.norm, defaults={"epsilon": 1e-6}),
+    Alias("layer_norm", renamed=calls.NORM_NAMES, adapt=calls.norm, defaults={"epsilon": 1e-7}),
+    Alias("rms_norm", renamed=calls.NORM_NAMES, adapt=calls.norm, defaults={"epsilon": 1e-6}),
     Alias(
         "add_rms_norm",
         ("InplaceAddRmsNorm",),

@@ -269,22 +269,26 @@ def _layer_norm_v3(call: TableCall) -> TableCall:
     return attrs.evolve(call, attrs={**(call.attrs or {}), "statistics_dtype": kept})
 
 
-_NORM = {"eps": "epsilon", "begin_norm_axis": "axis", "normalized_shape": "normalized_shape"}
 NEUTRAL_NCHW = {"data_format": ("NCHW",), "is_training": calls.EITHER}
 ALIASES = (
-    Alias("rms_norm_with_rstd", ("RmsNorm",), _NORM, adapt=_by_gamma),
+    Alias("rms_norm_with_rstd", ("RmsNorm",), calls.NORM_NAMES, adapt=_by_gamma),
     Alias("add_rms_norm_with_rstd", ("AddRmsNorm", "InplaceAddRmsNorm"), {"eps": "epsilon"}),
     Alias("rms_norm_grad", adapt=calls.without("epsilon")),
     Alias(
         "layer_norm_with_rstd",
         ("LayerNormV4",),
-        _NORM,
+        calls.NORM_NAMES,
         adapt=calls.layer_norm_v4,
         inputs=("x", None, "gamma", "beta"),
     ),
-    Alias("layer_norm_with_rstd", ("LayerNormV3", "aclnnLayerNorm"), _NORM, adapt=_layer_norm_v3),
+    Alias(
+        "layer_norm_with_rstd",
+        ("LayerNormV3", "aclnnLayerNorm"),
+        calls.NORM_NAMES,
+        adapt=_layer_norm_v3,
+    ),
     Alias("layer_norm_with_rstd"),
-    Alias("layer_norm_with_variance", ("LayerNorm",), _NORM, adapt=calls.norm),
+    Alias("layer_norm_with_variance", ("LayerNorm",), calls.NORM_NAMES, adapt=calls.norm),
     Alias(
         "instance_norm",
         ("torch.instance_norm",),

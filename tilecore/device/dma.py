@@ -21,6 +21,12 @@ class Axis:
     pitch: int  # in the buffer
 
 
+def fill_pipe(memory: str) -> Pipe:
+    """The pipe that fills a buffer in this memory."""
+    pipes: dict[str, Pipe] = {"ub": "V", "reg": "S", "l1": "MTE2", "l0c": "M"}
+    return pipes.get(memory, "MTE1")
+
+
 def pipe_between(source: str, target: str, dma: Dma) -> Pipe | None:
     """The pipe that copies from one memory to another, if the chip has one."""
     links: dict[tuple[str, str], Pipe] = {

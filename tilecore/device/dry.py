@@ -22,8 +22,6 @@ from tilecore.values.arith import align_up, dense_strides
 from tilecore.values.dtypes import Array, is_inexact, itemsize, kind_of, number_dtype
 from tilecore.values.errors import PluginError, unknown
 
-_FILL_PIPES: dict[str, Pipe] = {"ub": "V", "reg": "S", "l1": "MTE2", "l0c": "M"}
-
 
 def record(launch: Launch, *, batched: bool = True) -> Log:
     """Log every step of a launch. Unless `batched`, loops run pass by pass."""
@@ -197,7 +195,7 @@ class DryCore(Core):
         self._write("copy", "MTE1", dst, [src, scales], CAST, defined)
 
     def fill(self, dst: View, value: complex) -> None:
-        self._write("fill", _FILL_PIPES.get(dst._buffer.memory, "MTE1"), dst, [])
+        self._write("fill", dma.fill_pipe(dst._buffer.memory), dst, [])
 
     def iota(self, dst: View, start: float, step: float = 1) -> None:
         self._on_one_vector_core(dst, [])

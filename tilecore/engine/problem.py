@@ -43,11 +43,6 @@ class Signature:
     def rewrites(self) -> tuple[Rewrite, ...]:
         return self.form.trace.rewrites
 
-    @property
-    def read_shapes(self) -> bool:
-        """Whether the graph holds for some sizes only."""
-        return bool(self.form.guards or self.form.accesses)
-
 
 @attrs.frozen(eq=False)
 class Problem:

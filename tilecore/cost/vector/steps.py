@@ -17,14 +17,13 @@ from tilecore.graph.primitive import Primitive
 from tilecore.kernel.instructions import maps
 from tilecore.kernel.instructions.budget import PIECES_BYTES
 from tilecore.kernel.instructions.cycles import CYCLES, MOVES, Cycles, library
-from tilecore.kernel.instructions.recipes import LIBRARY_BYTES, Recipe
+from tilecore.kernel.instructions.recipes import CHAINING, LIBRARY_BYTES, Recipe
 from tilecore.kernel.instructions.sets import SETS, InstructionSet, instruction_set
 from tilecore.values.arith import ceil_div
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import Decline
 from tilecore.values.hardware import Hardware
 
-_CHAINING = ("Add", "Mul", "Max", "Min")
 _USUAL = SETS["dav-2201"]  # for a chip that has no table of its own
 
 
@@ -159,7 +158,7 @@ def _of_recipe(npu_arch: int, recipe: Recipe, cost: float) -> Operation:
         result,
         converts,
         is_routine=not recipe.instruction,
-        chains=recipe.instruction in _CHAINING and recipe.dtype != "int16",
+        chains=recipe.instruction in CHAINING and recipe.dtype != "int16",
         temporaries=len(recipe.temporaries),
         library_bytes=LIBRARY_BYTES * recipe.uses("tmp"),
         compares=recipe.uses("whole"),

@@ -17,6 +17,7 @@ from tilecore.values.errors import Decline, InputError
 SLOT_BYTES = 512  # the least that a temporary, or a source on its way, takes of scratch
 LIBRARY_BYTES = 2048  # with so much, every library call works in pieces
 MOVE, FILL = "Move(y, a)", "Duplicate(y, a)"  # instructions that the tile functions define
+CHAINING = ("Add", "Mul", "Max", "Min")  # a repeat may read what the one before it wrote
 _BUILT_IN = {*MAPS.values(), MUL_ADD}
 _BOOL_AS = "float16"
 

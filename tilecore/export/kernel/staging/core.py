@@ -27,7 +27,6 @@ from tilecore.values.dtypes import Array, itemsize
 from tilecore.values.errors import Decline, unknown
 from tilecore.values.expr import Expr
 
-_FILL_PIPES: dict[str, Pipe] = {"ub": "V", "reg": "S", "l1": "MTE2", "l0c": "M"}
 _MIXED = "a generated kernel runs on cube cores or on vector cores, and this one needs both"
 
 
@@ -164,7 +163,7 @@ class StagedCore(Core):
 
     def fill(self, dst: Any, value: complex) -> None:
         args = self._operand(dst), self._operand(value)
-        self._step("fill", _FILL_PIPES.get(dst.memory, "MTE1"), args, args[0])
+        self._step("fill", dma.fill_pipe(dst.memory), args, args[0])
 
     def iota(self, dst: Any, start: float, step: float = 1) -> None:
         args = tuple(map(self._operand, (dst, start, step)))

@@ -3,11 +3,10 @@
 import re
 
 from tilecore.kernel.instructions import maps
-from tilecore.kernel.instructions.recipes import LIBRARY_BYTES, Recipe
+from tilecore.kernel.instructions.recipes import CHAINING, LIBRARY_BYTES, Recipe
 from tilecore.values.dtypes import DTYPES
 from tilecore.values.errors import Decline
 
-_CHAINING = ("Add", "Mul", "Max", "Min")
 _TEMPORARIES = {"t": "T", "f": "float", "i": "int32_t", "b": "uint8_t"}
 
 
@@ -46,7 +45,7 @@ def _instruction(recipe: Recipe, result: str) -> list[str]:
     call, lines = recipe.instruction, []
     if call in maps.WITH_SCALAR:
         lines.append(f"static constexpr int kScalar = {len(recipe.arguments)};")
-    if call in _CHAINING:
+    if call in CHAINING:
         lines.append("static constexpr bool kChains = !std::is_same_v<T, int16_t>;")
     if reduce := maps.FOLDS.get(call):
         order = "" if reduce.endswith("Sum") else ", AscendC::ReduceOrder::ORDER_ONLY_VALUE"
