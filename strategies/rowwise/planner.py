@@ -42,7 +42,7 @@ from tilecore.strategies.rowwise.space import (
 )
 
 WORTH_A_CORE = 1024  # elements; work is not spread over the cores more thinly
-WORTH_A_TILE = 4096  # elements; a core's work is cut finer than this only if UB demands it
+WORTH_A_CUT = 4096  # elements; a core's work is cut finer than this only if UB demands it
 WORTH_A_BARRIER = 24576  # elements that sharing rows must take from the busiest core
 OVERLAPPED_TILES = 4  # of a core, so that most loads and stores hide behind other work
 SHORT_ROW = 15  # elements; longer rows do not be worth two transpositions
@@ -94,7 +94,7 @@ def plan_streamed(
         each = align_up(ceil_div(space.rows, cores), facts.lanes)
         rows = min(space.shape[-1], strip_of(space, facts) * WIDEST_STRIP, each)
     elif parameters > 0 and not keep:
-        rows = min(ROWS_A_PARAMETER, space.ub_bytes // (8 * WORTH_A_TILE))
+        rows = min(ROWS_A_PARAMETER, space.ub_bytes // (8 * WORTH_A_CUT))
     if rows > fewest:
         rows = evened(space, KEPT, rows, cores, fewest, lanes_of(space, facts, KEPT))
     rows = pinned_count(space, KEPT, config.tile_rows, max(rows, fewest))
@@ -156,7 +156,7 @@ def whole_rows(
     if config.tile_rows is None:
         least = max(least, ceil_div(WORTH_A_CORE, length))
         each = ceil_div(space.rows, cores)
-        overlapped = max(ceil_div(each, OVERLAPPED_TILES), ceil_div(WORTH_A_TILE, length))
+        overlapped = max(ceil_div(each, OVERLAPPED_TILES), ceil_div(WORTH_A_CUT, length))
         wanted = align_up(max(least, min(each, overlapped)), lanes)
         most = most_that_fit(space, facts, choice, spare, KEPT, wanted)
         choice = with_count(choice, KEPT, evened(space, KEPT, most, cores, least, lanes))

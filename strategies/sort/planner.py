@@ -10,6 +10,7 @@ from tilecore.plugin import (
     Shapes,
     VectorSettings,
     align_down,
+    align_up,
     c_field,
     ceil_div,
     even_piece,
@@ -91,7 +92,7 @@ def plan_resident(
     most = facts.capacity(hw, length) // length
     count = even_piece(lines.shape[INNER], most, WORTH_A_CORE // length, others, cores)
     if LANES < count < lines.shape[INNER]:
-        count = min(align_down(most, LANES), ceil_div(count, LANES) * LANES)
+        count = min(align_down(most, LANES), align_up(count, LANES))
     jobs = others * ceil_div(lines.shape[INNER], count)
     return Plan(_record(lines, length, count), max(1, min(cores, jobs)))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tilecore.cost.work import Move
 from tilecore.device.log import Batch, Log, Loop, Step, numbered
+from tilecore.values.arith import ceil_div
 from tilecore.values.dtypes import Array
 
 _MOST_ACCESSES = 200_000
@@ -98,7 +99,7 @@ class _Progress:
 
     def accesses(self) -> Iterator[_Access]:
         launch = self._log.launch
-        waves = -(-launch.block_dim // launch.cores)
+        waves = ceil_div(launch.block_dim, launch.cores)
         for batch in self._log.blocks.batches:
             begins = batch.values // launch.cores / waves
             yield from self._within(batch, _Times(begins, np.full(len(begins), 1 / waves)))

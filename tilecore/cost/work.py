@@ -10,7 +10,7 @@ from tilecore.cost.vector.tally import Compute
 from tilecore.device.log import ORDERING, Log, Region, Step, Transfer
 from tilecore.graph.primitive import Primitive
 from tilecore.kernel.instructions.sets import select_reserve
-from tilecore.values.arith import align_up, ceil_div
+from tilecore.values.arith import align_down, align_up, ceil_div
 from tilecore.values.costs import Costs
 from tilecore.values.dtypes import itemsize, stored_bytes
 from tilecore.values.hardware import Hardware
@@ -102,7 +102,7 @@ def move_of(transfer: Transfer, dtype: str, grain: int, to_cube: bool, hw: Hardw
         runs, pitches = math.prod(size for _, size in axes), [stride for stride, _ in axes]
     run_bytes, line = stored_bytes(run, dtype), hw.costs.line_bytes
     spacing = math.gcd(line, stored_bytes(math.gcd(grain, *pitches), dtype))
-    unaligned = min(line - spacing, (run_bytes - 1) // spacing * spacing) / line
+    unaligned = min(line - spacing, align_down(run_bytes - 1, spacing)) / line
     instructions = transfer.instructions
     if not hw.dma.byte_exact and transfer.row_bytes % hw.block_bytes:
         instructions += rows  # the workaround moves each row's last block by itself

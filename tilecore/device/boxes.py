@@ -10,6 +10,7 @@ from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import LimitError
+from tilecore.values.shapes import box_span
 
 Box = tuple[tuple[int, int], ...]
 
@@ -26,7 +27,7 @@ class Access:
     @property
     def span(self) -> int:
         """From a box's first element to one past its last."""
-        return sum((size - 1) * stride for size, stride in self.box) + 1
+        return box_span(self.box)
 
     @property
     def elements(self) -> int:

@@ -23,6 +23,7 @@ from tilecore.values.arith import product
 from tilecore.values.dtypes import itemsize
 from tilecore.values.hardware import PIPES
 from tilecore.values.report import Fault
+from tilecore.values.shapes import box_span
 
 _MOST_STATES = 8192  # that are remembered at once
 _FRACTAL = 256  # elements of L0C
@@ -150,7 +151,7 @@ class _Follower:
             return f"bytes [{start}, {stop}) of {place.memory} buffer '{place.buffer}'"
         assert isinstance(place, Range)
         width = itemsize(self._log.tensors[place.tensor].dtype)
-        stop = place.offset + sum((size - 1) * stride for size, stride in place.box) + 1
+        stop = place.offset + box_span(place.box)
         return f"bytes [{place.offset * width}, {stop * width}) of '{place.tensor}'"
 
 

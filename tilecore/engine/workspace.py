@@ -5,6 +5,8 @@ from itertools import combinations
 
 import attrs
 
+from tilecore.values.arith import align_up
+
 ALIGNMENT = 512  # bytes, as the runtime's allocator gives
 
 
@@ -34,7 +36,7 @@ def placed(slots: Sequence[Slot]) -> tuple[Slot, ...]:
         for begin, end in sorted((x.offset, x.end) for x in done.values() if x.lives_with(slot)):
             if offset + slot.bytes <= begin:
                 break
-            offset = max(offset, -(-end // ALIGNMENT) * ALIGNMENT)
+            offset = max(offset, align_up(end, ALIGNMENT))
         done[slot.name] = Slot(slot.name, slot.bytes, slot.first, slot.last, offset)
     return tuple(done[slot.name] for slot in slots)
 

@@ -6,7 +6,7 @@ from random import Random
 
 from tilecore.sweep.ties import Tie
 from tilecore.sweep.trial import Space, Trial
-from tilecore.values.arith import product
+from tilecore.values.arith import ceil_div, product
 
 # Blocks, fractals, vectors and cache lines, in elements of any width.
 _ALIGNMENTS = (8, 16, 32, 64, 128, 256, 512)
@@ -82,7 +82,7 @@ def past_32_bits(space: Space, trial: Trial, ties: Sequence[Tie], rng: Random) -
     target, sizes = 2 ** rng.choice([31, 31, 32, 32, 33]), space.sizes(trial)
     tie = max(ties, key=lambda each: each.value(sizes))
     n = tie.value(sizes)
-    wanted = -(-target * n // max(1, largest_tensor(space, trial)))
+    wanted = ceil_div(target * n, max(1, largest_tensor(space, trial)))
     wanted += rng.choice([-1, 0, 1, 5, wanted // 7])
     for each in (wanted, 1 << (wanted - 1).bit_length()):
         if space.accepts(stretched := with_tie(space, trial, tie, each)):

@@ -93,6 +93,11 @@ def check_extent(shape: Shape) -> None:
         )
 
 
+def box_span(box: Iterable[tuple[int, int]]) -> int:
+    """The elements from a box's first to its last. It has a size and a stride for each axis."""
+    return sum((size - 1) * stride for size, stride in box) + 1
+
+
 def whole_number(value: Any, what: str) -> int:
     """`value` as an int, or an error that calls it `what`."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):

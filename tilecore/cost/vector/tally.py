@@ -12,6 +12,7 @@ from tilecore.kernel.instructions.cycles import (
     Cycles,
     library,
 )
+from tilecore.values.arith import ceil_div
 from tilecore.values.costs import Costs
 
 Form = Literal["plain", "broadcast", "chained"]
@@ -72,7 +73,7 @@ class Tally:
             self._own += total
 
     def add_dense(self, call: str | Cycles, width: int, elements: int, times: float) -> None:
-        self.add(call, width, times, times * -(-elements // self.repeat_lanes(width)))
+        self.add(call, width, times, times * ceil_div(elements, self.repeat_lanes(width)))
 
     def add_lane_folds(self, calls: float, repeats: float) -> None:
         self._calls += calls

@@ -1,10 +1,9 @@
 """How much of its tensors a graph must read."""
 
 import math
-from collections.abc import Iterable
 
 from tilecore.graph.graph import Graph
-from tilecore.values.shapes import Access, Shapes
+from tilecore.values.shapes import Access, Shapes, box_span
 
 _Box = tuple[int, tuple[tuple[int, int], ...]]  # its first element, and sizes by rising strides
 _COMPARED = 64  # the largest boxes of one tensor
@@ -33,9 +32,9 @@ def _box(access: Access) -> _Box:
     axes: list[tuple[int, int]] = []
     for stride, size in sorted((abs(stride), n) for n, stride in pairs):
         count, inner = axes[-1] if axes else (0, 1)
-        if stride % inner == 0 and stride <= count * inner and _span(axes[:-1]) <= inner:
+        if stride % inner == 0 and stride <= count * inner and box_span(axes[:-1]) <= inner:
             axes[-1] = ((size - 1) * stride // inner + count, inner)
-        elif stride >= _span(axes):
+        elif stride >= box_span(axes):
             axes.append((size, stride))
     return access.offset + sum(min(0, (n - 1) * stride) for n, stride in pairs), tuple(axes)
 
@@ -50,19 +49,15 @@ def _united(boxes: list[_Box]) -> int:
 
 def _are_apart(one: _Box, other: _Box) -> bool:
     """Whether they lie in different columns, for some length of a row."""
-    beyond = max(first + _span(axes) for first, axes in (one, other))
+    beyond = max(first + box_span(axes) for first, axes in (one, other))
     for row in {beyond, *(stride for _, stride in one[1] + other[1])}:
         (a, a_end), (b, b_end) = sorted(
-            (first % row, first % row + _span(each for each in axes if each[1] % row))
+            (first % row, first % row + box_span(each for each in axes if each[1] % row))
             for first, axes in (one, other)
         )
         if a_end <= b and b_end <= a + row:
             return True
     return False
-
-
-def _span(axes: Iterable[tuple[int, int]]) -> int:
-    return sum((size - 1) * stride for size, stride in axes) + 1
 
 
 def _elements(box: _Box) -> int:
