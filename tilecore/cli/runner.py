@@ -20,7 +20,7 @@ from tilecore.cli.options import Common, EngineRecipe, recipe_for
 from tilecore.cli.output import CsvTable, RowPrinter, progress
 from tilecore.engine.engine import Engine
 from tilecore.report.text import printable, report_text, shapes_text
-from tilecore.values.errors import InputError, LimitError, Unsupported
+from tilecore.values.errors import InputError, LimitError, Unsupported, counted
 from tilecore.values.report import Report, SourceError
 
 Work = Callable[[Engine, Case], Answer]
@@ -166,7 +166,7 @@ def answer_all(
         sys.stdout.flush()
         caveats.say()
         total = counts.total()
-        print(f"{total} case{'s' * (total != 1)}: {', '.join(parts)}", file=sys.stderr)
+        print(f"{counted(total, 'case')}: {', '.join(parts)}", file=sys.stderr)
     if counts["skipped"] == counts.total() and (common.source or not common.is_batch):
         return _EXIT_STATUS["error"]  # nothing that was asked for was done
     return max(_EXIT_STATUS[status] for status in counts)

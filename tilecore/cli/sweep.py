@@ -25,7 +25,7 @@ from tilecore.engine.config import strategies_named
 from tilecore.report.text import printable, shapes_text
 from tilecore.sweep import BUDGET, Finding, Sweep, sweep
 from tilecore.sweep.hunt import chips_named
-from tilecore.values.errors import InputError, PluginError, TilecoreError
+from tilecore.values.errors import InputError, PluginError, TilecoreError, counted
 
 _MOST_FAULTS = 3
 
@@ -114,7 +114,7 @@ def _unswept(common: Common, name: str, error: Exception) -> tuple[int | None, s
 
 def _lines(result: Sweep, commands: list[str]) -> Iterator[str]:
     counts, found = result.counts, len(result.findings)
-    verdict = f"FAILED: {found} finding{'s' * (found > 1)}" if found else "ok: nothing found"
+    verdict = f"FAILED: {counted(found, 'finding')}" if found else "ok: nothing found"
     skipped = f", {counts['skipped']} skipped as too slow" if counts["skipped"] else ""
     yield (
         f"{result.op}: {verdict} in {counts['checked']} checked and {counts['audited']} audited "

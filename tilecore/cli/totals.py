@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tilecore.cli.options import Common
 from tilecore.report.text import cell_text, printable, table
+from tilecore.values.errors import counted
 
 _GAPS_SHOWN = 10
 
@@ -37,7 +38,7 @@ class Totals:
             + (f" (of {self._counts[name]})" if self._counts[name] < self._cases else "")
             for name, total in self._sums.items()
         ]
-        line = f"total of {self._cases} case{'s' * (self._cases > 1)}: {', '.join(parts)}"
+        line = f"total of {counted(self._cases, 'case')}: {', '.join(parts)}"
         print(self._gaps() + line, file=sys.stderr if common.csv else sys.stdout)
 
     def _gaps(self) -> str:

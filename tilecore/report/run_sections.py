@@ -10,7 +10,7 @@ from tilecore.report.document import Block, Bullets, Code, Table
 from tilecore.report.study import Study
 from tilecore.report.text import settings_text, split_lines
 from tilecore.sync import synchronised
-from tilecore.values.errors import TilecoreError
+from tilecore.values.errors import TilecoreError, counted
 
 _WORTH_SAYING = 0.98  # of the estimate
 _RANGES_SHOWN = 16
@@ -86,11 +86,7 @@ def determinism(study: Study) -> Iterator[Block]:
 
 def verdict(study: Study) -> str:
     count = len(study.report.faults)
-    return (
-        f"FAILED: {count} fault{'s' * (count > 1)}"
-        if count
-        else "ok: it follows the device's rules"
-    )
+    return f"FAILED: {counted(count, 'fault')}" if count else "ok: it follows the device's rules"
 
 
 def audit(study: Study) -> Iterator[Block]:

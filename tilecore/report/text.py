@@ -9,7 +9,7 @@ from typing import Any
 from tilecore.engine.pipeline import Pipeline, tensor_names
 from tilecore.engine.selection import reasons
 from tilecore.engine.tiling import Tiling, layout_for, origin_of
-from tilecore.values.errors import singular
+from tilecore.values.errors import counted, singular
 from tilecore.values.hardware import MEMORIES
 from tilecore.values.report import Report
 
@@ -108,7 +108,7 @@ def changes_text(tiling: Tiling, before: Tiling | None) -> str:
 def report_text(report: Report, when_ok: str) -> str:
     count = len(report.faults)
     lines = [
-        f"ok: {when_ok}" if report.ok else f"FAILED: {count} fault{'s' * (count > 1)}",
+        f"ok: {when_ok}" if report.ok else f"FAILED: {counted(count, 'fault')}",
         *(f"  {fault}" for fault in report.faults),
         *(f"note: {note}" for note in report.notes),
     ]

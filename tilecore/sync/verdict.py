@@ -9,6 +9,7 @@ import attrs
 from tilecore.device.ordering import core_of, plain
 from tilecore.sync.checker import Hazard, finding, findings, position
 from tilecore.sync.listing import Listing, Lock, Signal, Step, walk
+from tilecore.values.errors import counted
 from tilecore.values.hardware import Hardware
 
 _FROM_TPIPE = "the kernel takes its ids from TPipe"
@@ -22,7 +23,7 @@ class Verdict:
 
     def __str__(self) -> str:
         count = len(self.hazards)
-        head = f"FAILED: {count} hazard{'s' * (count > 1)}" if count else "ok: no hazards"
+        head = f"FAILED: {counted(count, 'hazard')}" if count else "ok: no hazards"
         lines = [head, *(f"  {each}" for each in self.hazards)]
         lines += (f"note: {each}" for each in self.notes)
         return "\n".join([*lines, *(f"assumes: {each}" for each in self.assumes)])

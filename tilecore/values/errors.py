@@ -95,6 +95,11 @@ def singular(text: str) -> str:
     return re.sub(rf"(?<![\w.,])(?<! x )(?<! to )(1 (?:{_COUNTED}))s\b", r"\1", text)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 fault" and "2 faults"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def users_line(error: BaseException) -> str:
     """The innermost line of the user's own code that led to `error`, in brackets, if any did."""
     places = [
