@@ -4,14 +4,18 @@ import json
 from pathlib import Path
 
 import attrs
+import pytest
 
 import tilecore as tc
+from tilecore.emulator.compiler import compiler
 from tilecore.plugin import Plan, Strategy, c_field
 
 ROOT = Path(__file__).parents[1]
 VECTORS = ROOT / "tests" / "data" / "vectors"
 # One of each kind of core and DMA.
 CHIPS = ["ascend950", "ascend910b", "ascend910", "ascend310p", "ascend310b"]
+A2, A5 = BIG_CHIPS = ("ascend910b", "ascend950")
+needs_compiler = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
 
 
 def vectors(name):

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.emulator.support import needs_compiler
-from tests.support import ROOT, within
+from tests.support import ROOT, needs_compiler, within
 
 PLUGIN = """
 import numpy as np

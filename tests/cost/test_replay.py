@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilecore as tc
-from tests.support import as_strategy
+from tests.support import BIG_CHIPS, as_strategy
 from tilecore.cost.model import Model
 from tilecore.cost.timeline import replay
 from tilecore.device.dry import record
@@ -32,7 +32,7 @@ def finish(spans):
     return max((span.end_us + span.latency_us for span in spans), default=0)
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize(("op", "inputs", "more"), CALLS)
 def test_the_timeline_of_a_built_in_kernel_ends_at_its_estimate(op, inputs, more, hw):
     tiling = tc.tile(op, inputs, "float16", {"base": hw, **FEW_CORES}, **more)

@@ -6,10 +6,10 @@ import pytest
 
 import tilecore as tc
 import tilecore.plugin as tp
+from tests.support import A2, A5
 from tilecore.device.audit import audit_launch
 from tilecore.kernel.launch import Launch, Tensor
 
-A2, A5 = "ascend910b", "ascend950"
 F16, F32 = "float16", "float32"
 
 

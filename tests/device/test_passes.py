@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilecore as tc
-from tests.support import as_strategy
+from tests.support import BIG_CHIPS, as_strategy
 from tilecore.device.dry import record
 from tilecore.engine.tiling import launch_of
 from tilecore.plugin import lookup
@@ -19,7 +19,7 @@ def assert_same_steps(tiling):
     return batched, plain
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("shapes", [[(20011,)] * 2, [(7, 5, 301), (5, 1)], [(3, 1, 2500), (4, 1)]])
 def test_built_in_kernels(shapes, hw):
     chip = {"base": hw, "ub_bytes": 4096, "vector_cores": 5}

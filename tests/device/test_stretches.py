@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tilecore as tc
 from tests.device.test_passes import assert_same_steps
-from tests.support import as_strategy
+from tests.support import BIG_CHIPS, as_strategy
 from tilecore.cost import reuse
 from tilecore.device import looper
 from tilecore.engine.execution import sound_log
@@ -96,7 +96,7 @@ def attention(hw, heads, tokens, **changes):
     return tc.tile("flash_attention", shapes, "float16", chip, {"causal": True})
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_the_estimate_is_that_of_every_pass(hw, monkeypatch):
     tiling = attention(hw, 3, 4200, l2_bytes=2**22)
     assert any(batch.is_stretched for _, batch, _ in sound_log(tiling).steps())
@@ -109,7 +109,7 @@ def test_the_estimate_is_that_of_every_pass(hw, monkeypatch):
     assert dict(stretched.pipes) == pytest.approx(dict(plain.pipes), rel=1e-4)
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_a_sample_of_the_offsets_gives_nearly_the_same_time(hw, monkeypatch):
     tiling = attention(hw, 8, 8192, l2_bytes=2**24)
     monkeypatch.setattr(reuse, "_MOST_ACCESSES", 5_000)

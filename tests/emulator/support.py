@@ -6,16 +6,14 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-import pytest
 
 import tilecore as tc
 from tilecore.device.audit import audit
-from tilecore.emulator.compiler import LENIENT, TRAPS, Unit, compiler, including, program
+from tilecore.emulator.compiler import LENIENT, TRAPS, Unit, including, program
 from tilecore.emulator.launch import DEVICE, FILLERS, Binary, Options, emulate
 from tilecore.emulator.steps import log_of
 from tilecore.kernel.launch import Launch, Tensor
 
-needs_compiler = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
 _START = """#include "kernel_operator.h"
 using namespace AscendC;
 using tilecore::complex64;

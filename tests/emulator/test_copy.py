@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.emulator.support import Snippets, needs_compiler
+from tests.emulator.support import Snippets
+from tests.support import A2, A5, needs_compiler
 
 pytestmark = needs_compiler
-A2, A5 = "ascend910b", "ascend950"
 X = np.arange(1, 513, dtype=np.int32)
 SPOILED = -1  # the first filler, as an integer
 

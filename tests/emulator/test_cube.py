@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from tests.emulator.support import Snippets, needs_compiler
+from tests.emulator.support import Snippets
+from tests.support import A2, A5, needs_compiler
 from tilecore.cost.work import on_chip_work
 
 pytestmark = needs_compiler
-A2, A5 = "ascend910b", "ascend950"
 M, N, K = 45, 50, 70
 
 SHARED = """

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
+from tests.support import needs_compiler
 from tilecore.emulator import source
 from tilecore.emulator.codes import VENDOR_DTYPES
 from tilecore.emulator.compiler import INCLUDE

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import Snippets, needs_compiler
+from tests.emulator.support import Snippets
+from tests.support import A2, A5, needs_compiler
 from tilecore.cost.work import on_chip_work
 
 pytestmark = needs_compiler
-A2, A5 = "ascend910b", "ascend950"
 A, B = np.random.default_rng(0).uniform([[-0.95], [1.1]], [[0.95], [3]], (2, 256)).astype("f4")
 ROWS = A.reshape(8, 32)
 

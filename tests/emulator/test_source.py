@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
-from tests.support import ROOT, rules
+from tests.support import ROOT, needs_compiler, rules
 from tilecore.values import limits
 
 pytestmark = needs_compiler

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.emulator.support import Snippets, needs_compiler
+from tests.emulator.support import Snippets
+from tests.support import needs_compiler
 from tilecore.cost.model import Model
 from tilecore.sync.kernels import own_flags
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.emulator.support import needs_compiler
 from tests.emulator.vectors import A5, BOTH, Table, lanes, put, sample
+from tests.support import needs_compiler
 from tilecore.emulator.launch import FILLERS
 
 pytestmark = needs_compiler

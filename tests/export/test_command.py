@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tilecore.emulator.compiler import compiler
+from tests.support import needs_compiler
 from tilecore.export.case_files import expected_string
 
 PLUGIN = """
@@ -115,7 +115,7 @@ def test_a_size_that_becomes_a_constant_is_listed_as_compiled_in(cli, tmp_path):
     assert "x.shape[1]" in done.out and "x.shape[0]" not in done.out
 
 
-@pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
+@needs_compiler
 def test_an_edited_record_is_exported_as_it_is_and_verified(cli, tmp_path):
     stored = tc.tile("exp", [[4096]]).to_dict()
     stored["data"]["tiled_cnt"] = 96

@@ -8,7 +8,7 @@ import pytest
 
 import tilecore as tc
 from tests.export import planners
-from tests.support import vectors
+from tests.support import needs_compiler, vectors
 from tilecore.emulator.compiler import compiler
 from tilecore.export.compiled import Compiled
 from tilecore.export.files import tilers_for
@@ -16,7 +16,7 @@ from tilecore.export.samples import outcome_of, sample_of
 from tilecore.export.verify import verify
 from tilecore.values.frozen import FrozenMap
 
-pytestmark = pytest.mark.skipif(compiler() is None, reason="there is no C++ compiler")
+pytestmark = needs_compiler
 
 
 @tc.operator

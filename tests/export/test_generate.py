@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
-from tests.support import ROOT
+from tests.support import ROOT, needs_compiler
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.floats import run_time_floats
 from tilecore.export.operator.generate import generate

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
 from tests.export.kernels import Bench, emulated, generated, plan_of
-from tests.support import ROOT
+from tests.support import ROOT, needs_compiler
 from tilecore import plugin as tp
 from tilecore.cost.estimate import estimate_of
 from tilecore.cost.model import Model

@@ -3,8 +3,8 @@
 import attrs
 import pytest
 
-from tests.emulator.support import needs_compiler
 from tests.export.kernels import Bench
+from tests.support import needs_compiler
 from tilecore import plugin as tp
 
 

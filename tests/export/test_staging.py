@@ -10,8 +10,8 @@ import attrs
 import numpy as np
 import pytest
 
-from tests.emulator.support import needs_compiler
 from tests.export.kernels import Bench
+from tests.support import needs_compiler
 from tilecore import plugin as tp
 from tilecore.export.kernel.generate import NotStaged
 

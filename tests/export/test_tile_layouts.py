@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.emulator.support import needs_compiler
 from tests.export.tiles_support import (
     CHIPS,
     MOST_SCRATCH,
@@ -17,6 +16,7 @@ from tests.export.tiles_support import (
     snippets,
     tile,
 )
+from tests.support import needs_compiler
 from tilecore.device.instructions import lowering
 from tilecore.device.log import Step
 from tilecore.graph.maps import CAST, MAPS

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
 from tests.export.tiles_support import (
     CHIPS,
     Trial,
@@ -18,6 +17,7 @@ from tests.export.tiles_support import (
     snippets,
     tile,
 )
+from tests.support import needs_compiler
 from tilecore.graph.maps import CAST, MAPS, MUL_ADD, WHERE
 from tilecore.graph.primitive import Primitive
 from tilecore.graph.reference import MAP_ROUNDINGS

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
 from tests.export.tiles_support import CHIPS, snippets
+from tests.support import needs_compiler
 from tilecore.device.audit import audit
 from tilecore.export.kernel.tiles import Arg, c_type
 from tilecore.values.arith import align_up, dense_strides

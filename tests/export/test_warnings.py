@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.emulator.support import needs_compiler
+from tests.support import needs_compiler
 from tilecore.emulator.compiler import compiler
 from tilecore.export.cpp import runtime_text
 

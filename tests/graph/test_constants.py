@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.emulator.support import needs_compiler
 from tests.export.kernels import emulated, generated
 from tests.graph.spelled import agreeing
+from tests.support import BIG_CHIPS, needs_compiler
 
 N, M = 21, 40
 ROWS, COLUMNS = np.arange(N)[:, None], np.arange(M)
@@ -37,7 +37,7 @@ def test_a_constant_is_an_operand(name):
     assert len(tiling.parts) == 1 and tiling.workspace_bytes == 0
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize(
     "function",
     [

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tests.support import BIG_CHIPS
 from tilecore.plugin import InputError, hookimpl
 
 X, IJ = (6, 7, 5), (3, 4)
@@ -169,7 +170,7 @@ def test_bincount_counts_and_weighs():
         tc.tile(tc.operator(lambda i: np.bincount(i)), [i])
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize(
     "function",
     [

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tests.support import BIG_CHIPS
 from tilecore import plugin as tp
 from tilecore.testing import assert_batches, assert_right
 
 DOUBLE = tp.Primitive(
     "double", lambda x: x + x, shape=lambda x: x, rounding="sum", exact=True, reads_all=True
 )
-CHIPS = ["ascend950", "ascend910b"]
 
 
 @attrs.frozen
@@ -69,7 +69,7 @@ def tiled(function, shapes, dtype, hw, **form):
     return engine.tile(tc.operator(function, name="f"), shapes, dtype, hw, strategy="doubling")
 
 
-@pytest.mark.parametrize("hw", CHIPS)
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("form", [None, "pitched", "direct", "made"])
 @pytest.mark.parametrize("other", [(5, 7, 41), (41,), (7, 1), (5, 7, 1), (5, 1, 41)])
 def test_inputs_broadcast_before_and_after_an_anchor(hw, form, other):
@@ -83,14 +83,14 @@ def test_inputs_broadcast_before_and_after_an_anchor(hw, form, other):
     assert_batches(tiling)
 
 
-@pytest.mark.parametrize("hw", CHIPS)
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_a_region_without_steps_is_a_plain_transfer(hw):
     tiling = tiled(lambda x: DOUBLE(x), [(5, 7, 41)], "float32", hw, direct=True)
     assert [buffer.name for buffer in tiling.buffers] == ["own"]
     assert_right(tiling)
 
 
-@pytest.mark.parametrize("hw", CHIPS)
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_the_budget_is_what_the_kernel_allocates(hw):
     class Full(tp.Strategy):
         """Allocates for the largest tile."""
@@ -127,7 +127,7 @@ def test_unrelated_reasons_come_last_whatever_their_words():
         tc.Engine([far, near]).tile("exp", [(4,)], strategy="no")
 
 
-@pytest.mark.parametrize("hw", CHIPS)
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_tensors_are_walked_from_any_offset(hw):
     swap = tp.Primitive("swap", lambda x: np.roll(x, 5, 0), shape=lambda x: x, exact=True)
 

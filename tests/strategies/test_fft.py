@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilecore as tc
-from tests.support import CHIPS, assert_right, edited, rules
+from tests.support import BIG_CHIPS, CHIPS, assert_right, edited, rules
 
 lengths = st.integers(1, 130) | st.sampled_from([256, 343, 509, 1000, 1024, 2310])
 chips = st.fixed_dictionaries(
@@ -173,7 +173,7 @@ def test_work_around_a_users_own_transform_is_fused(length):
 
 
 @pytest.mark.parametrize("shape", [(3, 60), (2, 2048), (3, 59), (2, 307), (2, 512, 3)])
-@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("chip", BIG_CHIPS)
 def test_a_window_and_a_gain_broadcast(shape, chip):
     @tc.operator
     def spectrum(x, window, gain):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilecore as tc
-from tests.support import CHIPS, assert_right, edited, rules
+from tests.support import BIG_CHIPS, CHIPS, assert_right, edited, rules
 
 sizes = st.sampled_from([0, 1, 1, 2, 3, 7, 8, 9, 17, 33, 100])
 some = sizes.filter(bool)
@@ -342,7 +342,7 @@ def test_atomic_adds_share_one_copy_of_the_sums(dtype, config):
     assert estimate.time_us < 1.5 * estimate.bound_us
 
 
-@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int32"])
 @pytest.mark.parametrize(
     ("op", "shapes"),

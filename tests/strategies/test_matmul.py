@@ -5,7 +5,7 @@ import pytest
 
 import tilecore as tc
 from tests.strategies.cube_support import ALL_CHIPS, assert_edits_fail
-from tests.support import CHIPS, ROOT, assert_right, edited, rules, tile_case, vectors
+from tests.support import BIG_CHIPS, CHIPS, ROOT, assert_right, edited, rules, tile_case, vectors
 
 A2_BLOCKS = {"bm": 128, "bn": 256, "bk": 256, "bk0": 64}
 
@@ -247,7 +247,7 @@ def test_an_epilogue_may_be_wider_than_a_product_on_the_vector_cores(hw, inner):
     assert_right(tiling)
 
 
-@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize("inner", [0, 72])
 def test_a_bias_and_a_relu_need_no_vector_core(hw, dtype, inner):

@@ -4,7 +4,7 @@ import pytest
 
 import tilecore as tc
 from tests.strategies.cube_support import assert_edits_fail
-from tests.support import assert_right, edited
+from tests.support import BIG_CHIPS, assert_right, edited
 from tilecore.engine.tiling import origin_of
 from tilecore.plugin import numpy_dtype
 
@@ -58,7 +58,7 @@ def tile(name, hw="ascend910b", **config):
     return tc.tile(tc.operator(function), shapes, dtype, hw, None, config)
 
 
-@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_one_kernel_on_the_cube(name, hw):
     tiling = tile(name, hw)

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.support import assert_right
+from tests.support import A2, A5, assert_right
 from tilecore.device.dry import record
 from tilecore.engine.tiling import launch_of
 from tilecore.plugin import numpy_dtype
 
 FP4, FP8, SCALE = "float4_e2m1fn", "float8_e4m3fn", "float8_e8m0fnu"
-A2, A5 = "ascend910b", "ascend950"
 
 
 def scaled(x, scales, axis=-1):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.support import ROOT, assert_right
+from tests.support import BIG_CHIPS, ROOT, assert_right
 from tilecore.plugin import hookimpl
 
 SMALL = attrs.evolve(tc.hardware("ascend950"), ub_bytes=24576, vector_cores=5)
@@ -120,7 +120,7 @@ def test_top_k_is_one_launch_near_its_roofline():
     assert tiling.strategy == "sort.select" and estimate.time_us < 3 * estimate.bound_us
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize(
     "function", [top_k, lambda x: np.argsort(x * 0.3), lambda x: np.cumsum(np.exp(x), -1) - x]
 )

@@ -5,11 +5,9 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.support import CHIPS, assert_right, rules
+from tests.support import BIG_CHIPS, CHIPS, assert_right, rules
 from tilecore.device.dry import record
 from tilecore.engine.tiling import launch_of
-
-BIG_CHIPS = ["ascend950", "ascend910b"]
 
 
 def rope_half(x, cos, sin):

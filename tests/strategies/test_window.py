@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
-from tests.support import assert_right, edited
+from tests.support import BIG_CHIPS, assert_right, edited
 from tilecore.operators.window import avg_pool2d, conv2d, fir, max_pool2d
 from tilecore.testing import assert_batches
 
@@ -223,7 +223,7 @@ def test_huge_sizes_are_audited(op, shapes, values):
     assert tc.audit(tiling).ok
 
 
-@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("chip", BIG_CHIPS)
 def test_inputs_broadcast_before_a_window(chip):
     from tilecore.operators.window import conv2d, max_pool2d
 
@@ -243,7 +243,7 @@ def test_inputs_broadcast_before_a_window(chip):
     assert_right(tc.tile(scaled_conv, [(2, 4, 9, 11), (), (6, 2, 3, 3)], "float32", hw))
 
 
-@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize(
     ("op", "shapes", "values"),
     [

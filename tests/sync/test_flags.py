@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import tilecore as tc
-from tests.support import ROOT
+from tests.support import BIG_CHIPS, ROOT
 from tests.sync.oracle import is_sound, paths, unrolled
 from tilecore.engine.execution import sound_log
 from tilecore.sync import Listing, hazards, parse, synchronised, verdict
@@ -132,7 +132,7 @@ def letter_of(letters, statement):
     return letters.setdefault(statement, chr(0x100 + len(letters)))
 
 
-@pytest.mark.parametrize("hw", ["ascend950", "ascend910b"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 @pytest.mark.parametrize("name", sorted(tc.Engine(installed=False)._registry.operators))
 def test_every_built_in_kernel(name, hw):
     operator = tc.Engine(installed=False)._registry.operator(name)

@@ -3,6 +3,7 @@
 import pytest
 
 import tilecore as tc
+from tests.support import BIG_CHIPS
 from tilecore.sync import hazards, parse, verdict
 
 PRIMED = """
@@ -100,7 +101,7 @@ def test_auto_sync_never_orders_two_transfers(text, mended):
     assert kinds(text.format(mended), "ascend950", strict=True) == set()
 
 
-@pytest.mark.parametrize("hw", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("hw", BIG_CHIPS)
 def test_events_are_those_of_the_chip(hw):
     for event in ("V_FIX", "M_MTE3", "M_V", "S_M"):
         assert kinds(f"once; load x -> a |{event}", hw) == {"chip"}
