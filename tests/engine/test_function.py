@@ -126,3 +126,8 @@ def test_integer_powers_are_checked_on_exponents_that_numpy_takes():
     assert_right(tiling)
     with pytest.raises(tc.TilecoreError, match="negative power -1"):
         tc.check(tiling, [[2] * 50, [-1] * 50])
+
+
+def test_int4_times_a_float_is_float16_in_numpy():
+    scaled = tc.operator(lambda x: np.tanh(x * 0.3), name="scaled")
+    assert tc.check(tc.tile(scaled, [(5, 40)], "int4")).ok

@@ -54,6 +54,8 @@ def in_float16(graph: Graph) -> frozenset[Node]:
     for node in graph.nodes:
         of_bytes = node.op.takes == "float" and node.op.name not in ("divide", "mean")
         of_bytes = of_bytes and all(itemsize(each.dtype) == 1 for each in node.operands)
+        # With int4, even `x * 0.3` is float16.
+        of_bytes |= node.op is not CAST and any(each.dtype == "int4" for each in node.operands)
         if node.dtype == "float32" and (of_bytes or found.intersection(node.operands)):
             found.add(node)
     return frozenset(found)
