@@ -238,3 +238,23 @@ def test_the_operators_furthest_above_their_estimates_come_first(cli):
         ["exp", "2", "600"],
         ["relu", "1", "500"],
     ]
+
+
+def test_a_profile_says_how_much_of_its_time_is_left_out(cli):
+    exp = ("e", "Exp", 10, 1, "8", "FLOAT", "8", "FLOAT")
+    unknown = [("h", "hcom_allReduce_", us, 0, "N/A", "N/A", "N/A", "N/A") for us in (50, 30)]
+    write(PROFILE, exp, *unknown, ("n", "NonZero", 10, *exp[3:]), ("all", "", 100, *[""] * 5))
+    done = cli("estimate --cases cases.csv")
+    title, _, listed = done.out.partition(" of the measured time:\n")
+    assert title.endswith("not in the total: 90 us, or 90%")
+    rows = [line.split() for line in listed.splitlines()[1:3]]
+    assert rows == [["hcom_allReduce_", "2", "80"], ["NonZero", "1", "10"]]
+    assert done.err.count("name no chip, so they are compared with ascend950pr_9579") == 1
+    assert "name no chip" not in cli("estimate --cases cases.csv --hw ascend910b").err
+
+
+def test_the_rows_of_a_slow_file_are_aligned(cli, monkeypatch):
+    monkeypatch.setattr("tilecore.cli.runner._PATIENCE", 0.0)
+    write("op shapes", ("exp", 8), ("reduce_sum", "800x9000"))
+    header, *rows = cli("tile --cases cases.csv").out.splitlines()
+    assert [row.index("float32") for row in rows] == [header.index("dtype")] * 2

@@ -1,7 +1,7 @@
 """What a case file holds, before it is understood. A worker turns each entry into a `Case`."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import attrs
 
@@ -26,6 +26,10 @@ class Entry(Protocol):
     def id(self) -> Any:
         """Its own name, if it has one."""
 
+    @property
+    def measured(self) -> tuple[str, float] | None:
+        """Its operator and measured time, if it can tell them even when it makes no case."""
+
     def case(self, engine: Engine, defaults: Defaults) -> Case: ...
 
 
@@ -37,6 +41,7 @@ class Given:
     content: Any
     is_text: bool = False
     is_tiling: bool = False
+    measured: ClassVar[None] = None
 
     @property
     def id(self) -> Any:
@@ -60,6 +65,7 @@ class Unreadable:
     where: str
     error: TilecoreError
     id: Any = None
+    measured: ClassVar[None] = None
 
     def case(self, engine: Engine, defaults: Defaults) -> Case:
         raise self.error
@@ -72,6 +78,7 @@ class Example:
     where: str  # the operator's name
     among_all: bool = False
     id: Any = None
+    measured: ClassVar[None] = None
 
     def case(self, engine: Engine, defaults: Defaults) -> Case:
         operator = engine._registry.operator(self.where)

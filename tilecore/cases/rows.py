@@ -50,6 +50,15 @@ class Row:
     def id(self) -> str | None:
         return self.cells.get("id") or None
 
+    @property
+    def measured(self) -> tuple[str, float] | None:
+        with suppress(InputError):  # `case` reports a time that cannot be read
+            time_us = time_from(self.cells.get("time_us"), self.decimal_mark)
+            is_call = self.cells.get("op") and (self.is_profile or self.cells["input_shapes"])
+            if is_call and time_us and time_us > 0:  # a row of totals is no call
+                return tidy(self.cells["op"]), time_us
+        return None
+
     def case(self, engine: Engine, defaults: Defaults) -> Case:
         cells = {column: text for column, text in self.cells.items() if text}
         if cells.get("enabled", "").lower() in NO:

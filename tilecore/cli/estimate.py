@@ -25,21 +25,23 @@ UNSAID = (
 
 @with_common()
 def command(common: Common, in_model: InModel = None) -> None:
-    """Estimate the time of a tiling, and say what limits it."""
-    own = records.own_from(common)
-    totals, unsaid = Totals(), 0
+    """Estimate the time of a tiling, and say what limits it.
 
-    def collect(payload: tuple[str, dict[str, float], bool]) -> None:
-        nonlocal unsaid
-        op, times, is_said = payload
+    With --cases op_summary.csv and --hw, it shows where a model's time is above our estimates.
+    """
+    own = records.own_from(common)
+    totals, notes = Totals(), dict[str, None]()
+
+    def collect(payload: tuple[str, dict[str, float], list[str]]) -> None:
+        op, times, assumed = payload
         totals.add(times)
         if "measured_us" in times:
             totals.compare(op, times["measured_us"], times["estimated_us"])
-            unsaid += not is_said
+            notes.update(dict.fromkeys(assumed))
 
-    status = answer_all(common, partial(_estimate, own, in_model), collect)
-    if unsaid:
-        print(UNSAID, file=sys.stderr)
+    status = answer_all(common, partial(_estimate, own, in_model), collect, miss=totals.miss)
+    for note in notes:
+        print(note, file=sys.stderr)
     totals.say(common)
     raise typer.Exit(status)
 
@@ -50,11 +52,17 @@ def _estimate(own: records.Own, in_model: bool | None, engine: Engine, case: Cas
     found = engine.estimate(tiling, in_model=bool(in_model))
     measured = {} if case.time_us is None else {"measured_us": case.time_us}
     times = {"estimated_us": found.time_us, "bound_us": found.bound_us, **measured}
+    assumed = [UNSAID] * (in_model is None)
+    if case.call.get("hw") == "default":
+        assumed.append(
+            f"note: the measured times name no chip, so they are compared with {tiling.hw.name}. "
+            "Give the chip that was measured with --hw."
+        )
     return Answer(
         lambda: found.to_dict() | measured,
         lambda: printable("\n".join(_lines(tiling, found, case.time_us))),
         lambda: problem_columns(tiling) | times | {"limit": found.limit},
-        payload=(tiling.op, times, in_model is not None),
+        payload=(tiling.op, times, assumed),
     )
 
 

@@ -21,7 +21,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 class RowPrinter:
-    """Prints a table as its rows arrive. The first rows decide the columns and their widths."""
+    """Prints a table as its rows arrive. The first rows decide the columns, which only widen."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Mapping[str, Any], list[str]]] = []
@@ -41,14 +41,16 @@ class RowPrinter:
             self.flush()
 
     def flush(self) -> None:
+        rows = [row for row, _ in self._waiting]
+        is_first = self._columns is None
         if self._columns is None:
-            rows = [row for row, _ in self._waiting]
-            names = [name for name in _names(rows) if name != "note"]
-            cells = [names, *([cell_text(row.get(name)) for name in names] for row in rows)]
-            self._columns = dict(zip(names, widths_of(cells)))
-            if names:
-                print(aligned(names, list(self._columns.values())))
-        widths = list(self._columns.values())
+            self._columns = {name: 0 for name in _names(rows) if name != "note"}
+        names = list(self._columns)
+        cells = [names, *([cell_text(row.get(name)) for name in names] for row in rows)]
+        widths = list(map(max, self._columns.values(), widths_of(cells)))
+        self._columns = dict(zip(names, widths))
+        if is_first and names:
+            print(aligned(names, widths))
         for row, messages in self._waiting:
             if row:
                 print(aligned([cell_text(row.get(name)) for name in self._columns], widths))

@@ -26,6 +26,7 @@ from tilecore.values.report import Report, SourceError
 Work = Callable[[Engine, Case], Answer]
 _EXIT_STATUS = {"ok": 0, "skipped": 0, "failed": 1, "error": 2}
 _PATIENCE = 2.0  # seconds for which output may wait in a buffer
+_FIRST_PATIENCE = 20.0  # for the first rows of a file, which decide the widths of a table
 
 
 @attrs.frozen
@@ -39,6 +40,7 @@ class Outcome:
     messages: tuple[str, ...] = ()
     payload: Any = None
     caveats: tuple[str, ...] = ()
+    missed: tuple[str, float] | None = None  # the operator and measured time of a refused case
 
 
 @attrs.frozen
@@ -73,7 +75,11 @@ class Job:
         printed = json.dumps(found | named) if self.form == "json" else ""
         row = named | (_call_columns(case) if case else {})
         status = "skipped" if isinstance(error, Unsupported) else "error"
-        return Outcome(entry.where, status, printed, row, (found["error"]["message"],))
+        missed = entry.measured
+        if case and case.time_us:
+            missed = str(case.call.get("op")), case.time_us
+        messages = (found["error"]["message"],)
+        return Outcome(entry.where, status, printed, row, messages, missed=missed)
 
     def _answered(self, entry: Entry, case: Case, answer: Answer) -> Outcome:
         remarks = {k: v for k, v in (("id", case.id), ("note", case.note)) if v is not None}
@@ -114,11 +120,12 @@ def answer_all(
     *,
     most: int | None = None,
     printer: type[RowPrinter] = RowPrinter,
+    miss: Callable[[str, float], None] | None = None,
 ) -> int:
     """Answer every case, give `collect` each payload, and return the exit status.
 
     `work` must pickle: a module's function, or a `partial` of one. More cases than `most`
-    are refused before any is worked on.
+    are refused before any is worked on. `miss` gets each measured time that has no answer.
     """
     recipe, defaults = recipe_for(common.plugin, common.config_file), common.defaults()
     if common.hw or (common.hw_set and not common.cases):
@@ -140,7 +147,8 @@ def answer_all(
         )
         advance = stack.enter_context(progress(common.cases))
         rows = stack.enter_context(printer()) if as_rows else None
-        shown = time.monotonic()
+        is_file = common.cases is not None and common.cases.is_file()
+        due = time.monotonic() + (_FIRST_PATIENCE if rows and is_file else _PATIENCE)
         outcomes = in_order(job, entries, job.refused, common.jobs, common.scheduler)
         for outcome in stack.enter_context(outcomes):
             counts[outcome.status] += 1
@@ -155,12 +163,14 @@ def answer_all(
                 _complain(outcome, common.is_batch)
             if collect and outcome.payload is not None:
                 collect(outcome.payload)
+            if miss and outcome.missed:
+                miss(*outcome.missed)
             advance()
-            if time.monotonic() - shown > _PATIENCE:
+            if time.monotonic() > due:
                 if rows and outcome.status in ("ok", "failed"):  # such a row has every column
                     rows.flush()
                 sys.stdout.flush()
-                shown = time.monotonic()
+                due = time.monotonic() + _PATIENCE
     if common.is_batch:
         parts = [f"{counts[status]} {status}" for status in _EXIT_STATUS if counts[status]]
         sys.stdout.flush()
