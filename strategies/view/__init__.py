@@ -133,8 +133,8 @@ class Strided(Strategy[ViewFacts, ViewSettings, ViewTilingData]):
             widths = r.widths[section.start : section.stop]
             yield (
                 f"{list(shape[axis:])} is cut into {tile_count(shape, tile)} tiles of "
-                f"{list(tile[axis:])}; {sum(map(bool, widths))} of its {len(widths)} accesses "
-                "are rearranged in UB"
+                f"{list(tile[axis:])}; {sum(map(bool, widths))} of its {len(widths)} loads "
+                "and stores are rearranged in UB"
             )
 
 

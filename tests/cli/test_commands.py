@@ -141,3 +141,17 @@ def test_tile_imports_nothing_slow():
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.endswith("set()\n"), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("undecorated", "'undecorated'; `tilecore ops --all` lists them (mark your own function"),
+        ("RmsNorm", "did you mean 'rms_norm'?"),
+        ("xent --plugin folder", "(plugin folder: there is no file folder/__init__.py; give"),
+    ],
+)
+def test_an_unknown_operator_gets_short_advice(cli, arguments, words):
+    Path("folder").mkdir()
+    done = cli(f"tile {arguments}")
+    assert done.status == 2 and words in done.err and len(done.err) < 400

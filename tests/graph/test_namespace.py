@@ -144,5 +144,5 @@ def test_a_global_array_is_not_written_into():
     "result", ["x[i > 0]", "x[i > 0][0]", "len(x[i > 0])", "x[i > 0] + v", "v[: i.max()]"]
 )
 def test_a_size_that_depends_on_the_data_is_refused(result):
-    with pytest.raises(tc.TilecoreError, match=r"out of reach.*depend on the data"):
+    with pytest.raises(tc.TilecoreError, match=r"cannot be tiled.*depend on the data"):
         tc.tile(tc.operator(function_of(result)), list(INPUTS.values()))

@@ -87,7 +87,7 @@ def test_it_gives_what_numpy_gives(source, inputs, expected):
         ("r = x.real; r += 1; return x * 2", "complex64", "after a write through"),
         ("x.real = 0; return x", "complex64", "setting .real"),
         ("return np.exp(x, where=x > 0)", "float32", "give it an 'out'"),
-        ("return np.linalg.svd(x)", "float32", "out of reach"),
+        ("return np.linalg.svd(x)", "float32", "cannot be tiled"),
         ("return np.pad(x, 1, 'reflect', reflect_type='odd')", "float32", "'reflect_type'"),
         ("return np.where(x)", "float32", "without both"),
         ("return x.tobytes()", "float32", ".tobytes of a tensor"),

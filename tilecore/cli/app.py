@@ -36,7 +36,10 @@ def _top(
     ] = False,
     debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
 ) -> None:
-    """Tilings for Huawei Ascend NPU operators, checked on a simulated device."""
+    """Tilings for Huawei Ascend NPU operators, checked on a simulated device.
+
+    Start with: tilecore tile softmax --shape 64,1000 --hw ascend910b
+    """
 
 
 def application(names: Sequence[str] = COMMANDS) -> typer.Typer:

@@ -40,7 +40,7 @@ def command(
         option(
             "--max-kernels",
             "N",
-            f"The most kernels to add for other shapes than the cases. Default: {MOST_KERNELS}.",
+            f"Add at most N kernels for other kinds of shapes. Default: {MOST_KERNELS}.",
             min=0,
         ),
     ] = MOST_KERNELS,
@@ -56,7 +56,8 @@ def command(
 ) -> None:
     """Write a whole Ascend C operator, with op_host and op_kernel.
 
-    It has the OpDef, InferShape, the tiling function, the TilingData and the kernels.
+    It has the OpDef, InferShape, the tiling function, the TilingData and the kernels. --shape is
+    only an example: the operator computes its tiling at run time.
     """
     engine = engine_for(common, out)
     answers = list(answers_for(common, engine, generable_sample))

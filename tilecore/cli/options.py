@@ -29,16 +29,26 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Plugins = Annotated[
-    Many, option("--plugin", "MODULE_OR_FILE", "Load your operators, or a plugin. Repeatable.")
+    Many,
+    option(
+        "--plugin", "MODULE_OR_FILE", "Load your .py file of operators, or a plugin. Repeatable."
+    ),
 ]
-Strict = Annotated[bool, option("--strict", None, "Treat risky findings as faults, not as notes.")]
+Strict = Annotated[
+    bool,
+    option("--strict", None, "Also fail on risks, such as a barrier that only auto-sync adds."),
+]
 Encoding = Annotated[
     str | None,
     option("--encoding", "NAME", "The file's encoding, such as gbk.", callback=checked_encoding),
 ]
 InModel = Annotated[
     bool | None,
-    option("--in-model/--alone", None, "Kernels run within a model, or alone with a cold L2."),
+    option(
+        "--in-model/--alone",
+        None,
+        "Kernels run within a model, or alone with an empty L2. Default: as each case says.",
+    ),
 ]
 HwSet = Annotated[
     Many, option("--hw-set", "KEY=VALUE", "Change a value of the chip, such as ub_bytes=196608.")
@@ -86,7 +96,11 @@ class Common:
 
     op: Annotated[
         str | None,
-        Argument(metavar="OP", help="An operator. Default: all of them.", show_default=False),
+        Argument(
+            metavar="OP",
+            help="The name of an operator; `tilecore ops` lists them. Default: all.",
+            show_default=False,
+        ),
     ] = None
     shape: Annotated[
         Many,
@@ -112,7 +126,7 @@ class Common:
     ] = None
     cases: Annotated[
         Path | None,
-        option("--cases", "FILE", "Read many cases from a JSON Lines, JSON or CSV file."),
+        option("--cases", "FILE", "Many cases: JSON Lines, JSON, or CSV (TTK, msprof, your own)."),
     ] = None
     tiling: Annotated[
         Path | None, option("--tiling", "FILE", "Use a tiling that `tile --json` printed.")
@@ -127,13 +141,19 @@ class Common:
     ] = None
     source: Annotated[
         Path | None,
-        option("--source", "DIR", "Build and run this Ascend C operator (op_host, op_kernel)."),
+        option(
+            "--source",
+            "DIR",
+            "Your Ascend C: a folder with op_host and op_kernel, or a kernel file.",
+        ),
     ] = None
     include: Annotated[Many, option("--include", "DIR", "An include folder for --source.")] = None
     define: Annotated[Many, option("--define", "NAME=VALUE", "A macro for --source.")] = None
     record: Annotated[
         str | None,
-        option("--record", "FILE_OR_WORDS", "Your TilingData: raw bytes, or int64 words."),
+        option(
+            "--record", "FILE_OR_WORDS", "Your TilingData: a file of its bytes, or its int64 words."
+        ),
     ] = None
     block_dim: Annotated[int | None, option("--block-dim", "N", "Your blockDim.")] = None
     tiling_key: Annotated[int | None, option("--tiling-key", "N", "Your tiling key.", min=0)] = None

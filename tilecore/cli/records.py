@@ -69,7 +69,10 @@ def _bytes_or_words(given: str, encoding: str | None) -> bytes | str:
     if not os.path.exists(given):  # noqa: PTH110, since Path refuses a long string of words
         if _are_words(given):
             return given
-        raise InputError(f"--record {brief(given)} is neither a file nor a string of int64 words")
+        raise InputError(
+            f"--record {brief(given)} is neither a file nor a string of int64 words. Each word "
+            "is 8 bytes of the struct: two uint32 fields a and b make the word a + b * 2^32"
+        )
     raw = read_bytes(Path(given))
     # A struct that starts with the number 49 would read as "1" in UTF-16 without its mark.
     if b"\0" not in raw or raw.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):

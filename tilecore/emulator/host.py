@@ -123,7 +123,8 @@ class Host:
             stage, file, line = rows["stage"][-1]
             said = [_told(*each) for each in rows["error"][:_MOST_ERRORS]]
             said = said or [_told(file, line, "it fails, and logs no reason")]
-            raise NoTilingError(f"the {stage} of {self.name} refuses: {'; '.join(said)}")
+            what = f"the {stage} of {self.name} refuses"
+            raise NoTilingError(f"{what}: {'; '.join(said)} (on {self.hw.name})")
         if failure := _failure(rows, finished) or _early_exit(rows):
             return Hosted(faults=(failure,), notes=notes)
         ((blocks, key, workspace, mode, data, record),) = rows["tiled"]

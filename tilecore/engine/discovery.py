@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from tilecore.engine.hookspecs import PROJECT
+from tilecore.values.errors import PluginError
 from tilecore.values.pickling import module_from
 
 _BUILT_IN = ("tilecore.hw_profiles", "tilecore.operators", "tilecore.strategies")
@@ -56,5 +57,7 @@ def _import(name: str) -> ModuleType:
             path = path if path.is_dir() else Path(f"{name}.py")
             if not path.exists():
                 raise
-    file = (path / "__init__.py" if path.is_dir() else path).resolve(strict=True)
-    return module_from(file)
+    file = path / "__init__.py" if path.is_dir() else path
+    if not file.exists():
+        raise PluginError(f"there is no file {file}; give a .py file, or the folder of a package")
+    return module_from(file.resolve())

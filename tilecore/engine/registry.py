@@ -79,9 +79,9 @@ class Registry:
             raise InputError(f"an operator is a name or an @tilecore.operator, not {op!r}")
         found = _named(self.operators, op) or _named(self.libraries.operators, op)
         if found is None:
-            text = unknown("operator", op, self.all_operators)
-            text += " (load your own operators with --plugin FILE)" * (not self.problems)
-            raise InputError("; ".join([text, *self.problems]))
+            text = unknown("operator", op, self.all_operators, "tilecore ops --all")
+            advice = "mark your own function with @tc.operator, and give its file as --plugin FILE"
+            raise InputError(f"{text} ({'; '.join(self.problems) or advice})")
         return found
 
     @property

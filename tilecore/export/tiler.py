@@ -147,8 +147,8 @@ class Writer:
         cases = [*filter(None, map(variants.find, self._calls))]
         if any(each.form for each in cases):
             notes.append(
-                f"{request.first.op.name} uses sizes or views, so it is exported for the ranks and "
-                "axes of its cases, and for some others"
+                f"{request.first.op.name} reads .shape or uses views, so its C++ may refuse ranks "
+                "and axes other than those of its cases"
             )
         terms = dict.fromkeys(term for each in variants for term in each.guards.values)
         fixed = [request.label(x) for x in terms if request.has(x) and x is not STRATEGY]

@@ -42,8 +42,8 @@ def _summary(study: Study) -> Iterator[tuple[str, Sequence[str]]]:
     yield "strategy", [f"{strategy.name}, on {tiling.block_dim} of {cores} cores"]
     yield "declined", reasons(each for each in origin.refusals if each.stage != "graph")
     yield "split", split_lines(tiling)
-    counts = [f"{name}: {len(p.buffers)} buffers" for name, p in study.programs.items()]
-    yield "schedule", ["; ".join(counts)] * bool(counts)
+    counts = [str(len(each.buffers)) for each in study.programs.values()]
+    yield "schedule", [f"buffers for the elementwise steps: {', '.join(counts)}"] * bool(counts)
     yield "memory", list(plan_sections.budget_lines(study))
     yield "launch", [f"tiling key {tiling.tiling_key}, workspace {tiling.workspace_bytes} bytes"]
     yield "audit", [run_sections.verdict(study), *map(str, study.report.faults)]

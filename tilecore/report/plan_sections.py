@@ -138,7 +138,8 @@ def budget_lines(study: Study) -> Iterator[str]:
     for memory in MEMORIES:
         if buffers := [each for each in tiling.buffers if each.memory == memory]:
             used, room = used_bytes(tiling, memory), tiling.hw.capacity(memory)
-            terms = " + ".join(f"{each.count} x {each.bytes}" for each in buffers)
+            terms = " + ".join(f"{each.count} x {each.bytes}" for each in buffers if each.bytes)
+            terms = terms or "0"
             yield f"{memory.upper()}: {terms} = {used} {'<=' if used <= room else '>'} {room} bytes"
 
 

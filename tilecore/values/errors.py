@@ -76,17 +76,23 @@ class Decline(Exception):
         self.kind = kind
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
-    """Say that `name` is not a known `what`, and suggest the nearest one."""
+def unknown(what: str, name: object, known: Iterable[str], lister: str = "") -> str:
+    """Say that `name` is not a known `what`, and suggest the nearest one.
+
+    Give `lister`, the command that lists them, if the names are hundreds. Among so many, any
+    word is a little like one of them, so a suggestion must be closer.
+    """
     names = sorted(known)
     text = f"unknown {what} {brief(name)}"
     typed = str(name).lower()[:100]
-    if close := difflib.get_close_matches(typed, names, cutoff=0.5):
+    if close := difflib.get_close_matches(typed, names, cutoff=0.7 if lister else 0.5):
         # Among equals, a word's first letter is the least likely to be wrong.
         nearest = max(
             close, key=lambda x: (difflib.SequenceMatcher(None, x, typed).ratio(), x[0] == typed[0])
         )
         return f"{text}; did you mean '{nearest}'?"
+    if lister:
+        return f"{text}; `{lister}` lists them"
     return f"{text}; choose from {', '.join(names)}" if names else f"{text}; there are none"
 
 

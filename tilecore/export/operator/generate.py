@@ -124,8 +124,8 @@ def _limits(tiler: Tiler, kernels: Kernels) -> Iterator[str]:
         yield f"the host refuses some calls that {strategy} tiles, since {reason}"
     if kernels.is_cut_short:
         yield (
-            f"some calls of {name} need further kernels, so the host refuses them; give those "
-            "that you need as cases, or raise --max-kernels"
+            f"some calls of {name} need more kernels, so its tiling function refuses them; "
+            "raise --max-kernels, or give the calls that you need with --cases"
         )
     elif tiler.variants.most_rank < TOP_RANK:
         yield f"{name} has many variants, so the host refuses some calls that are unlike its cases"

@@ -68,7 +68,7 @@ def with_arrays_for_slices(x: "Tracer", key: Any) -> tuple[Any, ...]:
         is_sum = stop and stop.op is MAPS[np.add] and [*map(type, counts)] == [int]
         if not is_sum or start.ndim or parts[at].step not in (None, 1):
             raise InputError(
-                "this slice is out of reach: its length would depend on the data; "
+                "this slice cannot be tiled: its length would depend on the data; "
                 "with a scalar tensor as its start, write start : start + n"
             )
         indices = start + constants.positions(x, max(0, cast(int, counts[0])), place, len(moving))

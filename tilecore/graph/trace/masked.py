@@ -55,7 +55,7 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
 
     def refuse(self, what: str) -> NoReturn:
         raise NoSuchAttribute(
-            f"{what} the elements that a mask picks is out of reach: the result's shape would "
+            f"{what} the elements that a mask picks cannot be tiled: the result's shape would "
             "depend on the data, so use np.where"
         )
 

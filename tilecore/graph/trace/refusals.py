@@ -57,8 +57,8 @@ def spelled(name: str, spelling: Callable[..., Any]) -> Callable[..., Any]:
 
 def _cannot_trace(what: str, function: str) -> str:
     if function in _SIZED_BY_DATA or function.startswith("unique"):
-        return f"{what} is out of reach: the result's shape would depend on the data"
+        return f"{what} cannot be tiled: the result's shape would depend on the data"
     if function in _ITERATIVE:
-        return f"{what} is out of reach: the number of its steps would depend on the data"
+        return f"{what} cannot be tiled: the number of its steps would depend on the data"
     rewrite = _REWRITES.get(function, "use other numpy calls")
     return f"{what} cannot be traced; {rewrite}, or define a Primitive"
