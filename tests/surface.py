@@ -21,6 +21,7 @@ from tests.support import ROOT
 from tilecore.cli.app import application, run
 
 MODULES = ("tilecore", "tilecore.plugin", "tilecore.testing")
+MADE_BY_US = ("FusedRegion", "Site")  # plugins receive these, so their constructors may change
 TILINGS = ROOT / "tests" / "data" / "format1" / "tilings.jsonl"
 STORED = [
     json.loads(line)
@@ -63,7 +64,7 @@ def _members(path, cls):
     names = {name for each in classes for name in (*vars(each), *inspect.get_annotations(each))}
     public = sorted(name for name in names if not name.startswith("_"))
     yield path, public
-    if inspect.isfunction(cls.__init__):
+    if inspect.isfunction(cls.__init__) and cls.__name__ not in MADE_BY_US:
         yield f"{path}()", _arguments(cls)
     for name in public:
         if inspect.isroutine(member := getattr(cls, name, None)):
