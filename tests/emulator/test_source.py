@@ -201,6 +201,17 @@ def test_a_sweep_shrinks_a_failing_shape(planted):
     assert finding.trial.inputs == ((1,), (1,)) and finding.failures[0].rule == "bounds"
 
 
+def test_a_sweep_keeps_to_the_ranks_of_an_operator():
+    from tilecore.sweep.hunt import trials_for
+
+    for source, accepted in ((None, [True, True]), (EXAMPLE, [True, False])):
+        space, trials = trials_for(
+            tc.Engine(), scale_add, [(64,)] * 2, hw="ascend910b", source=source
+        )
+        shaped = [space.reshaped(trials.start, {0: x, 1: x}) for x in ((2,) * 8, (2,) * 9)]
+        assert [*map(space.accepts, shaped)] == accepted
+
+
 def test_a_host_that_fails_is_a_fault_and_the_other_cases_go_on(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "HOST_SECONDS", 1)
     slips = "cores += 1 / (total - 7) * 0; for (volatile bool is = total == 9; is;) {}\n"

@@ -11,6 +11,7 @@ from tilecore.engine.engine import Chip, Engine, Source
 from tilecore.engine.problem import Problem
 from tilecore.engine.tiling import Tiling
 from tilecore.graph.operator import Operator
+from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.errors import InputError, PluginError, TilecoreError, Unsupported
 from tilecore.values.frozen import FrozenMap, plain
@@ -114,8 +115,10 @@ class Space:
         sizes = [product(shape) for shape in now if shape is not None]
         given = [product(shape) for shape in first if shape is not None]
         pairs = combinations([(a, b) for a, b in zip(first, now) if b is not None], 2)
+        most_rank = max(limits.OPERATOR_RANK, *(len(shape or ()) for shape in first))
         return (
-            max(sizes) <= max(SOURCE_ELEMENTS, 2 * max(given))
+            all(len(shape or ()) <= most_rank for shape in now)
+            and max(sizes) <= max(SOURCE_ELEMENTS, 2 * max(given))
             and (all(sizes) or not all(given))
             and all(one[1] == other[1] for one, other in pairs if one[0] == other[0])
         )

@@ -1,6 +1,7 @@
 """The stated limits. Input beyond one is refused before any work is done on it."""
 
 RANK = 32
+OPERATOR_RANK = 8  # of an Ascend C operator: the most that the vendor's take
 ELEMENTS = 2**59  # of one tensor, so that its size in bytes fits int64
 GRAPH_NODES = 1024
 PIECES = 256  # that concatenations and pads cut the outputs of one kernel into

@@ -21,7 +21,6 @@ from tilecore.export.operator.kernels import (
     CLASS,
     MOST_KERNELS,
     RECORD,
-    TOP_RANK,
     FloatsCompiledIn,
     Kernel,
     Kernels,
@@ -41,6 +40,7 @@ from tilecore.export.samples import Call, Sample
 from tilecore.export.tiler import Tiler
 from tilecore.export.variants.variables import DTYPES, part
 from tilecore.graph.operator import Operator
+from tilecore.values import limits
 from tilecore.values.arith import align_up
 from tilecore.values.dtypes import itemsize
 from tilecore.values.errors import InputError
@@ -127,7 +127,7 @@ def _limits(tiler: Tiler, kernels: Kernels) -> Iterator[str]:
             f"some calls of {name} need more kernels, so its tiling function refuses them; "
             "raise --max-kernels, or give the calls that you need with --cases"
         )
-    elif tiler.variants.most_rank < TOP_RANK:
+    elif tiler.variants.most_rank < limits.OPERATOR_RANK:
         yield f"{name} has many variants, so the host refuses some calls that are unlike its cases"
     yield from (each for each in tiler.notes if "above rank" not in each)
 

@@ -25,13 +25,13 @@ from tilecore.export.variants.variables import Values
 from tilecore.export.variants.variant import Turn, Variant, variant_of
 from tilecore.graph.primitive import Primitive
 from tilecore.kernel.strategy import Strategy
+from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.errors import TilecoreError
 from tilecore.values.expr import Expr
 from tilecore.values.record import Layout
 from tilecore.values.watched import Guards, Watched
 
-TOP_RANK = 8  # the most that the vendor's operators take
 CLASS, RECORD = "StagedKernel", "TilingData"  # in a kernel's text
 MOST_KERNELS = 32  # for one choice of dtypes on one chip, beyond those of the cases
 _CALLS_FOR_CASES, _CALLS_FOR_VARIANT = 600, 60
@@ -150,7 +150,7 @@ class Kernels:
         starts = [rng.choice(cases) for _ in range(_CALLS_FOR_CASES)]
         uses_sizes = any(x and x.form for x in map(self._variants.find, cases))
         near = [at_same_ranks(rng, x, free) for x in starts[: len(starts) // 2]]
-        far = [reshaped(rng, x, free, uses_sizes, TOP_RANK) for x in starts]
+        far = [reshaped(rng, x, free, uses_sizes, limits.OPERATOR_RANK) for x in starts]
         for call in (variant.example for variant in variants if variant.turns):
             far += [
                 call,

@@ -10,13 +10,14 @@ from tilecore.export.data_header import Records, struct_members
 from tilecore.export.kernel import terms
 from tilecore.export.kernel.generate import NotStaged
 from tilecore.export.operator.floats import Floats
-from tilecore.export.operator.kernels import TOP_RANK, Choice, Kernels, turn_of
+from tilecore.export.operator.kernels import Choice, Kernels, turn_of
 from tilecore.export.planner.terms import Block
 from tilecore.export.planner.types import COMPARE, INT, Code
 from tilecore.export.request import Request
 from tilecore.export.samples import Call, Sample
 from tilecore.export.tiler import Sections, Writer
 from tilecore.export.variants.variant import Variant
+from tilecore.values import limits
 from tilecore.values.errors import InputError, Unsupported
 from tilecore.values.expr import Expr
 from tilecore.values.record import Layout
@@ -80,7 +81,7 @@ class HostPlanner(Writer):
         for call in self._calls:
             groups.setdefault((call.dtype, call.hw), []).append(call)
         for calls in groups.values():
-            self._variants.explore(calls, TOP_RANK, MOST_VARIANTS)
+            self._variants.explore(calls, limits.OPERATOR_RANK, MOST_VARIANTS)
         self._translate()
         required = set(cases)
         for sample in self._samples:

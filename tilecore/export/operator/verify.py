@@ -11,9 +11,10 @@ import attrs
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling
 from tilecore.export.operator.generate import Generated
-from tilecore.export.operator.kernels import TOP_RANK, Kernel
+from tilecore.export.operator.kernels import Kernel
 from tilecore.export.random_calls import at_same_ranks, reshaped
 from tilecore.export.samples import Call
+from tilecore.values import limits
 from tilecore.values.arith import product
 from tilecore.values.errors import TilecoreError
 from tilecore.values.frozen import FrozenMap, plain
@@ -87,7 +88,7 @@ def _random_calls(
     for _ in range(_TRIES * count):
         case = rng.choice(operator.cases)
         call = rng.choice(
-            (at_same_ranks(rng, case, free), reshaped(rng, case, free, False, TOP_RANK))
+            (at_same_ranks(rng, case, free), reshaped(rng, case, free, False, limits.OPERATOR_RANK))
         )
         values = {x: (case.attrs[x] or 0.25) * 2 ** rng.uniform(-2, 2) for x in floats.names}
         call = attrs.evolve(call, hw=rng.choice(chips), attrs=FrozenMap(call.attrs | values))

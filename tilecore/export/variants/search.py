@@ -25,7 +25,6 @@ MOST_TRACES = 3000  # for each variant of the cases
 # Up to each rank, the most variants that differ in more than their one-element inputs.
 MOST_KINDS = {4: 400, 8: 400, limits.RANK: 100}
 MOST_PINNED = 24  # of those for one choice of ranks and axes, each of which has its own shape rule
-_LOW_RANK = 8  # the most that the vendor's operators take
 
 
 @attrs.define
@@ -77,9 +76,13 @@ class Variants:
             branch = branch.next.setdefault(term, {}).setdefault(value, _Branch())
         # A record that grows with the rank would make every result as large as that of rank 32.
         layouts = {(x.record, x.fields) for turn in found.turns for _, x in turn.layouts}
-        if not is_case and max(_ranks(call)) > _LOW_RANK and not layouts <= self._layouts:
+        if (
+            not is_case
+            and max(_ranks(call)) > limits.OPERATOR_RANK
+            and not layouts <= self._layouts
+        ):
             branch.variant = Variant(found.guards, call)  # so that it is not traced again
-            self.most_rank = min(self.most_rank, _LOW_RANK)
+            self.most_rank = min(self.most_rank, limits.OPERATOR_RANK)
             return None
         branch.variant = found
         self._layouts |= layouts
@@ -107,7 +110,7 @@ class Variants:
             if variant.form:
                 push(neighbours.by_unit_sizes(call, free), is_urgent=_ranks(call) in own_ranks)
                 push(neighbours.by_attributes(self._engine, call, free))
-                push(neighbours.by_ranks(call, free, _LOW_RANK, keeps_sizes=True))
+                push(neighbours.by_ranks(call, free, limits.OPERATOR_RANK, keeps_sizes=True))
                 return True
             push(neighbours.by_single_inputs(call, free))
             kind = frozenset(x for x in variant.guards.values.items() if kind_of(x[0]) != "single")
