@@ -16,7 +16,7 @@ from tilecore.values.dtypes import numpy_dtype
 pytestmark = needs_compiler
 F16, BF16, F32 = "float16", "bfloat16", "float32"
 ALL = "PipeBarrier<PIPE_ALL>()"
-START = """InitSocState(); const int64_t* w = (const int64_t*)given[0];
+START = """TPipe pipe; const int64_t* w = (const int64_t*)given[0];
 using at = LocalTensor<uint8_t>;
 tiles::Scratch scratch_{{}}; {};"""
 

@@ -32,7 +32,7 @@ struct Trial {{
     }}
 }};
 static void trials(void (*step)(const Trial&, tiles::Scratch)) {{
-    InitSocState();
+    TPipe pipe;
     Trial t;
     constexpr uint32_t size = {BUFFER_BYTES};
     for (int k = 0; k < 4; ++k) t.buffers[k] = {{TPosition::VECCALC, k * size, size}};

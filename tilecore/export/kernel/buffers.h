@@ -209,9 +209,7 @@ public:
                 AwaitOldest<kind>();
             }
             if (done_ < number) {
-                const AscendC::TEventID id = GetTPipePtr()->FetchEventID(kind);
-                AscendC::SetFlag<kind>(id);
-                AscendC::WaitFlag<kind>(id);
+                tiles::SetAndWait<kind>();
                 done_ = issued;
             }
         }

@@ -236,8 +236,7 @@ __aicore__ inline void Mmad(Scratch& scratch, const Tile<Sum, 2>& sums, const Ti
     if (scratch.hasBias && !init) {
         AscendC::Mmad(sums.buffer, a.buffer, b.buffer, scratch.bias.ReinterpretCast<Sum>(), params);
         // The kernel takes the table as read by now, so its next bias waits here.
-        AscendC::SetFlag<AscendC::HardEvent::M_MTE1>(kEventId);
-        AscendC::WaitFlag<AscendC::HardEvent::M_MTE1>(kEventId);
+        SetAndWait<AscendC::HardEvent::M_MTE1>();
     } else {
         AscendC::Mmad(sums.buffer, a.buffer, b.buffer, params);
     }

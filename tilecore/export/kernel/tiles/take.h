@@ -22,16 +22,14 @@ public:
     // Long rows take a copy each, so pipe S reads their indices.
     __aicore__ inline void CopyRows(const Scratch& scratch, const Nest& row)
     {
-        AscendC::SetFlag<AscendC::HardEvent::V_S>(kEventId);
-        AscendC::WaitFlag<AscendC::HardEvent::V_S>(kEventId);
+        SetAndWait<AscendC::HardEvent::V_S>();
         Nest nest = row;
         for (int64_t at = 0; at < picks_.size; ++at) {
             nest.start.of[0] = row.start.of[0] + at * picks_.strides[0];
             nest.start.of[1] = row.start.of[1] + RowAt(indices_, at, rows_) * picks_.strides[1];
             CopyNest(scratch, nest, dst_, table_);
         }
-        AscendC::SetFlag<AscendC::HardEvent::S_V>(kEventId);
-        AscendC::WaitFlag<AscendC::HardEvent::S_V>(kEventId);
+        SetAndWait<AscendC::HardEvent::S_V>();
     }
 
     // Short rows are gathered, with an offset for each element.

@@ -15,7 +15,6 @@ using AscendC::LocalTensor;
 
 constexpr int64_t kBlockBytes = 32;
 constexpr int64_t kRepeatBytes = 256;
-constexpr int32_t kEventId = 5;  // of V_S, S_V and M_MTE1, which tile functions set and await at once
 
 #if defined(__NPU_ARCH__) && __NPU_ARCH__ == 3510
 #define TILES_950 1
@@ -40,6 +39,15 @@ __aicore__ inline int64_t RoundUp(int64_t size, int64_t unit) { return Parts(siz
 __aicore__ inline int64_t RoundDown(int64_t size, int64_t unit) { return size / unit * unit; }
 __aicore__ inline float Infinity() { return __builtin_inff(); }
 __aicore__ inline float NaN() { return __builtin_nanf(""); }
+
+// The second pipe of `event` waits for all that the first has been given. Under a TPipe, ids must come from it.
+template <AscendC::HardEvent event>
+__aicore__ inline void SetAndWait()
+{
+    const AscendC::TEventID id = GetTPipePtr()->FetchEventID(event);
+    AscendC::SetFlag<event>(id);
+    AscendC::WaitFlag<event>(id);
+}
 
 // The scalar unit converts 16-bit floats only to and from float, and float only to and from signed integers.
 template <typename To, typename From>

@@ -120,7 +120,7 @@ private:
                 outer.Insert(nest_.Remove(at));
             }
         }
-        AscendC::MultiCopyParams<T, kNdDmaAxes> params = {};
+        AscendC::NdDmaParams<T, kNdDmaAxes> params = {};
         for (int at = 0, span = 1; at < kNdDmaAxes; ++at) {
             const Axis axis = at < nest_.rank ? nest_.axes[at] : Axis{1, {span, 0}};
             params.loopInfo.loopSize[at] = static_cast<uint32_t>(axis.size);
@@ -128,6 +128,7 @@ private:
             params.loopInfo.loopSrcStride[at] = static_cast<uint64_t>(axis.strides[1]);
             span = static_cast<int>(axis.size * axis.strides[0]);
         }
+        AscendC::NdDmaDci();  // NDDMA has a cache of its own, which may hold old values
         for (int64_t pass = 0; pass < outer.Count(); ++pass) {
             const Offsets start = outer.At(pass);
             AscendC::DataCopy<T, kNdDmaAxes>(local_[static_cast<uint32_t>(start.of[0])],
