@@ -13,6 +13,7 @@ from tilecore.emulator.compiler import LENIENT, TRAPS, Unit, including, program
 from tilecore.emulator.launch import DEVICE, Binary, emulate
 from tilecore.emulator.steps import log_of
 from tilecore.engine.tiling import launch_of, origin_of
+from tilecore.export.cpp import device_identifier
 from tilecore.export.kernel.generate import INCLUDES, NAMESPACE, kernel_text
 from tilecore.kernel.launch import Launch, Tensor
 from tilecore.plugin import Plan, Strategy, layout_of
@@ -73,7 +74,10 @@ def _run(kernel, launch, layout, record, inputs, floats):
 
 
 def _source(kernel, layout, floats, tensors):
-    fields = (f"{x.c_type} {x.name}{''.join(f'[{n}]' for n in x.shape)};" for x in layout.fields)
+    fields = (
+        f"{x.c_type} {device_identifier(x.name)}{''.join(f'[{n}]' for n in x.shape)};"
+        for x in layout.fields
+    )
     addresses = ", ".join(f"given[{at}]" for at in range(tensors + 1))
     lines = [
         *(f'#include "{each}"' for each in INCLUDES),

@@ -110,6 +110,15 @@ def test_a_folder_has_only_the_headers_that_it_includes():
     assert files["op_kernel/add_elementwise_key0.h"].count("\n") < 150
 
 
+def test_no_name_in_a_kernel_is_a_macro_of_the_device_compiler():
+    # The TilingData of the elementwise strategy has a field block_num.
+    op = tc.operator(lambda block_idx: block_idx + 1, name="f", outputs=("block_num",))
+    files = folder_of(op, [(1000,)]).files
+    code = "".join(text for name, text in files.items() if name.startswith("op_kernel/"))
+    assert "tiling.block_num_;" in code
+    assert not re.findall(r"\bblock_(?:idx|num)\b", re.sub("//.*", "", code))
+
+
 def test_each_strategy_gets_its_keys():
     found = folder_of("gather", [(5000, 512), (64,)], most=5).kernels.found
     assert {x.strategy.name: x.key for x in found} == {"gather.rows": 0, "gather.resident": 1}

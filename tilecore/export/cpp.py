@@ -23,6 +23,7 @@ _TAKEN = re.compile(
     + r"|(u?int\w*|size|ptrdiff|w?char\d*)_t|padding\d+"
     + r"|NULL|NAN|INFINITY|BUFSIZ|E[A-Z]{2,}|(M|FP|HUGE)_\w+|[A-Z0-9_]+_(MIN|MAX|WIDTH)"
 )
+DEVICE_MACROS = ("block_idx", "block_num")  # the device compiler expands them to calls
 _INERT = r'"(?:\\.|[^"\\])*"|/\*.*?\*/'  # strings, and comments inside a line
 _PIECE = re.compile(f"{_INERT}|.")
 _OPERATORS = ((", ",), (" ? ", " : "), (" || ",), (" && ",), (" = ",), (" + ", " - "))
@@ -40,6 +41,12 @@ def identifier(name: str) -> str:
     if not re.match(r"[A-Za-z]|_[a-z]|_$", text):
         text = f"x{text}"
     return f"{text}_" if _TAKEN.fullmatch(text.rstrip("_")) else text
+
+
+def device_identifier(name: str) -> str:
+    """As `identifier`, for code that the device compiler reads."""
+    text = identifier(name)
+    return f"{text}_" if text.rstrip("_") in DEVICE_MACROS else text
 
 
 def camel(name: str) -> str:

@@ -1,6 +1,6 @@
 """The header that host and kernel share: the records, and the tiling keys."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from tilecore.export import cpp
 from tilecore.kernel.strategy import Strategy
@@ -40,6 +40,9 @@ class Records:
     def name(self, layout: Layout) -> str:
         return self._names[_shape(layout)]
 
+    def member(self, field: str) -> str:
+        return cpp.identifier(field)
+
     @property
     def most_bytes(self) -> int:
         return max([1, *(layout.size for layout in self._layouts.values())])
@@ -64,10 +67,10 @@ def members(layout: Layout) -> list[Field]:
     return found
 
 
-def struct_members(name: str, layout: Layout) -> list[str]:
+def struct_members(name: str, layout: Layout, spell: Callable[[str], str]) -> list[str]:
     body, taken = [], cpp.Names([name])
     for field in members(layout):
-        member = cpp.identifier(field.name) if field.name else f"padding{field.offset}"
+        member = spell(field.name) if field.name else f"padding{field.offset}"
         if taken.take(member) != member:
             raise PluginError(f"the field {field.name} of {name} clashes with another name in C++")
         lengths = "".join(f"[{length}]" for length in field.shape)
@@ -83,7 +86,8 @@ def _struct(name: str, layout: Layout) -> list[str]:
         if x.name
     )
     size = [f'static_assert(sizeof({name}) == {layout.size}, "size");'] * bool(layout.size)
-    return [*cpp.block(f"struct {name}", struct_members(name, layout), "};"), *size, *checks]
+    body = struct_members(name, layout, cpp.identifier)
+    return [*cpp.block(f"struct {name}", body, "};"), *size, *checks]
 
 
 def key_definitions(strategies: Iterable[Strategy], names: cpp.Names) -> list[list[str]]:

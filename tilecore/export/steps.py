@@ -205,10 +205,10 @@ class Steps:
             name = self._unit.names.take(f"Pack{cpp.camel(layout.record.__name__)}")
             body = ["Data data{};"]
             for field in fields:
-                member = cpp.identifier(field.name)
+                member, value = self._records.member(field.name), cpp.identifier(field.name)
                 misfit = f", {cpp.string(f'{field.name} does not fit {field.c_type}')}"
                 always_fits = field.dtype in ("int64", "float32")
-                body.append(f"Store(data.{member}, values.{member}{misfit * (not always_fits)});")
+                body.append(f"Store(data.{member}, values.{value}{misfit * (not always_fits)});")
             body += [
                 "result.record = name;",
                 f"result.data_bytes = {'sizeof data' if fields else 0};",

@@ -16,7 +16,7 @@ from tilecore.values.expr import Expr, Term
 POSITIONS = {"ub": "VECCALC", "l1": "A1", "l0a": "A2", "l0b": "B2", "l0c": "CO1", "bias": "C2"}
 # Lower-case words of the device compiler and of the headers, and the variables of `Init`.
 TAKEN = (
-    *("half", "bfloat16_t", "tiles", "staged", "block_idx", "block_num", "min", "max"),
+    *("half", "bfloat16_t", "tiles", "staged", "min", "max", *cpp.DEVICE_MACROS),
     *("tiling", "pipe", "workspace", "used"),
 )
 

@@ -134,7 +134,7 @@ class Members:
 
 def _place(name: str, indices: tuple[int, ...]) -> tuple[str, str]:
     """A name for part of a field, and its code."""
-    code = f"tiling.{cpp.identifier(name)}" + "".join(f"[{at}]" for at in indices)
+    code = f"tiling.{cpp.device_identifier(name)}" + "".join(f"[{at}]" for at in indices)
     return name + "_".join(map(str, indices)), code
 
 

@@ -47,6 +47,9 @@ class OperatorRecords(Records):
     def name(self, layout: Layout) -> str:
         return self._op + super().name(layout)
 
+    def member(self, field: str) -> str:
+        return cpp.device_identifier(field)
+
     @property
     def most_bytes(self) -> int:
         return super().most_bytes + 8 * len(self._floats.fields)
@@ -61,7 +64,8 @@ class OperatorRecords(Records):
         floats = (
             f"float {x};  // {each.code.replace('floats.', '')}" for each, x in fields.items()
         )
-        return cpp.block(f"struct {name}", [*struct_members(name, layout), *floats], "};")
+        members = struct_members(name, layout, self.member)
+        return cpp.block(f"struct {name}", [*members, *floats], "};")
 
 
 class HostPlanner(Writer):
@@ -153,5 +157,5 @@ def _leaf(term: Expr, block: Block) -> Code | None:
         return Code(_OPERATORS[term.op].format(*args), INT)
     if place := terms.field_of(term):
         indices = "".join(f"[{at}]" for at in place[1])
-        return Code(f"Int(r.{cpp.identifier(place[0])}{indices})", INT)
+        return Code(f"Int(r.{cpp.device_identifier(place[0])}{indices})", INT)
     return None

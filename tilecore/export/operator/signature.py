@@ -156,7 +156,7 @@ def parameters_of(
 
     names, rows = cpp.Names(_ENTRY_NAMES), zip(*dict.fromkeys(map(filled, given)))
     found = [
-        Parameter(names.take(cpp.identifier(name)), dtypes, name in op.optional)
+        Parameter(names.take(cpp.device_identifier(name)), dtypes, name in op.optional)
         for name, dtypes in zip((*op.inputs, *op.outputs), rows)
     ]
     return found[: len(op.inputs)], found[len(op.inputs) :]
