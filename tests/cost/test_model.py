@@ -148,6 +148,12 @@ def test_within_a_model_the_weights_still_come_from_hbm():
     assert 2**21 < tc.estimate(tiling, in_model=True).hbm_bytes < tc.estimate(tiling).hbm_bytes
 
 
+@pytest.mark.parametrize("function", [np.negative, np.zeros_like])
+def test_the_bound_of_a_tiny_kernel_is_near_its_estimate(function):
+    found = tc.estimate(tc.tile(tc.operator(lambda x: function(x)), [(8,)]), in_model=True)
+    assert found.bound_us <= found.time_us < 1.4 * found.bound_us
+
+
 def test_no_measured_time_is_below_the_bound():
     for name in ("times", "serving"):
         lines = (ROOT / "benchmarks" / "data" / f"{name}.jsonl").read_text().splitlines()
