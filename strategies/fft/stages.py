@@ -28,8 +28,8 @@ class Stages:
     """Three buffers, and the roots of unity of one length.
 
     A tile is (points, transforms), so that every stage works on runs of all the transforms.
-    Each stage moves it between `incoming` and `work`. `outgoing` is scratch until the result is
-    copied there.
+    A stage of 4 leaves it where it is, so that the next load can go on meanwhile. Any other moves
+    it between `incoming` and `work`. `outgoing` is scratch until the result is copied there.
     """
 
     def __init__(
@@ -64,7 +64,9 @@ class Stages:
         for radix in self._radices:
             groups = length // (done * radix)
             x = front.carve((radix, groups, done * width))
-            y = back.carve((groups, radix, done * width)).transpose(1, 0, 2)
+            if radix != 4:
+                front, back = back, front
+            y = front.carve((groups, radix, done * width)).transpose(1, 0, 2)
             if radix == 2:
                 self._sum_and_difference(y, x[:1], x[1:])
             elif radix == 4:
@@ -73,7 +75,7 @@ class Stages:
                 self._odd_points(y, x)
             for k in range(1, radix if groups > 1 else 1):
                 self._core.map(np.multiply, y[k], y[k], self._roots[:: k * done][:groups, None])
-            front, back, done = back, front, done * radix
+            done *= radix
         return front, back
 
     def twiddle(self, tile: View, free: View, first: int, all_groups: int) -> None:
