@@ -54,13 +54,14 @@ from tilecore.strategies.matrix_tiles import (
 )
 
 SHORT_ROW = 128  # bytes
+ROW_BY_ROW = 32  # indices in a tile. More gain nothing, and an audit reads each place in it apart.
 ATOMIC = ("float32", "float16", "bfloat16", "int8", "int16", "int32")  # what a store can add
 
 
 @attrs.frozen(field_transformer=runs_last)
 class UpdateData(StripData):
     outer: int = c_field("int64", doc="tables: the product of the axes before the indexed one")
-    count: int = c_field("int64", doc="indices")
+    count: int = c_field("int64", doc="indices for each table")
     jobs: int = c_field("int64", doc="tables times strips of columns")
     flat_run: int = c_field("uint32", doc="elements in a tile of the copy, if there is one")
 
@@ -73,6 +74,7 @@ class UpdateFacts(IndexedFacts):
     in_place: bool  # the output is the base's memory
     ufunc: str  # that combines a row with an update; empty if the update replaces it
     reads_back: bool  # no store can do that, so each row is loaded first
+    batched: bool  # each table has its own indices
 
 
 def update_sizes(shapes: Shapes, facts: UpdateFacts) -> LookupSizes:
@@ -81,7 +83,8 @@ def update_sizes(shapes: Shapes, facts: UpdateFacts) -> LookupSizes:
     runs = broadcast_runs(shapes, [facts.base, facts.indices, facts.updates], fulls)
     outer, inner = product(base[: facts.start]), product(base[facts.stop :])
     rows = product(base[facts.start : facts.stop])
-    return LookupSizes(outer, rows, inner, product(indices), runs)
+    count = product(indices[facts.start :]) if facts.batched else product(indices)
+    return LookupSizes(outer, rows, inner, count, runs)
 
 
 def plan_update(
@@ -98,7 +101,8 @@ def plan_update(
     width = strip_width(budget, inner, max(1, min(cores // max(1, outer), worthwhile)), config, 1)
     pitch = align_up(width, budget.lanes)
     if config.tile_indices is None:
-        most = max(1, min(most_indices(budget, pitch), hw.dma.max_rows))
+        most = ROW_BY_ROW if facts.reads_back else hw.dma.max_rows
+        most = max(1, min(most_indices(budget, pitch), most))
         indices = even_piece(count, most, 1, 1, 1)
     else:
         indices = config.tile_indices
@@ -162,12 +166,14 @@ class Update(Indexed[UpdateFacts, RowSettings, UpdateData]):
             in_place="in_place" in anchor.params,
             ufunc=ufunc,
             reads_back=reads_back,
+            batched="batched" in anchor.params,
         )
 
     def kernel(self, core: Core, r: UpdateData, facts: UpdateFacts) -> Iterator[Barrier]:
         size, out = r.outer * r.rows * r.inner, facts.output
         copies, elements = r.n_buffer_num, max(r.flat_run, r.tile_indices * r.pitch)
-        indices = MatrixTiles(core, r, facts.indices, r.count, r.tile_indices, copies)
+        listed = r.outer * r.count if facts.batched else r.count
+        indices = MatrixTiles(core, r, facts.indices, listed, r.tile_indices, copies)
         base = MatrixTiles(core, r, facts.base, size, elements, copies)
         updates = MatrixTiles(core, r, facts.updates, r.inner, elements, copies)
         if not facts.in_place:
@@ -182,8 +188,9 @@ class Update(Indexed[UpdateFacts, RowSettings, UpdateData]):
             corner = table * r.rows * r.inner + column
             for number in core.loop(0, blocks.count):
                 (first,), (count,) = blocks.tile(number)
-                block = index_block(indices, first, count)
-                tile = Tile((table * r.count + first, column), (count, width))
+                row = table * r.count + first
+                block = index_block(indices, row if facts.batched else first, count)
+                tile = Tile((row, column), (count, width))
                 new = updates.load(tile, updates.carve("new rows", (count, r.pitch)))[:, :width]
                 if facts.reads_back:
                     old = base.carve("old rows", (1, r.pitch))[:, :width]

@@ -91,3 +91,14 @@ def test_on_integers_at_their_ends(dtype):
 def test_a_wrong_einsum_is_named(subscripts, words):
     with pytest.raises(tc.TilecoreError, match=words):
         tc.tile(tc.operator(lambda a, b: np.einsum(subscripts, a, b)), [(2, 3), (2, 3)])
+
+
+def test_pairs_of_floats_are_viewed_as_complex_numbers():
+    agreeing(lambda x: (x.view(np.complex64) * 1j).view(np.float32), [(3, 8)])
+    x = np.array([1, np.inf], np.float32)
+    assert tc.run(tc.tile(tc.operator(lambda x: x.view(np.complex64).real), [x]), x)[0] == 1
+
+
+def test_an_einsum_of_bfloat16_is_checked_on_wider_inputs():
+    product = tc.operator(lambda a, b: np.einsum("ik,jk->ij", a, b))
+    assert tc.check(tc.tile(product, [(4, 16), (5, 16)], "bfloat16")).faults == ()

@@ -102,6 +102,10 @@ WRITES = {
     "flat": lambda x, i, v: np.put(x, i * 30, v),
     "added once": lambda x, i, v: x.__setitem__(i, x[i] + 1),
     "along an axis": lambda x, i, v: np.put_along_axis(x, i.reshape(6, 1, 2), v[0, 0], 2),
+    "in each table": lambda x, i, v: x.__setitem__((np.arange(6), i.reshape(2, 6)[0]), v[0, 0]),
+    "each table, apart": lambda x, i, v: np.add.at(x, (np.arange(6)[:, None], ..., i[0]), 1),
+    "some tables": lambda x, i, v: x.__setitem__((np.arange(4), i[0]), v[0, :, None]),
+    "each table, combined": lambda x, i, v: np.minimum.at(x, (range(6), i.ravel()[:6], 1), -0.5),
     "add": lambda x, i, v: np.add.at(x, i, v[..., None, None]),
     "subtract": lambda x, i, v: np.subtract.at(x, (i, i[0]), 2),
     "maximum": lambda x, i, v: np.maximum.at(x, (slice(None), i), v[..., None]),
@@ -114,6 +118,80 @@ WRITES = {
 def test_a_write_is_numpys(name, copy):
     tiling = agreeing(written(WRITES[name], copy), *drawn())
     assert tiling.to_dict().get("in_place") == (None if copy else {"out0": "x"})
+
+
+def test_tables_with_their_own_indices_share_the_cores():
+    def penalised(logits, seen):
+        np.put_along_axis(logits, seen, -np.inf, -1)
+        return logits
+
+    tiling = tc.tile(tc.operator(penalised), [(64, 151936), (64, 2048)], ["float32", "int32"])
+    assert tiling.parts[-1].block_dim == tiling.hw.vector_cores
+
+
+def test_a_million_rows_that_are_read_back_can_be_audited():
+    def largest(table, ids, values):
+        np.maximum.at(table, ids, values)
+        return table
+
+    shapes = [(1000, 8), (10**6,), (10**6, 8)]
+    assert tc.audit(tc.tile(tc.operator(largest), shapes, ["float32", "int32", "float32"])).ok
+
+
+def valid_rows(x, i, v, m):
+    x[i[m]] = v[m][:, None, None]
+    return x
+
+
+def valid_maxima(x, i, v, m):
+    np.maximum.at(x, (i[m], i[m]), v[m][:, None])
+    return x
+
+
+def valid_sums(x, i, v, m):
+    np.add.at(x, i[m], 2.5)
+    return x
+
+
+def one_expert(x, i, v, m):
+    token, slot = np.where(m)
+    out = np.zeros_like(v)
+    np.add.at(out, token, v[token, slot, None] * (x[token, 0] @ x[:5, 1, :4]))
+    return out
+
+
+MASKED = {
+    "rows": valid_rows,
+    "maxima": valid_maxima,
+    "sums": valid_sums,
+    "positions": one_expert,
+    "a lookup": lambda x, i, v, m: x[:3, :4][m, i[m]].sum(),
+    "along": lambda x, i, v, m: np.take_along_axis(x[:3, :4][m], i[m][:, None], 1).sum(),
+    "a search": lambda x, i, v, m: (x[:3, :4][m].argmax(1) == i[m]).sum(),
+    "counts": lambda x, i, v, m: np.bincount(abs(i[m]), minlength=6),
+}
+
+
+@pytest.mark.parametrize("name", MASKED)
+def test_what_a_mask_picks_serves_as_indices(name):
+    (x, i), function = drawn(), MASKED[name]
+    v, some = x[:3, :4, 0] * 3, np.arange(12).reshape(IJ) % 3 == 1
+    tiling = tc.tile(tc.operator(function), [x, i, v, some])
+    assert ("in_place" in tiling.to_dict()) == function.__name__.startswith("valid")
+    for m in (some, np.zeros_like(some)):
+        arrays = x, np.where(m, i, 99), v, m  # an index that is left out may be anything
+        expected = function(*(each.copy() for each in arrays))
+        np.testing.assert_allclose(tc.run(tiling, *arrays)[0], expected, 1e-5, 1e-5)
+
+
+def test_returned_positions_are_refused_at_their_line():
+    def positions(x):
+        rows, _ = np.nonzero(x)
+        return rows
+
+    line = positions.__code__.co_firstlineno + 1
+    with pytest.raises(InputError, match=rf"depend on the data.*py:{line}\)"):
+        tc.tile(tc.operator(positions), [(3, 4)])
 
 
 def test_check_leaves_the_callers_array_unchanged():

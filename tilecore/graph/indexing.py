@@ -108,18 +108,35 @@ def _put_shape(
     stop: int,
     ufunc: str = "",
     in_place: bool = False,
+    batched: bool = False,
 ) -> Shape:
-    rows = _shape(base, indices, start=start, stop=stop)
+    if batched and indices[:start] != base[:start]:
+        raise InputError(
+            f"indices of {list(indices)} are not one list for each of {list(base[:start])}"
+        )
+    rows = _shape(base, indices[start * batched :], start=start, stop=stop)
     if updates != rows:
         raise InputError(f"values of {list(updates)} cannot be written into {list(rows)}")
     return base
 
 
 def _put(
-    base: Array, indices: Array, updates: Array, *, start: int, stop: int, ufunc: str = "", **_: Any
+    base: Array,
+    indices: Array,
+    updates: Array,
+    *,
+    start: int,
+    stop: int,
+    ufunc: str = "",
+    batched: bool = False,
+    **_: Any,
 ) -> Array:
     rows = product(base.shape[start:stop])
     check_indices(indices, rows, "the base")
+    if batched:
+        tables = np.arange(product(base.shape[:start]))[:, None]
+        own = indices.reshape(len(tables), product(indices.shape[start:])).astype(np.int64)
+        indices, rows, start = tables * rows + own % max(rows, 1), len(tables) * rows, 0
     result = np.array(base, order="C").reshape(*base.shape[:start], rows, *base.shape[stop:])
     listed = updates.reshape(*base.shape[:start], indices.size, *base.shape[stop:])
     write: Any = getattr(np, ufunc).at if ufunc else np.ndarray.__setitem__
@@ -152,6 +169,7 @@ def _combined_error(
 
 # The mirror of `TAKE`: the base, with a row of the updates at each index. The last one wins.
 # With the parameter `in_place`, the base is an input, and the result is that input's memory.
+# With `batched`, the indices begin with the base's axes before `start`: each table has its own.
 PUT = Primitive(
     "put",
     _put,

@@ -189,10 +189,12 @@ class Operator:
             for name, spec in zip(self.inputs, specs)
         ]
         builder.inputs = [each for each in tracers if each is not None]
+        result = None
         try:
-            return self._finished(builder, (function or self.function)(*tracers, **values))
+            result = (function or self.function)(*tracers, **values)
+            return self._finished(builder, result)
         except TilecoreError as error:
-            place = users_line(error) or self._place()
+            place = users_line(error) or _masked_line(result) or self._place()
             raise type(error)(f"{self.name}: {error}{place}") from error
         except (Exception, SystemExit) as error:
             given = f" with attributes {brief(dict(values))}" if values else ""
@@ -225,6 +227,12 @@ class Operator:
             x.like: at for at, each in enumerate(results) for x in builder.inputs if x is each
         }
         return builder.finish([each.node for each in results], self.outputs)
+
+
+def _masked_line(result: Any) -> str:
+    """Where a result whose size depends on the data was made."""
+    results = result if isinstance(result, tuple | list) else [result]
+    return next((each.line for each in results if isinstance(each, Masked)), "")
 
 
 @attrs.frozen

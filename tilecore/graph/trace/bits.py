@@ -25,6 +25,15 @@ def _reinterpreted(x: Array, *, source: str, to: str) -> Array:
 REINTERPRET = Primitive("reinterpret", _reinterpreted, dtype=lambda _, *, source, to: to)
 
 
+def _paired(real: Array, imag: Array) -> Array:
+    """`real + 1j * imag` would make NaN of a real part beside an infinite imaginary one."""
+    pairs = np.stack(np.broadcast_arrays(real, imag), -1)
+    return pairs.view(np.result_type(pairs, np.complex64))[..., 0]
+
+
+_COMPLEX = Primitive("complex", _paired, dtype=lambda real, imag: "complex64")
+
+
 def _integers(name: str, *operands: Any) -> tuple[Any, ...]:
     """The operands at one shape, in 32 bits at least; then the dtype that numpy works in."""
     zero = reduce(np.add, [np.zeros_like(x) if hasattr(x, "node") else x * 0 for x in operands])
@@ -77,6 +86,12 @@ def _as_bits_of(x: Any, to: str) -> Any:
     source = x.node.dtype
     if source == to:
         return x
+    if source == "complex64" and x.ndim:
+        pairs = np.concatenate([x.real[..., None], x.imag[..., None]], -1)
+        return _as_bits_of(pairs.reshape(*x.shape[:-1], 2 * x.shape[-1]), to)
+    if to == "complex64" and x.ndim and not x.shape[-1] * itemsize(source) % 8:
+        pairs = _as_bits_of(x, "float32")
+        return _COMPLEX(pairs[..., ::2], pairs[..., 1::2])
     if to == "bool" or any(re.match("complex|u?int4|float4", each) for each in (source, to)):
         untraceable(f".view() of {source} as {to}")
     old, new = itemsize(source), itemsize(to)

@@ -207,8 +207,9 @@ def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:
     with np.errstate(all="ignore"):
         counts = np.rint(values[0].astype(float) / slopes[0])
         for slope, own in zip(slopes, values):
-            near = np.isclose(slope * counts, own.astype(float), 2.0**-23, 0)
-            if not np.all(near | ((slope * counts).astype(own.dtype) == own)):
+            made = slope * counts
+            differs = made.astype(own.dtype, copy=False) != own
+            if not np.allclose(made[differs], own[differs].astype(float), 2.0**-23, 0):
                 return None
     others = [each for each in range(array.ndim) if each != axis]
     return np.expand_dims(slopes, others), np.expand_dims(counts, axis)

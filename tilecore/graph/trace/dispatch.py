@@ -17,6 +17,7 @@ from tilecore.graph.trace import (
     formulas,
     index_arrays,
     index_writes,
+    masked,
     products,
     ranks,
     scans,
@@ -131,6 +132,10 @@ def _filled_with(value: int, x: "Tracer", dtype: Any = None, *, shape: Any = Non
     return index_writes.filled(x, value, dtype, shape=shape)
 
 
+def _where(condition: Any, /, *choices: Any) -> Any:
+    return spellings.where(condition, *choices) if choices else masked.nonzero(condition)
+
+
 def _item(x: "Tracer") -> Any:
     return x.holding(x.reshape(()).node, is_scalar=True)
 
@@ -139,6 +144,7 @@ def _item(x: "Tracer") -> Any:
 _SHARED: dict[str, Callable[..., Any]] = {
     **{name: spellings.fold(name) for name in FOLDS},
     **scans.METHODS,
+    "nonzero": masked.nonzero,
     "var": spellings.variance,
     "std": spellings.deviation,
     "round": spellings.rounded,
@@ -173,7 +179,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amin: _SHARED["min"],
     np.around: spellings.rounded,
     np.linalg.norm: spellings.norm,
-    np.where: spellings.where,
+    np.where: _where,
+    np.flatnonzero: lambda a: masked.nonzero(a.ravel())[0],
     np.take_along_axis: index_arrays.take_along_axis,
     np.expand_dims: views.expand_dims,
     np.moveaxis: views.moveaxis,

@@ -34,6 +34,42 @@ class Places:
     start: int
     stop: int
     moved: int = 0
+    parts: Sequence[Any] = ()  # what `indices` were joined from, one for each axis
+    batched: bool = False  # as for `PUT`
+
+    @property
+    def params(self) -> dict[str, int]:
+        return {"start": self.start, "stop": self.stop} | (
+            {"batched": True} if self.batched else {}
+        )
+
+    @property
+    def shape(self) -> list[Any]:
+        """Of the rows that are picked, before any axes move."""
+        outer = () if self.batched else self.table.shape[: self.start]
+        return [*outer, *self.indices.shape, *self.table.shape[self.stop :]]
+
+    def in_batches(self) -> "Places":
+        """As in `x[np.arange(n), i]`, where each `x[k]` has its own indices and so its own core."""
+        lead, rank = 0, self.indices.ndim
+        while not self.start and lead < min(len(self.parts), rank) and self._counts(lead):
+            lead += 1
+        rest = self.parts[lead:]
+        if not lead or not any(isinstance(each, Symbolic) for each in rest):
+            return self
+        indices = rest[0] if len(rest) == 1 else _joined(self.table, rest, lead)
+        if indices.shape != self.indices.shape:
+            indices = views.broadcast_to(indices, self.indices.shape)
+        return Places(self.table, indices, lead, self.stop, batched=True)
+
+    def _counts(self, axis: int) -> bool:
+        """Whether the index along this axis is the position along the same axis of `indices`."""
+        if isinstance(part := self.parts[axis], Symbolic) or not np.ndim(part):
+            return False
+        size, behind = int(self.table.shape[axis]), self.indices.ndim - 1 - axis
+        own = np.array(part, ndmin=self.indices.ndim)
+        count = np.expand_dims(np.arange(size), (*range(axis), *range(-behind, 0)))
+        return np.array_equal(own, count) and bool(self.indices.shape[axis] == size)
 
     @property
     def front(self) -> tuple[range, range]:
@@ -105,7 +141,8 @@ def places(x: "Tracer", key: Any) -> Places:
         parts[axis] = span.reshape(-1, *[1] * (len(sliced) - 1 - place + rank * (not stand_apart)))
     for axis in arrays if behind else ():
         parts[axis] = np.expand_dims(parts[axis], tuple(range(-behind, 0)))
-    return Places(x, _joined(x, parts[start:stop], start), start, stop, rank * stand_apart)
+    own = parts[start:stop]
+    return Places(x, _joined(x, own, start), start, stop, rank * stand_apart, own)
 
 
 def along_axis(x: Any, indices: Any, axis: Any) -> Places:

@@ -47,13 +47,13 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
 def put(places: Places, value: Any) -> None:
     """Where an index repeats, the last write wins."""
     places.table.check_writable()
-    places = _in_the_input(places)
+    places = _in_the_input(places.in_batches())
     places.table.write(with_put(places, value))
 
 
 def with_put(places: Places, value: Any) -> Any:
     updates = _updates(places, value)
-    return PUT(places.table, places.indices, updates, start=places.start, stop=places.stop)
+    return PUT(places.table, places.indices, updates, **places.params)
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
@@ -77,7 +77,7 @@ def ufunc_at(ufunc: np.ufunc, x: Any, key: Any, value: Any = None) -> None:
     if not index_arrays.has_arrays(key):
         x[key] = ufunc(x[key], value)
         return
-    dtype, places = x.node.dtype, _in_the_input(index_arrays.places(x, key))
+    dtype, places = x.node.dtype, _in_the_input(index_arrays.places(x, key).in_batches())
     own = value.dtype if isinstance(value, Symbolic) else np.asarray(value).dtype  # type: ignore[attr-defined]
     if kind_of(dtype) in ("int", "bool") and own.kind not in "biu":
         raise InputError(f"{name} cannot take values of {own.name} into {dtype}; use astype")
@@ -97,7 +97,7 @@ def ufunc_at(ufunc: np.ufunc, x: Any, key: Any, value: Any = None) -> None:
     is_wide = ufunc is np.multiply or (ufunc is np.add and not is_input)
     work = widened(dtype) if is_wide else dtype
     operands = table.astype(work), places.indices, updates.astype(work)
-    result = COMBINE_AT(*operands, start=places.start, stop=places.stop, ufunc=ufunc.__name__)
+    result = COMBINE_AT(*operands, **places.params, ufunc=ufunc.__name__)
     table.write(result.astype(dtype))
 
 
@@ -139,8 +139,7 @@ def _target(x: Any, name: str) -> Any:
 
 def _updates(places: Places, value: Any) -> Any:
     """`value` in the dtype of the table, with a row for each index."""
-    table, start = places.table, places.start
-    shape = [*table.shape[:start], *places.indices.shape, *table.shape[places.stop :]]
+    table, start, shape = places.table, places.start, places.shape
     if not isinstance(value, Symbolic):
         table.builder.check_fresh(value)
         array = np.array(value, table.dtype)

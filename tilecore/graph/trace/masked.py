@@ -1,23 +1,26 @@
 """What `x[mask]` gives while tracing: all of x, with the mask beside it.
 
 Its size depends on the data, so it is never made. But it can be worked on element by element,
-and then be reduced, or be written back through the same mask.
+and then be reduced, serve as indices, or be written back through the same mask.
 """
 
 from collections.abc import Callable
 from functools import partial
+from inspect import currentframe
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilecore.graph.primitive import Primitive, Symbolic
+from tilecore.graph.trace import constants
 from tilecore.graph.trace.index_arrays import is_all
 from tilecore.graph.trace.refusals import NoSuchAttribute
-from tilecore.values.errors import InputError
+from tilecore.values.errors import InputError, calling_line
 from tilecore.values.shapes import normal_axes
 
 _FOLDS = ("sum", "prod", "mean", "max", "min", "any", "all", "var", "std")
+_SEARCHES = ("argmax", "argmin")
 _ELEMENTWISE = ("astype", "clip", "round", "copy", "where", "nan_to_num", "zeros_like", "ones_like")
 
 
@@ -46,12 +49,24 @@ def picked(x: Any, mask: Any) -> "Masked":
     return Masked(x.copy(), mask.copy())
 
 
+def nonzero(a: Any) -> tuple["Masked", ...]:
+    if not a.ndim:
+        raise InputError("np.nonzero needs a tensor with at least one axis")
+    mask = a.astype(bool)
+    along = (constants.positions(a, int(n), axis, a.ndim) for axis, n in enumerate(a.shape))
+    return tuple(Masked(np.broadcast_to(x.astype("int64"), a.shape).copy(), mask) for x in along)
+
+
 class Masked(NDArrayOperatorsMixin, Symbolic):
     """Its first axis stands for the axes of the mask, which `whole` still has."""
 
     def __init__(self, whole: Any, mask: Any) -> None:
         self.whole, self.mask = whole, mask
         self.ndim, self.dtype = whole.ndim - mask.ndim + 1, whole.dtype
+        self.line = calling_line(currentframe(), "tilecore.graph.operator")
+
+    def holding(self, whole: Any) -> "Masked":
+        return Masked(whole, self.mask)
 
     def refuse(self, what: str) -> NoReturn:
         raise NoSuchAttribute(
@@ -63,7 +78,7 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
         """`x[mask] = self`."""
         if getattr(mask, "node", None) is not self.mask.node or x.ndim != self.whole.ndim:
             self.refuse("moving")
-        x[...] = np.where(self._spread, self.whole.astype(x.dtype), x)
+        x[...] = np.where(self.spread, self.whole.astype(x.dtype), x)
 
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         if op.shape is not None:
@@ -72,22 +87,29 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         (target,) = options.pop("out", (None,))
+        if method == "at" and not isinstance(args[0], Masked):
+            return args[0].__array_ufunc__(ufunc, method, *args)
+        if ufunc is np.matmul and method == "__call__" and target is None:
+            return self._times(*args)
         if method != "__call__" or ufunc.signature or ufunc.nout > 1:
             self.refuse(f"np.{ufunc.__name__} of")
         if target is None:
             return self._each(ufunc, *args, **options)
-        self._each(partial(ufunc, out=self._whole_of(target), **options), *args)
+        self._each(partial(ufunc, out=self.whole_of(target), **options), *args)
         return target
 
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
-        if func.__name__ in _FOLDS:
+        if func.__name__ in _FOLDS + _SEARCHES:
             return self._folded(func, *args[1:], **options)
-        if func.__name__ not in _ELEMENTWISE:
+        own = {np.dot: self._times, np.take_along_axis: self._along, np.bincount: self._counts}
+        if func in own:
+            return own[func](*args, **options)  # type: ignore[operator]
+        if func.__name__ not in _ELEMENTWISE or (func is np.where and len(args) == 1):
             self.refuse(f"np.{func.__name__} of")
         return self._each(func, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (*_FOLDS, *_ELEMENTWISE):
+        if name not in (*_FOLDS, *_SEARCHES, *_ELEMENTWISE, "dot"):
             self.refuse(f".{name} of")
         return partial(getattr(np, name), self)
 
@@ -106,13 +128,13 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
         self.refuse("making an array of")
 
     @property
-    def _spread(self) -> Any:
+    def spread(self) -> Any:
         return np.expand_dims(self.mask, tuple(range(self.mask.ndim, self.whole.ndim)))
 
     def _each(self, function: Callable[..., Any], *args: Any, **options: Any) -> "Masked":
-        return Masked(function(*map(self._whole_of, args), **options), self.mask)
+        return Masked(function(*map(self.whole_of, args), **options), self.mask)
 
-    def _whole_of(self, operand: Any) -> Any:
+    def whole_of(self, operand: Any) -> Any:
         if not isinstance(operand, Masked):
             if getattr(operand, "ndim", 0) >= self.ndim or isinstance(operand, list):
                 self.refuse("pairing a tensor with")
@@ -121,12 +143,39 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
             self.refuse("pairing other elements with")
         return operand.whole
 
+    def _times(self, a: Any, b: Any) -> "Masked":
+        """Each row by itself."""
+        if a is not self or self.ndim < 2 or isinstance(b, Masked) or np.ndim(b) not in (1, 2):
+            self.refuse("this product of")
+        return self.holding(self.whole @ b)
+
+    def _along(self, arr: Any, indices: Any, axis: Any = -1) -> "Masked":
+        if axis is None or not (inner := normal_axes(axis, self.ndim)[0]):
+            self.refuse("indexing")
+        places = np.where(self.spread, self.whole_of(indices), 0)
+        return self.holding(np.take_along_axis(self.whole_of(arr), places, inner - self.ndim))
+
+    def _counts(self, x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+        """What is left out goes to the first bin, with no weight."""
+        if self.ndim != 1:
+            raise InputError(f"np.bincount takes one axis, not {self.ndim}")
+        bins = np.where(self.mask, self.whole_of(x), 0).ravel()
+        if weights is not None:
+            kept = np.where(self.mask, self.whole_of(weights), 0).ravel()
+            return np.bincount(bins, kept, minlength)
+        counts = np.bincount(bins, None, minlength)
+        return counts - (np.arange(len(counts)) == 0) * (~self.mask).sum()
+
     def _folded(
         self, fold: Any, axis: Any = None, *, keepdims: bool = False, **options: Any
     ) -> Any:
         axes, lead = normal_axes(axis, self.ndim), self.mask.ndim
         inner = tuple(each + lead - 1 for each in axes if each)
+        if fold.__name__ in _SEARCHES:
+            if 0 in axes or len(inner) != 1:
+                self.refuse("searching")
+            return self.holding(fold(self.whole, *inner, keepdims=keepdims, **options))
         if 0 not in axes:
             return Masked(fold(self.whole, inner, keepdims=keepdims, **options), self.mask)
-        y = fold(self.whole, (*range(lead), *inner), where=self._spread, **options)
+        y = fold(self.whole, (*range(lead), *inner), where=self.spread, **options)
         return np.expand_dims(y, axes) if keepdims else y

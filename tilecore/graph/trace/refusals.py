@@ -10,7 +10,7 @@ _REWRITES = {
     "mask": "the result's shape would depend on the data, so use np.where",
     "write": "write into the tensor itself, or into a copy of the view",
 }
-_SIZED_BY_DATA = {"nonzero", "flatnonzero", "argwhere", "compress", "extract", "trim_zeros"}
+_SIZED_BY_DATA = {"argwhere", "compress", "extract", "trim_zeros"}
 _SIZED_BY_DATA |= {"intersect1d", "union1d", "setdiff1d", "setxor1d"}
 _ITERATIVE = {"eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals", "pinv", "lstsq", "roots"}
 

@@ -17,6 +17,7 @@ from tilecore.graph.trace import (
     index_arrays,
     index_writes,
     masked,
+    masked_keys,
     stacks,
     views,
 )
@@ -137,6 +138,10 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         return self.holding(node, op not in (WHERE, shifts.FULL_LIKE) and _no_axes(node.rank))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if method == "at" and masked_keys.is_masked(args[1]):
+            return masked_keys.ufunc_at(ufunc, *args)
+        if method == "at" and isinstance(args[-1], masked.Masked):
+            args[-1].refuse("moving")
         if any(isinstance(arg, stacks.Stack | masked.Masked) for arg in args):
             return NotImplemented
         return dispatch.call_ufunc(self, ufunc, method, args, options)
@@ -166,6 +171,8 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     def __getitem__(self, key: Any) -> Any:
         key = stacks.as_tensor(key)
+        if masked_keys.is_masked(key):
+            return masked_keys.read(self, key)
         if (mask := masked.mask_of(key)) is not None:
             return masked.picked(self, mask)
         if index_arrays.has_moving_slices(key):
@@ -177,6 +184,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = stacks.as_tensor(key)
+        if masked_keys.is_masked(key):
+            masked_keys.write(self, key, as_numbers(stacks.as_tensor(value)))
+            return
         if index_arrays.has_moving_slices(key):
             key = index_arrays.with_arrays_for_slices(self, key)
         if (mask := masked.mask_of(key)) is None and not getattr(value, "ndim", 0):
