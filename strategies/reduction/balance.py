@@ -85,10 +85,12 @@ def with_vendors_group(space: Space, tile: TileShape, facts: ReductionFacts) -> 
 
 def fewer_jobs(jobs: int, cores: int) -> int:
     """The next count to try: one that divides the cores, or else half as many."""
-    fewer = jobs - 1
-    while fewer > jobs // 2 and cores % fewer != 0:
-        fewer -= 1
-    return fewer
+    groups = cores // jobs + 1
+    while cores // groups > jobs // 2:
+        if cores % groups == 0:
+            return cores // groups
+        groups += 1
+    return jobs // 2
 
 
 def better_of(

@@ -95,7 +95,8 @@ def most_that_fit(
     least = choice.rows if group == KEPT else choice.chunk
     count = min(wanted, space.ub_bytes // (choice.chunk if group == KEPT else choice.rows))
     while count > least:  # the sum is nearly linear, so this settles in a step or two
-        excess = ub_bytes(space, facts, with_count(choice, group, count)) - room
+        rows, chunk = (count, choice.chunk) if group == KEPT else (choice.rows, count)
+        excess = sum(buffer_sizes(space, facts, tile_of(space, rows, chunk), choice)) - room
         if excess <= 0:
             return count
         count = least + spare * (count - least) // (spare + excess)

@@ -138,24 +138,13 @@ def joined_space(
     folded = [FOLDED if size == 1 else KEPT for size in rows]
     unused = [1] * (MAX_RANK - len(full))
     merged = [own + unused for own in tensors]
-    space = space_with(full, folded, merged, facts, room, views)
+    parameters = [False] * len(tensors)
+    for index in range(facts.inputs):
+        parameters[index] = is_parameter(tensors[index], folded)
+    length = count_along(full, folded, FOLDED)
+    space = Space(full, folded, merged, parameters, rows, product(rows), length, room, views)
     require_served(space, facts)
     return space
-
-
-def space_with(
-    shape: list[int],
-    folded: list[int],
-    tensors: list[list[int]],
-    facts: RowwiseFacts,
-    room: int,
-    views: Views,
-) -> Space:
-    parameters = [
-        index < facts.inputs and is_parameter(own, folded) for index, own in enumerate(tensors)
-    ]
-    rows, length = row_shape(shape, folded), count_along(shape, folded, FOLDED)
-    return Space(shape, folded, tensors, parameters, rows, product(rows), length, room, views)
 
 
 def placed(
@@ -180,7 +169,10 @@ def placed(
 
 def at_least(shapes: Shapes, facts: RowwiseFacts, group: int) -> int:
     """The rows, or their length, by one input alone: a quick bound to decline by."""
-    shape = placed(shapes.inputs[facts.main], facts, facts.main, facts.dropped[facts.main], 1)
+    main = facts.main
+    if len(shapes.inputs[main]) == len(facts.folded) and facts.dropped[main] == 0:
+        return count_along(shapes.inputs[main], facts.folded, group)
+    shape = placed(shapes.inputs[main], facts, main, facts.dropped[main], 1)
     return count_along(shape, facts.folded, group)
 
 

@@ -75,8 +75,10 @@ class Chips:
         """A profile from a name, a path, a table of keys (with `base` for the rest), or itself."""
         if isinstance(spec, Hardware):
             return spec
-        if isinstance(spec, str) and (known := self.by_name.get(spec.strip().lower())):
-            return known
+        if isinstance(spec, str):
+            names = self.by_name
+            if known := names.registered.get(spec) or names.get(spec.strip().lower()):
+                return known
         if depth > _DEEPEST_BASE:
             raise HardwareError(f"the bases of {spec} go round in a circle")
         if isinstance(spec, Mapping):
@@ -90,8 +92,8 @@ class Chips:
             return read_platform(path, self.all, self.by_name)
         if path.suffix.lower() != ".toml" and not os.path.isfile(path):  # noqa: PTH113
             alike = get_close_matches(os.fspath(spec).lower()[:100], self.by_name.models, n=1)
-            names = [*self.by_name.registered, *alike]  # all the models would fill a screen
-            raise HardwareError(unknown("chip", os.fspath(spec), names))
+            listed = [*self.by_name.registered, *alike]  # all the models would fill a screen
+            raise HardwareError(unknown("chip", os.fspath(spec), listed))
         table = lower_keys(read_toml(path, HardwareError, encoding), str(path), HardwareError)
         return self._from_table({"name": path.stem} | table, str(path), path.parent, depth)
 

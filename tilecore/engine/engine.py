@@ -87,8 +87,8 @@ class Engine:
                 return source_pipeline(self._problems, problem, chip, path, call)
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
-        tiled = partial(self._tiled, request=Request(chip, strategy, config))
-        return self._problems.or_as_spelled(tiled, self._pose(op, inputs, dtype, attrs))
+        request, problem = Request(chip, strategy, config), self._pose(op, inputs, dtype, attrs)
+        return self._problems.or_as_spelled(lambda each: self._tiled(each, request), problem)
 
     def _tiled(self, problem: Problem, request: Request) -> Tiling:
         try:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 import attrs
@@ -31,6 +31,7 @@ from tilecore.values.errors import (
     singular,
 )
 from tilecore.values.hardware import Hardware
+from tilecore.values.record import Layout
 from tilecore.values.settings import Settings, keys_of, parse_settings
 from tilecore.values.shapes import Shapes
 
@@ -48,13 +49,15 @@ class Match:
     settings: Settings
     facts: Any
     hw: Hardware
+    _layouts: dict[int, Layout] = attrs.field(factory=dict, init=False)  # by tiling key
 
     def plan(self, shapes: Shapes) -> Plan:
         """Raises Decline if the planner does, or if its record cannot hold the result."""
         strategy = self.strategy
         try:
             plan = strategy.plan(shapes, self.facts, self.hw, self.settings)
-            layout = strategy.layout(self.facts, plan.tiling_key)
+            if (layout := self._layouts.get(key := plan.tiling_key)) is None:
+                layout = self._layouts[key] = strategy.layout(self.facts, key)
             try:
                 layout.pack(plan.data)
             except InputError as error:
@@ -129,15 +132,14 @@ class Contenders:
         self._coming, self._lock = coming, threading.Lock()
 
     def __iter__(self) -> Iterator[Contender]:
-        made = self._made[:]
-        return chain(made, self._from(len(made)))
+        return self._from(0)
 
     def start(self) -> tuple[list[Refusal], Iterator[Contender]]:
         """Why the first ones match at no size, and the others. Most calls pass dozens of those."""
         if self._unmatched is None:
             outcomes = takewhile(lambda x: isinstance(x, Refusal), (x.outcome for x in self))
             self._unmatched = [each for each in outcomes if isinstance(each, Refusal)]
-        return self._unmatched[:], islice(self, len(self._unmatched), None)
+        return self._unmatched[:], self._from(len(self._unmatched))
 
     def _from(self, place: int) -> Iterator[Contender]:
         while place < len(self._made) or self._reaches(place):

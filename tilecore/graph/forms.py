@@ -7,7 +7,7 @@ where they are accesses. The second form is made only when no strategy serves th
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 import attrs
@@ -111,7 +111,7 @@ class Form:
         return variables_of(self.trace.graph.inputs)
 
     def holds(self, present: Sequence[Shape]) -> bool:
-        sizes = [size for shape in present for size in shape]
+        sizes = sum(present, ())
         for at, value in self._pinned:  # compiling costs more than a trace, so rule out first
             if sizes[at] != value:
                 return False
@@ -121,7 +121,7 @@ class Form:
         """Whether it holds, and a new trace would be rewritten no further."""
         if self.guards and not self.holds(present):
             return False
-        return not self.trace.units or max(self._units(*chain(*present))) < 2
+        return not self.trace.units or max(self._units(*sum(present, ()))) < 2
 
     def shapes(self, present: tuple[Shape, ...]) -> tuple[Shapes, tuple[Shape, ...]]:
         """What a planner gets, and the shapes of the function's outputs."""
@@ -131,7 +131,7 @@ class Form:
                 present = tuple(map(with_units, present, graph.unit_axes))
             outputs = graph.output_shapes(present)
             return Shapes(present, outputs, graph._tensors), outputs
-        values = iter(self._values(*[size for shape in present for size in shape]))
+        values = iter(self._values(*sum(present, ())))
         outputs = tuple([tuple(islice(values, len(shape))) for shape in self.outputs])
         if self.obstacle:
             return Shapes(present, outputs, graph._tensors), outputs

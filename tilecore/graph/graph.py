@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Number = bool | int | float | complex
+Picker = Callable[[list[Shape]], Sequence[Shape]]
 
 
 def _no_reference(*args: Any) -> Any:
@@ -199,15 +201,14 @@ class Graph:
         """As `shapes`, for the outputs alone."""
         if self._only_broadcasts and inputs.count(inputs[0]) == len(inputs):
             return (inputs[0],) * len(self.outputs)
-        found, places = self._distinct_shapes(inputs), self._inference.places
-        return tuple([found[places[node]] for node in self.outputs])
+        return tuple(self._inference.outputs(self._distinct_shapes(inputs)))
 
     def _distinct_shapes(self, inputs: Sequence[Shape]) -> list[Shape]:
         found, inference = list(inputs), self._inference
-        for rule, nodes in self.rules:
-            rule(*[found[inference.places[node]] for node in nodes])
+        for rule, operands in inference.rules:
+            rule(*operands(found))
         for node, operands in inference.steps:
-            found.append(result_shape(node.op, [found[each] for each in operands], node.params))
+            found.append(result_shape(node.op, operands(found), node.params))
         return found
 
     @cached_property
@@ -223,12 +224,14 @@ class Graph:
 class _Inference:
     """Most nodes have another's shape at any size. Each step works out a shape that may be new."""
 
-    steps: list[tuple[Node, list[int]]]  # a node, and the places of its operands' shapes
+    rules: list[tuple[Callable[..., None], Picker]]
+    steps: list[tuple[Node, Picker]]  # a node, and what picks its operands' shapes
+    outputs: Picker
     places: dict[Node, int]  # among the inputs' shapes, followed by those of the steps
 
 
 def _inference_for(graph: Graph) -> _Inference:
-    steps: list[tuple[Node, list[int]]] = []
+    steps: list[tuple[Node, Picker]] = []
     places = {node: place for place, node in enumerate(graph.inputs)}
     absorbs = [{place} for place in places.values()]  # the shapes that broadcast into each
     known: dict[Any, int] = {}
@@ -245,14 +248,22 @@ def _inference_for(graph: Graph) -> _Inference:
         else:
             place = new
         if place == new:
-            steps.append((node, operands))
+            steps.append((node, _picker(operands)))
             parts = operands if node.op.shape is None else ()
             absorbs.append({new}.union(*(absorbs[each] for each in parts)))
         places[node] = place
-    return _Inference(steps, places)
+    rules = [(rule, _picker([places[each] for each in nodes])) for rule, nodes in graph.rules]
+    return _Inference(rules, steps, _picker([places[each] for each in graph.outputs]), places)
 
 
-def result_shape(op: Primitive, operands: list[Shape], params: dict[str, Any]) -> Shape:
+def _picker(places: Sequence[int]) -> Picker:
+    """It runs in every `tile`, where a comprehension would take five times as long."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+def result_shape(op: Primitive, operands: Sequence[Shape], params: dict[str, Any]) -> Shape:
     if op.shape is not None:
         shape = tuple(op.shape(*operands, **params))
     elif len(operands) == 1:

@@ -96,15 +96,16 @@ def broadcast_shape(shapes: Sequence[Sequence[int]]) -> list[int]:
     """The shape that these broadcast to, as in numpy."""
     rank = 0
     for shape in shapes:
-        rank = max(rank, len(shape))
+        if len(shape) > rank:
+            rank = len(shape)
     full = [1] * rank
     for shape in shapes:
         axis = rank - len(shape)
         for size in shape:
-            if full[axis] == 1:
+            if size != full[axis] and size != 1:
+                if full[axis] != 1:
+                    raise Decline(f"sizes {size} and {full[axis]} do not broadcast on axis {axis}")
                 full[axis] = size
-            elif size != 1 and size != full[axis]:
-                raise Decline(f"sizes {size} and {full[axis]} do not broadcast on axis {axis}")
             axis += 1
     return full
 
