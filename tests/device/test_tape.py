@@ -33,12 +33,14 @@ def assert_same_bits(tiling, is_taped=True):
     ("op", "shapes", "attrs"),
     [
         ("add", [(20011,)] * 2, {}),
+        ("sigmoid", [(20011,)], {}),
         ("add", [(7, 5, 301), (5, 1)], {}),
         ("reduce_sum", [(301, 130)], {"axes": 0}),
         ("reduce_sum", [(5, 9001)], {"axes": 1}),
         ("reduce_max", [(3, 50, 7, 33)], {"axes": [0, 2]}),
         ("softmax", [(70, 99)], {}),
         ("softmax", [(1, 20000)], {}),
+        ("gather", [(900, 40), (700,)], {}),
     ],
 )
 def test_built_in_kernels(op, shapes, attrs, hw, dtype):

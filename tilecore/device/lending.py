@@ -22,58 +22,62 @@ class _Loan:
 
     def copy_in(self) -> None:
         if self.holder:
-            self.holder.view._array[...] = self.tile
+            self.holder.array[...] = self.tile
             self.holder = None
 
 
 class Operand:
-    """A view in one step. Views with the same `key` differ at most in axes of size 1."""
+    """A view of a buffer. Views with the same `key` differ at most in axes of size 1."""
 
-    __slots__ = ("_lent", "_loan", "_shape", "key", "view")
+    __slots__ = ("_loan", "array", "key")
 
-    def __init__(self, view: View, key: int, loan: _Loan) -> None:
-        self.view, self.key, self._loan, self._shape = view, key, loan, view.shape
-        self._lent = View(view._buffer, view._array, view.dtype)
+    def __init__(self, array: Array, key: int, loan: _Loan) -> None:
+        self.array, self.key, self._loan = array, key, loan
 
-    def to_read(self) -> View:
+    def to_read(self) -> Array:
         loan = self._loan
+        if loan.holder is self:
+            return loan.tile
         if loan.holder:
             if loan.holder.key == self.key:
-                tile = loan.tile
-                self._lent._array = tile if tile.shape == self._shape else tile.reshape(self._shape)
-                return self._lent
+                return loan.tile.reshape(self.array.shape)
             loan.copy_in()
-        return self.view
+        return self.array
 
-    def in_buffer(self) -> View:
+    def in_buffer(self) -> Array:
         self._loan.copy_in()
-        return self.view
+        return self.array
 
-    def to_write(self) -> View:
+    def to_write(self) -> Array:
         """For a step that writes all of the view, and has taken its sources."""
         loan = self._loan
         if loan.holder and loan.holder.key != self.key:
             loan.copy_in()
         loan.holder = None
-        return self.view
+        return self.array
 
-    def borrow(self, tile: Array) -> None:
+    def borrow(self, tiles: Array, at: int) -> Array:
         loan = self._loan
-        if loan.holder and loan.holder.key != self.key:
-            loan.copy_in()
-        loan.holder, loan.tile = self, tile
+        if loan.holder is not self:
+            self.to_write()
+            loan.holder = self
+        loan.tile = tile = tiles[at]
+        return tile  # type: ignore[no-any-return]
 
 
 class Lender:
     def __init__(self) -> None:
         self._keys: dict[Hashable, int] = {}
+        self._operands: dict[Hashable, Operand] = {}
         self._loans: dict[Allocation, _Loan] = defaultdict(_Loan)
 
     def operand(self, view: View) -> Operand:
-        array = view._array.squeeze()
-        place = view._buffer, view.dtype, array.ctypes.data, array.shape, array.strides
+        """Equal views get the same one."""
+        array, bare = view._array, view._array.squeeze()
+        place = view._buffer, view.dtype, bare.ctypes.data, bare.shape, bare.strides
         key = self._keys.setdefault(place, len(self._keys))
-        return Operand(view, key, self._loans[view._buffer])
+        new = Operand(array, key, self._loans[view._buffer])
+        return self._operands.setdefault((key, array.shape), new)
 
     def settle(self, needed: Container[Allocation]) -> None:
         """End every loan. Only the buffers that are still `needed` get their copy."""

@@ -129,11 +129,7 @@ class RunningCore(Core):
         self, view: View, tensor: str, indices: View, rows: int, pitch: int, offset: int = 0
     ) -> None:
         if view.size:
-            table = self._table(tensor, indices, view, rows, pitch, offset)
-            if table.flags.c_contiguous and table.dtype == view._array.dtype:
-                table.take(indices._array.astype(np.intp), 0, view._array, "wrap")  # one copy less
-            else:
-                view._array[...] = table[indices._array]
+            self._take_rows(tensor, rows, pitch, offset, indices._array, view._array)
 
     def scatter(
         self,
@@ -147,7 +143,7 @@ class RunningCore(Core):
         accumulate: bool = True,
     ) -> None:
         if view.size:
-            table = self._table(tensor, indices, view, rows, pitch, offset)
+            table = self._table(tensor, indices._array, view.shape[1], rows, pitch, offset)
             if accumulate:
                 np.add.at(table, indices._array, view._array)
             else:
@@ -176,16 +172,7 @@ class RunningCore(Core):
         axis: int | tuple[int, ...],
         weights: View | None = None,
     ) -> None:
-        out, array = dst._array, src._array
-        if op is np.add and weights is None and array.size > _SHORT_SUM * out.size:
-            out[...] = _long_sum(array, axis, out).reshape(out.shape)
-        elif weights is None:
-            op.reduce(array, axis, out.dtype, out, keepdims=out.ndim == array.ndim)
-        else:
-            every, folded = list(range(array.ndim)), normal_axes(axis, array.ndim)
-            factors = np.broadcast_to(weights._array, array.shape)
-            kept = [each for each in every if each not in folded]
-            out[...] = np.einsum(array, every, factors, every, kept).reshape(out.shape)
+        fold_into(op, src._array, axis, weights and weights._array, dst._array)
         if self._wide:
             _round(dst)
 
@@ -200,8 +187,7 @@ class RunningCore(Core):
             out += a._array @ b._array
 
     def copy(self, dst: View, src: View) -> None:
-        drops_imaginary = src.dtype == "complex64" and dst.dtype not in ("complex64", "bool")
-        dst._array[...] = src._array.real if drops_imaginary else src._array
+        dst._array[...] = src._array.real if drops_imaginary(dst, src) else src._array
         if src.dtype != dst.dtype and not self._wide:
             _round(dst)
 
@@ -241,17 +227,48 @@ class RunningCore(Core):
             return window if like.ndim == 1 else window.reshape(like.shape)
         return strided(flat, offset, like.shape, strides)
 
+    def _take_rows(
+        self, tensor: str, rows: int, pitch: int, offset: int, indices: Array, out: Array
+    ) -> None:
+        table = self._table(tensor, indices, out.shape[1], rows, pitch, offset)
+        if table.flags.c_contiguous and table.dtype == out.dtype:
+            table.take(indices.astype(np.intp), 0, out, "wrap")  # one copy less
+        else:
+            out[...] = table[indices]
+
     def _table(
-        self, tensor: str, indices: View, view: View, rows: int, pitch: int, offset: int
+        self, tensor: str, indices: Array, width: int, rows: int, pitch: int, offset: int
     ) -> Array:
-        check_indices(indices._array, rows, f"'{tensor}'")
-        return strided(self._arrays[tensor], offset, (rows, view.shape[1]), (pitch, 1))
+        check_indices(indices, rows, f"'{tensor}'")
+        return strided(self._arrays[tensor], offset, (rows, width), (pitch, 1))
 
 
 def function_for(op: Any, dst: View) -> Any:
     """The numpy function that computes a map."""
     function = op.reference if type(op) is Primitive else op
     return _integer_power if function is np.power and dst._array.dtype.kind == "i" else function
+
+
+def drops_imaginary(dst: View, src: View) -> bool:
+    return src.dtype == "complex64" and dst.dtype not in ("complex64", "bool")
+
+
+def fold_into(
+    op: Any, array: Array, axis: int | tuple[int, ...], weights: Array | None, out: Array
+) -> None:
+    if weights is not None:
+        every, folded = list(range(array.ndim)), normal_axes(axis, array.ndim)
+        factors = np.broadcast_to(weights, array.shape)
+        kept = [each for each in every if each not in folded]
+        out[...] = np.einsum(array, every, factors, every, kept).reshape(out.shape)
+    elif op is not np.add or array.size <= _SHORT_SUM * out.size or _is_dense_last(array, axis):
+        op.reduce(array, axis, out.dtype, out, out.ndim == array.ndim)
+    else:
+        out[...] = _long_sum(array, axis, out).reshape(out.shape)
+
+
+def _is_dense_last(array: Array, axis: int | tuple[int, ...]) -> bool:
+    return axis == array.ndim - 1 and array.flags.c_contiguous
 
 
 def _long_sum(array: Array, axis: int | tuple[int, ...], out: Array) -> Any:

@@ -7,6 +7,7 @@ plays its own passes, in their order and tile by tile, with the steps of `Runnin
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise, repeat
 from operator import index as as_int
 from typing import Any, NoReturn
 
@@ -16,7 +17,14 @@ from tilecore.device.lending import Lender, Operand
 from tilecore.device.log import Batch, Loop
 from tilecore.device.looper import Looper
 from tilecore.device.passes import Frame, Passes
-from tilecore.device.running import Memory, RunningCore, function_for, strided
+from tilecore.device.running import (
+    Memory,
+    RunningCore,
+    drops_imaginary,
+    fold_into,
+    function_for,
+    strided,
+)
 from tilecore.kernel.core import Barrier
 from tilecore.kernel.launch import Launch
 from tilecore.kernel.view import Allocation, View
@@ -24,7 +32,7 @@ from tilecore.values.arith import dense_strides, offset_of
 from tilecore.values.dtypes import Array
 from tilecore.values.errors import LimitError
 
-Play = Callable[[Any], None]  # one step, given the offset of its transfer
+Play = Callable[[Any], object]  # one step, given the offset of its transfer
 
 
 class _NotTaped(Exception):
@@ -70,9 +78,11 @@ def _passes(loop: Loop, parents: int) -> list[list[tuple[Any, ...]]]:
     found: list[list[tuple[Any, ...]]] = [[] for _ in range(parents)]
     for batch in loop.batches:
         (plays,), (entries, numbers) = _Tape(batch).phases, batch.each_pass()
-        columns = batch.parents[entries], batch.values[entries] + numbers * batch.is_stretched
-        for at, parent, value in zip(entries.tolist(), *(each.tolist() for each in columns)):
-            found[parent].append((value, plays, at))
+        values = batch.values[entries] + numbers * batch.is_stretched
+        passes = list(zip(values.tolist(), repeat(plays), entries.tolist()))
+        ends = batch.parents[entries].searchsorted(np.arange(parents + 1)).tolist()
+        for own, (start, stop) in zip(found, pairwise(ends)):
+            own += passes[start:stop]
     return [sorted(each) for each in found]
 
 
@@ -91,7 +101,7 @@ class _TapingCore(RunningCore):
         self._phase = 0
         self._written: dict[Frame, set[int]] = defaultdict(set)  # in this phase, by `Operand.key`
         self._carried: set[Allocation] = set()  # they may hold data across a barrier
-        self._last_map: tuple[Callable[..., None], Operand] | None = None
+        self._last: tuple[Play, Operand, Callable[[Array], Play]] | None = None  # of `_compute`
         tensors = launch.tensors.values()
         in_place = {name for x in tensors if x.same_as for name in (x.name, x.same_as)}
         self._roles = {x.name: x.role for x in tensors if x.name not in in_place}
@@ -129,10 +139,10 @@ class _TapingCore(RunningCore):
         target, tiles = self._target(view), self._tiles(tensor, view, strides)
 
         def load(at: int) -> None:
-            target.to_write()._array[...] = tiles[at]
+            target.to_write()[...] = tiles[at]
 
         if self._can_stand_for(view, tensor, tiles, "input"):
-            self._add(lambda at: target.borrow(tiles[at]), offset)
+            self._add(lambda at: target.borrow(tiles, at), offset)
         else:
             self._add(load, offset)
 
@@ -155,35 +165,30 @@ class _TapingCore(RunningCore):
         items: list[Any] = self._looper.frames[-1].batch.items
 
         def store(at: int) -> None:
-            tiles[at] = source.to_read()._array
+            tiles[at] = source.to_read()
 
-        if self._last_map and items and self._can_stand_for(view, tensor, tiles, "output"):
-            play, target = self._last_map
-            if play is items[-1] and (target.key, target.view.shape) == (source.key, view.shape):
-                items.pop()
-                self._add(partial(play, tiles=tiles), offset)
+        if self._last and items and self._can_stand_for(view, tensor, tiles, "output"):
+            play, target, step = self._last
+            if play is items[-1] and target is source:
+                items.pop()  # that step now writes to the output
+                self._add(step(tiles), offset)
                 return
         self._add(store, offset)
 
+    def gather(
+        self, view: View, tensor: str, indices: View, rows: int, pitch: int, offset: int = 0
+    ) -> None:
+        _require_constant(rows, pitch, offset)
+        if view.size:
+            self._compute(partial(self._take_rows, tensor, rows, pitch, offset), view, indices)
+
     def map(self, op: Any, dst: View, *srcs: Any) -> None:
-        _require_constant(*srcs)
-        readers = [self._source(x).to_read if isinstance(x, View) else None for x in srcs]
-        sources, target = list(zip(readers, srcs)), self._target(dst)
         function = function_for(op, dst)
 
-        def play(at: int, tiles: Array | None = None) -> None:
-            values = [read()._array if read else number for read, number in sources]
-            if tiles is None:
-                out = target.to_write()._array
-            else:  # the store that follows is part of this step
-                target.borrow(out := tiles[at])
-            if type(function) is np.ufunc:
-                function(*values, out=out, casting="unsafe")
-            else:
-                out[...] = function(*values)
+        def apply(*values: Any, out: Array) -> None:
+            out[...] = function(*values)
 
-        self._last_map = play, target
-        self._add(play)
+        self._compute(function if type(function) is np.ufunc else apply, dst, *srcs)
 
     def fold(
         self,
@@ -193,36 +198,36 @@ class _TapingCore(RunningCore):
         axis: int | tuple[int, ...],
         weights: View | None = None,
     ) -> None:
-        operands = [self._source(each) for each in (src, weights) if each is not None]
-        target, fold = self._target(dst), super().fold
+        source, factors = self._source(src), weights and self._source(weights)
+        target = self._target(dst)
         # In all other cases the order of numpy's sums depends on where the terms lie.
         may_borrow = weights is None and (isinstance(axis, int) or len(axis) == 1)
-        read = operands[0].to_read if may_borrow else operands[0].in_buffer
+        read = source.to_read if may_borrow else source.in_buffer
 
         def play(_: object) -> None:
-            terms, factors = read(), weights and operands[1].in_buffer()
-            fold(op, target.to_write(), terms, axis, factors)
+            fold_into(op, read(), axis, factors and factors.in_buffer(), target.to_write())
 
         self._add(play)
 
     def copy(self, dst: View, src: View) -> None:
-        source, target, copy = self._source(src), self._target(dst), super().copy
-
-        def play(_: object) -> None:
-            values = source.to_read()
-            copy(target.to_write(), values)
-
-        self._add(play)
+        self.map(np.real if drops_imaginary(dst, src) else np.asarray, dst, src)
 
     def fill(self, dst: View, value: complex) -> None:
-        target, fill = self._target(dst), super().fill
-        _require_constant(value)
-        self._add(lambda _: fill(target.to_write(), value))
+        self.map(lambda number: number, dst, value)
+
+    def _compute(self, function: Callable[..., object], dst: View, *srcs: Any) -> None:
+        """A step that calls `function` on its sources, with its result as `out`."""
+        _require_constant(*srcs)
+        reads = [self._source(x).to_read if type(x) is View else repeat(x).__next__ for x in srcs]
+        target = self._target(dst)
+        step = partial(_step, function, reads, target)
+        self._last = step(None), target, step
+        self._add(self._last[0])
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise _NotTaped
 
-    gather = scatter = take = mmad = copy_scaled = iota = read = _refuse
+    scatter = take = mmad = copy_scaled = iota = read = _refuse
 
     def _add(self, item: Any, offset: Any = None) -> None:
         batch = self._looper.frames[-1].batch
@@ -252,6 +257,25 @@ class _TapingCore(RunningCore):
         operand = self._lender.operand(view)
         self._written[self._looper.frames[-1]].add(operand.key)
         return operand
+
+
+def _step(
+    function: Callable[..., object],
+    reads: Sequence[Callable[[], Any]],
+    target: Operand,
+    tiles: Array | None,
+) -> Play:
+    """With `tiles`, its result goes straight to the one at the offset of its store."""
+    if type(function) is np.ufunc and len(reads) == 2:  # the commonest step: no unpacking
+        (a, b), borrow = reads, target.borrow
+        if tiles is None:
+            return lambda _: function(a(), b(), out=target.to_write(), casting="unsafe")
+        return lambda at: function(a(), b(), out=borrow(tiles, at), casting="unsafe")
+    if type(function) is np.ufunc:
+        function = partial(function, casting="unsafe")
+    if tiles is None:
+        return lambda _: function(*[read() for read in reads], out=target.to_write())
+    return lambda at: function(*[read() for read in reads], out=target.borrow(tiles, at))
 
 
 def _require_constant(*values: Any) -> None:

@@ -58,9 +58,9 @@ def share(jobs: int, workers: int, worker: int) -> tuple[int, int]:
     """The start and stop of one worker's run of jobs. The first `jobs % workers` take one more."""
     each = jobs // workers
     extra = jobs % workers
-    if worker < extra:
-        return worker * (each + 1), (worker + 1) * (each + 1)
-    return worker * each + extra, (worker + 1) * each + extra
+    takes_more = worker < extra  # no branch, so that the audit follows all workers at once
+    start = worker * each + extra - takes_more * (extra - worker)
+    return start, start + each + takes_more
 
 
 def padded(values: Sequence[int], length: int, fill: int) -> list[int]:
