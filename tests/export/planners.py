@@ -23,6 +23,7 @@ from tilecore.plugin import (
     padded,
     product,
     setting,
+    share,
 )
 
 WEIGHTS = (3, -5, 7)
@@ -91,11 +92,11 @@ def rounding(a: int, b: int) -> list[int]:
     return [quotient, rest, -a // b, a % -b, -a >> 1, (a & 6 | 1) ^ ~b, abs(-a), b**2, 1 << b % 9]
 
 
-def floats(a: int, share: float) -> list[int]:
+def floats(a: int, part: float) -> list[int]:
     scale = 1
     if a % 2:
         scale = 0.5
-    return [int(a * share * scale), math.ceil(a / 7), round(a / 2), math.isqrt(a), math.gcd(a, 12)]
+    return [int(a * part * scale), math.ceil(a / 7), round(a / 2), math.isqrt(a), math.gcd(a, 12)]
 
 
 def scopes(sizes: Sequence[int]) -> list[int]:
@@ -157,6 +158,7 @@ class Cornered(Strategy):
             box = box.grown(by=facts.letters)
         values = rounding(total, sizes[-1] % 13 + 1) + floats(total, config.share)
         values += scopes(sizes) + lists(sizes) + [ceil_div(total, facts.room), box.area]
+        values += list(share(total, 7, sizes[-1] % 7))
         record = Corners(
             long=total % 150,  # too large at times, which declines
             values=padded(values, SLOTS, 0),

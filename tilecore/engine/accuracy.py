@@ -1,5 +1,7 @@
 """Comparing a kernel's output with the reference: by our bound, and by the vendor's measure."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tilecore.graph.primitive import Bounded
@@ -16,10 +18,25 @@ _VENDOR_THRESHOLDS = {
 }
 _MEDIAN_OF = 4096  # elements at most
 _MEAN_OF = 32  # elements at least
+_AT_ONCE = 2**15  # elements that are compared together, in the CPU's cache
+
+
+def in_parts(got: Array, want: Bounded) -> Iterator[tuple[Array, Bounded]]:
+    """Both in flat parts, so that a comparison makes no large temporary arrays."""
+    errors = None if want.error is None else np.broadcast_to(want.error, got.shape).reshape(-1)
+    got, values = got.reshape(-1), want.value.reshape(-1)
+    for start in range(0, got.size, _AT_ONCE):
+        part = slice(start, start + _AT_ONCE)
+        yield got[part], Bounded(values[part], None if errors is None else errors[part], want.dtype)
 
 
 def wrong_elements(got: Array, want: Bounded) -> Array:
     """Where `got` is not the rounding of any value within the reference's bound."""
+    parts = [_wrong_in(*part) for part in in_parts(got, want)]
+    return np.concatenate([np.zeros(0, np.bool_), *parts]).reshape(got.shape)
+
+
+def _wrong_in(got: Array, want: Bounded) -> Array:
     value, error = want.value, 0.0 if want.error is None else want.error
     got = in_double(got) if got.dtype.name == "int4" else got
     with np.errstate(all="ignore"):
@@ -89,12 +106,16 @@ def vendor_measure(name: str, got: Array, want: Bounded) -> str | None:
     threshold = _VENDOR_THRESHOLDS.get(got.dtype.name)
     if threshold is None:
         return None
+    count, total, worst = 0, 0.0, 0.0
     with np.errstate(all="ignore"):
-        relative = np.asarray(np.abs(in_double(got) - want.value) / (np.abs(want.value) + 1e-7))
-    relative = relative[np.isfinite(relative)]
-    if not relative.size:
+        for ours, theirs in in_parts(got, want):
+            relative = np.abs(in_double(ours) - theirs.value) / (np.abs(theirs.value) + 1e-7)
+            relative = relative[np.isfinite(relative)]
+            count, total = count + relative.size, total + relative.sum()
+            worst = relative.max(initial=worst)
+    if not count:
         return None
-    mean, worst = relative.mean(), relative.max()
+    mean = total / count
     verdict = "within" if mean < threshold and worst < 10 * threshold else "beyond"
     remark = "; this is not a fault, as values near zero inflate it" * (verdict == "beyond")
     return (

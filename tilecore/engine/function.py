@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecore.engine.accuracy import mismatch, wrong_elements
+from tilecore.engine.accuracy import in_parts, mismatch, wrong_elements
 from tilecore.engine.problem import Problem, Problems, Signature
 from tilecore.graph.graph import Graph
 from tilecore.graph.indexing import COMBINE_AT, INDEXED, SCATTER_ADD
@@ -29,7 +29,6 @@ from tilecore.values.report import Fault, Report
 _MOST_SPELLED = 2**25  # elements of one value, such as the scores of attention
 _SMALL = 2**14  # elements, up to which those sums are tried first all the same
 _SLOW_PRODUCTS = 2**31
-_AT_ONCE = 2**15  # elements that are compared together, in the CPU's cache
 
 
 def call_function(signature: Signature, inputs: Sequence[Array]) -> list[Array]:
@@ -199,19 +198,12 @@ def _is_close(
 
 
 def _within(got: Array, want: Bounded, slack: float) -> bool:
-    errors = None if want.error is None else np.broadcast_to(want.error, got.shape).reshape(-1)
-    got, values = got.reshape(-1), want.value.reshape(-1)
     with np.errstate(all="ignore"):
-        for start in range(0, got.size, _AT_ONCE):
-            part = slice(start, start + _AT_ONCE)
-            error = np.asarray(0.0 if errors is None else errors[part])
-            if not _part_within(got[part], Bounded(values[part], error, want.dtype), slack):
-                return False
-    return True
+        return all(_part_within(*part, slack) for part in in_parts(got, want))
 
 
 def _part_within(got: Array, want: Bounded, slack: float) -> bool:
-    error: Any = want.error
+    error: Any = np.asarray(0.0) if want.error is None else want.error
     if is_inexact(want.dtype):
         gap = np.abs(in_double(got) - want.value)
         if slack and error.ndim:

@@ -62,7 +62,7 @@ def rounded(bounded: Bounded, dtype: str, roundings: float | Array = 1) -> Bound
     """`bounded`, allowing also for rounding to `dtype`. Where that may overflow, anything goes."""
     spec, size = DTYPES[dtype], np.abs(in_double(bounded.value))
     before = 0.0 if bounded.error is None else bounded.error
-    reach = size + before
+    reach = size if bounded.error is None else size + before
     error = np.asarray(before + roundings * (unit_roundoff(dtype) * reach + spec.smallest))
     if not np.max(reach, initial=0) <= spec.largest:
         error = np.where(reach > spec.largest, np.inf, error)
