@@ -104,11 +104,11 @@ def test_it_is_the_softmax_of_the_visible_scores(before, after, top_left):
 
 
 def test_a_window_skips_the_blocks_outside_it():
-    def cube_us(**options):
+    def time_us(**options):
         operator = tc.operator(with_options(causal=True, **options))
-        return tc.estimate(tc.tile(operator, [(1, 8, 8192, 128)] * 3, H)).pipes["M"]
+        return tc.estimate(tc.tile(operator, [(1, 8, 8192, 128)] * 3, H)).time_us
 
-    assert cube_us(window=(511, None)) < cube_us() / 3
+    assert time_us(window=(511, None)) < time_us() / 3
 
 
 @pytest.mark.parametrize(
