@@ -155,3 +155,13 @@ def test_an_unknown_operator_gets_short_advice(cli, arguments, words):
     Path("folder").mkdir()
     done = cli(f"tile {arguments}")
     assert done.status == 2 and words in done.err and len(done.err) < 400
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [("import no_such_torch", "No module named 'no_such_torch'"), ("", "the function 'g'")],
+)
+def test_a_golden_that_does_not_load_is_not_replaced_by_ours(cli, code, words):
+    Path("golden.py").write_text(f'__golden__ = {{"kernel": {{"exp": "g"}}}}\n{code}')
+    done = cli("check exp --shape 8 --golden golden.py")
+    assert done.status == 2 and words in done.err and not done.out

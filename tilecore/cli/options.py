@@ -232,6 +232,9 @@ def _golden(name: str) -> str:
         raise InputError(f"--golden: there is no file {name}")
     if "__golden__" not in read_text(path):
         raise InputError(f"--golden: {name} has no __golden__; load other files with --plugin")
+    # With only a warning, a built-in operator of the same name would become the reference.
+    if problems := Engine([str(path.resolve())], installed=False).plugin_errors:
+        raise InputError(f"--golden does not load: {'; '.join(problems)}")
     return str(path.resolve())
 
 

@@ -171,7 +171,10 @@ class Registry:
         if not isinstance(operator, Operator):
             raise PluginError(f"{operator!r} is not decorated with @tilecore.operator")
         if self.operators.setdefault(operator.name, operator) is not operator:
-            raise PluginError(f"the operator name '{operator.name}' is already in use")
+            raise PluginError(
+                f"the operator name '{operator.name}' is already in use, so this function is "
+                "not loaded, and the name means the other operator; rename yours"
+            )
         self.aliases.add_operator(operator.name, plugin.is_built_in)
         return operator.name
 
