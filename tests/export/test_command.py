@@ -111,7 +111,7 @@ def test_a_size_that_becomes_a_constant_is_listed_as_compiled_in(cli, tmp_path):
         "import tilecore\n@tilecore.operator\ndef scaled(x):\n    return x / x.shape[-1]\n"
     )
     done = cli("export scaled --shape 8,64 --out out --plugin sized.py")
-    assert done.status == 0 and "uses sizes" in done.err
+    assert done.status == 0 and "reads .shape or uses views" in done.err
     assert "x.shape[1]" in done.out and "x.shape[0]" not in done.out
 
 

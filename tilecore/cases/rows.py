@@ -113,7 +113,7 @@ class Row:
         """The call with its inputs in our order, and all of the table's outputs."""
         cells = self.cells
         if cells["input_shapes"].upper() == "N/A":
-            raise Unsupported("the profiler did not record this task's shapes")
+            raise Unsupported("the table does not record this task's shapes")
         if not cells["input_shapes"]:
             raise InputError("the row has no shapes")
         least = len(operator.inputs) - len(operator.optional) if self.kind == "own" else 1
