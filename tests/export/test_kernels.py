@@ -73,6 +73,14 @@ def test_one_kernel_serves_several_records(family):
 
 
 @needs_compiler
+def test_the_910b_makes_gathers_offsets_without_createvecindex():
+    # The vendor's CreateVecIndex writes to UB on pipe S there, and would race with V.
+    t = tiled("stencil")[0]
+    kinds = {each.step.kind for each in run(generated(t), t).replay(0)}
+    assert "take" in kinds and "iota" not in kinds
+
+
+@needs_compiler
 def test_a_rowwise_kernel_serves_every_rank_and_order_of_axes():
     calls = {(3, 9000): -1, (60_001,): 0, (2, 900, 5): 1, (2, 3, 2, 3, 2, 5, 3, 7): (1, 3, 5, 7)}
     config = {"splits": 3, "max_cores": 6}

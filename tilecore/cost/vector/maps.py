@@ -14,7 +14,7 @@ SLOT_LANES = SLOT_BYTES // 4
 _LONG_ROW = 512
 _ANY = 2**31
 _SAMPLES = 16  # of the rows' starts, which repeat within a block
-_INDEX_OF_ROW = ("CreateVecIndex", "Muls")
+_INDEX_OF_ROW = ("Muls",)  # after CountUp
 _INDEX_OF_ROWS = (*_INDEX_OF_ROW, "Maxs", "Cast", "Axpy", "Mins", "Muls", "Axpy", "Cast")
 
 
@@ -216,6 +216,7 @@ class _Mapper:
             fills = self._times * alike
         if fills:
             self._tables[k] = piece.rows, piece.columns, piece.head
+            self._tally.add_count_up(piece.lanes, fills)
             for call in _INDEX_OF_ROWS if piece.rows > 1 else _INDEX_OF_ROW:
                 self._tally.add_dense(call, 4, piece.lanes, fills)
         self._tally.add_dense("Gather", max(2, width), piece.lanes, piece.times)

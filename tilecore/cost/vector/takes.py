@@ -10,7 +10,7 @@ from tilecore.values.dtypes import itemsize
 
 _ADD_OFFSETS = Operation((("Add", 4),), (Source(4, 4),) * 2, 4, 4)
 _OFFSETS_OF_ROWS = ("ShiftRight", "Muls", "Add", "Maxs", "Mins", "Muls")
-_OFFSETS_IN_ROW = ("CreateVecIndex", "Muls", "Adds")
+_OFFSETS_IN_ROW = ("Muls", "Adds")  # after CountUp
 
 
 def count_take(tally: Tally, dst: Region, table: Region, indices: Region, scratch: int) -> None:
@@ -39,6 +39,7 @@ def count_take(tally: Tally, dst: Region, table: Region, indices: Region, scratc
             tally.add_dense(call, 4, rows, down)
         for size, across in cuts(columns.size, room):
             times = down * across * row.count
+            tally.add_count_up(size, times)
             for call in _OFFSETS_IN_ROW:
                 tally.add_dense(call, 4, size, times)
             is_by_row = abs(columns.strides[0]) < abs(picks.strides[0])
@@ -55,10 +56,10 @@ def count_iota(tally: Tally, dst: Region, scratch: int) -> None:
     (count,), (stride,), width = dst.shape, dst.strides, itemsize(dst.dtype)
     converts = dst.dtype not in ("int32", "float32")
     if not converts and dst.start % tally.block_lanes(4) == 0 and (stride == 1 or count == 1):
-        tally.add_dense("CreateVecIndex", 4, count, 1)
+        tally.add_count_up(count, 1)
         return
     room = max(tally.block_bytes, align_down(scratch // 16, tally.block_bytes))
     for size, times in cuts(count, room):
-        tally.add_dense("CreateVecIndex", 4, size, times)
+        tally.add_count_up(size, times)
         nest = Nest((dst.start, 0), [Axis(size, (stride, 1))])
         count_map(tally, copying(width, 4, converts), nest, scratch - 4 * room, times)

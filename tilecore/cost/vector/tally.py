@@ -48,6 +48,7 @@ class Compute:
 class Tally:
     def __init__(self, npu_arch: int, block_bytes: int, repeat_bytes: int) -> None:
         self.table = CYCLES[npu_arch]
+        self._counts_by_bits = npu_arch == 2201
         self.block_bytes, self.repeat_bytes = block_bytes, repeat_bytes
         self._calls = self._starts = self._own = self._moves = self._lane_folds = 0.0
         self._forms = {"plain": 0.0, "broadcast": 0.0, "chained": 0.0}
@@ -74,6 +75,17 @@ class Tally:
 
     def add_dense(self, call: str | Cycles, width: int, elements: int, times: float) -> None:
         self.add(call, width, times, times * ceil_div(elements, self.repeat_lanes(width)))
+
+    def add_count_up(self, elements: int, times: float) -> None:
+        """The calls of `tiles::CountUp`."""
+        if not self._counts_by_bits:
+            self.add_dense("CreateVecIndex", 4, elements, times)
+            return
+        lanes = self.repeat_lanes(4)
+        within = (min(elements, lanes) - 1).bit_length()  # the bits of a lane in the first repeat
+        repeats = within + ceil_div(elements, lanes) - 1
+        self.add("Duplicate", 4, times, times)
+        self.add("Adds", 4, times * (elements - 1).bit_length(), times * repeats)
 
     def add_lane_folds(self, calls: float, repeats: float) -> None:
         self._calls += calls

@@ -9,11 +9,11 @@ template <typename T>
 __aicore__ inline void Count(const LocalTensor<T>& dst, int64_t first, T start, T step, int64_t count)
 {
     const int32_t n = static_cast<int32_t>(count);
-    if (step == 1) {
-        AscendC::CreateVecIndex(dst, start + static_cast<T>(first), n), Barrier();
+    if (step == 1 && (std::is_integral_v<T> || start == 0)) {  // a fraction would be rounded again and again
+        CountUp(dst, start + static_cast<T>(first), n);
         return;
     }
-    AscendC::CreateVecIndex(dst, static_cast<T>(first), n), Barrier();
+    CountUp(dst, static_cast<T>(first), n);
     AscendC::Muls(dst, dst, step, n), Barrier();
     AscendC::Adds(dst, dst, start, n), Barrier();
 }

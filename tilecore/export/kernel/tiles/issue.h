@@ -120,6 +120,29 @@ __aicore__ inline void Call(const Y& y, const A& a, const B& b, Form... form)
 
 __aicore__ inline uint64_t LowBits(int64_t count) { return count <= 0 ? 0 : count >= 64 ? ~0ULL : (1ULL << count) - 1; }
 
+// dst[i] = first + i, for lanes of 4 bytes. On the 910B, CreateVecIndex writes its first block on pipe S without
+// waiting for V, and to wait would hold up the next loads. So there each bit of i is added in turn.
+template <typename T>
+__aicore__ inline void CountUp(const LocalTensor<T>& dst, T first, int32_t count)
+{
+#if TILES_950
+    AscendC::CreateVecIndex(dst, first, count), Barrier();
+#else
+    constexpr int32_t kLanes = kRepeatBytes / sizeof(T);
+    AscendC::Duplicate(dst, first, count < kLanes ? count : kLanes), Barrier();
+    for (int32_t bit = 1; bit < count; bit *= 2) {
+        if (bit < kLanes) {
+            const uint64_t hasBit = ~0ULL / ((1ULL << bit) + 1) << bit;  // 0xAA..., 0xCC..., 0xF0...
+            uint64_t mask[2] = {hasBit & LowBits(count), 0};
+            AscendC::Adds(dst, dst, static_cast<T>(bit), mask, 1, AscendC::UnaryRepeatParams{1, 1, 8, 8});
+        } else {
+            AscendC::Adds(dst[bit], dst, static_cast<T>(bit), static_cast<int32_t>(Least(bit, count - bit)));
+        }
+        Barrier();
+    }
+#endif
+}
+
 template <typename Op, typename A, typename B>
 class Issuer {
 public:

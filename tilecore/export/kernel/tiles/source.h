@@ -61,7 +61,7 @@ private:
     {
         const int32_t n = static_cast<int32_t>(piece.Lanes());
         if (rows_ == 1) {
-            AscendC::CreateVecIndex(offsets, static_cast<int32_t>(-head_), n), Barrier();
+            CountUp(offsets, static_cast<int32_t>(-head_), n);
             if (head_ > 0) {
                 AscendC::Maxs(offsets, offsets, 0, n), Barrier();
             }
@@ -69,7 +69,7 @@ private:
         } else {  // only floats divide, and they hold every offset in UB exactly
             const LocalTensor<float> lane = offsets.ReinterpretCast<float>();
             const float width = static_cast<float>(piece.width);
-            AscendC::CreateVecIndex(lane, static_cast<float>(-head_), n), Barrier();
+            CountUp(lane, static_cast<float>(-head_), n);
             AscendC::Maxs(lane, lane, 0.0f, n), Barrier();
             AscendC::Muls(row, lane, 1.000001f / width, n), Barrier();  // never just below a whole number
             AscendC::Cast(row, row, AscendC::RoundMode::CAST_FLOOR, n), Barrier();

@@ -76,7 +76,7 @@ private:
     __aicore__ inline void GatherPiece(const Offsets& start, const Axis& down, const Axis& along)
     {
         const int32_t n = static_cast<int32_t>(along.size);
-        AscendC::CreateVecIndex(values_, 0, n), Barrier();
+        CountUp(values_, 0, n);
         AscendC::Muls(values_, values_, static_cast<int32_t>(along.strides[1] * sizeof(T)), n), Barrier();
         AscendC::Adds(values_, values_, static_cast<int32_t>(start.of[1] * sizeof(T)), n), Barrier();
         // In scratch the piece is dense, with its axes in the order that they have in the result.
