@@ -201,6 +201,15 @@ def test_a_sweep_shrinks_a_failing_shape(planted):
     assert finding.trial.inputs == ((1,), (1,)) and finding.failures[0].rule == "bounds"
 
 
+def test_a_slow_kernel_whose_cores_finish_is_not_stuck(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "KERNEL_SECONDS", 1)
+    wait = "while (clock() < 1.2 * CLOCKS_PER_SEC * (GetBlockIdx() + 1) / GetBlockNum()) {}"
+    slow = "op.Process();", f"using namespace AscendC; {wait} op.Process();"
+    clock = "template <int", "#include <time.h>\ntemplate <int"
+    tiling = tile(source=edited(tmp_path / "slow", "op_kernel/scale_add.cpp", slow, clock))
+    assert tiling.block_dim > 1 and tc.audit(tiling).ok
+
+
 def test_a_sweep_keeps_to_the_ranks_of_an_operator():
     from tilecore.sweep.hunt import trials_for
 

@@ -5,8 +5,8 @@ from math import isqrt, log2
 from random import Random
 
 from tilecore.sweep.ties import Tie
-from tilecore.sweep.trial import Space, Trial
-from tilecore.values.arith import ceil_div, product
+from tilecore.sweep.trial import Space, Trial, largest_of
+from tilecore.values.arith import ceil_div
 
 # Blocks, fractals, vectors and cache lines, in elements of any width.
 _ALIGNMENTS = (8, 16, 32, 64, 128, 256, 512)
@@ -74,7 +74,7 @@ def _round(space: Space, trial: Trial, near: int, rng: Random) -> int:
 
 def largest_tensor(space: Space, trial: Trial) -> int:
     problem = space.problem(trial)
-    return max(map(product, problem.present + problem.outputs)) if problem else 0
+    return largest_of(problem) if problem else 0
 
 
 def past_32_bits(space: Space, trial: Trial, ties: Sequence[Tie], rng: Random) -> Trial:

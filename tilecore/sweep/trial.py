@@ -1,7 +1,7 @@
 """One case of a sweep, and the space of cases that an operator allows."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -82,6 +82,10 @@ class Trial:
         return {key: plain(value) for key, value in case.items() if value}
 
 
+def largest_of(problem: Problem) -> int:
+    return max(map(product, problem.present + problem.outputs))
+
+
 class Space:
     """The calls that an operator accepts. What `pinned` gives, shapes apart, never varies."""
 
@@ -105,12 +109,18 @@ class Space:
         if trial.source is not None and not self._suits_source(trial):
             return None
         try:
-            return trial.pose(self.engine)
+            problem = trial.pose(self.engine)
         except Exception:
             return None
+        return problem if trial.source is None or largest_of(problem) <= self._most else None
+
+    @cached_property
+    def _most(self) -> int:
+        """Elements in one tensor of a source, since C++ runs with data."""
+        return max(SOURCE_ELEMENTS, 2 * largest_of(self._start.pose(self.engine)))
 
     def _suits_source(self, trial: Trial) -> bool:
-        """C++ runs with data. And its caller broadcasts, and skips empty tensors, before it."""
+        """Its caller broadcasts, and skips empty tensors, before it."""
         first, now = self._start.inputs, trial.inputs
         sizes = [product(shape) for shape in now if shape is not None]
         given = [product(shape) for shape in first if shape is not None]
@@ -118,7 +128,7 @@ class Space:
         most_rank = max(limits.OPERATOR_RANK, *(len(shape or ()) for shape in first))
         return (
             all(len(shape or ()) <= most_rank for shape in now)
-            and max(sizes) <= max(SOURCE_ELEMENTS, 2 * max(given))
+            and max(sizes) <= self._most  # before a function that cannot be traced is called
             and (all(sizes) or not all(given))
             and all(one[1] == other[1] for one, other in pairs if one[0] == other[0])
         )

@@ -27,7 +27,7 @@ INTERVALS = 80_000_000  # row ends or box corners that are sorted for one tensor
 # a user's Ascend C
 BUILD_SECONDS = 300  # for one file
 HOST_SECONDS = 5  # of processor time, for the definition, shape rule and tiling function
-KERNEL_SECONDS = 5  # of processor time, and one more for each KERNEL_BYTES_A_SECOND of tensors
+KERNEL_SECONDS = 5  # of processor time for a core, and one more for each KERNEL_BYTES_A_SECOND
 KERNEL_BYTES_A_SECOND = 2**21
 PROCESS_BYTES = 2**31  # of memory, beside the tensors
 CACHE_BYTES = 2**30  # of builds that are kept

@@ -272,6 +272,7 @@ Core* started(int64_t block, Core* idle) {
 bool resume(Core* next) {
     core = next, launch.block = next->block;
     swapcontext(&scheduler, &next->context);
+    if (next->is_done || phase == 0) renew_time();  // not for ever, in a loop of barriers
     return !next->is_done;
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 namespace tilecore {
@@ -50,15 +51,29 @@ inline void lower_limit(int resource, rlim_t soft, rlim_t hard) {
     setrlimit(resource, &wanted);
 }
 
+constexpr rlim_t MOST_RENEWALS = 64;
+inline rlim_t processor_seconds, waiting_seconds, last_second;
+
+// A program that has finished a part of its work is slow, not stuck: its time starts again.
+inline void renew_time() {
+    rlimit allowed;
+    getrlimit(RLIMIT_CPU, &allowed);
+    rlim_t until = clock() / CLOCKS_PER_SEC + 1 + processor_seconds;
+    allowed.rlim_cur = until < last_second ? until : last_second;
+    setrlimit(RLIMIT_CPU, &allowed);
+    alarm(waiting_seconds);
+}
+
 // This runs before the user's static objects are made, which may hang or crash too.
 __attribute__((constructor(101))) static void start_process(int, char** arguments) {
     answer = fdopen(atoi(arguments[1]), "w");
-    rlim_t seconds = atoll(arguments[2]), bytes = atoll(arguments[3]);
-    lower_limit(RLIMIT_CPU, seconds, seconds + 2);
+    processor_seconds = atoll(arguments[2]), last_second = MOST_RENEWALS * processor_seconds;
+    rlim_t bytes = atoll(arguments[3]);
+    lower_limit(RLIMIT_CPU, processor_seconds, last_second + 2);
     lower_limit(RLIMIT_DATA, bytes, bytes);
     lower_limit(RLIMIT_FSIZE, bytes, bytes);
     lower_limit(RLIMIT_CORE, 0, 0);
-    alarm(read_number());
+    alarm(waiting_seconds = read_number());
 }
 
 struct CheckedLine {
