@@ -81,7 +81,7 @@ def _partly_read(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:
     needed = {node: sizes[node] for node in graph.outputs}
     for node in reversed(graph.nodes):
         count = needed.get(node, 0)
-        if not count:
+        if not count or node.op is FULL_LIKE:
             continue
         counts: Sequence[int] = ()
         if node.kind == "map":

@@ -3,6 +3,7 @@
 import math
 
 from tilecore.graph.graph import Graph
+from tilecore.graph.shifts import FULL_LIKE
 from tilecore.values.shapes import Access, Shapes, box_span
 
 _Box = tuple[int, tuple[tuple[int, int], ...]]  # its first element, and sizes by rising strides
@@ -15,7 +16,7 @@ def elements_read(graph: Graph, shapes: Shapes) -> dict[str, int]:
         return {}
     whole = set(graph.outputs)
     for node in reversed(graph.nodes):
-        if node in whole and (node.kind == "map" or node.op.reads_all):
+        if node in whole and node.op is not FULL_LIKE and (node.kind == "map" or node.op.reads_all):
             whole.update(node.sources)
     if not graph.has_views:
         return {x.name: math.prod(s) for x, s in zip(graph.inputs, shapes.inputs) if x in whole}
