@@ -175,6 +175,56 @@ def _convolution(site: Site, product: Node, bias: Bias | None, swapped: bool) ->
     return _grouped(y, [*images, "group", "filter", *plane], [*map(names, batch), *last])
 
 
+def _as_depthwise(site: Site) -> Any:
+    """A sum of windows times weights that differ from channel to channel."""
+    node, product = site.node, site.node.operands[0]
+    if product.op.name != "multiply" or len(product.operands) < 2 or node.dtype not in FLOATS:
+        return None
+    for windows, weights in permutations(product.operands):
+        if windows.rank == product.rank > 4 and windows.dtype == weights.dtype == node.dtype:
+            y = _depthwise(site, windows, weights)
+            if y is not None and site.alone_needs(product):
+                return y
+    return None
+
+
+def _depthwise(site: Site, windows: Node, weights: Node) -> Any:
+    view, folded = site.loops(windows), site.node.params["axes"]
+    outer, inner = _kept_and_folded(view, folded)
+    if (
+        slides := _slides(view.base.rank, outer, inner)
+    ) is None or view.base.dtype != windows.dtype:
+        return None
+    plane, shape = _sliding_axes(slides), site.shape(windows)
+    sizes = [1] * (windows.rank - weights.rank) + list(site.shape(weights))
+    own = [
+        axis for axis, size in enumerate(sizes) if size > 1 or (axis in folded and shape[axis] > 1)
+    ]
+    loops = [loop for axis in own for loop in view.axes[axis]]
+    channels = [loop for loop in loops if loop not in inner]
+    if not len(plane) == len(inner) == 2 or math.prod(x.passes for x in inner) > _MOST_TAPS:
+        return None
+    if len(channels) != 1 or channels[0].axis in plane or any(sizes[n] != shape[n] for n in own):
+        return None
+    (count, channel, _), groups = channels[0], [[axis] for axis in plane]
+    images = [axis for axis in range(len(slides)) if axis not in (channel, *plane)]
+    x, sliding = _image(site, view, slides, plane, 0)
+    del sliding["kernel_shape"]
+    x = _grouped(x, range(x.ndim), [images, [channel], *groups])
+    w = site.tensor(weights).reshape([loop.passes for loop in loops])
+    w = _grouped(w, [loop.axis for loop in loops], [[channel], [], *groups])
+    names = [*images, channel, *plane]
+    y = conv2d(x, w, group=count, **sliding).reshape([slides[axis].places for axis in names])
+    return _grouped(y, names, [[loop.axis] for loop in outer]).reshape(site.shape(site.node))
+
+
+def _kept_and_folded(view: Any, axes: Sequence[int]) -> list[Loops]:
+    return [
+        [loop for axis, own in enumerate(view.axes) if (axis in axes) == folded for loop in own]
+        for folded in (False, True)
+    ]
+
+
 def _terms(node: Any, name: str) -> list[Any]:
     """What a tree of one operation combines, unless that is more than any window."""
     found: list[Any] = []
@@ -219,11 +269,8 @@ def _unrolled_pool(site: Site) -> Any:
 def _folded_pool(site: Site) -> Any:
     """A fold of windows that overlap. Others are a reshape, which any fold serves."""
     node = site.node
-    view, axes = site.loops(node.operands[0]), node.params["axes"]
-    outer, inner = (
-        [loop for axis, own in enumerate(view.axes) if (axis in axes) == folded for loop in own]
-        for folded in (False, True)
-    )
+    view = site.loops(node.operands[0])
+    outer, inner = _kept_and_folded(view, node.params["axes"])
     slides = _slides(view.base.rank, outer, inner)
     if slides is None or view.base.dtype != node.dtype:
         return None
@@ -262,6 +309,7 @@ def _pool(site: Site, view: Any, outer: Loops, slides: Sequence[Slide], fold: st
 REWRITES = (
     Rewrite("convolution", ("matmul",), _as_convolution),
     Rewrite("convolution with a bias", ("add",), _with_bias),
+    Rewrite("depthwise convolution", ("sum",), _as_depthwise),
     Rewrite("pooling by slices", ("maximum", "add", "divide"), _unrolled_pool),
     Rewrite("pooling", ("max", "mean", "sum"), _folded_pool),
 )

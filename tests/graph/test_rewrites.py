@@ -267,3 +267,21 @@ def test_a_call_with_one_window_does_not_keep_later_calls_from_their_rewrite():
     engine = tc.Engine()
     assert families(engine.tile(pool, [(2, 3, 2, 2)])) == ["view"]
     assert families(engine.tile(pool, [(2, 3, 20, 30)])) == ["window"]
+
+
+def depthwise_last(x, w):
+    windows = sliding_window_view(np.pad(x, [(0, 0), (2, 2), (1, 1), (0, 0)]), (5, 3), (1, 2))
+    return np.einsum("nhwcij,ijc->nhwc", windows, w)
+
+
+def depthwise_first(x, w):
+    windows = sliding_window_view(x, (3, 2), (2, 3))[:, :, ::2]
+    return (w[:, None, None] * windows).sum((-1, -2))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [(depthwise_last, [(2, 9, 10, 4), (5, 3, 4)]), (depthwise_first, [(1, 4, 9, 10), (4, 3, 2)])],
+)
+def test_a_depthwise_convolution_is_recognised(function, shapes):
+    assert "window.depthwise" in [part.strategy for part in agreeing(function, shapes).parts]

@@ -265,8 +265,19 @@ def _table(shape: Shape, part: Callable[[Shape], Any]) -> Array:
 def _each(function: Callable[..., Any], *args: Any) -> Any:
     """An elementwise function, applied part by part."""
     like = next(arg for arg in args if isinstance(arg, Stack))
+    if function is np.multiply and any(_are_filters(arg, like) for arg in args):
+        raise _NotApart
     tables = np.broadcast_arrays(*(_parts_of(arg, like) for arg in args))
     return like.holding(_table(tables[0].shape, lambda at: function(*(t[at] for t in tables))))
+
+
+def _are_filters(weights: Any, windows: Stack) -> bool:
+    """One for each plane of an image. Kept whole, their product can become a convolution."""
+    if not isinstance(weights, Symbolic) or windows.parts.ndim != 2 or windows.ndim < 5:
+        return False
+    shape = np.shape(weights)
+    is_each = shape[-4:] == (1, 1, *windows.parts.shape) and math.prod(shape[:-4]) > 1
+    return windows.axes.stop == windows.ndim and bool(is_each)
 
 
 def _parts_of(operand: Any, like: Stack) -> Array:
