@@ -126,3 +126,40 @@ def test_a_generated_kernel_counts():
     tiling = tc.tile(tc.operator(function), [x], hw="ascend910b")
     (got,), _, report = emulated(generated(tiling), tiling, {"x": x})
     assert np.array_equal(got.reshape(N, M), function(x)) and report.ok
+
+
+def sinks_and_window(s):
+    i, j = np.ogrid[: len(s), : len(s)]
+    s[..., (j > i) | ((i - j >= 32) & (j >= 4))] = -9
+    return s
+
+
+def upper_places(s):
+    s[np.triu_indices(len(s), -70)] = 0
+    return s
+
+
+def blocks(s):
+    bias = np.full(s.shape, -np.inf)
+    for at in range(0, len(s), 30):
+        bias[at : at + 30, at : at + 30] = 0
+    return s + bias
+
+
+def hashed(s):
+    i, j = np.mgrid[: len(s), : len(s)]
+    return s[0][i * j % 199]
+
+
+@pytest.mark.parametrize("function", [sinks_and_window, upper_places, blocks, hashed])
+def test_a_mask_or_an_index_may_be_larger_than_a_table(function):
+    agreeing(function, [(200, 200)])
+
+
+def test_large_indices_that_come_from_fractions_are_refused():
+    def function(s):
+        i = np.arange(len(s))
+        return s[0][np.sqrt(i[:, None] * i).astype(int)]
+
+    with pytest.raises(tc.TilecoreError, match="40000 values that follow no simple rule"):
+        tc.tile(tc.operator(function), [(200, 200)])

@@ -6,6 +6,7 @@ values. Where `n` is a size, numpy has asked for its number, which keeps a guard
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 _SHORTEST_SLOPE = 8  # fewer values than this are picked one by one, which rounds nothing
 _FEW_SELECTS = 16  # more of them, for each element that meets the array, cost more than a table
+_MOST_EDGES = 8  # in a row of a large mask
+ROUNDED = "rounded"  # among the sites of an array that fractions went into
 _INT32 = np.iinfo(np.int32)
 
 
@@ -55,6 +58,13 @@ class Marked(np.ndarray[Any, Any]):
         self.sites = getattr(source, "sites", frozenset())
 
 
+def sites_of(array: Any) -> frozenset[Hashable]:
+    """Those of the marked array that `array` is, or is a view of."""
+    while isinstance(array, np.ndarray) and not isinstance(array, Marked):
+        array = array.base
+    return getattr(array, "sites", frozenset())
+
+
 def is_ndarray(value: Any) -> bool:
     """Other subclasses, such as masked arrays, mean more than their values."""
     return type(value) is np.ndarray or isinstance(value, Marked)
@@ -69,7 +79,8 @@ def operand(like: "Tracer", op: Primitive, array: Any, others: Sequence[Any]) ->
     array = np.asarray(array)
     floats = any(isinstance(x, Symbolic) and is_inexact(x.dtype.name) for x in others)  # type: ignore[attr-defined]
     if array.dtype == np.int64 and (op in COMPARISONS or floats) and _fits_int32(array):
-        array = array.astype(np.int32)
+        with made_from(like, [array]):
+            return constant(like, array.astype(np.int32))
     return constant(like, array)
 
 
@@ -177,13 +188,39 @@ def _by_rule(like: "Tracer", array: Array, dtype: str) -> Any:
         if factors := _factored(array, axes[axis]):
             return math.prod(constant(like, each) for each in factors)
     flat = RESHAPE(positions(like, own.size), shape=array.shape) if len(axes) != 1 else along[0]
-    return _line(flat, own.ravel(), dtype)
+    made = _line(flat, own.ravel(), dtype)
+    if made is None and own.ndim > 1 and own.size > limits.TABLE_VALUES:
+        return _by_edges(like, array, axes[-1], dtype)
+    return made
+
+
+def _by_edges(like: "Tracer", array: Array, axis: int, dtype: str) -> Any:
+    """Two values that take turns a few times along `axis`, as in a mask of attention. Or None."""
+    values = np.moveaxis(array, axis, -1)
+    first, length = values.flat[0], values.shape[-1]
+    differs = values != first
+    other = values.flat[differs.argmax()]
+    turns = np.diff(differs, axis=-1, prepend=False).reshape(-1, length)
+    if turns.sum(-1).max() > _MOST_EDGES or not _same(np.where(differs, other, first), values):
+        return None
+    rows, columns = turns.nonzero()
+    numbers = np.arange(len(rows)) - rows.searchsorted(rows)
+    edges = np.full((numbers.max() + 1, len(turns)), length, np.int32)
+    edges[numbers, rows] = columns
+    at, shape = (
+        positions(like, length, axis, array.ndim),
+        (*array.shape[:axis], *[1] * (array.ndim - axis)),
+    )
+    is_other = reduce(np.logical_xor, [at >= constant(like, each.reshape(shape)) for each in edges])
+    if dtype == "bool":
+        return ~is_other if first else is_other
+    return np.where(is_other, FULL_LIKE(at, value=other.item(), to=dtype), first.item())
 
 
 def listed(like: "Tracer", array: Array, dtype: str) -> Any:
     """Value by value, in words of 32 bits."""
     if array.size > limits.TABLE_VALUES:
-        like.builder.unfit = array if kind_of(dtype) == "float" else None
+        _mark_unfit(like, array)
         raise LimitError(
             f"a constant array of {list(array.shape)} has {array.size} values that follow no "
             f"simple rule; the limit is {limits.TABLE_VALUES}, so pass it as an input"
@@ -196,6 +233,23 @@ def listed(like: "Tracer", array: Array, dtype: str) -> Any:
     words = array.astype("float32" if kind_of(dtype) == "float" else "int32")
     params = {"words": Words(words.tobytes()), "shape": array.shape, "to": words.dtype.name}
     return like.holding(like.builder.add(TABLE, [], params))
+
+
+def _mark_unfit(like: "Tracer", array: Array) -> None:
+    """Kernels may compute it instead, unless float32 could give other whole numbers."""
+    is_sure = array.dtype.kind in "fV" or ROUNDED not in sites_of(array)
+    like.builder.unfit = array if is_sure else None
+
+
+@contextmanager
+def made_from(like: "Tracer", given: Iterable[Any]) -> Iterator[None]:
+    """Where a copy of one of these is too large for a table, the array itself is what is unfit."""
+    try:
+        yield
+    except LimitError:
+        if arrays := [each for each in given if is_ndarray(each)]:
+            _mark_unfit(like, max(arrays, key=np.size))
+        raise
 
 
 def _factored(array: Array, axis: int) -> tuple[Array, Array] | None:

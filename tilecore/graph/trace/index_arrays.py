@@ -119,7 +119,12 @@ def _is_moving(part: Any) -> bool:
 
 def places(x: "Tracer", key: Any) -> Places:
     """For a key with arrays. Whole numbers and the slices before the last array join the index."""
-    given = [each for part in (key if isinstance(key, tuple) else (key,)) for each in _parts(part)]
+    parts = key if isinstance(key, tuple) else (key,)
+    with constants.made_from(x, parts):
+        return _places(x, [each for part in parts for each in _parts(part)])
+
+
+def _places(x: "Tracer", given: Sequence[Any]) -> Places:
     at = [n for n, part in enumerate(given) if _is_array(part) or slices.is_whole(part)]
     stand_apart = at[-1] - at[0] >= len(at)
     marks = tuple(slice(None) if n in at else part for n, part in enumerate(given))

@@ -1,5 +1,6 @@
 """Writing at indices: `x[i] = v`, `ufunc.at` and their kin."""
 
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,6 +14,7 @@ from tilecore.graph.structural import RESHAPE
 from tilecore.graph.trace import constants, index_arrays, slices, views, writes
 from tilecore.graph.trace.index_arrays import Places
 from tilecore.graph.trace.refusals import untraceable
+from tilecore.values import limits
 from tilecore.values.dtypes import kind_of, widened
 from tilecore.values.errors import InputError
 
@@ -31,6 +33,8 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
         is_mask = hasattr(key, "dtype") and key.dtype == bool
         if is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
             writes.assign(x, constants.as_traced(x, key), value)
+        elif not np.ndim(value) and (mask := _large_mask(x, key)) is not None:
+            writes.assign(x, mask, value)
         else:
             put(index_arrays.places(x, key), value)
         return
@@ -42,6 +46,22 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     index, added = slices.spelled_out(key, x.ndim)
     if new and not added:
         x.builder.slice_writes[x.node] = x.like, index, new
+
+
+def _large_mask(x: "Tracer", key: Any) -> Any:
+    """For constant arrays behind whole axes that name more places than a table holds. Else None."""
+    parts = key if type(key) is tuple else (key,)
+    lead = list(takewhile(lambda each: each is ... or index_arrays.is_all(each), parts))
+    arrays = parts[len(lead) :]
+    if not all(map(constants.is_ndarray, arrays)):
+        return None
+    if max(each.size for each in arrays) <= limits.TABLE_VALUES:
+        return None
+    rank = sum(each.ndim if each.dtype == bool else 1 for each in arrays)
+    first = x.ndim - rank if any(each is ... for each in lead) else len(lead)
+    mask = np.zeros(as_numbers(x.shape[first : first + rank]), bool)
+    mask[arrays] = True
+    return views.broadcast_to(constants.constant(x, mask), x.shape[: first + rank])
 
 
 def put(places: Places, value: Any) -> None:

@@ -47,10 +47,8 @@ class StandIn:
 
     def wanted(self) -> Sites:
         """After a refusal: the sites that should have made a tensor, or else the last resort."""
-        array = self._builder.unfit
-        while isinstance(array, np.ndarray) and not isinstance(array, Constant):
-            array = array.base
-        return getattr(array, "sites", frozenset()) - self._sites or frozenset([_TYPES])
+        sites = constants.sites_of(self._builder.unfit) - {constants.ROUNDED}
+        return sites - self._sites or frozenset([_TYPES])
 
     def _replaced(self, value: Any) -> Any:
         module = getattr(value, "__module__", None) or ""
@@ -60,6 +58,8 @@ class StandIn:
             return self._vectorized if value is np.vectorize else self._vectorized(value.pyfunc)
         if value is np.r_ or value is np.c_:
             return _Joiner(value)
+        if value is np.ogrid or value is np.mgrid:
+            return _Grid(partial(self._made, value.__getitem__))
         if isinstance(value, type | np.ufunc):
             if _TYPES in self._sites and isinstance(value, np.ufunc):
                 return _Ufunc(value, self._called)
@@ -82,14 +82,29 @@ class StandIn:
         is_list = args and type(args[0]) in (list, tuple) and _has_tensors(args[0])
         if is_list and function not in _TAKE_LISTS:
             args = (_array(args[0]), *args[1:])
-        caller = sys._getframe(1)
+        return self._made(function, *args, **options)
+
+    def _made(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        """For the call two frames up, which is the user's."""
+        caller = sys._getframe(2)
         site, like = (caller.f_code, caller.f_lasti), self._builder.inputs[0]
         if site in self._sites and function.__name__ in _FILLS:
             return _filled(like, _FILLS[function.__name__], *args, **options)
         result = function(*args, **options)
-        if site in self._sites and isinstance(result, np.ndarray):
-            return constants.constant(like, np.atleast_1d(result)).reshape(result.shape).copy()
+        if site in self._sites and isinstance(result, np.ndarray | tuple):
+            is_grid = function in (np.indices, np.mgrid.__getitem__) and np.ndim(result[0]) > 1
+            if is_grid and isinstance(result, np.ndarray):
+                return as_tensor(np.stack(_as_tensors(like, tuple(result))))
+            return _as_tensors(like, result)
         return result if any(result is x for x in args) else _marked(result, frozenset([site]))
+
+
+def _as_tensors(like: Any, made: Any) -> Any:
+    if type(made) is tuple:
+        return tuple(_as_tensors(like, each) for each in made)
+    if not isinstance(made, np.ndarray):
+        return made
+    return constants.constant(like, np.atleast_1d(made)).reshape(made.shape).copy()
 
 
 class Constant(constants.Marked):
@@ -160,8 +175,15 @@ def _marked(result: Any, sites: Sites) -> Any:
         return result
     marked = result.view(Constant)
     marked = marked.copy("K") if result.base is None and result.size <= _MOST_COPIED else marked
-    marked.sites = sites
+    is_rounded = result.dtype.kind == "f" and not _are_whole(result)
+    marked.sites = sites | {constants.ROUNDED} if is_rounded else sites
     return marked
+
+
+def _are_whole(array: Any) -> bool:
+    """And so small that float32 holds them."""
+    with np.errstate(all="ignore"):
+        return np.array_equal(np.rint(array.astype(np.float32)), array)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -238,6 +260,16 @@ class _Ufunc(partial[Any]):
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.args[0], name)
         return partial(self.func, found) if callable(found) else found
+
+
+class _Grid:
+    """`np.ogrid` or `np.mgrid`."""
+
+    def __init__(self, make: Callable[[Any], Any]) -> None:
+        self._make = make
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._make(key)
 
 
 class _Joiner:
