@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from pkgutil import iter_modules
 
-from tilecore.operators import spelled_attention, spelled_windows
+from tilecore.operators import spelled_attention, spelled_pairs, spelled_windows
 from tilecore.operators.vendor_names import ALIASES
 from tilecore.plugin import Alias, Library, Operator, Rewrite, hookimpl
 
@@ -23,7 +23,7 @@ def tilecore_operators() -> Iterator[Operator | Library]:
 
 @hookimpl
 def tilecore_rewrites() -> tuple[Rewrite, ...]:
-    return spelled_attention.REWRITES + spelled_windows.REWRITES
+    return spelled_attention.REWRITES + spelled_windows.REWRITES + spelled_pairs.REWRITES
 
 
 @hookimpl

@@ -285,3 +285,11 @@ def depthwise_first(x, w):
 )
 def test_a_depthwise_convolution_is_recognised(function, shapes):
     assert "window.depthwise" in [part.strategy for part in agreeing(function, shapes).parts]
+
+
+def test_distances_of_points_are_summed_coordinate_by_coordinate():
+    def distances(a, b):
+        return ((a[:, None] - b) ** 2).sum(-1)
+
+    assert agreeing(distances, [(9, 3), (20, 3)]).strategy == "view.strided"
+    assert "reduction" in families(agreeing(distances, [(9, 30), (20, 30)]))
