@@ -168,6 +168,8 @@ MASKED = {
     "a lookup": lambda x, i, v, m: x[:3, :4][m, i[m]].sum(),
     "along": lambda x, i, v, m: np.take_along_axis(x[:3, :4][m], i[m][:, None], 1).sum(),
     "a search": lambda x, i, v, m: (x[:3, :4][m].argmax(1) == i[m]).sum(),
+    "halves": lambda x, i, v, m: np.multiply(*np.split(x[:3, :4, 1:][m], 2, -1)).sum(0),
+    "a row's size": lambda x, i, v, m: (y := x[:3, :4][m])[..., : y.shape[1] // 2].sum(0),
     "counts": lambda x, i, v, m: np.bincount(abs(i[m]), minlength=6),
 }
 
@@ -182,6 +184,20 @@ def test_what_a_mask_picks_serves_as_indices(name):
         arrays = x, np.where(m, i, 99), v, m  # an index that is left out may be anything
         expected = function(*(each.copy() for each in arrays))
         np.testing.assert_allclose(tc.run(tiling, *arrays)[0], expected, 1e-5, 1e-5)
+
+
+def test_a_mask_takes_as_many_rows_as_it_picks():
+    def merged(x, is_image, images):
+        x[is_image] = images
+        return x
+
+    x, is_image = drawn()[0], np.arange(42).reshape(6, 7) % 9 == 2
+    tiling = tc.tile(tc.operator(merged), [x, is_image, x[0, :5]])
+    assert np.array_equal(
+        tc.run(tiling, x, is_image, x[0, :5])[0], merged(x + 0, is_image, x[0, :5])
+    )
+    with pytest.raises(InputError, match=r"cannot assign|mismatch"):
+        tc.run(tiling, x, ~is_image, x[0, :5])
 
 
 def test_returned_positions_are_refused_at_their_line():

@@ -31,7 +31,9 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     """`x[key] = value`."""
     if index_arrays.has_arrays(key):
         is_mask = hasattr(key, "dtype") and key.dtype == bool
-        if is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
+        if is_mask and isinstance(key, Symbolic) and np.ndim(value) == x.ndim - np.ndim(key) + 1:
+            _fill_in_order(x, key, constants.as_traced(x, value))
+        elif is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
             writes.assign(x, constants.as_traced(x, key), value)
         elif not np.ndim(value) and (mask := _large_mask(x, key)) is not None:
             writes.assign(x, mask, value)
@@ -46,6 +48,20 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     index, added = slices.spelled_out(key, x.ndim)
     if new and not added:
         x.builder.slice_writes[x.node] = x.like, index, new
+
+
+def _fill_in_order(x: "Tracer", mask: Any, rows: Any) -> None:
+    """`x[mask] = rows`. If the mask picks another number of places, an index is out of range."""
+    count = len(rows)
+    if count <= 1:
+        writes.assign(x, mask, rows[0] if count else rows)
+        return
+    if mask.shape != x.shape[: mask.ndim]:
+        raise InputError(f"a mask of {list(mask.shape)} does not match a tensor of {list(x.shape)}")
+    seen = np.cumsum(mask, dtype=np.int32).reshape(mask.shape)
+    at = np.where(mask.sum(dtype=np.int32) == count, np.maximum(seen - 1, 0), count)
+    new = np.expand_dims(mask, tuple(range(mask.ndim, x.ndim))), rows[at].astype(x.dtype)
+    x[...] = np.where(*new, x)
 
 
 def _large_mask(x: "Tracer", key: Any) -> Any:

@@ -21,6 +21,8 @@ from tilecore.values.shapes import normal_axes
 
 _FOLDS = ("sum", "prod", "mean", "max", "min", "any", "all", "var", "std")
 _SEARCHES = ("argmax", "argmin")
+# These work along one axis, which may be any but the first. With the place of that argument.
+_ALONG = {"split": 2, "array_split": 2, "concatenate": 1, "cumsum": 1, "sort": 1, "argsort": 1}
 _ELEMENTWISE = ("astype", "clip", "round", "copy", "where", "nan_to_num", "zeros_like", "ones_like")
 
 
@@ -101,6 +103,8 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if func.__name__ in _FOLDS + _SEARCHES:
             return self._folded(func, *args[1:], **options)
+        if func.__name__ in _ALONG:
+            return self._within_rows(func, *args, **options)
         own = {np.dot: self._times, np.take_along_axis: self._along, np.bincount: self._counts}
         if func in own:
             return own[func](*args, **options)  # type: ignore[operator]
@@ -109,17 +113,22 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
         return self._each(func, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (*_FOLDS, *_SEARCHES, *_ELEMENTWISE, "dot"):
+        if name not in (*_FOLDS, *_SEARCHES, *_ELEMENTWISE, "dot", "cumsum", "argsort"):
             self.refuse(f".{name} of")
         return partial(getattr(np, name), self)
 
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
-        if not is_all(first) and not (first is ... and rest == [None]):
+        skips_rows = first is ... and sum(each is not None for each in rest) < self.ndim
+        if not is_all(first) and not skips_rows:
             self.refuse("indexing")
         if any(np.ndim(each) for each in rest):
             self.refuse("indexing")
         return Masked(self.whole[*[slice(None)] * (self.mask.ndim - 1), first, *rest], self.mask)
+
+    @property
+    def shape(self) -> "_RowShape":
+        return _RowShape(self)
 
     def __len__(self) -> int:
         self.refuse("counting")
@@ -148,6 +157,15 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
         if a is not self or self.ndim < 2 or isinstance(b, Masked) or np.ndim(b) not in (1, 2):
             self.refuse("this product of")
         return self.holding(self.whole @ b)
+
+    def _within_rows(self, func: Any, x: Any, *args: Any, **options: Any) -> Any:
+        at, default = _ALONG[func.__name__] - 1, -1 if "sort" in func.__name__ else 0
+        axis = args[at] if len(args) > at else options.pop("axis", default)
+        if axis is None or not (inner := normal_axes(axis, self.ndim)[0]):
+            self.refuse(f"np.{func.__name__} of")
+        whole = [*map(self.whole_of, x)] if isinstance(x, list | tuple) else self.whole_of(x)
+        y = func(whole, *args[:at], inner - self.ndim, *args[at + 1 :], **options)
+        return [*map(self.holding, y)] if isinstance(y, list) else self.holding(y)
 
     def _along(self, arr: Any, indices: Any, axis: Any = -1) -> "Masked":
         if axis is None or not (inner := normal_axes(axis, self.ndim)[0]):
@@ -179,3 +197,16 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
             return Masked(fold(self.whole, inner, keepdims=keepdims, **options), self.mask)
         y = fold(self.whole, (*range(lead), *inner), where=self.spread, **options)
         return np.expand_dims(y, axes) if keepdims else y
+
+
+class _RowShape:
+    """The shape of what a mask picks. Its first size is not known."""
+
+    def __init__(self, x: Masked) -> None:
+        self._x = x
+
+    def __getitem__(self, key: Any) -> Any:
+        axes = range(self._x.ndim)[key]
+        if 0 in (axes if isinstance(axes, range) else [axes]):
+            self._x.refuse("counting")
+        return self._x.whole.shape[self._x.mask.ndim - 1 :][key]
