@@ -89,7 +89,7 @@ def test_it_gives_what_numpy_gives(source, inputs, expected):
         ("return np.exp(x, where=x > 0)", "float32", "give it an 'out'"),
         ("return np.linalg.svd(x)", "float32", "cannot be tiled"),
         ("return np.pad(x, 1, 'reflect', reflect_type='odd')", "float32", "'reflect_type'"),
-        ("return np.where(x)", "float32", "without both"),
+        ("return np.where(x)", "float32", "depend on the data"),
         ("return x.tobytes()", "float32", ".tobytes of a tensor"),
         ("return x.reshape(2, -1)", "float32", "9 elements of .3, 3. do not make"),
         ("return np.concatenate([x, x[1:]], 1)", "float32", "cannot be joined along axis 1"),

@@ -73,7 +73,7 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
     def refuse(self, what: str) -> NoReturn:
         raise NoSuchAttribute(
             f"{what} the elements that a mask picks cannot be tiled: the result's shape would "
-            "depend on the data, so use np.where"
+            "depend on the data, so use np.where(mask, x, y)"
         )
 
     def put_back(self, x: Any, mask: Any) -> None:
