@@ -148,18 +148,15 @@ def test_within_a_model_the_weights_still_come_from_hbm():
     assert 2**21 < tc.estimate(tiling, in_model=True).hbm_bytes < tc.estimate(tiling).hbm_bytes
 
 
-def only_stores(x):
-    return np.zeros_like(x, shape=x.shape)
-
-
-@pytest.mark.parametrize("function", [np.negative, only_stores])
+@pytest.mark.parametrize("function", [np.negative, np.zeros_like])
 def test_the_bound_of_a_tiny_kernel_is_near_its_estimate(function):
     found = tc.estimate(tc.tile(tc.operator(lambda x: function(x)), [(8,)]), in_model=True)
     assert found.bound_us <= found.time_us < 1.4 * found.bound_us
 
 
 def test_the_bound_reads_nothing_of_an_input_that_gives_only_its_shape():
-    found = tc.estimate(tc.tile(tc.operator(only_stores), [(2**27,)]))
+    only_stores = tc.operator(lambda x: np.zeros_like(x, shape=x.shape))
+    found = tc.estimate(tc.tile(only_stores, [(2**27,)]))
     assert (
         found.read_bytes == 0
         and tc.estimate(tc.tile("zeros_like", [(2**27,)])).bound_us == found.bound_us

@@ -53,8 +53,8 @@ def bound_us(
     cycles = 0.0
     if all(map(math.prod, shapes.values())):
         cycles = max(_product_cycles(graph, shapes, hw), _vector_cycles(graph, shapes, hw))
-    # The shortest launch is one within a model, of a kernel that only loads and stores.
-    fetch = costs.core_fetch_us + 2 * costs.step_fetch_us * bool(read and written)
+    # The shortest launch is one within a model, of a kernel that only loads or fills, and stores.
+    fetch = costs.core_fetch_us + 2 * costs.step_fetch_us * bool(written)
     launch = costs.launch_us - max(0, costs.launch_us * costs.launch_overlap - fetch)
     round_trip = 2 * costs.latency_us * bool(read and written and _stores_wait(graph))
     return launch + costs.block_us + max(moving, round_trip, cycles / hw.clock_mhz)
