@@ -172,7 +172,7 @@ class RunningCore(Core):
         axis: int | tuple[int, ...],
         weights: View | None = None,
     ) -> None:
-        fold_into(op, src._array, axis, weights and weights._array, dst._array)
+        fold_into(op, src._array, axis, weights._array if weights else None, dst._array)
         if self._wide:
             _round(dst)
 

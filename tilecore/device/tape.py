@@ -198,14 +198,14 @@ class _TapingCore(RunningCore):
         axis: int | tuple[int, ...],
         weights: View | None = None,
     ) -> None:
-        source, factors = self._source(src), weights and self._source(weights)
+        source, factors = self._source(src), self._source(weights) if weights else None
         target = self._target(dst)
         # In all other cases the order of numpy's sums depends on where the terms lie.
         may_borrow = weights is None and (isinstance(axis, int) or len(axis) == 1)
         read = source.to_read if may_borrow else source.in_buffer
 
         def play(_: object) -> None:
-            fold_into(op, read(), axis, factors and factors.in_buffer(), target.to_write())
+            fold_into(op, read(), axis, factors.in_buffer() if factors else None, target.to_write())
 
         self._add(play)
 
