@@ -159,20 +159,22 @@ __aicore__ inline void LoadL0(const Tile<T, 2>& dst, const Nz<T>& src, bool turn
     params.ifTranspose = turns;
     AscendC::LoadData(dst.buffer, src.At(0, 0), params);
 #else
-    if (turns && sizeof(T) == 4) {  // only the convolution's load turns floats
-        AscendC::LoadData3DParamsV2<T> params;
-        params.l1H = 1;
-        params.l1W = src.height;
-        params.channelSize = src.pitch;
-        params.mStartPt = src.row;
-        params.kStartPt = src.column;
-        params.mExtension = RoundUp(src.rows, kFractalRows);
-        params.kExtension = RoundUp(src.columns, kFractalRows);
-        params.strideW = params.strideH = params.filterW = params.filterH = 1;
-        params.dilationFilterW = params.dilationFilterH = 1;
-        params.enTranspose = true;
-        AscendC::LoadData(dst.buffer, src.buffer, params);
-        return;
+    if constexpr (sizeof(T) == 4) {
+        if (turns) {  // only the convolution's load turns floats
+            AscendC::LoadData3DParamsV2<T> params;
+            params.l1H = 1;
+            params.l1W = src.height;
+            params.channelSize = src.pitch;
+            params.mStartPt = src.row;
+            params.kStartPt = src.column;
+            params.mExtension = RoundUp(src.rows, kFractalRows);
+            params.kExtension = RoundUp(src.columns, kFractalRows);
+            params.strideW = params.strideH = params.filterW = params.filterH = 1;
+            params.dilationFilterW = params.dilationFilterH = 1;
+            params.enTranspose = true;
+            AscendC::LoadData(dst.buffer, src.buffer, params);
+            return;
+        }
     }
     // L0A has the fractals row by row, and L0B column by column. A call fills one such run.
     const int64_t deep = Parts(depth, kLanes);
