@@ -131,3 +131,8 @@ def test_integer_powers_are_checked_on_exponents_that_numpy_takes():
 def test_int4_times_a_float_is_float16_in_numpy():
     scaled = tc.operator(lambda x: np.tanh(x * 0.3), name="scaled")
     assert tc.check(tc.tile(scaled, [(5, 40)], "int4")).ok
+
+
+def test_a_mean_along_an_axis_of_a_scalar_is_no_fault():
+    centred = tc.operator(lambda x: x - x.mean(-1, keepdims=True), name="centred")
+    assert tc.check(tc.tile(centred, [()])).ok

@@ -138,11 +138,14 @@ def _closer_look(problem: Problem, inputs: Sequence[Array], readings: list[list[
         try:
             results = call_function(signature, data)
         except (Exception, SystemExit) as error:
-            # numpy has no maximum of nothing, no window that is larger than its tensor, and no
-            # einsum of bfloat16, for which the wider reading stands in.
-            is_empty = not all(map(all, problem.traced_shapes.values()))
+            # numpy has no maximum of nothing, no window that is larger than its tensor, no mean
+            # along an axis of a scalar, and no einsum of bfloat16, for which the wider reading
+            # stands in.
+            shapes = problem.traced_shapes.values()
+            is_empty = not all(map(all, shapes))
+            lacks_axis = isinstance(error, np.exceptions.AxisError) and () in shapes
             lacks_dtype = "invalid data type for einsum" in str(error) and len(readings) > 1
-            if remark or is_empty or lacks_dtype:
+            if remark or is_empty or lacks_axis or lacks_dtype:
                 continue
             return _fault(f"the function of {name} fails on arrays: {crash_text(error)}")
         bounds = numpy_bounds(graph, data)
