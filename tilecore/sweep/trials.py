@@ -30,6 +30,7 @@ _NUMBERS = (1, 2, 3, 5, 8, 16, 17, 32, 48, 64, 100, 128, 256, 1000, 1024, 4096)
 _CORES = (1, 2, 3, 7, 65, 72, 100)
 _FAR = 2**22  # a size past every on-chip memory
 _PATIENCE = 400  # refusals in a row, after which there is nothing more to find
+_EARNED = 10  # of those, by a case of a source: a host with compiled-in sizes refuses nearly all
 
 
 @attrs.frozen
@@ -71,7 +72,7 @@ class Trials:
                     nearest = str(error).split("\n")[:2][-1].strip()
                     self.reasons.setdefault(re.sub(r"\d+", "", nearest), nearest)
                 continue
-            waited = 0
+            waited = 0 if trial.source is None else max(0, waited - _EARNED)
             tiling = self._space.outcome(trial)
             if isinstance(tiling, Tiling) and ties and self._is_worth_following(trial):
                 seen = self._seen.setdefault(_kind(tiling), [])
