@@ -31,7 +31,7 @@ def assign(x: "Tracer", key: Any, value: Any) -> None:
     """`x[key] = value`."""
     if index_arrays.has_arrays(key):
         is_mask = hasattr(key, "dtype") and key.dtype == bool
-        if is_mask and isinstance(key, Symbolic) and np.ndim(value) == x.ndim - np.ndim(key) + 1:
+        if is_mask and hasattr(key, "node") and np.ndim(value) == x.ndim - key.ndim + 1:
             _fill_in_order(x, key, constants.as_traced(x, value))
         elif is_mask and (isinstance(key, Symbolic) or not np.ndim(value)):
             writes.assign(x, constants.as_traced(x, key), value)

@@ -152,7 +152,7 @@ class Masked(NDArrayOperatorsMixin, Symbolic):
             self.refuse("pairing other elements with")
         return operand.whole
 
-    def _times(self, a: Any, b: Any) -> "Masked":
+    def _times(self, a: Any, b: Any) -> Any:
         """Each row by itself."""
         if a is not self or self.ndim < 2 or isinstance(b, Masked) or np.ndim(b) not in (1, 2):
             self.refuse("this product of")

@@ -273,7 +273,7 @@ def _each(function: Callable[..., Any], *args: Any) -> Any:
 
 def _are_filters(weights: Any, windows: Stack) -> bool:
     """One for each plane of an image. Kept whole, their product can become a convolution."""
-    if not isinstance(weights, Symbolic) or windows.parts.ndim != 2 or windows.ndim < 5:
+    if not hasattr(weights, "node") or windows.parts.ndim != 2 or windows.ndim < 5:
         return False
     shape = np.shape(weights)
     is_each = shape[-4:] == (1, 1, *windows.parts.shape) and math.prod(shape[:-4]) > 1
