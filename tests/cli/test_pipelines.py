@@ -19,6 +19,10 @@ def both_ways(x):
 @tc.operator(example=[(6, 4)], dtypes=["float32"])
 def refolded(x):
     return x.T.reshape(x.shape) + x
+
+@tc.operator
+def ranked(x, *, shift=1.0):
+    return np.sort(x.max(-1)) / x.shape[-1] + shift
 """
 
 
@@ -82,8 +86,26 @@ def test_a_generated_pipeline_is_a_source(ours):
     assert ours("generate refolded --out ops").status == 0
     written, stored = Path("ops/refolded/launches.json"), ROOT / "tests/data/format1/launches.json"
     assert within(json.loads(stored.read_text()), json.loads(written.read_text()))
+    listed = json.loads(written.read_text())
+    assert (listed["inputs"], listed["attrs"]) == ([[6, 4]], {})
+    assert "0 < x.shape[0]" in listed["requires"]
     written.write_text(stored.read_text())
     Path("t.json").write_text(ours("tile refolded --source ops/refolded --json").out)
     parts = json.loads(Path("t.json").read_text())["parts"]
     assert [part["strategy"] for part in parts] == ["source"] * 2
     assert ours("check --tiling t.json --strict").status == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("--shape 30,80", "requires x.shape[1] == 70"),
+        ("--shape 2,30,70", "ranks of [[30, 70]] are compiled in"),
+        ("--shape 30,70 --attr shift=2.0", "{'shift': 1.0} are compiled in"),
+    ],
+)
+def test_a_generated_pipeline_refuses_what_its_parts_cannot_see(ours, call, words):
+    listed = {"format": 1, "launches": [{"folder": "."}], "inputs": [[30, 70]]}
+    Path("launches.json").write_text(json.dumps(listed | {"attrs": {"shift": 1.0}}))
+    result = ours(f"tile ranked {call} --source .")
+    assert result.status == 2 and words in result.err

@@ -22,7 +22,7 @@ from tilecore.export.folder import File, write_files
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.generate import Generated, by_operator, generate
 from tilecore.export.operator.kernels import MOST_KERNELS
-from tilecore.export.operator.pipelines import folder_of, launch_files
+from tilecore.export.operator.pipelines import conditions_of, folder_of, launch_files
 from tilecore.export.operator.verify import RANDOM_CALLS, Verification, verify
 from tilecore.export.pipeline import PipelineSample
 from tilecore.export.samples import Sample
@@ -96,7 +96,9 @@ def command(
     for cases in () if common.json else cuts:
         parts = ", ".join(part.call.op.name for part in cases[0].parts)
         head = f"{cases[0].tiling.op}, generated in {out / folder_of(cases[0])}"
-        print(printable(summary(head, {"launches": parts})))
+        rows = {"launches": parts, "requires": ", ".join(conditions_of(cases[0]))}
+        rows["compiled in"] = ", ".join(["ranks", *cases[0].tiling.attrs])
+        print(printable(summary(head, rows)))
     lines |= {id(each): _pipeline_line(each, lines, out) for each in pipelines}
     results = [lines.get(id(answer), answer) for answer in answers]
     for result in results if common.json else ():

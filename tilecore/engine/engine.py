@@ -83,8 +83,7 @@ class Engine:
             call = {"inputs": inputs, "dtype": dtype, "attrs": attrs, "config": config}
             call |= {"strategy": strategy, "source": source}
             if path := launches_file(source):
-                problem = self._pose(op, inputs, dtype, attrs)
-                return source_pipeline(self._problems, problem, chip, path, call)
+                return source_pipeline(self._problems, partial(self._pose, op), chip, path, call)
             operator = self._registry.operator(op)
             return tiling_from(source_origin(self._problems, operator, chip, call))
         request, problem = Request(chip, strategy, config), self._pose(op, inputs, dtype, attrs)

@@ -1,7 +1,7 @@
 """A pipeline whose parts are operators in Ascend C, as `generate` writes them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,13 @@ import attrs
 from tilecore.engine.pipeline import Pipeline
 from tilecore.engine.problem import Problem, Problems
 from tilecore.engine.source import source_origin
-from tilecore.engine.stored_parts import launches_of, part_posed
+from tilecore.engine.steps import sizes_of
+from tilecore.engine.stored_parts import launches_of, part_posed, whole_of
 from tilecore.engine.tiling import Tiling, tiling_from
-from tilecore.values import limits
-from tilecore.values.errors import InputError
+from tilecore.values import expr, limits
+from tilecore.values.errors import InputError, NoTilingError
 from tilecore.values.files import check_format, parse_json, read_text
+from tilecore.values.frozen import plain
 from tilecore.values.hardware import Hardware
 
 LAUNCHES = "launches.json"
@@ -29,24 +31,61 @@ def launches_file(source: Any) -> Path | None:
 
 
 def source_pipeline(
-    problems: Problems, problem: Problem, hw: Hardware, path: Path, call: Mapping[str, Any]
+    problems: Problems,
+    pose: Callable[..., Problem],
+    hw: Hardware,
+    path: Path,
+    call: Mapping[str, Any],
 ) -> Pipeline:
     """Each part's own host tiles it. `call` has the `source` and the other arguments of `tile`.
 
-    Other dtypes or attributes have other parts, whose folders the file names as `others`.
+    Other dtypes, attributes or sizes have other parts, whose folders the file names as `others`.
     """
-    launches, others = _listed(path)
+    problem = pose(call["inputs"], call["dtype"], call["attrs"])
+
+    def launched(path: Path) -> Pipeline:
+        listed = _listed(path)
+        if reason := listed.inputs and _unlike(problem, listed, pose):
+            raise _Unsuited(f"{path} does not suit this call: {reason}")
+        return _pipeline(problems, problem, hw, path, listed.launches, call)
+
     try:
-        return _pipeline(problems, problem, hw, path, launches, call)
+        return launched(path)
     except _Unsuited:
-        for other in (path.parent / each / LAUNCHES for each in others):
+        for other in _listed(path).others:
             with suppress(_Unsuited):
-                return _pipeline(problems, problem, hw, other, _listed(other)[0], call)
+                return launched(path.parent / other / LAUNCHES)
         raise
 
 
-class _Unsuited(InputError):
+class _Unsuited(NoTilingError):
     """The launches are not those of this call."""
+
+
+@attrs.frozen
+class _Listed:
+    """`inputs` and `values` are the shapes and attributes of the case that was cut."""
+
+    launches: list[dict[str, Any]]
+    others: list[str]
+    inputs: Any
+    values: Any
+
+
+def _unlike(problem: Problem, listed: _Listed, pose: Callable[..., Problem]) -> str | None:
+    """A part has numbers of the case compiled in, such as a size that its host never sees."""
+    if plain(problem.signature.attrs) != listed.values:
+        return f"the attributes {listed.values} are compiled in"
+    try:
+        case = pose(listed.inputs, problem.dtype, problem.signature.attrs)
+    except InputError as error:
+        return str(error)
+    if [*map(len, case.present)] != [*map(len, problem.present)]:
+        return f"the ranks of {listed.inputs} are compiled in"
+    whole = whole_of(case)
+    sizes = dict(zip(whole.variables, sizes_of(problem.present)))
+    broken = (each for each in whole.guards if not expr.evaluate(each, sizes))
+    return next((f"it requires {each}; give other sizes as cases" for each in broken), None)
 
 
 def _pipeline(
@@ -74,14 +113,14 @@ def _pipeline(
     return Pipeline(launches_of(problem, parts))
 
 
-def _listed(path: Path) -> tuple[list[dict[str, Any]], list[str]]:
+def _listed(path: Path) -> _Listed:
     match parse_json(read_text(path), str(path)):
         case {"format": version, "launches": list(launches), **rest} if _are_launches(launches):
             check_format(version, str(path), InputError)
             others = rest.get("others", [])
             if not isinstance(others, list) or not all(isinstance(x, str) for x in others):
                 raise InputError(f"`others` in {path} must be a list of folders")
-            return launches, others
+            return _Listed(launches, others, rest.get("inputs"), rest.get("attrs", {}))
     raise InputError(f"{path} must list 1 to {limits.PARTS} launches, each with its folder")
 
 

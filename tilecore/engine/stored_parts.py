@@ -19,14 +19,14 @@ from tilecore.values.shapes import whole_number
 
 
 def part_posed(problems: Problems, problem: Problem, name: Any, part_of: Any) -> Problem:
-    whole = _whole(problem)
+    whole = whole_of(problem)
     step = step_of(whole, _part(whole, part_of), str(name))
     return step.posed(problems, sizes_of(problem.present))
 
 
 def launches_of(problem: Problem, tilings: Sequence[Tiling]) -> Launches:
     """Refuses parts that do not add up to the function."""
-    whole = _whole(problem)
+    whole = whole_of(problem)
     cut = tuple(_part(whole, part_entries(origin_of(each))) for each in tilings)
     there = {node: node.dtype for node in whole.graph.inputs}
     for index, part in enumerate(cut):
@@ -52,7 +52,7 @@ def pipeline_from(problem: Problem, parts: Sequence[Tiling], listed: Any, room: 
 
 
 @lru_cache(1)  # the parts of one pipeline ask in turn
-def _whole(problem: Problem) -> Whole:
+def whole_of(problem: Problem) -> Whole:
     return Whole(problem.signature.form.trace, problem.present)
 
 
