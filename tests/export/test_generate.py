@@ -203,3 +203,10 @@ def test_a_value_that_the_function_tests_for_gets_its_own_kernel():
     (case,) = operator.cases
     calls = (case.with_shapes(case.shapes, attrs=type(case.attrs)({"a": a})) for a in (1.0, 2, 3))
     assert [operator.kernel_for(engine, call)[0].key for call in calls] == [0, 1, 1]
+
+
+def test_settings_that_leave_no_scratch_at_another_size_are_not_compiled_in(cli):
+    small = "--shape 8,300 --dtype bfloat16 --hw ascend910b --max-kernels 0 --out ops"
+    assert "alg_config of euclidean_norm is left out" in cli(f"generate euclidean_norm {small}").err
+    result = cli(f"generate reduce_sum {small} --set p_pre=2 --set fill_cores=false")
+    assert result.status == 2 and "would hold at every size" in result.err

@@ -1,5 +1,6 @@
 """Random calls near an export's cases, for comparing its C++ with Python."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from tilecore.values.settings import Setting
 from tilecore.values.shapes import Shape
 
 _SMALL = (2, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 64)
+_EXTREMES = ((2**17, 2**10), (2**17, 2), (24000, 2), (4, 4096))  # an axis, and another
 
 
 def random_calls(tiler: Tiler, count: int, seed: int) -> Iterator[Call]:
@@ -165,3 +167,18 @@ def _setting(rng: random.Random, spec: Setting) -> Any:
         return size if rng.random() < 0.05 else int(max(spec.low, min(spec.high, size)))
 
     return number() if spec.length is None else tuple(number() for _ in range(spec.length))
+
+
+def stretched(call: Call) -> Iterator[Call]:
+    """With one axis very long or very short, since random sizes seldom meet a rare strategy."""
+    rank = max(map(len, call.shapes))
+    backs = [-n for n in range(1, rank + 1) if any(len(x) >= n and x[-n] > 1 for x in call.shapes)]
+    for along, (length, count) in itertools.product(backs[:2], _EXTREMES):
+        sizes = dict.fromkeys(backs, 2) | {along: length}
+        sizes |= dict.fromkeys([x for x in backs if x != along][-1:], count)
+        yield call.with_shapes(
+            tuple(
+                tuple(n if n <= 1 else sizes[at - len(shape)] for at, n in enumerate(shape))
+                for shape in call.shapes
+            )
+        )

@@ -10,6 +10,7 @@ import attrs
 from tilecore.engine.engine import Engine
 from tilecore.engine.tiling import Tiling, origin_of
 from tilecore.export.operator.floats import Floats
+from tilecore.export.random_calls import stretched
 from tilecore.export.samples import Call, Sample, sample_of
 from tilecore.graph.forms import Trace
 from tilecore.graph.operator import Operator
@@ -94,6 +95,21 @@ def _without_alg_config(engine: Engine, call: Call) -> bool:
         return False
 
 
+def _spoilt(engine: Engine, calls: Sequence[Call], **without: Any) -> str | None:
+    """An obstacle at another size that goes away `without` some settings.
+
+    Settings that suit a small case may leave a full tile no scratch, and the kernel would trap.
+    """
+    for case in {(each.dtype, each.hw): each for each in calls}.values():
+        for call in stretched(case):
+            with suppress(TilecoreError):
+                reason = obstacle(engine, call.as_one_kernel(engine))
+                plain = attrs.evolve(call, **without)
+                if reason and not obstacle(engine, plain.as_one_kernel(engine)):
+                    return f"for {[*map(list, call.shapes)]}, {reason}"
+    return None
+
+
 def unified(engine: Engine, samples: Sequence[Sample], notes: list[str]) -> list[Call]:
     """The cases with named outputs, and with one profile for each architecture."""
     first = samples[0].call
@@ -106,9 +122,18 @@ def unified(engine: Engine, samples: Sequence[Sample], notes: list[str]) -> list
             )
         if len(each.tiling.outputs) != len(op.outputs):
             raise InputError(f"the cases of {op.name} differ in their number of outputs")
-    if op.alg_config and any(obstacle(engine, each.tiling) for each in samples):
+    if op.alg_config and (
+        any(obstacle(engine, each.tiling) for each in samples)
+        or _spoilt(engine, [x.call for x in samples], op=attrs.evolve(op, alg_config={}))
+    ):
         op = attrs.evolve(op, alg_config={})
         notes.append(f"the alg_config of {op.name} is left out, since it fails a strict audit")
+    calls = [attrs.evolve(each.call, op=op) for each in samples]
+    if first.config and (reason := _spoilt(engine, calls, config=FrozenMap())):
+        raise Unsupported(
+            f"the settings of {op.name} would hold at every size, but {reason}; "
+            "give settings for single shapes in a --config-file"
+        )
     strategies = (origin_of(each.tiling).match.strategy for each in samples)
     op = _with_settings(op, {x.name: x.generated_settings for x in strategies})
     by_room = sorted((each.call.hw for each in samples), key=lambda hw: hw.usable_ub_bytes)

@@ -3,10 +3,9 @@
 As with variants, the search decides only how much is served. What is served is right by its guards.
 """
 
-import itertools
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -18,7 +17,7 @@ from tilecore.export.kernel.tiles import Calls
 from tilecore.export.operator.cases import chips_of
 from tilecore.export.operator.floats import Floats
 from tilecore.export.operator.signature import is_one_axis
-from tilecore.export.random_calls import at_same_ranks, reshaped
+from tilecore.export.random_calls import at_same_ranks, reshaped, stretched
 from tilecore.export.samples import Call, outcome_of
 from tilecore.export.variants.search import Variants
 from tilecore.export.variants.variables import Values
@@ -35,7 +34,6 @@ from tilecore.values.watched import Guards, Watched
 CLASS, RECORD = "StagedKernel", "TilingData"  # in a kernel's text
 MOST_KERNELS = 32  # for one choice of dtypes on one chip, beyond those of the cases
 _CALLS_FOR_CASES, _CALLS_FOR_VARIANT = 600, 60
-_EXTREMES = ((2**17, 2**10), (2**17, 2), (24000, 2), (4, 4096))  # an axis, and another
 _MOST_FAILURES = 2  # of one strategy in one variant
 
 
@@ -86,21 +84,6 @@ def _updated(tiling: Tiling) -> dict[str, str]:
 
 def _singles(call: Call) -> list[bool]:
     return [product(shape) == 1 for shape in call.shapes]
-
-
-def _stretched(call: Call) -> Iterator[Call]:
-    """With one axis very long or very short, since random sizes seldom meet a rare strategy."""
-    rank = max(map(len, call.shapes))
-    backs = [-n for n in range(1, rank + 1) if any(len(x) >= n and x[-n] > 1 for x in call.shapes)]
-    for along, (length, count) in itertools.product(backs[:2], _EXTREMES):
-        sizes = dict.fromkeys(backs, 2) | {along: length}
-        sizes |= dict.fromkeys([x for x in backs if x != along][-1:], count)
-        yield call.with_shapes(
-            tuple(
-                tuple(n if n <= 1 else sizes[at - len(shape)] for at, n in enumerate(shape))
-                for shape in call.shapes
-            )
-        )
 
 
 def _intricacy(call: Call) -> tuple[int, int, int]:
@@ -154,7 +137,7 @@ class Kernels:
         for call in (variant.example for variant in variants if variant.turns):
             far += [
                 call,
-                *_stretched(call),
+                *stretched(call),
                 *(at_same_ranks(rng, call, free) for _ in range(_CALLS_FOR_VARIANT)),
             ]
         alike = [call for call in near if _singles(call) in map(_singles, cases)]
