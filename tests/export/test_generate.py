@@ -210,3 +210,9 @@ def test_settings_that_leave_no_scratch_at_another_size_are_not_compiled_in(cli)
     assert "alg_config of euclidean_norm is left out" in cli(f"generate euclidean_norm {small}").err
     result = cli(f"generate reduce_sum {small} --set p_pre=2 --set fill_cores=false")
     assert result.status == 2 and "would hold at every size" in result.err
+
+
+@pytest.mark.parametrize(("given", "kind"), [("none", "OPTIONAL"), ("tanh", "REQUIRED")])
+def test_an_attribute_has_no_default_that_the_host_refuses(given, kind):
+    files = folder_of("gelu", [(64,)], "float32", attrs={"approximate": given}).files
+    assert f'Attr("approximate").AttrType({kind})' in files["op_host/gelu_def.cpp"]

@@ -37,6 +37,7 @@ FLOATS = {
     ),
     "dot": lambda a, b: np.dot(a, b.reshape(2, 6, 3)),
     "inner": lambda a, b: np.inner(a, b) + np.vdot(a, b),
+    "outer of a scalar": lambda a, b: np.outer(a[0], b.sum()),
     "outer": lambda a, b: np.outer(a, [1, 2]) + np.subtract.outer(b.ravel(), a[0, :2]),
     "kron": lambda a, b: np.kron(a, b[0]),
     "cross": lambda a, b: np.cross(a[:3], b[:3], axis=0),

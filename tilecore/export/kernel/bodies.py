@@ -125,6 +125,9 @@ class Body:
             name = self._scope[term] = local_name(self._names, wish)
             yield f"{kind} {name} = {value};"
 
+    def _is_read(self, variable: Expr) -> bool:
+        return variable in self._context.escaping or variable in ir.leaves_in(self._block)
+
     def _declare(self, variable: Expr, value: str, after: Expr | None = None) -> str:
         context, kind = self._context, spelling.type_of(variable)
         wish, alike = (
@@ -176,7 +179,7 @@ class Body:
             case ir.Step():
                 call = steps.spelled(statement, context.calls, self.code)
                 order = steps.ordering(statement, self.code, context.members.shared)
-                if statement.result is not None:
+                if statement.result is not None and self._is_read(statement.result):
                     call = self._declare(statement.result, call)
                 return [f"core_.{order};", f"{call};"] if order else [f"{call};"]
             case ir.Alloc(buffer, size, copies):

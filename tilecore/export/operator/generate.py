@@ -176,7 +176,7 @@ class _Files:
             "inputs": self._inputs,
             "outputs": self._results,
             "dtypes": sorted({x for each in self._inputs for x in each.dtypes}),
-            "attributes": list(attributes_of(request, operator.cases)),
+            "attributes": list(attributes_of(request, operator.cases, operator.floats.names)),
             "floats": operator.floats,
             "chips": chips,
             "configs": {each: _ARCH_FOLDERS[arch] for arch in chips for each in CONFIGS[arch]},

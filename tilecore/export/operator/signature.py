@@ -117,10 +117,14 @@ def is_one_axis(name: str, cases: Sequence[Call]) -> bool:
     return all(type(each) is int for each in values)
 
 
-def attributes_of(request: Request, cases: Sequence[Call]) -> Iterator[Attribute]:
+def attributes_of(
+    request: Request, cases: Sequence[Call], floats: Sequence[str]
+) -> Iterator[Attribute]:
     for name, held in request.attrs.items():
         values = [each.attrs[name] for each in cases]
         default = None if None in values else cases[0].op.defaults.get(name, REQUIRED)
+        if name not in (*request.free.names, *floats) and default not in values:
+            default = REQUIRED  # the host would refuse it
         kind = "Int" if name == request.free.axes and is_one_axis(name, cases) else _kind(held)
         if kind not in (*_C_TYPES, "ListInt", "ListFloat", "ListListInt"):
             raise InputError(f"an OpDef cannot hold the attribute {name} = {brief(values[0])}")

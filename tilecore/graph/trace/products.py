@@ -200,7 +200,7 @@ def ufunc_outer(ufunc: Callable[..., Any]) -> Callable[[Any, Any], Any]:
 
 
 def outer(a: Any, b: Any) -> Any:
-    return ufunc_outer(np.multiply)(*(x if np.ndim(x) <= 1 else np.ravel(x) for x in (a, b)))
+    return ufunc_outer(np.multiply)(*(x if np.ndim(x) == 1 else np.ravel(x) for x in (a, b)))
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
