@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,9 @@ def reuse_gaps(log: Log, moves: Mapping[int, Move]) -> dict[str, tuple[Array, Ar
     found = defaultdict(list)
     for step, batch, place, times, share in _Progress(log).accesses():
         if move := moves.get(id(step)):
+            share = np.broadcast_to(share, times.begins.shape)
             for offsets, entries, numbers in _sampled(batch, place, divisor):
-                at = times.begins[entries] + share * times.lengths[entries]
+                at = times.begins[entries] + share[entries] * times.lengths[entries]
                 if times.paces is not None:
                     at += numbers * times.paces[entries]
                 sizes = np.full(len(at), float(move.bytes * divisor))
@@ -87,7 +88,9 @@ def _remainder(values: Array, divisor: int) -> Array:
     return rests
 
 
-_Access = tuple[Step, Batch, int, _Times, float]  # with the share of its pass that comes before it
+_Access = tuple[
+    Step, Batch, int, _Times, Array | float
+]  # with the share of its pass that comes before it
 
 
 class _Progress:
@@ -95,7 +98,7 @@ class _Progress:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._loop_bytes: dict[Loop, float] = {}
+        self._loop_bytes: dict[Loop, Array] = {}
 
     def accesses(self) -> Iterator[_Access]:
         launch = self._log.launch
@@ -106,15 +109,16 @@ class _Progress:
 
     def _within(self, batch: Batch, times: _Times) -> Iterator[_Access]:
         weights = self._bytes(batch)
-        whole, before = sum(weights), 0.0
+        whole = np.maximum(sum(weights), 1)
+        before: Any = 0.0
         for place, (item, weight) in enumerate(zip(batch.items, weights)):
-            if weight and isinstance(item, Loop):
+            if isinstance(item, Loop) and np.any(weight):
                 begins = times.begins + times.lengths * (before / whole)
                 lengths = times.lengths * (weight / whole)
                 yield from self._loop(item, _Times(begins, lengths, times.paces))
-            elif weight and isinstance(item, Step):
+            elif isinstance(item, Step) and weight:
                 yield item, batch, place, times, before / whole
-            before += weight
+            before = before + weight
 
     def _loop(self, loop: Loop, times: _Times) -> Iterator[_Access]:
         size = len(times.begins)
@@ -131,16 +135,18 @@ class _Progress:
                 each, _Times(begins, lengths, lengths if each.is_stretched else paces)
             )
 
-    def _bytes(self, batch: Batch) -> list[float]:
-        """What each item moves in all the passes of the batch."""
-        found: list[float] = []
-        passes = batch.passes
+    def _bytes(self, batch: Batch) -> list[Array | int]:
+        """What each item moves in one pass of each entry."""
+        found: list[Array | int] = []
         for item in batch.items:
             if isinstance(item, Step):
                 moved = item.transfer
-                found.append(passes * moved.rows * moved.row_bytes if moved else 0)
+                found.append(moved.rows * moved.row_bytes if moved else 0)
                 continue
             if item not in self._loop_bytes:
-                self._loop_bytes[item] = sum(sum(self._bytes(each)) for each in item.batches)
+                total = self._loop_bytes[item] = np.zeros(len(batch.values))
+                for each in item.batches:
+                    passes: Any = each.repeats if each.is_stretched else np.ones(len(each.values))
+                    total += np.bincount(each.parents, passes * sum(self._bytes(each)), len(total))
             found.append(self._loop_bytes[item])
         return found
