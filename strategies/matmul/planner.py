@@ -6,6 +6,7 @@ import attrs
 
 from tilecore.plugin import (
     Decline,
+    align_down,
     align_up,
     ceil_div,
     pinned,
@@ -39,6 +40,7 @@ from tilecore.strategies.matmul.record import (
 from tilecore.strategies.matmul.sizes import M, N, Sizes
 
 MOST_PRICED = 10
+SHALLOW_K = 512  # up to it, storing a tile takes at least a quarter as long as its product
 TAKEN = 2**62  # in place of the floor of a division that has its price
 
 
@@ -107,6 +109,10 @@ def shortlist(
             whole = largest_bn(rules, bm, max(bk, align_up(sizes.k, rules.unit_k)), bk0)
             if whole > 0:
                 tried.append(even_block(n, whole, rules.unit_n))
+        if config.bn is None and sizes.k <= SHALLOW_K and rows * ceil_div(n, most) > cores:
+            paired = align_down(l0c_room(rules, 2) // bm, rules.unit_n)  # two fit L0C
+            if 0 < paired < most:
+                tried.append(even_block(n, paired, rules.unit_n))
         for bn in distinct(tried):
             tiles = rows * ceil_div(n, bn)
             for split in splits(sizes, facts, cores, tiles, config):

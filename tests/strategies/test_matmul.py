@@ -269,3 +269,8 @@ def test_only_pins_take_the_reserved_end_of_l1():
     pinned = matmul(*inputs, bm=64, bn=64, bk=1024, resident="none")
     assert rules(tc.audit(pinned, strict=True)) == {"instruction"}
     assert tc.audit(matmul((64, 65536), (65536, 64), bm=64, bn=64, split_k=1), strict=True).ok
+
+
+def test_a_shallow_product_keeps_two_tiles_in_l0c():
+    tiling = tc.tile("matmul", [(4096, 128)] * 2, "float16", attrs={"transpose_b": True})
+    assert tiling.data.dbL0C == 2
