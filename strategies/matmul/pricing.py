@@ -73,7 +73,7 @@ def floor_cycles(
     split: int,
     resident: int,
 ) -> int:
-    """The busiest core's multiplications, loads or stores, at their best rates."""
+    """The busiest core's multiplications or its loads, at their best rates, and its last store."""
     rules, rates = facts.rules, facts.rates
     m, n, k = min(bm, sizes.m), min(bn, sizes.n), sizes.k // split
     items = tiles * split
@@ -84,10 +84,8 @@ def floor_cycles(
     if not sizes.b_transposed:
         b_run = bus_bytes(rates, 1, b_run, l1_bytes(rules, sizes.n), b_run)
     load = k * (a_run * (resident != A_RESIDENT) + b_run * (resident != B_RESIDENT)) // rates.load
-    work, store = steps * rates.step_percent // 100, m * n * facts.output_bytes // rates.store
-    later = work + store if l0c_copies(rules, bm, bn) == 1 else max(work, store)
-    floor = max(work, load) + max(later, load) * (ceil_div(items, cores) - 1)
-    floor += store + load * items * rates.load // (4 * rates.l2)
+    floor = max(steps * rates.step_percent // 100, load) * ceil_div(items, cores)
+    floor += m * n * facts.output_bytes // rates.store + load * items * rates.load // (4 * rates.l2)
     return floor + (rates.barrier_cycles if split > 1 else 0)
 
 
