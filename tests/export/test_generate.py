@@ -216,3 +216,21 @@ def test_settings_that_leave_no_scratch_at_another_size_are_not_compiled_in(cli)
 def test_an_attribute_has_no_default_that_the_host_refuses(given, kind):
     files = folder_of("gelu", [(64,)], "float32", attrs={"approximate": given}).files
     assert f'Attr("approximate").AttrType({kind})' in files["op_host/gelu_def.cpp"]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_free"),
+    [
+        (lambda x: x - x.sum(-1, keepdims=True) / x.shape[-1], True),
+        (lambda x: (x * x).sum() / x.size, True),
+        (lambda x: x.sum(-1) / x.shape[0], False),
+    ],
+)
+def test_a_sum_over_its_count_is_generated_for_any_size(function, is_free, monkeypatch):
+    monkeypatch.setattr("tilecore.export.operator.planner.MOST_VARIANTS", 0)
+    monkeypatch.setattr("tilecore.export.operator.kernels.Kernels.explore", lambda *_: None)
+    engine, x = tc.Engine(), np.random.default_rng(0).random((9, 310), "float32")
+    operator = folder_of(tc.operator(function, name="f"), [(8, 300)], "float32", engine=engine)
+    kernel, tiling = operator.kernel_for(engine, operator.cases[0].with_shapes((x.shape,)))
+    assert (kernel is not None) == is_free
+    np.testing.assert_allclose(*tc.run(tiling, x), function(x), 1e-5, 1e-6)

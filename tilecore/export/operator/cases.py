@@ -8,14 +8,16 @@ from typing import Any
 import attrs
 
 from tilecore.engine.engine import Engine
-from tilecore.engine.tiling import Tiling, origin_of
+from tilecore.engine.tiling import Tiling, origin_of, problem_of
 from tilecore.export.operator.floats import Floats
 from tilecore.export.random_calls import stretched
 from tilecore.export.samples import Call, Sample, sample_of
 from tilecore.graph.forms import Trace
+from tilecore.graph.graph import Graph
 from tilecore.graph.operator import Operator
 from tilecore.graph.primitive import Spec
 from tilecore.graph.rewrites import Rewrite
+from tilecore.graph.trace.builder import Builder
 from tilecore.kernel.instructions.sets import instruction_set
 from tilecore.values.dtypes import is_inexact
 from tilecore.values.errors import InputError, TilecoreError, Unsupported
@@ -43,7 +45,11 @@ def generable_sample(
 
 @attrs.frozen(eq=False, repr=False)
 class _AsSpelled(Operator):
-    """An operator to which no rewrite applies."""
+    """An operator to which no rewrite applies, and which has a mean for `x.sum() / x.size`."""
+
+    def _trace(self, builder: Builder, *args: Any, **options: Any) -> Graph:
+        builder.finds_means = True
+        return super()._trace(builder, *args, **options)
 
     def _traced(
         self,
@@ -61,16 +67,26 @@ def _as_spelled(op: Operator) -> Operator:
 
 
 def _for_any_size(engine: Engine, tiling: Tiling, given: Mapping[str, Any]) -> Tiling:
-    """A plugin's rewrite holds for one size alone, so go without it if one kernel still will do."""
+    """A plugin's rewrite, or a division by a size, holds for one size alone.
+
+    So go without them, if one kernel still will do.
+    """
     signature = origin_of(tiling).problem.signature
-    if not signature.rewrites or not {*signature.rewrites} <= {*engine._registry.rewrites}:
+    divides = bool(signature.form.guards) and "sum" in _steps(tiling)
+    is_ours = not {*signature.rewrites} <= {*engine._registry.rewrites}
+    if is_ours or not (signature.rewrites or divides):
         return tiling
     call = sample_of(engine, tiling, given).call
     with suppress(TilecoreError):
         spelled = attrs.evolve(call, op=_as_spelled(call.op)).tile(engine)
-        if not obstacle(engine, spelled):
+        differs = signature.rewrites or _steps(spelled) != _steps(tiling)
+        if differs and not obstacle(engine, spelled):
             return spelled
     return tiling
+
+
+def _steps(tiling: Tiling) -> list[str]:
+    return [node.op.name for node in problem_of(tiling).traced.nodes]
 
 
 def obstacle(engine: Engine, tiling: Tiling) -> str | None:

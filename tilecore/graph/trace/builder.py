@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from inspect import currentframe
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Builder:
         self.shapes: dict[Node, Shape] = {}
         self._example: dict[Expr, int] = {}
         self.sizes = Sizes(Guards(self._example), as_numbers)
+        self.finds_means = False  # a sum over its own count, which then need not be a number
         self.crops_on_numbers = False  # were sizes numbers, one of its views would be a crop
         self.integer_scalars = False  # one has met a float, which numpy may then widen
         self.overwritten: list[Array] = []  # constant arrays that the function has written into
@@ -124,6 +126,15 @@ class Builder:
             at = min(scalars)
             args[at] = self.add(FULL_LIKE, args[:1], {"value": args[at], "to": common})
         return self.add(op, args, given)
+
+    def mean_for(self, total: Node, count: Any) -> Node | None:
+        """`total / count`, if that is a sum over the number of its terms, for any sizes."""
+        if not (self.finds_means and total.op is FOLDS["sum"] and is_inexact(total.dtype)):
+            return None
+        shape = self.sizes.shape(total.operands[0])
+        terms = self.sizes.guards.simplest(prod(shape[axis] for axis in total.params["axes"]))
+        is_mean = terms is term_of(count)
+        return self.add(FOLDS["mean"], total.args, dict(total.params)) if is_mean else None
 
     def traced_shape(self, node: Node) -> Shape:
         """The shape, for a check that decides nothing but whether the function is valid."""

@@ -8,9 +8,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilecore.graph import shifts
 from tilecore.graph.graph import Node, Number
-from tilecore.graph.maps import WHERE
+from tilecore.graph.maps import MAPS, WHERE
 from tilecore.graph.primitive import Primitive, Symbolic
-from tilecore.graph.size import as_numbers
+from tilecore.graph.size import Size, as_numbers
 from tilecore.graph.trace import (
     constants,
     dispatch,
@@ -124,6 +124,9 @@ class Tracer(NDArrayOperatorsMixin, Symbolic):
         self._cell.write(lambda: node)
 
     def record(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> "Tracer":
+        by_size = op is MAPS[np.divide] and args[0] is self and type(args[1]) is Size
+        if by_size and (mean := self.builder.mean_for(self.node, args[1])):
+            return self.holding(mean, _no_axes(mean.rank))
         args, params = as_numbers(tuple(map(stacks.as_tensor, args))), as_numbers(params)
         for arg in args:
             self.builder.check_fresh(arg)
