@@ -58,14 +58,6 @@ from tilecore.strategies.matmul.record import NEITHER, RESIDENTS, MatmulSettings
 ROW, COLUMN, GROUP, INNER = range(4)
 
 
-@attrs.frozen
-class Use:
-    """An input or an output of the graph, and which of those four its last axes are."""
-
-    position: int
-    axes: tuple[int, ...]
-
-
 @attrs.frozen(kw_only=True)
 class Product:
     """One `epilogue(a @ b + bias)`."""
@@ -78,8 +70,11 @@ class Product:
     source: Node  # what the sums stand for: the product, with that bias
     epilogue: FusedRegion  # its last buffer takes the sums
     summing: FusedRegion  # the same, with one more for the total of the slices
-    inputs: tuple[Use, ...]  # those of A and B, the epilogue's tensors and scalars, then the bias
-    outputs: tuple[Use, ...]
+    inputs: tuple[int, ...]  # those of A and B, the epilogue's tensors and scalars, then the bias
+    outputs: tuple[int, ...]
+    a_axes: tuple[int, ...]  # which of those four are the last axes of A's inputs
+    b_axes: tuple[int, ...]
+    result_axes: tuple[int, ...]  # of all other tensors
     b_start: int  # among `inputs`
     extras_start: int
     extras_stop: int
@@ -119,7 +114,7 @@ def match_matmul(
         if any(_buffers(each) != _buffers(first) for each in others):
             raise Decline("its products must have the same dtypes, and the same work around them")
         products = tuple(each.products[0] for each in (first, *others))
-        stores = sorted(use.position for each in products for use in each.outputs)
+        stores = sorted(at for each in products for at in each.outputs)
         if stores != list(range(len(graph.outputs))):
             raise Decline("each output must come from one product")
         return attrs.evolve(
@@ -258,7 +253,7 @@ def _facts(
     a_axes = (*inner, *down) if a_transposed else (*down, *inner)
     b_axes = (*across, *inner) if b_transposed else (*inner, *across)
     extras = [*work.loads, *work.scalars, *([graph.inputs.index(bias)] if bias else [])]
-    inputs = [Use(at, a_axes) for at in left.reads] + [Use(at, b_axes) for at in right.reads]
+    inputs = [*left.reads, *right.reads]
     product = Product(
         a=left,
         b=right,
@@ -268,8 +263,11 @@ def _facts(
         source=source,
         epilogue=epilogue,
         summing=epilogue.with_buffer("total", itemsize(accumulator), first=True),
-        inputs=(*inputs, *(Use(at, down + across) for at in extras)),
-        outputs=tuple(Use(at, down + across) for at in stores),
+        inputs=(*inputs, *extras),
+        outputs=tuple(stores),
+        a_axes=a_axes,
+        b_axes=b_axes,
+        result_axes=down + across,
         b_start=len(left.reads),
         extras_start=len(inputs),
         extras_stop=len(inputs) + len(work.loads),

@@ -43,7 +43,9 @@ def matmul_kernel(
     if r.splitK > 1:  # the sums wait in workspace, so those that the epilogue repeats are made once
         places = [attrs.evolve(places[0], dims=distinct_dims(places[0], facts.products[0]))]
     outputs = product(places[0].dims[:G])
-    staging = stagings(core, facts.staging_bytes)
+    prologues = sum([work.a.piece + work.b.piece for work in facts.products]) > 0
+    uses_vectors = prologues or rules.scaled or not rules.on_cube or r.ubM > 0
+    staging = stagings(core, facts.staging_bytes if uses_vectors else 0)
     cube = _Cube(core, r, facts, places[0], transposed, compute_first, staging)
     buffers = vector_buffers(core, r, facts) if r.ubM else None
     if r.splitK > 1:
@@ -77,7 +79,7 @@ def matmul_kernel(
                     PARTIALS, part * outputs + offset_of(tile.origin, dense), sums, dense[M:]
                 )
             else:
-                name, strides = work.epilogue.output_names[work.outputs[0].position], place.strides
+                name, strides = work.epilogue.output_names[work.outputs[0]], place.strides
                 start = place.offsets[-1] + offset_of(tile.origin, strides[-1])
                 core.store(name, start, sums, strides[-1][M:G], relu=facts.relu)
         done += items

@@ -17,7 +17,7 @@ from tilecore.plugin import (
     product,
 )
 from tilecore.strategies.cube import SCALE_BLOCK
-from tilecore.strategies.matmul.facts import COLUMN, GROUP, INNER, ROW, MatmulFacts, Product, Use
+from tilecore.strategies.matmul.facts import COLUMN, GROUP, INNER, ROW, MatmulFacts, Product
 from tilecore.strategies.matmul.record import BATCH_AXES, FusedMatmulTilingData, MatmulTilingData
 
 M, N, G, K = BATCH_AXES + ROW, BATCH_AXES + COLUMN, BATCH_AXES + GROUP, BATCH_AXES + INNER
@@ -53,9 +53,9 @@ def dense_dims(shapes: Shapes, facts: MatmulFacts) -> list[list[int]]:
     """The sizes along the batch, M and N of the output, A, B and the epilogue's tensors."""
     work = facts.products[0]
     batch = _batch_rank(shapes, work)
-    rows = [_spread(shapes.outputs[0], work.outputs[0], batch, 1)]
-    for use in work.inputs[: work.extras_stop]:
-        rows.append(_spread(shapes.inputs[use.position], use, batch, 1))
+    rows = [_spread(shapes.outputs[0], work.result_axes, batch, 1)]
+    for at in range(work.extras_stop):
+        rows.append(_spread(shapes.inputs[work.inputs[at]], _axes_of(work, at), batch, 1))
     starts = axis_runs(rows[0][:batch], rows, [])
     axes = len(starts) - 1
     first = starts[axes - 1]
@@ -69,21 +69,20 @@ def dense_dims(shapes: Shapes, facts: MatmulFacts) -> list[list[int]]:
 
 def inner_size(shapes: Shapes, facts: MatmulFacts) -> int:
     """K, for whole inputs."""
-    a = shapes.inputs[facts.products[0].inputs[0].position]
+    a = shapes.inputs[facts.products[0].inputs[0]]
     return a[len(a) - 2] if facts.a_transposed else a[len(a) - 1]
 
 
 def placement(shapes: Shapes, work: Product) -> Placement:
     batch = _batch_rank(shapes, work)
     inputs, outputs = shapes.input_accesses, shapes.output_accesses
-    accesses = [inputs[use.position] for use in work.inputs]
-    accesses.extend([outputs[use.position] for use in work.outputs])
-    uses = [*work.inputs, *work.outputs]
+    accesses = [inputs[at] for at in work.inputs]
+    accesses.extend([outputs[at] for at in work.outputs])
     sizes: list[list[int]] = []
     strides: list[list[int]] = []
-    for at in range(len(uses)):
-        own = _spread(accesses[at].shape, uses[at], batch, 1)
-        steps = _spread(accesses[at].strides, uses[at], batch, 0)
+    for at in range(len(accesses)):
+        own = _spread(accesses[at].shape, _axes_of(work, at), batch, 1)
+        steps = _spread(accesses[at].strides, _axes_of(work, at), batch, 0)
         sizes.append(own)
         strides.append([steps[axis] * int(own[axis] != 1) for axis in range(len(own))])
     full = broadcast_shape(sizes)
@@ -170,11 +169,11 @@ def _walks(strides: Sequence[Sequence[int]], starts: Sequence[int], batch: int) 
 
 
 def _batch_rank(shapes: Shapes, work: Product) -> int:
-    shape = shapes.outputs[work.outputs[0].position]
-    for use in work.outputs:
-        if list(shapes.outputs[use.position]) != list(shape):
+    shape = shapes.outputs[work.outputs[0]]
+    for at in work.outputs:
+        if list(shapes.outputs[at]) != list(shape):
             raise Decline("the outputs must have one shape")
-    return len(shape) - len(work.outputs[0].axes)
+    return len(shape) - len(work.result_axes)
 
 
 def _checked(axes: int) -> int:
@@ -183,12 +182,19 @@ def _checked(axes: int) -> int:
     return axes
 
 
-def _spread(values: Sequence[int], use: Use, batch: int, fill: int) -> list[int]:
+def _axes_of(work: Product, at: int) -> Sequence[int]:
+    """`at` counts the inputs, and then the outputs."""
+    if at >= work.extras_start:
+        return work.result_axes
+    return work.a_axes if at < work.b_start else work.b_axes
+
+
+def _spread(values: Sequence[int], axes: Sequence[int], batch: int, fill: int) -> list[int]:
     """A tensor's sizes or strides on `batch` axes, M, N, G and K, with `fill` where it has none."""
     row = [fill] * (batch + 4)
-    count, own = len(values), len(use.axes)
+    count, own = len(values), len(axes)
     for back in range(1, count + 1):
-        axis = batch + use.axes[own - back] if back <= own else batch + own - back
+        axis = batch + axes[own - back] if back <= own else batch + own - back
         row[axis] = values[count - back]
     return row
 

@@ -10,9 +10,11 @@ import tilecore as tc
 from tests.export import planners
 from tests.support import needs_compiler, vectors
 from tilecore.emulator.compiler import compiler
+from tilecore.export import cpp
 from tilecore.export.compiled import Compiled
 from tilecore.export.files import tilers_for
 from tilecore.export.samples import outcome_of, sample_of
+from tilecore.export.tiler import RUNTIME
 from tilecore.export.verify import verify
 from tilecore.values.frozen import FrozenMap
 
@@ -196,3 +198,29 @@ def test_an_entry_for_an_absent_attribute_holds_in_cpp(built):
     call, reply = built.reply("euclidean_norm", inputs=((3, 19793),), attrs=values)
     tiling = call.tile(built.engine)
     assert (reply.outcome, tiling.config["max_cores"]) == (outcome_of(tiling), 2)
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes"), [("matmul", [(64, 96), (96, 80)]), ("layer_norm", [(8, 300), (300,)])]
+)
+def test_a_tiler_fits_the_stack_that_the_manual_asks_for(op, shapes, tmp_path):
+    engine = tc.Engine()
+    (tiler,) = tilers_for(engine, [sample_of(engine, engine.tile(op, shapes), {})])
+    for name, text in {RUNTIME: cpp.runtime_text(), **tiler.files}.items():
+        (tmp_path / name).write_text(text)
+    inputs = "".join(
+        f"request.inputs[{at}].shape = {{{str(list(shape))[1:-1]}}};"
+        f"request.inputs[{at}].dtype = tilecore::DType::kFloat32;"
+        for at, shape in enumerate(shapes)
+    )
+    (tmp_path / "main.cpp").write_text(f"""
+        #include "{tiler.stem}.cpp"
+        int main() {{
+          static {tiler.stem}::Request request;
+          static {tiler.stem}::Result result;
+          {inputs}
+          return Tile(request, result) != tilecore::Status::kOk;
+        }}
+    """)
+    subprocess.run([*compiler(), "-std=c++17", "main.cpp"], cwd=tmp_path, check=True)
+    subprocess.run("ulimit -s 512 && ./a.out", shell=True, cwd=tmp_path, check=True)

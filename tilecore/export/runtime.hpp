@@ -211,14 +211,18 @@ inline double Float32(double a) { return static_cast<float>(a); }
 
 constexpr int kListCapacity = 72;    // of a list of numbers, tuples or large structs
 constexpr int kStructCapacity = 512; // of a list of small structs, such as a planner's candidates
-constexpr int kNestedCapacity = 24;  // of a list of lists
+constexpr int kNestedCapacity = 24;  // of a list of lists, or of structs with several lists
+constexpr int kHugeCapacity = 8;     // of a list of structs that hold lists of lists
 constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
 template <class T>
 class List;
 template <class T>
 inline constexpr int kCapacityOf =
-    std::is_aggregate_v<T> && sizeof(T) <= 64 ? kStructCapacity : kListCapacity;
+    sizeof(T) > 8192                             ? kHugeCapacity
+    : std::is_aggregate_v<T> && sizeof(T) > 1024 ? kNestedCapacity
+    : std::is_aggregate_v<T> && sizeof(T) <= 64  ? kStructCapacity
+                                                 : kListCapacity;
 template <class T>
 inline constexpr int kCapacityOf<List<T>> = kNestedCapacity;
 
