@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilecore as tc
+from tests.suites.vision import max_pool_3x3_stride_2
 from tests.support import ROOT, needs_compiler
 from tilecore.export.operator.cases import generable_sample
 from tilecore.export.operator.floats import run_time_floats
@@ -234,3 +235,9 @@ def test_a_sum_over_its_count_is_generated_for_any_size(function, is_free, monke
     kernel, tiling = operator.kernel_for(engine, operator.cases[0].with_shapes((x.shape,)))
     assert (kernel is not None) == is_free
     np.testing.assert_allclose(*tc.run(tiling, x), function(x), 1e-5, 1e-6)
+
+
+def test_pooling_of_too_many_views_is_generated_as_a_pool(monkeypatch):
+    monkeypatch.setattr("tilecore.export.operator.planner.MOST_VARIANTS", 0)
+    operator = folder_of(tc.operator(max_pool_3x3_stride_2), [(2, 3, 10, 12)])
+    assert [each.strategy.name for each in operator.kernels.found] == ["window.pool"]

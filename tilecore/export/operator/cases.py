@@ -12,6 +12,7 @@ from tilecore.engine.tiling import Tiling, origin_of, problem_of
 from tilecore.export.operator.floats import Floats
 from tilecore.export.random_calls import stretched
 from tilecore.export.samples import Call, Sample, sample_of
+from tilecore.export.variants.variant import MOST_TENSORS
 from tilecore.graph.forms import Trace
 from tilecore.graph.graph import Graph
 from tilecore.graph.operator import Operator
@@ -95,6 +96,9 @@ def obstacle(engine: Engine, tiling: Tiling) -> str | None:
         return f"it takes several launches ({order})"
     if origin_of(tiling).match.strategy.tabulated:
         return f"the planner of {tiling.strategy} searches, so it cannot run in a tiling function"
+    graph = problem_of(tiling).graph
+    if (count := max(len(graph.inputs), len(graph.outputs))) > MOST_TENSORS:
+        return f"it reads or writes {count} views, and a tiling function lists {MOST_TENSORS}"
     if not (faults := engine.audit(tiling, strict=True).faults):
         return None
     advice = "; use int32 where it is enough, as in x.sum(dtype=np.int32)"
