@@ -21,6 +21,10 @@ def refolded(x):
     return x.T.reshape(x.shape) + x
 
 @tc.operator
+def gated(x, w):
+    return np.sort(np.tanh(x @ w))
+
+@tc.operator
 def ranked(x, *, shift=1.0):
     return np.sort(x.max(-1)) / x.shape[-1] + shift
 """
@@ -109,3 +113,10 @@ def test_a_generated_pipeline_refuses_what_its_parts_cannot_see(ours, call, word
     Path("launches.json").write_text(json.dumps(listed | {"attrs": {"shift": 1.0}}))
     result = ours(f"tile ranked {call} --source .")
     assert result.status == 2 and words in result.err
+
+
+def test_no_part_is_generated_unless_all_are(ours):
+    case = {"op": "gated", "inputs": [[32, 64], [64, 48]], "dtype": "float16"}
+    Path("cases.jsonl").write_text(json.dumps(case))
+    result = ours("generate --cases cases.jsonl --max-kernels 0 --out ops --json")
+    assert result.status == 2 and "needs both" in result.out and not Path("ops").exists()

@@ -74,7 +74,11 @@ def command(
             print(f"{status}: {printable(in_words(error))}", file=sys.stderr)
             lines |= {id(each): error_object(error) | _named(each) for each in samples}
     drawn = seed if data else None
-    cuts = by_stem(x for x in pipelines if not any(id(part) in lines for part in x.parts)).values()
+    for case in pipelines:  # one part is of no use without the others
+        if refused := [lines[id(part)] for part in case.parts if id(part) in lines]:
+            lines |= dict.fromkeys(map(id, case.parts), refused[0])
+    operators = [x for x in operators if not all(id(each) in lines for each in x.samples)]
+    cuts = by_stem(x for x in pipelines if id(x.parts[0]) not in lines).values()
     if operators:
         files = [
             *(_files(x, drawn) for x in operators),
