@@ -22,7 +22,7 @@ def refolded(x):
 
 @tc.operator
 def gated(x, w):
-    return np.sort(np.tanh(x @ w))
+    return np.sort(np.tanh(x @ w) @ w.T)
 
 @tc.operator
 def ranked(x, *, shift=1.0):
