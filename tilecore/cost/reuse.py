@@ -88,9 +88,8 @@ def _remainder(values: Array, divisor: int) -> Array:
     return rests
 
 
-_Access = tuple[
-    Step, Batch, int, _Times, Array | float
-]  # with the share of its pass that comes before it
+# A transfer, with the share of its pass that comes before it.
+_Access = tuple[Step, Batch, int, _Times, Array | float]
 
 
 class _Progress:

@@ -8,7 +8,6 @@ from tilecore.cost.work import cube_step_cycles, instructions_of
 from tilecore.graph.graph import Graph, Node, region
 from tilecore.graph.in_place import is_in_place
 from tilecore.graph.maps import CAST
-from tilecore.graph.positions import COUNTED
 from tilecore.graph.shifts import FULL_LIKE
 from tilecore.kernel.launch import Tensor
 from tilecore.values.dtypes import itembits, itemsize, stored_bytes
@@ -56,7 +55,7 @@ def bound_us(
     # The shortest launch is one within a model, of a kernel that only loads or fills, and stores.
     fetch = costs.core_fetch_us + 2 * costs.step_fetch_us * bool(written)
     launch = costs.launch_us - max(0, costs.launch_us * costs.launch_overlap - fetch)
-    round_trip = 2 * costs.latency_us * bool(read and written and _stores_wait(graph))
+    round_trip = 2 * costs.latency_us * bool(read and written)
     return launch + costs.block_us + max(moving, round_trip, cycles / hw.clock_mhz)
 
 
@@ -64,15 +63,6 @@ def launch_us(moved: int, operations: int, hw: Hardware) -> float:
     """A first estimate of a launch that is not planned yet, from its bytes and its vector work."""
     cycles = operations / _lanes(4, hw)
     return hw.costs.launch_us + memory_us(moved, moved, hw) + cycles / (hw.clock_mhz or math.inf)
-
-
-def _stores_wait(graph: Graph) -> bool:
-    """Whether an output needs the values of an input, so that a store waits for a load."""
-    needed = set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if node in needed and node.op is not FULL_LIKE:
-            needed.update(node.sources)
-    return any(node in needed and node.tensor != COUNTED for node in graph.inputs)
 
 
 def _partly_read(graph: Graph, shapes: Mapping[Node, Shape]) -> dict[str, int]:

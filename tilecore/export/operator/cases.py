@@ -79,7 +79,7 @@ def _for_any_size(engine: Engine, tiling: Tiling, given: Mapping[str, Any]) -> T
         return tiling
     call = sample_of(engine, tiling, given).call
     with suppress(TilecoreError):
-        spelled = attrs.evolve(call, op=_as_spelled(call.op)).tile(engine)
+        spelled = attrs.evolve(call, op=_as_spelled(call.op)).as_one_kernel(engine)
         differs = signature.rewrites or _steps(spelled) != _steps(tiling)
         if differs and not obstacle(engine, spelled):
             return spelled
